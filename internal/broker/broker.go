@@ -1,0 +1,81 @@
+// Package broker holds the interfaces that an adapter fills. An adapter moves
+// and stores what it is told to, and decides nothing.
+package broker
+
+import (
+	"context"
+	"errors"
+	"time"
+)
+
+// Errors that say what the caller should do next. Any other may pass with time.
+var (
+	// ErrNoQueue: the user's queue is not there. It may be made later.
+	ErrNoQueue = errors.New("the queue does not exist")
+	// ErrUnguardable: the name or kind of the user's queue rules it out.
+	ErrUnguardable = errors.New("cannot be guarded")
+)
+
+// Broker is one vhost or account. It reconnects by itself; while it is away,
+// calls fail rather than wait. It is safe for concurrent use.
+type Broker interface {
+	// Ping returns nil if the broker is reached, and otherwise why it is not.
+	Ping(ctx context.Context) error
+	// Queue returns a handle, without I/O, or ErrUnguardable for a bad name.
+	Queue(name string) (Queue, error)
+	// Records returns the state that all replicas share.
+	Records() Records
+	// Announce publishes an event for any subscriber.
+	Announce(ctx context.Context, eventType string, payload []byte) error
+	// Answer makes this process reply to Ask, across reconnects, until Close.
+	// It is called at most once.
+	Answer(reply func() []byte)
+	// Ask returns the replies that running replicas give within wait.
+	Ask(ctx context.Context, wait time.Duration) ([][]byte, error)
+	// Close flushes what was sent, and returns when all goroutines have stopped.
+	// Close every Source first.
+	Close()
+}
+
+// Queue is one of the user's queues, with all that antidote keeps for it.
+// Methods that only read create nothing, and take what is missing as empty.
+type Queue interface {
+	// Prepare checks the user's queue and creates antidote's own beside it. It
+	// is safe to repeat, and to run on several replicas at once.
+	Prepare(ctx context.Context) error
+	// Source starts a reader of one lane, with a window of zero. Call it after
+	// Prepare. If what it reads is deleted, it prepares the queue again.
+	Source(lane Lane, sink Sink) Source
+	// FirstInLine returns how many messages of LaneFirst no one has been handed.
+	FirstInLine(ctx context.Context) (int, error)
+	// Store writes the copies in order, and returns an error for each: nil means
+	// that the broker has confirmed it. It never settles the originals. One
+	// goroutine at a time calls it.
+	Store(ctx context.Context, copies []Copy) []error
+	// Switch reads a switch, which is off until it is set.
+	Switch(ctx context.Context, s Switch) (bool, error)
+	// SetSwitch sets a switch durably, then tells the watchers of Records, with
+	// the key {KindSwitch, the queue, the switch}. It needs no Prepare.
+	SetSwitch(ctx context.Context, s Switch, on bool) error
+	// Counts returns ErrNoQueue, with the other counts, if the user's queue is missing.
+	Counts(ctx context.Context) (Counts, error)
+	// DeadLetters visits those there when it starts, oldest first and in bounded
+	// memory, until visit returns an error. It removes and reorders none.
+	DeadLetters(ctx context.Context, visit func(DeadLetter) error) error
+}
+
+// Switch is a durable bit of a queue, cheap enough for every replica to poll.
+type Switch string
+
+// The switches of a queue.
+const (
+	SwitchDisabled    Switch = "disabled"
+	SwitchHandlingOff Switch = "handling-off"
+)
+
+// Counts says where a queue's messages are.
+type Counts struct {
+	Waiting  int // in the user's queue, first in line, or back from a delay
+	Retrying int // waiting out a delay
+	Dead     int
+}

@@ -1,0 +1,55 @@
+package broker
+
+import (
+	"context"
+	"encoding/json"
+	"time"
+)
+
+// Records is the one store of small facts that outlive a replica. The last
+// write of a key wins.
+type Records interface {
+	// Put writes a record durably. It creates the store if need be.
+	Put(ctx context.Context, r Record) error
+	// Delete removes a record, if it is there.
+	Delete(ctx context.Context, key Key) error
+	// List returns the unexpired records of the given kinds, in no set order.
+	// Those of a newer format are passed over and left alone.
+	List(ctx context.Context, kinds ...Kind) ([]Record, error)
+	// Watch calls changed, until Close, with the key of each Put, Delete and
+	// SetSwitch by any process. It passes the zero Key each time it starts to
+	// listen, as any change may have been missed before. Expiry is silent.
+	// Watch is called at most once, and changed returns quickly.
+	Watch(changed func(Key))
+}
+
+// Kind is a family of records.
+type Kind string
+
+// The kinds of record.
+const (
+	KindQueue    Kind = "queue"    // a queue is guarded
+	KindDisabled Kind = "disabled" // why a queue was last disabled
+	KindEnabled  Kind = "enabled"  // who last enabled a queue
+	KindDelay    Kind = "delay"    // a retry queue was made; Item is its milliseconds
+	KindSwitch   Kind = "switch"   // only watched: Item names the Switch
+)
+
+// Key names a record. Its JSON form is a stored format.
+type Key struct {
+	Kind  Kind   `json:"kind"`
+	Queue string `json:"queue,omitzero"`
+	Item  string `json:"item,omitzero"`
+}
+
+// Record is one fact. Its JSON form is a stored format.
+type Record struct {
+	Key
+	Value   json.RawMessage `json:"value,omitzero"`
+	Expires time.Time       `json:"expires,omitzero"` // zero: never
+}
+
+// Expired reports whether the record no longer counts.
+func (r Record) Expired(now time.Time) bool {
+	return !r.Expires.IsZero() && now.After(r.Expires)
+}

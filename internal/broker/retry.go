@@ -1,0 +1,52 @@
+package broker
+
+import (
+	"context"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+)
+
+// Persist calls try until it returns nil or ctx ends, and reports each error.
+// It is the one schedule on which everything waits for a broker: jittered, so
+// that replicas spread out, and never slower than every few seconds. A try that
+// ran for a while before it failed is followed at once by the next.
+func Persist(ctx context.Context, try func() error, report func(error)) {
+	const slowest = 2 * time.Second
+	schedule := backoff.NewExponentialBackOff()
+	schedule.InitialInterval, schedule.MaxInterval = 100*time.Millisecond, slowest
+	for ctx.Err() == nil {
+		started := time.Now()
+		err := try()
+		if err == nil || ctx.Err() != nil {
+			return
+		}
+		report(err)
+		if time.Since(started) > slowest {
+			schedule.Reset()
+		}
+		Sleep(ctx, schedule.NextBackOff())
+	}
+}
+
+// Sleep waits for d, or until ctx ends.
+func Sleep(ctx context.Context, d time.Duration) {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+}
+
+// Signal wakes one goroutine. Wakes that come before it looks are merged.
+type Signal chan struct{}
+
+// NewSignal returns a Signal that has not been woken.
+func NewSignal() Signal { return make(Signal, 1) }
+
+// Wake never blocks.
+func (s Signal) Wake() {
+	select {
+	case s <- struct{}{}:
+	default:
+	}
+}

@@ -1,0 +1,75 @@
+// Package config reads antidote's settings from a file, variables and flags.
+package config
+
+import (
+	"time"
+
+	"github.com/antidote-mq/antidote/policy"
+)
+
+// Config is a checked configuration, with every default filled in.
+type Config struct {
+	Broker       Broker
+	Storage      Storage
+	HTTP         string // host:port, or "" when off
+	Metrics      string // host:port, or "" when off
+	DrainTimeout time.Duration
+	Log          Log
+	Policy       policy.Config // of a queue that sets none of its own
+	Queues       []Queue
+}
+
+// BrokerKind says which adapter the broker's URLs call for.
+type BrokerKind string
+
+// The kinds of broker.
+const (
+	RabbitMQ  BrokerKind = "rabbitmq"
+	JetStream BrokerKind = "jetstream"
+)
+
+// Broker says how to reach the broker. Its files are read at each connect.
+type Broker struct {
+	Kind         BrokerKind
+	URLs         []string // the nodes of one cluster; they may hold passwords
+	Prefix       string
+	Username     string
+	PasswordFile string
+	CredsFile    string
+	TLS          TLS
+}
+
+// TLS holds the files for connections to the broker.
+type TLS struct {
+	CAFile, CertFile, KeyFile string
+	ServerName                string
+}
+
+// Storage limits what antidote creates. A zero field sets no limit, or follows
+// the user's queue.
+type Storage struct {
+	Replicas      int
+	MaxBytes      int64 // of each place that holds messages
+	DeadLetterTTL time.Duration
+}
+
+// Log says what is logged, and how.
+type Log struct {
+	Level  string // debug, info, warn or error
+	Format string // json or text
+}
+
+// Queue is one entry of the list of queues.
+type Queue struct {
+	Name   string
+	Push   *Push // nil without the push door
+	Policy policy.Config
+}
+
+// Push configures the push door of one queue.
+type Push struct {
+	URL         string
+	Concurrency int
+	Prefetch    int
+	Timeout     time.Duration
+}

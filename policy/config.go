@@ -1,0 +1,101 @@
+// Package policy decides what happens to a message and to its queue. It is a
+// pure state machine: outcomes and the time go in, decisions come out, and the
+// caller acts on them. It does no I/O, starts no goroutine and reads no clock.
+package policy
+
+import "time"
+
+// Unlimited is the RetryCount of a message that is retried for ever.
+const Unlimited = -1
+
+// Handling says what happens to a message whose budget is spent.
+type Handling string
+
+// The values of receive_error_handling.
+const (
+	HandlingMove  Handling = "move"
+	HandlingDrop  Handling = "drop"
+	HandlingFault Handling = "fault"
+)
+
+// OnReject says what happens when the app calls a message poison.
+type OnReject string
+
+// The values of on_reject.
+const (
+	RejectAuto       OnReject = "auto"
+	RejectDeadLetter OnReject = "dead-letter"
+	RejectRetry      OnReject = "retry"
+	RejectPass       OnReject = "pass"
+)
+
+// Mode says what a run of failures does to the queue.
+type Mode string
+
+// The values of queue_disable.mode.
+const (
+	ModePause   Mode = "pause"
+	ModeDisable Mode = "disable"
+	ModeOff     Mode = "off"
+)
+
+// Config is one queue's policy. Start from [Default]: the zero value is not valid.
+type Config struct {
+	RetryCount     int             // immediate retries in each cycle, or Unlimited
+	MaxCycles      int             // trips through the retry queue
+	CycleDelays    []time.Duration // one per cycle; the last repeats
+	Handling       Handling
+	OnReject       OnReject
+	CrashDetection bool // false makes every loss free
+
+	Mode          Mode
+	After         int // failures in a row that trip Mode
+	ProbeInterval time.Duration
+	MaxPause      time.Duration // how long a pause spares failing messages
+}
+
+// Default returns the policy of a queue that configures nothing.
+func Default() Config {
+	return Config{
+		RetryCount:     2,
+		MaxCycles:      3,
+		CycleDelays:    []time.Duration{10 * time.Second, time.Minute, 10 * time.Minute},
+		Handling:       HandlingMove,
+		OnReject:       RejectAuto,
+		CrashDetection: true,
+		Mode:           ModePause,
+		After:          5,
+		ProbeInterval:  5 * time.Second,
+		MaxPause:       24 * time.Hour,
+	}
+}
+
+// WithPreset returns c with the settings of the named preset: default (which
+// sets nothing), msmq or service-broker. It reports false for any other name.
+func (c Config) WithPreset(name string) (Config, bool) {
+	switch name {
+	case "default":
+	case "msmq":
+		c.RetryCount, c.MaxCycles, c.CycleDelays = 5, 2, []time.Duration{30 * time.Minute}
+		c.Handling, c.Mode = HandlingFault, ModeOff
+	case "service-broker":
+		c.RetryCount, c.MaxCycles = Unlimited, 0
+		c.Mode, c.After = ModeDisable, 5
+	default:
+		return c, false
+	}
+	return c, true
+}
+
+// KeepsOrder reports whether later messages must wait for one that is retried.
+func (c Config) KeepsOrder() bool { return c.MaxCycles == 0 }
+
+// cycleDelay returns the wait that follows the given cycle.
+func (c Config) cycleDelay(cycle int) time.Duration {
+	return c.CycleDelays[min(cycle, len(c.CycleDelays)-1)]
+}
+
+// cycleSpent reports whether a cycle allows no more than the given attempts.
+func (c Config) cycleSpent(attempts int) bool {
+	return c.RetryCount != Unlimited && attempts > c.RetryCount
+}

@@ -1,0 +1,65 @@
+package policy
+
+import "time"
+
+// Outcome is how one offer of a message to the app ended.
+type Outcome string
+
+// The outcomes of an offer.
+const (
+	Success Outcome = "success"
+	Failure Outcome = "failure"
+	Poison  Outcome = "poison" // the app says that trying again is useless
+	Loss    Outcome = "loss"   // the app had the message and never answered
+	Unsent  Outcome = "unsent" // the app never had the message
+)
+
+// Verdict is a door's report on one offer.
+type Verdict struct {
+	Outcome Outcome
+	Error   string        // kept in the message's history
+	Delay   time.Duration // the app asked for the next attempt to come no sooner
+	// Passable says that the broker's own handling of a rejection still applies
+	// to the message, and DeadLetterExchange that this handling keeps it.
+	Passable, DeadLetterExchange bool
+}
+
+// Attempt describes one offer. It goes back to [Queue.Settle] with the verdict.
+type Attempt struct {
+	Number int  // from 1, over all cycles
+	Cycle  int  // from 0
+	Last   bool // a failure now spends the budget
+	Probe  bool // it tests whether a paused queue's app has recovered
+	spared bool // offered during a pause that charges nothing
+}
+
+// Action is what must be done with a message next.
+type Action string
+
+// The actions of a [Decision].
+const (
+	Ack        Action = "ack"         // remove it from the broker
+	Offer      Action = "offer"       // hold it, and offer it after Delay
+	Wait       Action = "wait"        // copy it to the retry queue of Delay
+	KeepFirst  Action = "keep-first"  // copy it first in line
+	DeadLetter Action = "dead-letter" // copy it to the dead letters, for Reason
+	Drop       Action = "drop"        // discard it, for Reason
+	Pass       Action = "pass"        // reject it upstream
+)
+
+// Reason is why a message left its queue without succeeding.
+type Reason string
+
+// The reasons of dead letters.
+const (
+	Exhausted Reason = "exhausted"
+	Rejected  Reason = "rejected"
+	Expired   Reason = "expired"
+)
+
+// Decision is the policy's answer about one message.
+type Decision struct {
+	Action Action
+	Delay  time.Duration
+	Reason Reason
+}

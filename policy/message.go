@@ -1,0 +1,131 @@
+package policy
+
+import "time"
+
+// Admit decides about a message that has waited, on the broker or in the
+// sidecar, before it is offered again.
+func (q *Queue) Admit(l *Ledger, now time.Time) Decision {
+	if !l.ExpiresAt.IsZero() && now.After(l.ExpiresAt) {
+		return Decision{Action: DeadLetter, Reason: Expired}
+	}
+	return offerAgain(l, 0, now)
+}
+
+// Begin starts an attempt. Call it only while [Queue.Allowance] allows one.
+func (q *Queue) Begin(l *Ledger, now time.Time) Attempt {
+	a := Attempt{Number: l.Attempts + 1, Cycle: l.Cycle, Probe: q.status.State == Paused, spared: q.sparing(now)}
+	a.Last = !a.spared && l.Cycle >= q.config.MaxCycles && q.config.cycleSpent(l.CycleAttempts+1)
+	if a.Probe {
+		q.probesLeft--
+	}
+	l.Parked = false
+	return a
+}
+
+// Settle ends an attempt: it updates the ledger and the queue, and decides
+// what becomes of the message.
+func (q *Queue) Settle(l *Ledger, a Attempt, v Verdict, now time.Time) Decision {
+	switch v.Outcome {
+	case Success:
+		if q.status.State != Disabled {
+			q.Enable(now)
+		}
+		return Decision{Action: Ack}
+	case Unsent:
+		return Decision{Action: Offer}
+	case Failure, Poison, Loss:
+	}
+	if v.Delay > 0 {
+		l.NotBefore = now.Add(min(v.Delay, maxAskedDelay))
+	}
+	decision, charged := q.judge(l, a, v, now)
+	l.record(Entry{
+		Time: now.UTC(), Attempt: a.Number, Cycle: a.Cycle,
+		Outcome: v.Outcome, Error: v.Error, Replica: q.replica, Charged: charged,
+	})
+	return decision
+}
+
+// GiveBack readies the ledger of a message that goes first in line because it
+// cannot be offered now.
+func (q *Queue) GiveBack(l *Ledger) Decision {
+	if q.status.State == Disabled {
+		l.Parked, l.Strikes = true, 0
+	}
+	return Decision{Action: KeepFirst}
+}
+
+// judge decides about an attempt that did not succeed.
+func (q *Queue) judge(l *Ledger, a Attempt, v Verdict, now time.Time) (d Decision, charged bool) {
+	if v.Outcome == Loss {
+		l.Losses++
+		if l.Losses == 1 || !q.config.CrashDetection {
+			return offerAgain(l, pace(l.Losses), now), false
+		}
+	}
+	switch {
+	case q.status.State == Disabled:
+		return q.GiveBack(l), false
+	case a.spared:
+		// Also after the queue has resumed: this probe met the outage.
+		l.Counted = true
+		return waitOnBroker(l, q.config.cycleDelay(0), now), false
+	case q.sparing(now):
+		l.Counted = true
+		return q.GiveBack(l), false
+	}
+	l.charge()
+	q.countFailure(l, now)
+	if q.status.State == Disabled {
+		return q.GiveBack(l), true
+	}
+	if v.Outcome == Poison && q.config.OnReject != RejectRetry {
+		return q.reject(v), true
+	}
+	return q.retry(l, a, now), true
+}
+
+// reject decides about a message that the app called poison. One that the
+// broker's own handling no longer fits is dead-lettered, so it is not lost.
+func (q *Queue) reject(v Verdict) Decision {
+	pass := q.config.OnReject == RejectPass || q.config.OnReject == RejectAuto && v.DeadLetterExchange
+	if pass && v.Passable {
+		return Decision{Action: Pass, Reason: Rejected}
+	}
+	return Decision{Action: DeadLetter, Reason: Rejected}
+}
+
+// retry spends the budget after a charged failure.
+func (q *Queue) retry(l *Ledger, a Attempt, now time.Time) Decision {
+	switch {
+	case q.config.cycleSpent(l.CycleAttempts):
+		return q.endCycle(l, Exhausted, now)
+	case a.Probe:
+		return waitOnBroker(l, q.config.cycleDelay(0), now)
+	case q.config.RetryCount == Unlimited:
+		return offerAgain(l, pace(l.CycleAttempts), now)
+	default:
+		return offerAgain(l, 0, now)
+	}
+}
+
+// endCycle starts the next cycle or, after the last, gives up for reason.
+func (q *Queue) endCycle(l *Ledger, reason Reason, now time.Time) Decision {
+	if l.Cycle < q.config.MaxCycles {
+		delay := q.config.cycleDelay(l.Cycle)
+		l.Cycle, l.CycleAttempts = l.Cycle+1, 0
+		return waitOnBroker(l, delay, now)
+	}
+	switch q.config.Handling {
+	case HandlingDrop:
+		return Decision{Action: Drop, Reason: reason}
+	case HandlingFault:
+		q.Disable("a message used up its attempts", now)
+		// Nothing is offered before the queue is enabled, so this is the fresh
+		// budget that enabling gives.
+		l.renewBudget()
+		return q.GiveBack(l)
+	default:
+		return Decision{Action: DeadLetter, Reason: reason}
+	}
+}
