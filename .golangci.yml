@@ -1,0 +1,81 @@
+version: "2"
+
+run:
+  allow-parallel-runners: true
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0
+
+formatters:
+  enable: [gofumpt, goimports]
+  settings:
+    goimports:
+      local-prefixes: [github.com/antidote-mq/antidote]
+
+linters:
+  default: standard
+  enable:
+    - bodyclose
+    - copyloopvar
+    - depguard
+    - durationcheck
+    - errorlint
+    - gocognit
+    - gocritic
+    - misspell
+    - nilerr
+    - nolintlint
+    - revive
+    - unconvert
+    - unparam
+    - usetesting
+
+  settings:
+    gocognit:
+      min-complexity: 30
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+
+    # Imports run one way: cmd → adapters → sidecar → policy.
+    depguard:
+      rules:
+        policy-is-pure:
+          files: ["${base-path}/policy/**", "!$test"]
+          deny:
+            - { pkg: github.com/antidote-mq/antidote, desc: policy imports nothing of this module }
+            - { pkg: net, desc: policy does no I/O }
+            - { pkg: os, desc: policy does no I/O }
+            - { pkg: sync, desc: policy has no goroutines }
+            - { pkg: context, desc: policy never waits }
+        sidecar-knows-no-adapter:
+          files: ["${base-path}/sidecar/**", "!$test"]
+          deny:
+            - { pkg: github.com/antidote-mq/antidote/adapters, desc: "adapters import the sidecar, not the reverse" }
+            - { pkg: github.com/antidote-mq/antidote/cmd, desc: nothing imports the command }
+        adapters-know-no-command:
+          files: ["${base-path}/adapters/**"]
+          deny:
+            - { pkg: github.com/antidote-mq/antidote/cmd, desc: nothing imports the command }
+        seams-know-neither-side:
+          files:
+            - "${base-path}/internal/broker/**"
+            - "${base-path}/internal/door/**"
+            - "${base-path}/internal/config/**"
+          deny:
+            - { pkg: github.com/antidote-mq/antidote/adapters, desc: the adapters import this package }
+            - { pkg: github.com/antidote-mq/antidote/sidecar, desc: the sidecar imports this package }
+        no-test-code-in-the-product:
+          # Packages that exist for tests: testbroker, the conformance suite, and any named like httptest.
+          files: ["!$test", "!**/internal/testbroker/**", "!**/internal/conformance/**", "!**/internal/**test/*.go"]
+          deny:
+            - { pkg: github.com/antidote-mq/antidote/internal/testbroker, desc: for tests only }
+            - { pkg: testing, desc: for tests only }
+            - { pkg: pgregory.net/rapid, desc: for tests only }
+            - { pkg: go.uber.org/goleak, desc: for tests only }
+
+  exclusions:
+    presets:
+      # Nothing can be done about a failed Close, or a failed print to the terminal.
+      - std-error-handling

@@ -1,0 +1,99 @@
+package testbroker
+
+import (
+	"context"
+	"io"
+	"net"
+	"sync"
+	"testing"
+)
+
+// Proxy relays TCP on loopback, so that a test can take a broker away from one client.
+type Proxy struct {
+	Addr string
+
+	target string
+	relays sync.WaitGroup
+
+	mu     sync.Mutex
+	closed bool
+	era    context.Context // of the connections made since the last cut
+	cut    context.CancelFunc
+}
+
+// NewProxy starts an open proxy to addr. For a broker that is not there yet,
+// call Close before starting the client.
+func NewProxy(t testing.TB, addr string) *Proxy {
+	t.Helper()
+	listener, err := net.Listen("tcp", loopbackAddr(0))
+	must(t, "start a proxy", err)
+	p := &Proxy{Addr: listener.Addr().String(), target: addr}
+	p.era, p.cut = context.WithCancel(context.Background())
+	p.relays.Go(func() { p.accept(listener) })
+	t.Cleanup(func() {
+		_ = listener.Close()
+		p.Close()
+		p.relays.Wait()
+	})
+	return p
+}
+
+// Cut breaks every connection. New ones are served, unless the proxy is closed.
+func (p *Proxy) Cut() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.cut()
+	p.era, p.cut = context.WithCancel(context.Background())
+}
+
+// Close breaks every connection, and hangs up on new ones until Open.
+func (p *Proxy) Close() {
+	p.setClosed(true)
+	p.Cut()
+}
+
+// Open serves new connections again.
+func (p *Proxy) Open() {
+	p.setClosed(false)
+}
+
+func (p *Proxy) setClosed(closed bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.closed = closed
+}
+
+func (p *Proxy) accept(listener net.Listener) {
+	for {
+		client, err := listener.Accept()
+		if err != nil {
+			return
+		}
+		p.mu.Lock()
+		closed, era := p.closed, p.era
+		p.mu.Unlock()
+		if closed {
+			_ = client.Close()
+			continue
+		}
+		p.relays.Go(func() { p.relay(era, client) })
+	}
+}
+
+// relay copies both ways until either side hangs up or the era ends.
+func (p *Proxy) relay(era context.Context, client net.Conn) {
+	defer client.Close()
+	server, err := new(net.Dialer).DialContext(era, "tcp", p.target)
+	if err != nil {
+		return
+	}
+	defer server.Close()
+	ctx, hangUp := context.WithCancel(era)
+	pipe := func(to, from net.Conn) {
+		defer hangUp()
+		_, _ = io.Copy(to, from)
+	}
+	p.relays.Go(func() { pipe(server, client) })
+	p.relays.Go(func() { pipe(client, server) })
+	<-ctx.Done()
+}

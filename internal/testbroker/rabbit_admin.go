@@ -1,0 +1,141 @@
+package testbroker
+
+import (
+	"bytes"
+	"encoding/json"
+	"io"
+	"net/http"
+	"net/url"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+)
+
+// vhost is "/", escaped for the management API. Tests use that API because each
+// rabbitmqctl call costs a second of CPU. Antidote is never told its port.
+const vhost = "/%2F"
+
+// Ctl runs rabbitmqctl against the node and returns its output.
+func (n *RabbitNode) Ctl(t testing.TB, args ...string) string {
+	t.Helper()
+	ctl := exec.Command(filepath.Join(n.BinDir, "rabbitmqctl"), args...)
+	ctl.Env, ctl.Dir = n.environ(), n.Dir
+	output, err := ctl.CombinedOutput()
+	if err != nil {
+		t.Fatalf("rabbitmqctl %s: %v\n%s", strings.Join(args, " "), err, output)
+	}
+	return string(output)
+}
+
+// SetPolicy applies a policy, given as a JSON object, to one queue. The policy
+// lasts until the returned function is called or the test ends.
+func (n *RabbitNode) SetPolicy(t testing.TB, queue, definition string) (lift func()) {
+	t.Helper()
+	name := unique()
+	n.api(t, http.MethodPut, "policies"+vhost+"/"+name, map[string]any{
+		"pattern": "^" + regexp.QuoteMeta(queue) + "$", "apply-to": "queues", "definition": json.RawMessage(definition),
+	})
+	lift = func() { n.remove(t, "policies", name) }
+	t.Cleanup(lift)
+	return lift
+}
+
+// Permissions are the patterns of the names that a user may configure, write and read.
+type Permissions struct {
+	Configure string `json:"configure"`
+	Write     string `json:"write"`
+	Read      string `json:"read"`
+}
+
+// User is a RabbitMQ login.
+type User struct{ Name, Password, URL string }
+
+// AddUser makes a login that lasts until the test ends.
+func (n *RabbitNode) AddUser(t testing.TB, permissions Permissions) User {
+	t.Helper()
+	user := User{Name: "user-" + unique(), Password: "password-" + unique()}
+	user.URL = brokerURL("amqp", user.Name, user.Password, n.Ports.AMQP)
+	n.api(t, http.MethodPut, "users/"+user.Name, map[string]string{"password": user.Password, "tags": ""})
+	t.Cleanup(func() { n.api(t, http.MethodDelete, "users/"+user.Name, nil) })
+	n.SetPermissions(t, user, permissions)
+	return user
+}
+
+// SetPermissions replaces a user's permissions. Open channels may remember the old ones.
+func (n *RabbitNode) SetPermissions(t testing.TB, user User, permissions Permissions) {
+	t.Helper()
+	n.api(t, http.MethodPut, "permissions"+vhost+"/"+user.Name, permissions)
+}
+
+// QueuesUnder lists the queues whose names start with prefix.
+func (n *RabbitNode) QueuesUnder(t testing.TB, prefix string) []string {
+	t.Helper()
+	return n.list(t, "queues", prefix)
+}
+
+func (n *RabbitNode) list(t testing.TB, collection, prefix string) []string {
+	t.Helper()
+	var all []struct{ Name string }
+	reply := n.api(t, http.MethodGet, collection+vhost+"?columns=name", nil)
+	must(t, "list "+collection, json.Unmarshal(reply, &all))
+	var names []string
+	for _, item := range all {
+		if strings.HasPrefix(item.Name, prefix) {
+			names = append(names, item.Name)
+		}
+	}
+	return names
+}
+
+// deleteUnder keeps a long-lived node fast: even an idle quorum queue costs CPU.
+// It is best effort: an exclusive queue refuses, and goes with its connection.
+func (n *RabbitNode) deleteUnder(t testing.TB, prefix string) {
+	t.Helper()
+	for _, collection := range []string{"queues", "exchanges"} {
+		for _, name := range n.list(t, collection, prefix) {
+			if _, _, err := n.request(http.MethodDelete, collection+vhost+"/"+url.PathEscape(name), nil); err != nil {
+				t.Logf("clean up %s: %v", name, err)
+			}
+		}
+	}
+}
+
+func (n *RabbitNode) remove(t testing.TB, collection, name string) {
+	t.Helper()
+	n.api(t, http.MethodDelete, collection+vhost+"/"+url.PathEscape(name), nil)
+}
+
+// api calls the management API. Deleting what is not there is no error.
+func (n *RabbitNode) api(t testing.TB, method, path string, body any) []byte {
+	t.Helper()
+	status, reply, err := n.request(method, path, body)
+	must(t, method+" "+path, err)
+	if gone := method == http.MethodDelete && status == http.StatusNotFound; status >= 300 && !gone {
+		t.Fatalf("%s %s: HTTP %d: %s", method, path, status, reply)
+	}
+	return reply
+}
+
+func (n *RabbitNode) request(method, path string, body any) (status int, reply []byte, err error) {
+	var encoded []byte
+	if body != nil {
+		if encoded, err = json.Marshal(body); err != nil {
+			return 0, nil, err
+		}
+	}
+	request, err := http.NewRequest(method, brokerURL("http", guest, guest, n.Ports.Management)+"api/"+path, bytes.NewReader(encoded))
+	if err != nil {
+		return 0, nil, err
+	}
+	request.Header.Set("Content-Type", "application/json")
+	request.Close = true // an idle connection would look like a leaked goroutine
+	response, err := (&http.Client{Timeout: Patience}).Do(request)
+	if err != nil {
+		return 0, nil, err
+	}
+	defer response.Body.Close()
+	reply, err = io.ReadAll(response.Body)
+	return response.StatusCode, reply, err
+}
