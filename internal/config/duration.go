@@ -1,0 +1,77 @@
+package config
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+	"time"
+)
+
+const (
+	day  = 24 * time.Hour
+	year = 365 * day
+)
+
+var (
+	daysPattern = regexp.MustCompile(`^(\d+(?:\.\d+)?)d(\d.*)?$`)
+	// A capital M may mean months, and a guess of minutes would delete dead letters.
+	monthsPattern = regexp.MustCompile(`M($|[^sS])`)
+	unitSpaces    = regexp.MustCompile(` *([a-z]+) *`)
+)
+
+// duration is a whole number of milliseconds, which is what brokers count in.
+func duration(least, most time.Duration) syntax[time.Duration] {
+	return syntax[time.Duration]{kind: "duration", format: formatDuration, parse: func(s string) (time.Duration, error) {
+		d, ok := parseDuration(s)
+		switch {
+		case !ok:
+			return 0, want(s, "a duration with a unit (ms, s, m, h or d), such as 30s or 1h30m")
+		case d < least || d > most:
+			return 0, want(s, "a duration from %s to %s", formatDuration(least), formatDuration(most))
+		case d%time.Millisecond != 0:
+			return 0, want(s, "a whole number of milliseconds")
+		}
+		return d, nil
+	}}
+}
+
+// zeroOr also accepts zero, for a key where it means no limit.
+func zeroOr(s syntax[time.Duration]) syntax[time.Duration] {
+	parse := s.parse
+	s.parse = func(text string) (time.Duration, error) {
+		if d, ok := parseDuration(text); ok && d == 0 {
+			return 0, nil
+		}
+		return parse(text)
+	}
+	return s
+}
+
+// parseDuration reads Go's durations, in any letter case and with leading days.
+func parseDuration(s string) (time.Duration, bool) {
+	if monthsPattern.MatchString(s) {
+		return 0, false
+	}
+	s = unitSpaces.ReplaceAllString(strings.ToLower(s), "$1")
+	if match := daysPattern.FindStringSubmatch(s); match != nil {
+		// Hours that are written 24 times add up without rounding or overflow.
+		s = strings.Repeat(match[1]+"h", 24) + match[2]
+	}
+	d, err := time.ParseDuration(s)
+	return d, err == nil
+}
+
+func formatDuration(d time.Duration) string {
+	switch {
+	case d == 0:
+		return "0"
+	case d > day && d%day == 0:
+		return fmt.Sprintf("%dd", d/day)
+	case d%time.Hour == 0:
+		return fmt.Sprintf("%dh", d/time.Hour)
+	case d%time.Minute == 0:
+		return fmt.Sprintf("%dm", d/time.Minute)
+	default:
+		return d.String()
+	}
+}

@@ -1,0 +1,212 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/antidote-mq/antidote/policy"
+)
+
+// draft holds a field for every key: the configuration, and one of its queues.
+type draft struct {
+	Config
+	preset string
+	queue  string
+	push   Push
+}
+
+func newDraft() *draft {
+	return &draft{
+		Config: Config{
+			Broker:       Broker{Prefix: "antidote"},
+			HTTP:         "127.0.0.1:7470",
+			DrainTimeout: 25 * time.Second,
+			Log:          Log{Level: "info", Format: "json"},
+			Policy:       policy.Default(),
+		},
+		preset: "default",
+		push:   Push{Concurrency: 16, Timeout: 30 * time.Second},
+	}
+}
+
+// keys is the table of keys, bound to d's fields. It drives the file, the
+// variables and the flags. Names that follow the help replace the flag that the
+// path would give: the first is shown, and the others are hidden aliases.
+func (d *draft) keys() []key {
+	b, s, p := &d.Broker, &d.Storage, &d.Policy
+	return []key{
+		list("broker.url", &b.URLs, brokerURL, "the broker: amqp://, amqps://, nats:// or tls://; several for a cluster", "broker", "broker-url"),
+		one("broker.prefix", &b.Prefix, prefix, "begins the name of all that antidote creates on the broker", "broker-prefix", "prefix"),
+		one("broker.username", &b.Username, text("name"), "user to log in to the broker as"),
+		one("broker.password_file", &b.PasswordFile, text("file"), "file that holds the user's password"),
+		one("broker.creds_file", &b.CredsFile, text("file"), "NATS credentials file"),
+		one("broker.tls.ca_file", &b.TLS.CAFile, text("file"), "PEM certificates to trust instead of the system's"),
+		one("broker.tls.cert_file", &b.TLS.CertFile, text("file"), "PEM client certificate"),
+		one("broker.tls.key_file", &b.TLS.KeyFile, text("file"), "PEM key of the client certificate"),
+		one("broker.tls.server_name", &b.TLS.ServerName, text("name"), "name to expect in the broker's certificate, if not the URL's host"),
+
+		one("storage.replicas", &s.Replicas, number(0, maxReplicas), "copies that the broker keeps of what antidote stores (default: as the source)"),
+		one("storage.max_bytes", &s.MaxBytes, size, "limit of each place where antidote stores messages, such as 512MiB (default: none)"),
+		one("storage.dead_letter_ttl", &s.DeadLetterTTL, zeroOr(duration(time.Second, 10*year)), "how long dead letters are kept, such as 14d (default: for ever)"),
+
+		one("http", &d.HTTP, address, "where to serve /healthz, /readyz and /metrics, or off"),
+		one("metrics", &d.Metrics, address, "a second address for them, for kubelet and Prometheus (default: off)"),
+		one("drain_timeout", &d.DrainTimeout, duration(0, day), "how long to wait for messages in flight when stopping"),
+		one("log.level", &d.Log.Level, choice("debug", "info", "warn", "error"), "least level to log: debug, info, warn or error"),
+		one("log.format", &d.Log.Format, choice("json", "text"), "form of the log: json or text"),
+
+		one(presetPath, &d.preset, choice("default", "msmq", "service-broker"), "policy to start from: default, msmq or service-broker"),
+		one("policy.receive_retry_count", &p.RetryCount, retryCount, "immediate retries in each cycle, or unlimited"),
+		one("policy.max_retry_cycles", &p.MaxCycles, number(0, maxCount), "trips through the retry queue"),
+		list("policy.retry_cycle_delay", &p.CycleDelays, duration(time.Millisecond, year), "wait in the retry queue, for each cycle; the last repeats"),
+		one("policy.receive_error_handling", &p.Handling, choice(policy.HandlingMove, policy.HandlingDrop, policy.HandlingFault),
+			"what follows a message's last attempt: move, drop or fault"),
+		one("policy.on_reject", &p.OnReject, choice(policy.RejectAuto, policy.RejectDeadLetter, policy.RejectRetry, policy.RejectPass),
+			"when the app calls a message poison: auto, dead-letter, retry or pass"),
+		one("policy.crash_detection", &p.CrashDetection, boolean, "charge a message that the app keeps leaving unanswered"),
+		one("policy.queue_disable.mode", &p.Mode, choice(policy.ModePause, policy.ModeDisable, policy.ModeOff),
+			"what a run of failures does to the queue: pause, disable or off"),
+		one("policy.queue_disable.after", &p.After, number(1, maxCount), "failures in a row that pause or disable the queue"),
+		one("policy.queue_disable.probe_interval", &p.ProbeInterval, duration(time.Millisecond, day), "how often a paused queue tries the app"),
+		one("policy.queue_disable.max_pause", &p.MaxPause, duration(0, year), "how long a pause keeps failures from being charged"),
+
+		one(namePath, &d.queue, queueName, "queue to guard: a RabbitMQ queue, or STREAM.consumer", "queue"),
+		one(pushURLPath, &d.push.URL, pushURL, "the app's URL, to POST the queue's messages to", "push", "push-url"),
+		one("queues[].push.concurrency", &d.push.Concurrency, number(1, maxConcurrency), "calls to the app at once", "push-concurrency", "concurrency"),
+		one("queues[].push.prefetch", &d.push.Prefetch, number(1, maxPrefetch), "messages taken from the broker at once (default: 4 × concurrency)", "push-prefetch", "prefetch"),
+		one("queues[].push.timeout", &d.push.Timeout, duration(time.Millisecond, day), "how long one call to the app may take"),
+	}
+}
+
+// The paths that the loader treats specially.
+const (
+	queuesPath  = "queues"
+	entryPath   = "queues[]"
+	namePath    = "queues[].name"
+	pushPath    = "queues[].push"
+	pushURLPath = "queues[].push.url"
+	policyPath  = "policy"
+	presetPath  = "policy.preset"
+)
+
+// Limits, all far above real use.
+const (
+	maxConcurrency = 4096
+	maxPrefetch    = 32767
+	maxCount       = 1_000_000
+	maxReplicas    = 9
+	maxListLength  = 100
+	maxQueues      = 1000
+)
+
+// key is one row of the table.
+type key struct {
+	path    string
+	flags   []string
+	help    string
+	kind    string // names the value in the help
+	initial string // the default as a user would write it; "" if it is zero
+	isList  bool
+	set     func(texts []string) error
+}
+
+func newKey(path, kind, help string, flags []string) key {
+	if len(flags) == 0 {
+		short := strings.TrimPrefix(strings.TrimPrefix(path, entryPath+"."), policyPath+".")
+		flags = []string{strings.NewReplacer(".", "-", "_", "-").Replace(short)}
+	}
+	return key{path: path, flags: flags, help: help, kind: kind}
+}
+
+// one makes a key with a single value. Of several, the last counts.
+func one[T comparable](path string, field *T, s syntax[T], help string, flags ...string) key {
+	k := newKey(path, s.kind, help, flags)
+	k.initial = s.write(*field)
+	k.set = func(texts []string) (err error) {
+		*field, err = s.parse(strings.TrimSpace(texts[len(texts)-1]))
+		return err
+	}
+	return k
+}
+
+// list makes a key with one or more values. Each text may hold several.
+func list[T comparable](path string, field *[]T, s syntax[T], help string, flags ...string) key {
+	k := newKey(path, s.kind+"s", help, flags)
+	k.isList = true
+	for _, value := range *field {
+		k.initial = strings.TrimPrefix(k.initial+","+s.write(value), ",")
+	}
+	k.set = func(texts []string) error {
+		items := s.items(texts)
+		if len(items) == 0 || len(items) > maxListLength {
+			return fmt.Errorf("want from 1 to %d %s", maxListLength, k.kind)
+		}
+		values := make([]T, len(items))
+		for i, item := range items {
+			var err error
+			if values[i], err = s.parse(item); err != nil {
+				return inList(err, i, len(items))
+			}
+		}
+		*field = values
+		return nil
+	}
+	return k
+}
+
+func inList(err error, index, length int) error {
+	if length == 1 {
+		return err
+	}
+	return fmt.Errorf("item %d: %w", index+1, err)
+}
+
+// syntax is how values of one type are written.
+type syntax[T comparable] struct {
+	kind   string
+	parse  func(string) (T, error)
+	format func(T) string        // nil for fmt.Sprint
+	split  func(string) []string // nil to split a list at every comma
+}
+
+func (s syntax[T]) write(value T) string {
+	var zero T
+	switch {
+	case value == zero:
+		return ""
+	case s.format != nil:
+		return s.format(value)
+	default:
+		return fmt.Sprint(value)
+	}
+}
+
+func (s syntax[T]) items(texts []string) []string {
+	var items []string
+	for _, text := range texts {
+		parts := strings.Split(text, ",")
+		if s.split != nil {
+			parts = s.split(text)
+		}
+		for _, part := range parts {
+			if part = strings.TrimSpace(part); part != "" {
+				items = append(items, part)
+			}
+		}
+	}
+	return items
+}
+
+// under reports whether path lies in the section; every path lies in "".
+func under(path, section string) bool {
+	return section == "" || strings.HasPrefix(path, section+".")
+}
+
+func join(section, name string) string {
+	if section == "" || name == "" {
+		return cmp.Or(section, name)
+	}
+	return section + "." + name
+}

@@ -1,0 +1,182 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/spf13/pflag"
+)
+
+// Default returns the configuration that results when nothing is set.
+func Default() Config { return newDraft().Config }
+
+// Load reads the file, then the variables in environ, then the flags that
+// [AddFlags] put in fs; each overrides those before it. It returns warnings for
+// the log, and an error with one line for each problem. A configuration with no
+// broker or no queue is valid, as not every command needs them.
+func Load(fs *pflag.FlagSet, environ []string) (Config, []string, error) {
+	l := &loader{keys: newDraft().keys(), variables: parseEnviron(environ), referenced: map[string]bool{}, top: settings{}}
+	paths := append([]string{l.variables[variableOf(configFlag)]}, given(fs, configFlag)...)
+	if path := strings.TrimSpace(paths[len(paths)-1]); path != "" {
+		if err := l.readFile(path); err != nil {
+			return Config{}, nil, err
+		}
+	}
+	l.readVariables()
+	l.readFlags(fs)
+	// Keys are judged together only when each is right, or one slip would show as several.
+	var config Config
+	if len(l.problems) == 0 {
+		config = l.build()
+	}
+	if len(l.problems) > 0 {
+		return Config{}, l.warnings, errors.New(strings.Join(l.problems, "\n"))
+	}
+	return config, l.warnings, nil
+}
+
+// loader gathers settings and problems.
+type loader struct {
+	keys       []key // bound to a scratch draft, to try values on
+	variables  map[string]string
+	referenced map[string]bool // variables that the file expands
+
+	top     settings // all but the file's queues
+	entries []entry
+
+	problems, warnings []string
+}
+
+// origin says where a user wrote something.
+type origin struct {
+	place string // file:line, a variable or a flag
+	key   string
+}
+
+// setting is the value of a key, known to be valid.
+type setting struct {
+	origin
+	texts []string
+}
+
+// settings are indexed by their key's path.
+type settings map[string]setting
+
+// first returns one of the settings in a section, always the same.
+func (s settings) first(section string) (setting, bool) {
+	for _, path := range slices.Sorted(maps.Keys(s)) {
+		if under(path, section) {
+			return s[path], true
+		}
+	}
+	return setting{}, false
+}
+
+// entry is one queue's settings.
+type entry struct {
+	origin
+	own settings
+}
+
+const maxProblems = 20
+
+func (l *loader) fail(at origin, format string, args ...any) {
+	problem := at.place + ": "
+	if at.key != "" {
+		problem += at.key + ": "
+	}
+	problem += fmt.Sprintf(format, args...)
+	switch {
+	case len(l.problems) < maxProblems:
+		l.problems = append(l.problems, problem)
+	case len(l.problems) == maxProblems:
+		l.problems = append(l.problems, "and more")
+	}
+}
+
+// accept keeps a valid setting and reports any other, even one that a later
+// source would override.
+func (l *loader) accept(into settings, k key, s setting) {
+	if err := k.set(s.texts); err != nil {
+		l.fail(s.origin, "%v", err)
+		return
+	}
+	into[k.path] = s
+}
+
+func (l *loader) build() Config {
+	config := resolve(l.top, nil).Config
+	l.checkBroker(&config)
+	l.checkAddresses(config)
+	l.placeLooseQueue()
+	named := map[string]origin{}
+	for _, e := range l.entries {
+		q := resolve(l.top, e.own).toQueue()
+		l.checkQueue(q, e, config.Broker.Kind, named)
+		config.Queues = append(config.Queues, q)
+	}
+	return config
+}
+
+// placeLooseQueue moves the queue that flags and variables describe into the
+// list: over the entry of that name or, without a name, over the only entry.
+func (l *loader) placeLooseQueue() {
+	first, found := l.top.first(entryPath)
+	if !found {
+		return
+	}
+	loose := maps.Clone(l.top)
+	maps.DeleteFunc(loose, func(path string, _ setting) bool { return !under(path, entryPath) })
+	maps.DeleteFunc(l.top, func(path string, _ setting) bool { return under(path, entryPath) })
+
+	name := resolve(nil, loose).queue
+	i := slices.IndexFunc(l.entries, func(e entry) bool { return resolve(nil, e.own).queue == name })
+	switch {
+	case name == "" && len(l.entries) == 1:
+		maps.Copy(l.entries[0].own, loose)
+	case name == "":
+		l.fail(first.origin, "say which queue this is for, with --queue or %s", variableOf("queue"))
+	case i >= 0:
+		maps.Copy(l.entries[i].own, loose)
+	default:
+		l.entries = append(l.entries, entry{origin: first.origin, own: loose})
+	}
+}
+
+// resolve layers the defaults, the top preset, the top keys, a queue's preset
+// and its own keys. The queue's preset takes the place of the top one.
+func resolve(top, own settings) *draft {
+	d := newDraft()
+	if _, replaced := own[presetPath]; replaced {
+		top = maps.Clone(top)
+		delete(top, presetPath)
+	}
+	keys := d.keys()
+	for _, layer := range []settings{top, own} {
+		for _, k := range keys { // the preset's row comes before the keys that it sets
+			s, ok := layer[k.path]
+			if !ok {
+				continue
+			}
+			_ = k.set(s.texts) // accept has tried it
+			if k.path == presetPath {
+				d.Policy, _ = d.Policy.WithPreset(d.preset)
+			}
+		}
+	}
+	return d
+}
+
+func (d *draft) toQueue() Queue {
+	q := Queue{Name: d.queue, Policy: d.Policy}
+	if push := d.push; push.URL != "" {
+		if push.Prefetch == 0 {
+			push.Prefetch = min(4*push.Concurrency, maxPrefetch)
+		}
+		q.Push = &push
+	}
+	return q
+}

@@ -1,0 +1,84 @@
+package config
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// No error in this file shows any part of a URL: when a password breaks a URL,
+// pieces of it land in the scheme, the host or the path.
+
+var errMalformedURL = errors.New("want scheme://[user:password@]host[:port][/path]; " +
+	"percent-encode special characters in a password (/ is %2F, ? is %3F, # is %23, % is %25, @ is %40, a space is %20)")
+
+var brokerURL = syntax[string]{kind: "url", split: splitURLs, parse: func(s string) (string, error) {
+	u, err := parseURL(s, "amqp://", "amqps://", "nats://", "tls://")
+	if err != nil {
+		return "", err
+	}
+	// The NATS client would split the URL at a comma in its password.
+	return strings.ReplaceAll(u.String(), ",", "%2C"), nil
+}}
+
+var pushURL = syntax[string]{kind: "url", parse: func(s string) (string, error) {
+	u, err := parseURL(s, "http://", "https://")
+	if err != nil {
+		return "", err
+	}
+	return u.String(), nil
+}}
+
+var nextURL = regexp.MustCompile(`,\s*([A-Za-z]+://|$)`)
+
+// splitURLs splits at the commas that begin a URL, as a password may hold others.
+func splitURLs(s string) []string {
+	var urls []string
+	start := 0
+	for _, match := range nextURL.FindAllStringIndex(s, -1) {
+		urls = append(urls, s[start:match[0]])
+		start = match[0] + 1
+	}
+	return append(urls, s[start:])
+}
+
+func parseURL(s string, schemes ...string) (*url.URL, error) {
+	scheme, rest, _ := strings.Cut(s, "://")
+	if !slices.Contains(schemes, strings.ToLower(scheme)+"://") {
+		return nil, fmt.Errorf("want a URL that begins with %s", either(schemes))
+	}
+	end := strings.IndexAny(rest+"/", "/?")
+	authority, path := rest[:end], rest[end:]
+	// An @ beyond the host means that a password ended the host early.
+	if strings.Contains(path, "@") || strings.Contains(rest, "#") {
+		return nil, errMalformedURL
+	}
+	if host := authority[strings.LastIndex(authority, "@")+1:]; strings.Contains(host, ",") {
+		return nil, errors.New("want one host in a URL; in a list, begin each URL with its scheme")
+	}
+	u, err := url.Parse(s)
+	if err != nil || u.Hostname() == "" || u.Port() != "" && !isPort(u.Port()) {
+		return nil, errMalformedURL
+	}
+	return u, nil
+}
+
+// endpoint is what the nodes of a cluster must have in common.
+type endpoint struct{ scheme, vhost string }
+
+// endpointOf takes a URL that brokerURL returned.
+func endpointOf(brokerURL string) endpoint {
+	u, _ := url.Parse(brokerURL)
+	return endpoint{scheme: u.Scheme, vhost: cmp.Or(strings.TrimPrefix(u.Path, "/"), "/")}
+}
+
+func (e endpoint) kind() BrokerKind {
+	if e.scheme == "amqp" || e.scheme == "amqps" {
+		return RabbitMQ
+	}
+	return JetStream
+}

@@ -1,0 +1,161 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"net"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/antidote-mq/antidote/policy"
+)
+
+func text(kind string) syntax[string] {
+	return syntax[string]{kind: kind, parse: func(s string) (string, error) {
+		if !utf8.ValidString(s) || strings.ContainsFunc(s, unicode.IsControl) {
+			return "", errors.New("want UTF-8 text without control characters")
+		}
+		return s, nil
+	}}
+}
+
+func choice[T ~string](options ...T) syntax[T] {
+	return syntax[T]{kind: "name", parse: func(s string) (T, error) {
+		value := T(strings.ReplaceAll(strings.ToLower(s), "_", "-"))
+		if !slices.Contains(options, value) {
+			return "", want(s, "%s", either(options))
+		}
+		return value, nil
+	}}
+}
+
+const boolKind = "bool"
+
+var boolean = syntax[bool]{kind: boolKind, parse: func(s string) (bool, error) {
+	switch strings.ToLower(s) {
+	case "true", "yes", "on", "1":
+		return true, nil
+	case "false", "no", "off", "0":
+		return false, nil
+	}
+	return false, want(s, "true or false")
+}}
+
+func number(least, most int) syntax[int] {
+	return syntax[int]{kind: "number", parse: func(s string) (int, error) {
+		n, err := strconv.Atoi(s)
+		if err != nil || n < least || n > most {
+			return 0, want(s, "a whole number from %d to %d", least, most)
+		}
+		return n, nil
+	}}
+}
+
+var retryCount = syntax[int]{kind: "number", parse: func(s string) (int, error) {
+	if strings.EqualFold(s, "unlimited") {
+		return policy.Unlimited, nil
+	}
+	n, err := number(0, maxCount).parse(s)
+	if err != nil {
+		return 0, want(s, "unlimited, or a whole number from 0 to %d", maxCount)
+	}
+	return n, nil
+}}
+
+const maxSize = 1 << 50
+
+var sizePattern = regexp.MustCompile(`^(\d+(?:\.\d+)?) *(?:([kmgt])(i?))?b?$`)
+
+var size = syntax[int64]{kind: "size", parse: func(s string) (int64, error) {
+	wrong := want(s, "a number of bytes up to 1024TiB, plain or with a unit such as 512MiB or 1GB")
+	match := sizePattern.FindStringSubmatch(strings.ToLower(s))
+	if match == nil {
+		return 0, wrong
+	}
+	base := 1000.0
+	if match[3] == "i" {
+		base = 1024
+	}
+	power := slices.Index([]string{"", "k", "m", "g", "t"}, match[2])
+	n, err := strconv.ParseFloat(match[1], 64)
+	n *= math.Pow(base, float64(power))
+	if err != nil || n > maxSize || n > 0 && n < 1 || power == 0 && strings.Contains(s, ".") {
+		return 0, wrong
+	}
+	return int64(math.Round(n)), nil
+}}
+
+var hostPattern = regexp.MustCompile(`^[\w.:%-]*$`)
+
+// address is a host and port to listen on, or "" for none.
+var address = syntax[string]{kind: "address", parse: func(s string) (string, error) {
+	if s == "" || strings.EqualFold(s, "off") || strings.EqualFold(s, "false") {
+		return "", nil
+	}
+	host, port, err := net.SplitHostPort(s)
+	if err != nil || !hostPattern.MatchString(host) || !isPort(port) {
+		return "", want(s, "off, or host:port such as 127.0.0.1:7470 or :7471")
+	}
+	return s, nil
+}}
+
+func isPort(s string) bool {
+	_, err := strconv.ParseUint(s, 10, 16)
+	return err == nil
+}
+
+const maxPrefixLength = 64
+
+var prefixPattern = regexp.MustCompile(`^[\w-]+(\.[\w-]+)*$`)
+
+var prefix = syntax[string]{kind: "name", parse: func(s string) (string, error) {
+	if len(s) > maxPrefixLength || !prefixPattern.MatchString(s) {
+		return "", want(s, "words of A-Z, a-z, 0-9, _ and - joined by dots, at most %d characters", maxPrefixLength)
+	}
+	return s, nil
+}}
+
+var queueName = syntax[string]{kind: "name", parse: func(s string) (string, error) {
+	if s == "" {
+		return "", errors.New("want the name of a queue")
+	}
+	return text("name").parse(s)
+}}
+
+// want says what would be right in place of got.
+func want(got, format string, args ...any) error {
+	return fmt.Errorf("want %s, not %s", fmt.Sprintf(format, args...), quote(got, "this value"))
+}
+
+// harmless matches short text that is not a URL or a login.
+var harmless = regexp.MustCompile(`^[\pL\pN _.,+*>-]{0,80}$`)
+
+// quote returns a user's text for an error, or the stand-in if it may hold a
+// password: a URL given for the wrong key is a common slip.
+func quote(s, standIn string) string {
+	if !harmless.MatchString(s) {
+		return standIn
+	}
+	return strconv.Quote(s)
+}
+
+// either lists options as "a, b or c".
+func either[T ~string](options []T) string {
+	var b strings.Builder
+	for i, option := range options {
+		switch {
+		case i == 0:
+		case i == len(options)-1:
+			b.WriteString(" or ")
+		default:
+			b.WriteString(", ")
+		}
+		b.WriteString(string(option))
+	}
+	return b.String()
+}

@@ -1,0 +1,92 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+const variablePrefix = "ANTIDOTE_"
+
+// injected matches what Kubernetes sets for a service named antidote or antidote-….
+var injected = regexp.MustCompile(`_(SERVICE_HOST|SERVICE_PORT(_\w+)?|PORT(_\d+_(TCP|UDP|SCTP)(_ADDR|_PORT|_PROTO)?)?)$`)
+
+func variableOf(flag string) string {
+	return variablePrefix + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
+}
+
+// parseEnviron leaves out empty variables: they count as unset.
+func parseEnviron(environ []string) map[string]string {
+	variables := map[string]string{}
+	for _, entry := range environ {
+		name, value, _ := strings.Cut(entry, "=")
+		variables[name] = value
+	}
+	maps.DeleteFunc(variables, func(_, value string) bool { return strings.TrimSpace(value) == "" })
+	return variables
+}
+
+func (l *loader) readVariables() {
+	known := []string{variableOf(configFlag)}
+	for _, k := range l.keys {
+		var first string
+		for _, flag := range k.flags {
+			name := variableOf(flag)
+			known = append(known, name)
+			value, from := l.variables[name], origin{place: name, key: k.path}
+			switch {
+			case value == "":
+			case first == "":
+				first = name
+				l.accept(l.top, k, setting{from, []string{value}})
+			case value != l.variables[first]:
+				l.fail(from, "%s gives another value; set only one of them", first)
+			}
+		}
+	}
+	l.reportUnknownVariables(known)
+}
+
+// reportUnknownVariables refuses a likely typo. Any other name may be the app's
+// own, so it is only worth a warning.
+func (l *loader) reportUnknownVariables(known []string) {
+	suffixes := make([]string, len(known))
+	for i, name := range known {
+		suffixes[i] = strings.TrimPrefix(name, variablePrefix)
+	}
+	for _, name := range slices.Sorted(maps.Keys(l.variables)) {
+		suffix, ours := strings.CutPrefix(name, variablePrefix)
+		if !ours || slices.Contains(known, name) || l.referenced[name] || injected.MatchString(name) {
+			continue
+		}
+		if meant, ok := nearest(strings.TrimPrefix(suffix, "POLICY_"), suffixes); ok {
+			l.fail(origin{place: name}, "unknown variable; did you mean %s?", variablePrefix+meant)
+		} else {
+			l.warnings = append(l.warnings, name+": unknown variable, ignored")
+		}
+	}
+}
+
+// reference matches ${NAME}, and a bare ${ so that other forms can be refused.
+var reference = regexp.MustCompile(`\$\{(?:([A-Za-z_]\w*)\})?`)
+
+// expand replaces each ${NAME} in one of the file's values. The YAML is already
+// parsed, and what a variable holds is not expanded again.
+func (l *loader) expand(text string) (string, error) {
+	var err error
+	expanded := reference.ReplaceAllStringFunc(text, func(match string) string {
+		name := strings.Trim(match, "${}")
+		l.referenced[name] = true
+		switch {
+		case name == "":
+			err = errors.New("want ${NAME}, with only a variable's name between the braces")
+		case l.variables[name] == "":
+			err = fmt.Errorf("the variable %s is unset or empty", name)
+		}
+		return strings.TrimRight(l.variables[name], "\r\n")
+	})
+	return expanded, err
+}
