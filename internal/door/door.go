@@ -1,0 +1,113 @@
+// Package door is the seam between a guard and the ways in which an app takes
+// messages. A door carries offers to the app and verdicts back, and decides nothing.
+package door
+
+import (
+	"math"
+	"time"
+
+	"github.com/antidote-mq/antidote/internal/broker"
+	"github.com/antidote-mq/antidote/policy"
+)
+
+// The headers that tell the app about an attempt, through every door.
+const (
+	HeaderAttempt     = "Antidote-Attempt"
+	HeaderCycle       = "Antidote-Cycle"
+	HeaderLastAttempt = "Antidote-Last-Attempt"
+	HeaderUserID      = "Antidote-User-Id"
+)
+
+// Guard applies one queue's policy to the consumers that attach to it.
+type Guard interface {
+	// Attach adds a consumer, with no prefetch and no credit.
+	Attach(c Consumer, feed Feed) Attachment
+}
+
+// Feed says where a consumer's messages from the user's queue come from. Those
+// first in line always come from the guard.
+type Feed int
+
+// The feeds of a consumer.
+const (
+	// Shared consumers divide what the guard reads.
+	Shared Feed = iota
+	// Own consumers read the queue themselves, and pass what they get to
+	// [Attachment.Deliver]. It is offered to them alone.
+	Own
+)
+
+// Consumer takes offers. The guard calls it with its lock held, so its methods
+// neither block nor call the Attachment.
+type Consumer interface {
+	Offer(o Offer)
+	// Flow is called on attaching, and at each change.
+	Flow(f Flow)
+}
+
+// Flow tells a consumer whether to expect messages from the user's queue.
+type Flow int
+
+// The states of flow.
+const (
+	// Pending: soon, after the queue's state is read and those first in line.
+	Pending Flow = iota
+	// Open: yes. An Own consumer should read.
+	Open
+	// Quiet: no. An Own consumer should stop reading.
+	Quiet
+)
+
+// Offer is one attempt at a message.
+type Offer struct {
+	ID       uint64
+	Delivery broker.Delivery // to be read, never settled
+	Attempt  policy.Attempt
+	Again    bool // the app may have been offered the message before
+}
+
+// Credit is how much a consumer can take. Each offer uses some up.
+type Credit struct {
+	Messages int
+	Bytes    int64
+}
+
+// Messages returns credit for n messages of any size.
+func Messages(n int) Credit { return Credit{Messages: n, Bytes: AnySize} }
+
+// AnySize, granted as Bytes, lifts the limit on bytes until credit is revoked.
+const AnySize = math.MaxInt64
+
+// Verdict is how an offer ended.
+type Verdict struct {
+	Outcome policy.Outcome
+	// Cause is the door's own account, such as "HTTP 500". It is logged.
+	Cause string
+	// Detail is what the app said. It may quote the message, so it is stored
+	// with the message and nowhere else.
+	Detail string
+	Delay  time.Duration // the app asked for the next attempt to come no sooner
+	// DeadLetterExchange says that the queue was seen declared with one.
+	DeadLetterExchange bool
+}
+
+// Attachment is a consumer's hold on a guard. It is safe for concurrent use.
+type Attachment interface {
+	// SetPrefetch says how many messages are worth holding for the consumer,
+	// offered or not. At zero it wants none, and what was held for it alone goes
+	// first in line; its offers can still be settled.
+	SetPrefetch(n int)
+	// Grant adds credit. Negative Messages take some back.
+	Grant(c Credit)
+	// Revoke takes back all credit.
+	Revoke()
+	// Deliver passes in a message that an Own consumer has read.
+	Deliver(d broker.Delivery)
+	// Settle ends an offer, in any order. It reports false if the offer has
+	// already ended. An ack that needs no copy is sent before it returns.
+	Settle(id uint64, v Verdict) bool
+	// Detach ends the attachment; its open offers are losses. The channel closes
+	// when the guard needs none of an Own consumer's deliveries any more. The
+	// consumer then leaves those still unsettled to the broker.
+	Detach() <-chan struct{}
+}

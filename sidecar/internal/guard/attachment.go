@@ -1,0 +1,110 @@
+package guard
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/antidote-mq/antidote/internal/broker"
+	"github.com/antidote-mq/antidote/internal/door"
+	"github.com/antidote-mq/antidote/policy"
+)
+
+// attachment implements [door.Attachment]. Its fields are under the guard's mutex.
+type attachment struct {
+	guard    *Guard
+	consumer door.Consumer
+	feed     door.Feed
+	flow     door.Flow
+	prefetch int
+	credit   door.Credit
+	reserved int  // credit kept for delayed messages, so that none overtakes them
+	line     line // of its own deliveries
+	held     int  // its own deliveries in the guard's care
+
+	detached bool
+	done     chan struct{}
+}
+
+// Attach implements [door.Guard].
+func (g *Guard) Attach(c door.Consumer, feed door.Feed) door.Attachment {
+	a := &attachment{guard: g, consumer: c, feed: feed, flow: -1, done: make(chan struct{})}
+	g.update(func(time.Time) { g.attachments = append(g.attachments, a) })
+	return a
+}
+
+func (a *attachment) SetPrefetch(n int) {
+	a.guard.update(func(time.Time) { a.prefetch = n })
+}
+
+func (a *attachment) Grant(c door.Credit) {
+	a.guard.update(func(time.Time) {
+		a.credit.Messages += c.Messages
+		a.credit.Bytes += min(c.Bytes, door.AnySize-a.credit.Bytes)
+	})
+}
+
+func (a *attachment) Revoke() {
+	a.guard.update(func(time.Time) { a.credit = door.Credit{} })
+}
+
+func (a *attachment) Deliver(d broker.Delivery) {
+	a.guard.update(func(now time.Time) {
+		if !a.detached {
+			a.guard.receive(d, rankMain, a, now)
+		}
+	})
+}
+
+func (a *attachment) Settle(id uint64, v door.Verdict) bool {
+	g := a.guard
+	var h *held
+	var action policy.Action
+	g.update(func(now time.Time) {
+		if offered := g.inFlight[id]; offered != nil && offered.offeredTo == a {
+			h, action = offered, g.settle(id, v, now)
+		}
+	})
+	if h != nil {
+		conclude(h, action)
+	}
+	return h != nil
+}
+
+func (a *attachment) Detach() <-chan struct{} {
+	g := a.guard
+	concluded := map[*held]policy.Action{}
+	g.update(func(now time.Time) {
+		if a.detached {
+			return
+		}
+		a.detached, a.prefetch = true, 0
+		g.attachments = slices.DeleteFunc(g.attachments, func(other *attachment) bool { return other == a })
+		a.finishDetach()
+		for _, id := range slices.Sorted(maps.Keys(g.inFlight)) {
+			if h := g.inFlight[id]; h.offeredTo == a {
+				concluded[h] = g.settle(id, door.Verdict{Outcome: policy.Loss, Cause: "the consumer went away"}, now)
+			}
+		}
+		g.recallDelayed(a)
+		for r := range ranks {
+			g.giveBack(&a.line[r])
+		}
+	})
+	for h, action := range concluded {
+		conclude(h, action)
+	}
+	return a.done
+}
+
+func (a *attachment) finishDetach() {
+	if a.detached && a.held == 0 {
+		close(a.done)
+	}
+}
+
+// leftToBroker reports whether h needs no copy: its channel is about to close,
+// and the broker's original then says all that the guard knows.
+func (h *held) leftToBroker() bool {
+	return h.owner != nil && h.owner.detached && !h.unsaved
+}

@@ -1,0 +1,162 @@
+package guard
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/antidote-mq/antidote/internal/broker"
+	"github.com/antidote-mq/antidote/policy"
+	"github.com/antidote-mq/antidote/sidecar/internal/state"
+)
+
+const (
+	maxBatch      = 256
+	maxBatchBytes = 8 << 20
+	// refusedPause is the time between tries at a copy that the broker refused.
+	refusedPause = time.Second
+	// slowConfirm is how long a copy may go unconfirmed before the queue holds back.
+	slowConfirm = 5 * time.Second
+)
+
+var errUnconfirmed = errors.New("the broker has not confirmed a copy; it may be out of memory or disk")
+
+// mover is the one path on which a message is acked without the app's success:
+// store a copy, wait for the broker to confirm it, then ack.
+type mover struct {
+	pending    []*move // oldest first, with the batch being stored at the front
+	goingFirst int     // how many of them are of PlaceFirst
+	refusal    error   // while set, the queue reads nothing new
+}
+
+type move struct {
+	held *held
+	copy broker.Copy
+	done bool
+}
+
+func (g *Guard) move(h *held, d policy.Decision) {
+	h.noteExpiry()
+	c := broker.Copy{ID: strings.ToLower(rand.Text()), Ledger: h.ledger}
+	switch d.Action {
+	case policy.Wait:
+		c.Place, c.Delay = broker.PlaceRetry, d.Delay
+	case policy.DeadLetter:
+		c.Place, c.Death = broker.PlaceDead, &broker.Death{Reason: d.Reason, Time: time.Now().UTC(), Replica: g.Replica}
+	default:
+		c.Place = broker.PlaceFirst
+		g.mover.goingFirst++
+	}
+	g.mover.pending = append(g.mover.pending, &move{held: h, copy: c})
+	g.movesReady.Wake()
+}
+
+func (g *Guard) storeMoves(ctx context.Context) {
+	for {
+		batch, disable := g.nextBatch()
+		if len(batch) == 0 && disable == nil {
+			select {
+			case <-g.movesReady:
+				continue
+			case <-ctx.Done():
+				return
+			}
+		}
+		err := g.storeBatch(ctx, batch, disable)
+		if ctx.Err() != nil {
+			return
+		}
+		g.update(func(time.Time) { g.finishBatch(err) })
+		if err != nil {
+			g.Metrics.Refused.Inc()
+			broker.Sleep(ctx, refusedPause)
+		}
+	}
+}
+
+// nextBatch returns the oldest moves. After a refusal it returns one alone: a
+// copy that closes the channel leaves the fate of others beside it unknown.
+func (g *Guard) nextBatch() (batch []*move, disable *state.Note) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	size := 0
+	for _, m := range g.mover.pending {
+		batch = append(batch, m)
+		size += m.held.delivery.Size()
+		if g.mover.refusal != nil || len(batch) == maxBatch || size >= maxBatchBytes {
+			break
+		}
+	}
+	return batch, g.switches.toDisable
+}
+
+// storeBatch marks the moves that it completes, and returns the first refusal.
+func (g *Guard) storeBatch(ctx context.Context, batch []*move, disable *state.Note) (refusal error) {
+	stored := false // under the mutex
+	slow := time.AfterFunc(slowConfirm, func() {
+		g.update(func(time.Time) {
+			if !stored {
+				g.holdBack(errUnconfirmed)
+			}
+		})
+	})
+	defer g.update(func(time.Time) {
+		stored = true
+		slow.Stop()
+	})
+
+	if disable != nil {
+		if err := g.writeDisable(ctx, *disable); err != nil {
+			return err
+		}
+	}
+	var live []*move
+	var copies []broker.Copy
+	for _, m := range batch {
+		// One that can no longer be acked comes again, so a copy would double it.
+		if m.done = !m.held.delivery.Alive(); !m.done {
+			m.copy.Original = m.held.delivery.Original()
+			live, copies = append(live, m), append(copies, m.copy)
+		}
+	}
+	if len(copies) == 0 {
+		return nil
+	}
+	for i, err := range g.Queue.Store(ctx, copies) {
+		if m := live[i]; err == nil {
+			m.held.delivery.Ack()
+			m.done = true
+			g.reportStored(m)
+		} else if refusal == nil {
+			refusal = err
+		}
+	}
+	return refusal
+}
+
+func (g *Guard) finishBatch(refusal error) {
+	g.mover.pending = slices.DeleteFunc(g.mover.pending, func(m *move) bool {
+		if m.done {
+			if m.copy.Place == broker.PlaceFirst {
+				g.mover.goingFirst--
+			}
+			g.release(m.held)
+		}
+		return m.done
+	})
+	g.holdBack(refusal)
+}
+
+func (g *Guard) holdBack(refusal error) {
+	g.reportTrouble("holding back: the broker has not taken a copy, so the original stays",
+		"the broker takes copies again", g.mover.refusal, refusal)
+	g.mover.refusal = refusal
+	if refusal != nil {
+		g.Metrics.HoldingBack.Set(1)
+	} else {
+		g.Metrics.HoldingBack.Set(0)
+	}
+}

@@ -1,0 +1,182 @@
+package guard
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/antidote-mq/antidote/internal/broker"
+	"github.com/antidote-mq/antidote/internal/door"
+	"github.com/antidote-mq/antidote/sidecar/internal/state"
+)
+
+const (
+	lanes = int(broker.LaneMain) + 1
+	// catchUpPoll is how often the guard asks whether any are still first in line.
+	catchUpPoll = 50 * time.Millisecond
+)
+
+// reader is the guard's own source for one lane.
+type reader struct {
+	source  broker.Source // nil until the queue is prepared
+	window  int
+	trouble error
+}
+
+// sink implements [broker.Sink] for one lane.
+type sink struct {
+	guard *Guard
+	lane  broker.Lane
+	rank  rank
+}
+
+func (s sink) Deliver(d broker.Delivery) {
+	s.guard.update(func(now time.Time) { s.guard.receive(d, s.rank, nil, now) })
+}
+
+func (s sink) Trouble(err error) {
+	g := s.guard
+	if errors.Is(err, broker.ErrUnguardable) {
+		g.Unguardable(err)
+	}
+	g.update(func(time.Time) {
+		r := &g.readers[s.lane]
+		g.reportTrouble("cannot read the queue; trying again", "reading the queue", r.trouble, err)
+		r.trouble = err
+	})
+}
+
+// prepare waits for the broker and the queue, then starts the sources.
+func (g *Guard) prepare(ctx context.Context) {
+	main := sink{guard: g, lane: broker.LaneMain, rank: rankMain}
+	broker.Persist(ctx, func() error { return g.Queue.Prepare(ctx) }, main.Trouble)
+	if ctx.Err() != nil {
+		return
+	}
+	main.Trouble(nil)
+	for _, s := range []sink{{guard: g, lane: broker.LaneFirst, rank: rankFirst}, main} {
+		source := g.Queue.Source(s.lane, s)
+		g.mu.Lock()
+		g.readers[s.lane].source = source
+		g.mu.Unlock()
+	}
+	g.Log.Info("guarding the queue")
+	g.update(func(time.Time) { g.switchesStale.Wake() })
+
+	broker.Persist(ctx, func() error {
+		return g.Queue.Register(ctx, state.Note{Time: time.Now().UTC(), Actor: g.Replica})
+	}, func(err error) { g.Log.Debug("cannot record that the queue is guarded", zap.Error(err)) })
+}
+
+func (g *Guard) sources() (sources []broker.Source) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for _, r := range g.readers {
+		if r.source != nil {
+			sources = append(sources, r.source)
+		}
+	}
+	return sources
+}
+
+func (g *Guard) prepared() bool { return g.readers[broker.LaneMain].source != nil }
+
+// demand adds up the prefetch of all consumers, and of the Shared ones.
+func (g *Guard) demand() (all, shared int) {
+	for _, a := range g.attachments {
+		all += a.prefetch
+		if a.feed == door.Shared {
+			shared += a.prefetch
+		}
+	}
+	return all, shared
+}
+
+// setWindows tells each source, the consumers' own too, how much to read.
+func (g *Guard) setWindows() {
+	flow, first, main := door.Pending, 0, 0
+	all, shared := g.demand()
+	switch {
+	case g.stopped() || g.mover.refusal != nil:
+		flow = door.Quiet
+	case g.switches.read > 0 && all > 0:
+		_, limit := g.policy.Allowance()
+		// One replica can give back up to twice its prefetch. Holding all of it
+		// again keeps the order, should the queue stop once more.
+		first = min(2*all, limit)
+		if g.caughtUp() {
+			flow, main = door.Open, min(shared, limit)
+		}
+	}
+	g.readers[broker.LaneFirst].setWindow(first)
+	g.readers[broker.LaneMain].setWindow(main)
+	for _, a := range g.attachments {
+		if a.flow != flow {
+			a.flow = flow
+			a.consumer.Flow(flow)
+		}
+	}
+}
+
+func (r *reader) setWindow(n int) {
+	if n != r.window {
+		r.window = n
+		r.source.SetWindow(n)
+	}
+}
+
+// catchUp keeps the user's queue waiting, each time that reading starts, until
+// those first in line have been offered.
+type catchUp struct {
+	behind  bool
+	fetched bool // none is left first in line on the broker
+	round   int  // tells a count of this start from one of an earlier start
+}
+
+func (g *Guard) caughtUp() bool {
+	c := &g.catchUp
+	if g.readers[broker.LaneFirst].window == 0 {
+		*c = catchUp{behind: true, round: c.round + 1}
+		g.behindAgain.Wake()
+	}
+	if c.fetched && g.shared[rankFirst].empty() {
+		c.behind = false
+	}
+	return !c.behind
+}
+
+func (g *Guard) followFirstInLine(ctx context.Context) {
+	for {
+		select {
+		case <-g.behindAgain:
+		case <-ctx.Done():
+			return
+		}
+		for ctx.Err() == nil && !g.countFirstInLine(ctx) {
+			broker.Sleep(ctx, catchUpPoll)
+		}
+	}
+}
+
+// countFirstInLine reports whether there is no need to count again.
+func (g *Guard) countFirstInLine(ctx context.Context) (done bool) {
+	g.mu.Lock()
+	round, givingBack := g.catchUp.round, g.mover.goingFirst > 0
+	reading := g.readers[broker.LaneFirst].window > 0
+	g.mu.Unlock()
+	if !reading || givingBack {
+		return !reading
+	}
+	left := 0
+	broker.Persist(ctx, func() (err error) {
+		left, err = g.Queue.FirstInLine(ctx)
+		return err
+	}, func(err error) { g.Log.Debug("cannot count those first in line", zap.Error(err)) })
+	if left > 0 || ctx.Err() != nil {
+		return false
+	}
+	g.update(func(time.Time) { g.catchUp.fetched = g.catchUp.round == round })
+	return true
+}

@@ -1,0 +1,173 @@
+// Package push is the door that posts messages to an app's HTTP endpoint.
+package push
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"net/http"
+	"net/url"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/antidote-mq/antidote/internal/broker"
+	"github.com/antidote-mq/antidote/internal/config"
+	"github.com/antidote-mq/antidote/internal/door"
+	"github.com/antidote-mq/antidote/policy"
+)
+
+const (
+	// knockInterval is how often the door looks for an app that is not listening.
+	knockInterval = 250 * time.Millisecond
+	dialTimeout   = 2 * time.Second
+	// idleTimeout is below that of common servers. A call on a connection that
+	// the app is just closing would break, and look like a crash.
+	idleTimeout = time.Second
+)
+
+// Door posts one queue's messages, from a pool of workers.
+type Door struct {
+	queue     string
+	config    config.Push
+	url       *url.URL
+	transport *http.Transport
+	log       *zap.Logger
+
+	attachment door.Attachment
+	offers     chan door.Offer // has room for all the credit that there is
+	abort      context.CancelFunc
+	workers    sync.WaitGroup
+
+	mu     sync.Mutex
+	away   bool // the app is not listening, so workers keep their credit
+	kept   int
+	missed broker.Signal
+}
+
+// Open attaches a pool to the guard. It asks for messages only while the app listens.
+func Open(queue string, c config.Push, guard door.Guard, log *zap.Logger) (*Door, error) {
+	target, err := url.Parse(c.URL)
+	if err != nil {
+		return nil, fmt.Errorf("queue %q: push.url is not a URL", queue)
+	}
+	ctx, abort := context.WithCancel(context.Background())
+	d := &Door{
+		queue: queue, config: c, url: target, log: log.With(zap.String("queue", queue)),
+		// A bare transport follows no redirect, and uses no proxy.
+		transport: &http.Transport{
+			DialContext:         (&net.Dialer{Timeout: dialTimeout}).DialContext,
+			MaxIdleConnsPerHost: c.Concurrency,
+			IdleConnTimeout:     idleTimeout,
+			DisableCompression:  true,
+		},
+		offers: make(chan door.Offer, c.Concurrency), abort: abort,
+		away: true, kept: c.Concurrency, missed: broker.NewSignal(),
+	}
+	d.attachment = guard.Attach(d, door.Shared)
+	d.workers.Go(func() { d.followApp(ctx) })
+	for range c.Concurrency {
+		d.workers.Go(func() { d.work(ctx) })
+	}
+	return d, nil
+}
+
+// Offer implements [door.Consumer].
+func (d *Door) Offer(o door.Offer) { d.offers <- o }
+
+// Flow implements [door.Consumer]. Idle workers need no telling.
+func (d *Door) Flow(door.Flow) {}
+
+// Close breaks off the calls in flight, and returns when the workers have stopped.
+func (d *Door) Close() {
+	d.abort()
+	d.workers.Wait()
+	d.attachment.Detach()
+	d.transport.CloseIdleConnections()
+}
+
+func (d *Door) work(ctx context.Context) {
+	for {
+		select {
+		case offer := <-d.offers:
+			verdict := d.call(ctx, offer)
+			if verdict.Outcome == policy.Unsent && ctx.Err() == nil {
+				d.appAway(verdict.Cause)
+			}
+			d.attachment.Settle(offer.ID, verdict)
+			d.returnCredit()
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (d *Door) returnCredit() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.away {
+		d.kept++
+	} else {
+		d.attachment.Grant(door.Messages(1))
+	}
+}
+
+// appAway stops asking for messages, which leaves them to other replicas.
+func (d *Door) appAway(cause string) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if !d.away {
+		d.away = true
+		d.attachment.SetPrefetch(0)
+		d.log.Warn("cannot reach the app; waiting for it", zap.String("cause", cause))
+		d.missed.Wake()
+	}
+}
+
+func (d *Door) appBack() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.attachment.SetPrefetch(d.config.Prefetch)
+	d.attachment.Grant(door.Messages(d.kept))
+	d.away, d.kept = false, 0
+	d.log.Info("the app is listening", zap.String("address", d.url.Host))
+}
+
+// followApp opens the door whenever the app's port accepts connections.
+func (d *Door) followApp(ctx context.Context) {
+	if err := d.knock(ctx); err == nil {
+		d.appBack()
+	} else {
+		d.log.Info("waiting for the app to listen", zap.String("address", d.url.Host), zap.Error(err))
+		d.missed.Wake()
+	}
+	for {
+		select {
+		case <-d.missed:
+		case <-ctx.Done():
+			return
+		}
+		for listening := false; !listening; listening = d.knock(ctx) == nil {
+			if broker.Sleep(ctx, knockInterval); ctx.Err() != nil {
+				return
+			}
+		}
+		d.appBack()
+	}
+}
+
+// knock connects to the app as a call would, and hangs up.
+func (d *Door) knock(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+	defer cancel()
+	port := d.url.Port()
+	if port == "" {
+		port = d.url.Scheme
+	}
+	conn, err := d.transport.NewClientConn(ctx, d.url.Scheme, net.JoinHostPort(d.url.Hostname(), port))
+	if err != nil {
+		return err
+	}
+	return conn.Close()
+}

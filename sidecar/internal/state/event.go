@@ -1,0 +1,45 @@
+package state
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"github.com/antidote-mq/antidote/internal/broker"
+)
+
+// The types of event.
+const (
+	QueueDisabled         = "queue_disabled"
+	QueueEnabled          = "queue_enabled"
+	QueuePaused           = "queue_paused"
+	QueueResumed          = "queue_resumed"
+	MessageDeadLettered   = "message_dead_lettered"
+	MessageDropped        = "message_dropped"
+	PoisonHandlingChanged = "poison_handling_changed"
+)
+
+// Event tells subscribers of something that a person may need to know. It
+// never holds a message's body, or what the app said about one.
+type Event struct {
+	Type           string    `json:"type"`
+	Time           time.Time `json:"time"`
+	Queue          string    `json:"queue"`
+	Actor          string    `json:"actor"`
+	Reason         string    `json:"reason,omitzero"`
+	ID             string    `json:"id,omitzero"` // of the dead letter
+	MessageID      string    `json:"message_id,omitzero"`
+	Attempts       int       `json:"attempts,omitzero"`
+	Cause          string    `json:"cause,omitzero"`
+	PoisonHandling *bool     `json:"poison_handling,omitzero"`
+}
+
+// Announce publishes the event on the broker.
+func (e Event) Announce(ctx context.Context, b broker.Broker) error {
+	payload, err := json.Marshal(e)
+	if err != nil {
+		return fmt.Errorf("encoding an event: %w", err)
+	}
+	return b.Announce(ctx, e.Type, payload)
+}

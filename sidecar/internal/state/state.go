@@ -1,0 +1,102 @@
+// Package state reads and writes what replicas and operators share about a
+// queue, and the events that tell of it.
+package state
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/antidote-mq/antidote/internal/broker"
+	"github.com/antidote-mq/antidote/policy"
+)
+
+// Note says who changed a queue's state, when and why. It is the stored value
+// of the records of kinds queue, disabled and enabled.
+type Note struct {
+	Reason string    `json:"reason,omitzero"`
+	Time   time.Time `json:"time"`
+	Actor  string    `json:"actor"`
+}
+
+// Replica is a running sidecar's answer about one queue.
+type Replica struct {
+	ID     string       `json:"id"`
+	State  policy.State `json:"state"`
+	Reason string       `json:"reason"`
+	Since  time.Time    `json:"since,omitzero"`
+	Held   int          `json:"held"` // messages taken from the broker and not yet settled
+}
+
+// Answer is a running sidecar's reply to a status request, by queue name.
+type Answer struct {
+	Queues map[string]Replica `json:"queues"`
+}
+
+// Queue is one queue's shared state.
+type Queue struct {
+	broker.Queue
+	Name    string
+	Records broker.Records
+}
+
+// Open returns the state of the named queue, without I/O.
+func Open(b broker.Broker, name string) (Queue, error) {
+	q, err := b.Queue(name)
+	return Queue{Queue: q, Name: name, Records: b.Records()}, err
+}
+
+// Register records that the queue is guarded, unless that is known.
+func (q Queue) Register(ctx context.Context, note Note) error {
+	known, err := q.Records.List(ctx, broker.KindQueue)
+	if err != nil || slices.ContainsFunc(known, func(r broker.Record) bool { return r.Queue == q.Name }) {
+		return err
+	}
+	return q.put(ctx, broker.KindQueue, note)
+}
+
+// Disable stops the queue on every replica. It reports false, and keeps the
+// first reason, if the queue was disabled already.
+func (q Queue) Disable(ctx context.Context, note Note) (bool, error) {
+	if disabled, err := q.Switch(ctx, broker.SwitchDisabled); err != nil || disabled {
+		return false, err
+	}
+	// The reason goes first, so that no one sees the switch without it.
+	if err := q.put(ctx, broker.KindDisabled, note); err != nil {
+		return false, err
+	}
+	return true, q.SetSwitch(ctx, broker.SwitchDisabled, true)
+}
+
+// Enable starts the queue on every replica. Those that are paused, and not
+// disabled, resume when they hear of the record.
+func (q Queue) Enable(ctx context.Context, note Note) error {
+	if err := q.SetSwitch(ctx, broker.SwitchDisabled, false); err != nil {
+		return err
+	}
+	return q.put(ctx, broker.KindEnabled, note)
+}
+
+// Switches is the reading of a queue's switches.
+type Switches struct {
+	Disabled, HandlingOff bool
+}
+
+// Switches reads the queue's switches.
+func (q Queue) Switches(ctx context.Context) (s Switches, err error) {
+	if s.Disabled, err = q.Switch(ctx, broker.SwitchDisabled); err != nil {
+		return s, err
+	}
+	s.HandlingOff, err = q.Switch(ctx, broker.SwitchHandlingOff)
+	return s, err
+}
+
+func (q Queue) put(ctx context.Context, kind broker.Kind, note Note) error {
+	value, err := json.Marshal(note)
+	if err != nil {
+		return fmt.Errorf("encoding a note: %w", err)
+	}
+	return q.Records.Put(ctx, broker.Record{Key: broker.Key{Kind: kind, Queue: q.Name}, Value: value})
+}

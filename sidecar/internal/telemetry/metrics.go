@@ -1,0 +1,83 @@
+// Package telemetry holds the sidecar's metrics, and publishes its events.
+package telemetry
+
+import (
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"github.com/antidote-mq/antidote/policy"
+)
+
+// Metrics is one sidecar's registry.
+type Metrics struct {
+	Registry *prometheus.Registry
+
+	attempts, deadLetters, dropped, retries, refused *prometheus.CounterVec
+	state, holdingBack                               *prometheus.GaugeVec
+	handler                                          *prometheus.HistogramVec
+	eventsLost                                       prometheus.Counter
+}
+
+// NewMetrics returns a registry with the counts that guards keep.
+func NewMetrics() *Metrics {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	auto := promauto.With(registry)
+	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
+		return auto.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, append([]string{"queue"}, labels...))
+	}
+	gauge := func(name, help string, labels ...string) *prometheus.GaugeVec {
+		return auto.NewGaugeVec(prometheus.GaugeOpts{Name: name, Help: help}, append([]string{"queue"}, labels...))
+	}
+	return &Metrics{
+		Registry:    registry,
+		attempts:    counter("antidote_attempts_total", "Offers that reached the app, by how they ended.", "outcome"),
+		deadLetters: counter("antidote_dead_letters_total", "Messages moved to the dead letters.", "reason"),
+		dropped:     counter("antidote_dropped_total", "Messages discarded by receive_error_handling: drop."),
+		retries:     counter("antidote_retries_scheduled_total", "Messages moved to a retry queue."),
+		refused:     counter("antidote_copies_refused_total", "Tries at a copy that the broker did not confirm."),
+		state:       gauge("antidote_queue_state", "1 for the queue's state on this replica, 0 for the others.", "state"),
+		holdingBack: gauge("antidote_holding_back", "1 while the queue waits for the broker to take a copy."),
+		handler: auto.NewHistogramVec(prometheus.HistogramOpts{
+			Name: "antidote_handler_seconds", Help: "Time from an offer to its verdict.",
+			Buckets: []float64{.001, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10, 30, 60, 300},
+		}, []string{"queue"}),
+		eventsLost: auto.NewCounter(prometheus.CounterOpts{
+			Name: "antidote_events_lost_total", Help: "Events that could not be published.",
+		}),
+	}
+}
+
+// QueueMetrics is one queue's series, looked up once.
+type QueueMetrics struct {
+	Attempts                  map[policy.Outcome]prometheus.Counter
+	DeadLetters               map[policy.Reason]prometheus.Counter
+	State                     map[policy.State]prometheus.Gauge
+	Dropped, Retries, Refused prometheus.Counter
+	HoldingBack               prometheus.Gauge
+	Handler                   prometheus.Observer
+}
+
+// Queue returns a queue's series. All start at zero, so that an alert on a
+// rise sees the first one.
+func (m *Metrics) Queue(name string) *QueueMetrics {
+	return &QueueMetrics{
+		Attempts:    series(m.attempts.WithLabelValues, name, policy.Success, policy.Failure, policy.Poison, policy.Loss),
+		DeadLetters: series(m.deadLetters.WithLabelValues, name, policy.Exhausted, policy.Rejected, policy.Expired),
+		State:       series(m.state.WithLabelValues, name, policy.Enabled, policy.Paused, policy.Disabled),
+		Dropped:     m.dropped.WithLabelValues(name),
+		Retries:     m.retries.WithLabelValues(name),
+		Refused:     m.refused.WithLabelValues(name),
+		HoldingBack: m.holdingBack.WithLabelValues(name),
+		Handler:     m.handler.WithLabelValues(name),
+	}
+}
+
+func series[Label ~string, Series prometheus.Metric](with func(...string) Series, queue string, labels ...Label) map[Label]Series {
+	all := make(map[Label]Series, len(labels))
+	for _, label := range labels {
+		all[label] = with(queue, string(label))
+	}
+	return all
+}
