@@ -1,0 +1,122 @@
+package jetstream
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/url"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+	"go.uber.org/zap"
+
+	"github.com/antidote-mq/antidote/internal/config"
+)
+
+const (
+	dialTimeout = 5 * time.Second
+	// pingInterval finds a silent server: the connection ends at the third unanswered ping.
+	pingInterval = 5 * time.Second
+)
+
+func parseNodes(urls []string) ([]*url.URL, error) {
+	if len(urls) == 0 {
+		return nil, errors.New("broker.url is not set")
+	}
+	nodes := make([]*url.URL, len(urls))
+	for i, text := range urls {
+		// The parser's error would quote the password.
+		u, err := url.Parse(text)
+		if err != nil || u.Hostname() == "" || u.Scheme != "nats" && u.Scheme != "tls" {
+			return nil, fmt.Errorf("broker.url: item %d is not a nats:// or tls:// URL", i+1)
+		}
+		nodes[i] = u
+	}
+	return nodes, nil
+}
+
+// dial reads c's files and connects to one node. The socket closes when ctx ends.
+func dial(ctx context.Context, c config.Broker, node *url.URL, log *zap.Logger) (*connection, error) {
+	conn := &connection{closed: make(chan struct{})}
+	socket := &dialer{ctx: ctx, release: func() bool { return false }}
+
+	o := nats.GetDefaultOptions()
+	// The client never sees a URL with a password, so none of its errors has one.
+	o.Url = node.Scheme + "://" + node.Host
+	o.Name = "antidote"
+	o.AllowReconnect = false
+	o.CustomDialer, o.SkipHostLookup = socket, true
+	o.Timeout, o.PingInterval = dialTimeout, pingInterval
+	o.FlusherTimeout, o.ReconnectOnFlusherError = requestTimeout, true
+	o.AsyncErrorCB = func(_ *nats.Conn, _ *nats.Subscription, err error) { conn.noteComplaint(err, log) }
+	o.ClosedCB = func(*nats.Conn) {
+		socket.release()
+		close(conn.closed)
+	}
+	if err := setLogin(&o, c, node.User); err != nil {
+		return nil, err
+	}
+	var err error
+	if node.Scheme == "tls" || c.TLS != (config.TLS{}) {
+		if o.TLSConfig, err = c.TLS.Load(); err != nil {
+			return nil, err
+		}
+	}
+	if conn.Conn, err = o.Connect(); err != nil {
+		socket.release()
+		return nil, cmp.Or(socket.err, err)
+	}
+	if conn.js, err = jetstream.New(conn.Conn, jetstream.WithPublishAsyncTimeout(requestTimeout)); err != nil {
+		conn.Close()
+		return nil, err
+	}
+	return conn, nil
+}
+
+// setLogin lets the configuration's own keys override the URL. As in any NATS
+// URL, a secret with no user is a token.
+func setLogin(o *nats.Options, c config.Broker, inURL *url.Userinfo) error {
+	user := cmp.Or(c.Username, inURL.Username())
+	password, hasPassword := inURL.Password()
+	if c.PasswordFile != "" {
+		var err error
+		if password, err = config.ReadSecret(c.PasswordFile); err != nil {
+			return fmt.Errorf("broker.password_file: %w", err)
+		}
+		hasPassword = true
+	}
+	switch {
+	case user == "":
+		o.Token = password
+	case hasPassword || c.Username != "":
+		o.User, o.Password = user, password
+	default:
+		o.Token = user
+	}
+	if c.CredsFile != "" {
+		if err := nats.UserCredentials(c.CredsFile)(o); err != nil {
+			return fmt.Errorf("broker.creds_file: %w", err)
+		}
+	}
+	return nil
+}
+
+// dialer lets Close interrupt a connect, and keeps the cause of a failed one,
+// which the client reduces to "no servers available".
+type dialer struct {
+	ctx     context.Context
+	err     error
+	release func() bool
+}
+
+func (d *dialer) Dial(network, address string) (net.Conn, error) {
+	var socket net.Conn
+	socket, d.err = (&net.Dialer{Timeout: dialTimeout}).DialContext(d.ctx, network, address)
+	if d.err == nil {
+		d.release = context.AfterFunc(d.ctx, func() { _ = socket.Close() })
+	}
+	return socket, d.err
+}

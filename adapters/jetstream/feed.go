@@ -1,0 +1,145 @@
+package jetstream
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/antidote-mq/antidote/internal/broker"
+)
+
+// inspectEvery is how soon a feed learns that its consumer's settings have changed.
+const inspectEvery = 10 * time.Second
+
+// origin is a consumer to read, and how.
+type origin struct {
+	name consumerName
+	// Of antidote's own consumers; nil for the user's.
+	copies   *ownStream
+	recreate func(context.Context, *connection) error
+	// open, if set, readies a delivery for the sink.
+	open func(context.Context, *connection, *delivery) error
+}
+
+// feed reads one consumer for a source.
+type feed struct {
+	origin
+	source *source
+	wake   broker.Signal // wakes read
+	retime broker.Signal // wakes keepAlive
+
+	// Under the source's mutex.
+	demand
+	config  jetstream.ConsumerConfig
+	created time.Time // tells the consumer from an earlier one of its name
+	// conn is set once it is known to reach the consumer that held came from.
+	// On a stream that was made anew, an old ack would settle another message.
+	conn    *connection
+	inbox   *inbox
+	held    map[uint64]*delivery // by stream sequence
+	owed    []settlement
+	trouble error
+}
+
+func newFeed(s *source, o origin) *feed {
+	return &feed{
+		origin: o, source: s, wake: broker.NewSignal(), retime: broker.NewSignal(),
+		demand: demand{largest: maxStored}, held: map[uint64]*delivery{},
+	}
+}
+
+// read returns when it fails, or ctx ends.
+func (f *feed) read(ctx context.Context) error {
+	conn, err := f.source.queue.link.await(ctx)
+	for err == nil && ctx.Err() == nil {
+		if err = f.inspect(ctx, conn); err == nil {
+			// Before any pull, or what was settled while away would come again.
+			f.payOwed(ctx)
+			err = f.serveInbox(ctx, conn)
+		}
+	}
+	return err
+}
+
+// inspect reads the consumer's settings, and checks that it is the same consumer.
+func (f *feed) inspect(ctx context.Context, conn *connection) error {
+	q := f.source.queue
+	info, err := conn.consumerInfo(ctx, f.name)
+	if missing(err) {
+		f.source.update(f.forget)
+		if f.recreate != nil {
+			if err := f.recreate(ctx, conn); err != nil {
+				return err
+			}
+			info, err = conn.consumerInfo(ctx, f.name)
+		}
+	}
+	switch {
+	case err != nil && f.copies == nil:
+		return q.userError(err)
+	case err != nil:
+		return fmt.Errorf("looking at %s: %w", f.name, err)
+	case f.copies == nil:
+		err = q.checkConsumer(info.Config)
+	}
+	f.source.update(func() {
+		if !info.Created.Equal(f.created) {
+			f.forget()
+			if f.inbox != nil {
+				f.endInbox(f.inbox, nil)
+			}
+		}
+		f.config, f.created, f.conn = info.Config, info.Created, conn
+	})
+	f.retime.Wake()
+	return err
+}
+
+// serveInbox keeps one inbox open for pulls. It returns nil if the next should follow at once.
+func (f *feed) serveInbox(ctx context.Context, conn *connection) error {
+	in, err := f.openInbox(ctx, conn)
+	if err != nil {
+		return err
+	}
+	defer f.closeInbox(in)
+	watchdog, inspection := time.NewTicker(time.Second), time.NewTicker(inspectEvery)
+	defer watchdog.Stop()
+	defer inspection.Stop()
+	for {
+		select {
+		case <-f.wake:
+		case <-watchdog.C:
+		case <-inspection.C:
+			if err := f.inspect(ctx, conn); err != nil {
+				return err
+			}
+		case <-conn.closed:
+			return conn.lost()
+		case <-ctx.Done():
+			return nil
+		}
+		f.payOwed(ctx)
+		if ended, err := f.checkInbox(in); ended {
+			return err
+		}
+	}
+}
+
+func (f *feed) reportTrouble(err error) {
+	f.source.update(func() { f.setTrouble(err) })
+}
+
+func (f *feed) setTrouble(err error) {
+	if err != nil || f.trouble != nil {
+		f.trouble, f.source.troubled = err, true
+	}
+}
+
+// pullRefused reports whether only a pull that works can show that err is over.
+func pullRefused(err error) bool {
+	s, isStatus := errors.AsType[status](err)
+	return errors.Is(err, errSilence) || isStatus && s.refusal()
+}

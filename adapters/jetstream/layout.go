@@ -1,0 +1,122 @@
+package jetstream
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/antidote-mq/antidote/internal/broker"
+)
+
+// The names in this file are a stored format.
+
+// role is the job of one of the streams that antidote keeps for each queue.
+type role string
+
+const (
+	roleRetry role = "retry"
+	roleLine  role = "line"
+	roleDead  role = "dead"
+)
+
+var roles = []role{roleRetry, roleLine, roleDead}
+
+// The words that follow the queue's name in a subject.
+const (
+	leafFirst  = "first"
+	leafReady  = "ready"
+	leafWait   = "wait"
+	leafLetter = "letter"
+	leafPart   = "part"
+)
+
+// place says where copies go.
+type place struct {
+	role   role
+	leaf   func(broker.Copy) string
+	unique bool // each copy has a subject of its own
+}
+
+var places = map[broker.Place]place{
+	broker.PlaceFirst: {role: roleLine, leaf: func(broker.Copy) string { return leafFirst }},
+	broker.PlaceRetry: {role: roleRetry, leaf: func(c broker.Copy) string { return waitLeaf(c.Delay) }},
+	broker.PlaceDead:  {role: roleDead, leaf: func(c broker.Copy) string { return leafLetter + "." + c.ID }, unique: true},
+}
+
+// lane says what a source reads.
+type lane struct {
+	leaf string // of the line stream, and the name of its consumer
+	main bool   // it also reads the user's consumer, and brings retries home
+}
+
+var lanes = map[broker.Lane]lane{
+	broker.LaneFirst: {leaf: leafFirst},
+	broker.LaneMain:  {leaf: leafReady, main: true},
+}
+
+func waitLeaf(delay time.Duration) string {
+	return leafWait + "." + strconv.FormatInt(max(delay.Milliseconds(), 0), 10)
+}
+
+// consumerName names a consumer: the user's, or one of antidote's.
+type consumerName struct{ stream, consumer string }
+
+func (n consumerName) String() string { return n.stream + "." + n.consumer }
+
+const maxNameLength = 255
+
+func parseQueueName(name string) (consumerName, error) {
+	stream, consumer, _ := strings.Cut(name, ".")
+	for _, token := range []string{stream, consumer} {
+		odd := strings.ContainsAny(token, `.*>/\ `) || strings.ContainsFunc(token, unicode.IsControl)
+		if token == "" || len(token) > maxNameLength || odd || !utf8.ValidString(token) {
+			return consumerName{}, fmt.Errorf("%q %w: want a stream's name, a dot and a consumer's name, as in ORDERS.billing",
+				name, broker.ErrUnguardable)
+		}
+	}
+	return consumerName{stream, consumer}, nil
+}
+
+// ownStream is a stream that antidote keeps for a queue.
+type ownStream struct {
+	name string
+	root string // of its subjects, with the last dot
+}
+
+func newOwnStream(prefix string, r role, user consumerName) ownStream {
+	// Underscores may stand in any of the names, so the digest tells queues apart.
+	const readable = 160
+	label := strings.ReplaceAll(prefix+"."+string(r)+"."+user.String(), ".", "_")
+	label = strings.ToValidUTF8(label[:min(len(label), readable)], "")
+	return ownStream{
+		name: label + "_" + digest(prefix, user.stream, user.consumer)[:12],
+		root: prefix + "." + string(r) + "." + user.String() + ".",
+	}
+}
+
+// consumerOf names the consumer of one leaf.
+func (s ownStream) consumerOf(leaf string) consumerName {
+	return consumerName{s.name, strings.ReplaceAll(leaf, ".", "-")}
+}
+
+// bucketName is that of the records. A bucket's name can hold no dot.
+func bucketName(prefix string) string {
+	if strings.Contains(prefix, ".") {
+		prefix = strings.ReplaceAll(prefix, ".", "_") + "_" + digest(prefix)[:12]
+	}
+	return prefix + "_records"
+}
+
+// digest is different for every list of strings, and fit for any name.
+func digest(words ...string) string {
+	hash := sha256.New()
+	for _, word := range words {
+		fmt.Fprintf(hash, "%d:%s", len(word), word)
+	}
+	return hex.EncodeToString(hash.Sum(nil)[:16])
+}

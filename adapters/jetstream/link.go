@@ -1,0 +1,182 @@
+package jetstream
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net/url"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"go.uber.org/zap"
+
+	"github.com/antidote-mq/antidote/internal/broker"
+	"github.com/antidote-mq/antidote/internal/config"
+)
+
+const (
+	// awaitTimeout is how long a background reader waits for a connection before it reports trouble.
+	awaitTimeout = 3 * time.Second
+	// partingTimeout bounds each courtesy of a shutdown.
+	partingTimeout = 2 * time.Second
+)
+
+var errClosed = errors.New("the connection to NATS is closed")
+
+// link keeps one connection up. The client's own reconnecting is off: it would
+// buffer acks and send them, unchecked, to whatever consumer has the name by then.
+type link struct {
+	config  config.Broker
+	nodes   []*url.URL
+	log     *zap.Logger
+	ctx     context.Context
+	cancel  context.CancelFunc
+	workers sync.WaitGroup
+
+	mu      sync.Mutex
+	conn    *connection   // nil while the broker is away
+	err     error         // why it is; nil until the first try has ended
+	changed chan struct{} // closed and replaced when either is set
+}
+
+func startLink(c config.Broker, nodes []*url.URL, log *zap.Logger) *link {
+	l := &link{config: c, nodes: nodes, log: log, changed: make(chan struct{})}
+	l.ctx, l.cancel = context.WithCancel(context.Background())
+	l.workers.Go(func() {
+		broker.Persist(l.ctx, l.stayConnected, l.reportAway)
+		l.set(nil, errClosed)
+	})
+	return l
+}
+
+// stayConnected returns when it has failed to connect, or lost the connection.
+func (l *link) stayConnected() error {
+	conn, err := l.dialAny()
+	if err != nil {
+		return err
+	}
+	defer conn.js.CleanupPublisher()
+	l.log.Info("connected to NATS", zap.String("address", conn.ConnectedAddr()), zap.String("version", conn.ConnectedServerVersion()))
+	l.set(conn, nil)
+	select {
+	case <-conn.closed:
+	case <-l.ctx.Done():
+		conn.Close()
+		<-conn.closed
+	}
+	return conn.lost()
+}
+
+func (l *link) dialAny() (*connection, error) {
+	failures := make([]error, len(l.nodes))
+	for _, i := range rand.Perm(len(l.nodes)) {
+		conn, err := dial(l.ctx, l.config, l.nodes[i], l.log)
+		if err == nil {
+			return conn, nil
+		}
+		failures[i] = fmt.Errorf("connecting to %s: %w", l.nodes[i].Host, err)
+	}
+	return nil, errors.Join(failures...)
+}
+
+func (l *link) reportAway(err error) {
+	// The first failure is the caller's to report: it gets it from every call.
+	if wasUp := l.set(nil, err); wasUp {
+		l.log.Warn("lost the connection to NATS; reconnecting", zap.Error(err))
+	}
+}
+
+func (l *link) set(conn *connection, err error) (wasUp bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	wasUp = l.conn != nil
+	l.conn, l.err = conn, err
+	close(l.changed)
+	l.changed = make(chan struct{})
+	return wasUp
+}
+
+func (l *link) state() (*connection, <-chan struct{}, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.conn != nil && l.conn.IsClosed() {
+		return nil, l.changed, l.conn.lost()
+	}
+	return l.conn, l.changed, l.err
+}
+
+// current returns the connection, or why there is none. It waits only for the
+// first try after Open.
+func (l *link) current(ctx context.Context) (*connection, error) {
+	for {
+		conn, changed, err := l.state()
+		if conn != nil || err != nil {
+			return conn, err
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return nil, fmt.Errorf("connecting to NATS: %w", ctx.Err())
+		}
+	}
+}
+
+// await is current for background work, which should resume the moment that
+// the broker is back.
+func (l *link) await(ctx context.Context) (*connection, error) {
+	ctx, cancel := context.WithTimeout(ctx, awaitTimeout)
+	defer cancel()
+	for {
+		conn, changed, _ := l.state()
+		if conn != nil {
+			return conn, nil
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return l.current(ctx)
+		}
+	}
+}
+
+// listen subscribes on every connection until close, and calls started each
+// time that the server has the subscription.
+func (l *link) listen(subject string, started func(), handle func(*nats.Msg)) {
+	try := func() error {
+		conn, err := l.await(l.ctx)
+		if err != nil {
+			return err
+		}
+		sub, err := conn.SubscribeSync(subject)
+		if err != nil {
+			return err
+		}
+		defer func() { _ = sub.Unsubscribe() }()
+		if err := conn.flush(l.ctx); err != nil {
+			return err
+		}
+		started()
+		for {
+			m, err := sub.NextMsgWithContext(l.ctx)
+			if err != nil {
+				return err
+			}
+			handle(m)
+		}
+	}
+	l.workers.Go(func() {
+		broker.Persist(l.ctx, try, func(err error) {
+			l.log.Debug("not listening", zap.String("subject", subject), zap.Error(err))
+		})
+	})
+}
+
+func (l *link) close() {
+	if conn, _, _ := l.state(); conn != nil {
+		_ = conn.FlushTimeout(partingTimeout)
+	}
+	l.cancel()
+	l.workers.Wait()
+}

@@ -1,0 +1,197 @@
+package jetstream
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/antidote-mq/antidote/internal/broker"
+)
+
+const (
+	// delayPoll is how soon a replica learns of a delay that only others have used.
+	delayPoll = 2 * time.Second
+	// promoterWindow is how many of a delay's oldest messages a replica holds. The rest cost nothing.
+	promoterWindow = 16
+)
+
+var errLineCrowded = errors.New("the line stream has reached half of storage.max_bytes")
+
+// promoteAll runs a promoter for every delay that has had messages, until ctx
+// ends. It learns the delays from the retry stream's subjects, so none is
+// missed, whichever replica or policy it came from.
+func (q *queue) promoteAll(ctx context.Context) {
+	var promoters sync.WaitGroup
+	defer promoters.Wait()
+	running := map[time.Duration]bool{}
+	poll := time.NewTicker(delayPoll)
+	defer poll.Stop()
+	for {
+		delays, err := q.delaysInUse(ctx)
+		if err != nil {
+			q.log.Debug("cannot list the retry delays", zap.Error(err))
+		}
+		for _, delay := range delays {
+			if !running[delay] {
+				running[delay] = true
+				promoters.Go(func() { q.promote(ctx, delay) })
+			}
+		}
+		select {
+		case <-q.newDelay:
+		case <-poll.C:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (q *queue) delaysInUse(ctx context.Context) (delays []time.Duration, err error) {
+	conn, err := q.link.current(ctx)
+	if err != nil {
+		return nil, err
+	}
+	retry := q.streams[roleRetry]
+	stem := retry.root + leafWait + "."
+	info, err := conn.streamInfo(ctx, retry.name, stem+"*")
+	for subject := range info.State.Subjects {
+		if delay, err := time.ParseDuration(strings.TrimPrefix(subject, stem) + "ms"); err == nil {
+			delays = append(delays, delay)
+		}
+	}
+	return delays, err
+}
+
+// promoter moves one delay's messages to ready as they fall due. They all wait
+// equally long, so the oldest is always next. It is the sink of its own source.
+type promoter struct {
+	queue   *queue
+	delay   time.Duration
+	arrived broker.Signal
+
+	mu      sync.Mutex
+	held    []*delivery // oldest first
+	trouble string      // as last logged
+}
+
+func (q *queue) promote(ctx context.Context, delay time.Duration) {
+	retry, leaf := q.streams[roleRetry], waitLeaf(delay)
+	q.promoted.Store(leaf, true)
+	defer q.promoted.Delete(leaf)
+
+	p := &promoter{queue: q, delay: delay, arrived: broker.NewSignal()}
+	s := startSource(q, p, []origin{{
+		name: retry.consumerOf(leaf), copies: &retry,
+		recreate: func(ctx context.Context, conn *connection) error { return ensureConsumer(ctx, conn, retry, leaf) },
+	}})
+	defer s.Close()
+	s.SetWindow(promoterWindow)
+
+	for ctx.Err() == nil {
+		broker.Persist(ctx, func() error { return p.moveDue(ctx) }, p.Trouble)
+		select {
+		case <-p.nextDue():
+		case <-p.arrived:
+		case <-ctx.Done():
+		}
+	}
+}
+
+func (p *promoter) Deliver(d broker.Delivery) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	// What another replica held comes late, and is older.
+	p.held = append(p.held, d.(*delivery))
+	slices.SortFunc(p.held, func(a, b *delivery) int { return cmp.Compare(a.receipt.sequence, b.receipt.sequence) })
+	p.arrived.Wake()
+}
+
+func (p *promoter) Trouble(err error) {
+	if conn, _, _ := p.queue.link.state(); conn == nil {
+		return // The link has said so, once for all.
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if err == nil {
+		p.trouble = ""
+	} else if err.Error() != p.trouble {
+		p.trouble = err.Error()
+		p.queue.log.Warn("cannot bring retries back; they stay in the retry stream", zap.Duration("delay", p.delay), zap.Error(err))
+	}
+}
+
+func (p *promoter) dueAt(d *delivery) time.Time { return d.storedAt().Add(p.delay) }
+
+// unsettled returns what is still held, oldest first.
+func (p *promoter) unsettled() []*delivery {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.held = slices.DeleteFunc(p.held, func(d *delivery) bool { return !d.Alive() })
+	return slices.Clone(p.held)
+}
+
+func (p *promoter) nextDue() <-chan time.Time {
+	if held := p.unsettled(); len(held) > 0 {
+		return time.After(time.Until(p.dueAt(held[0])))
+	}
+	return nil
+}
+
+// moveDue passes payloads on undecoded, and acks each once its copy is confirmed.
+func (p *promoter) moveDue(ctx context.Context) error {
+	now := time.Now()
+	due := slices.DeleteFunc(p.unsettled(), func(d *delivery) bool { return p.dueAt(d).After(now) })
+	if len(due) == 0 {
+		return nil
+	}
+	conn, err := p.queue.link.await(ctx)
+	if err != nil {
+		return err
+	}
+	if due, err = p.fitting(ctx, conn, due); err != nil {
+		return err
+	}
+	sent := make([]confirmation, len(due))
+	for i, d := range due {
+		// Every replica gives a message the same id, so one that is moved twice arrives once.
+		id := fmt.Sprintf("%d-%d", d.receipt.sequence, d.receipt.stored)
+		sent[i] = conn.send(ctx, write{stream: p.queue.streams[roleLine], leaf: leafReady, id: id, payload: d.payload})
+	}
+	for i, confirm := range sent {
+		if refusal := confirm(); refusal == nil {
+			due[i].Ack()
+		} else {
+			err = cmp.Or(err, refusal)
+		}
+	}
+	return err
+}
+
+// fitting returns those of due that leave half of a limited line stream to
+// messages that are given back. Were one of those refused, the queue would hold
+// back, and so never read the retries that are in its way.
+func (p *promoter) fitting(ctx context.Context, conn *connection, due []*delivery) ([]*delivery, error) {
+	limit := p.queue.storage.MaxBytes
+	if limit == 0 {
+		return due, nil
+	}
+	line, err := conn.streamInfo(ctx, p.queue.streams[roleLine].name, "")
+	if err != nil {
+		return nil, fmt.Errorf("looking at the line stream: %w", err)
+	}
+	room, n := limit/2-int64(line.State.Bytes), 0
+	for ; n < len(due) && room > 0; n++ {
+		room -= int64(len(due[n].payload) + headerRoom)
+	}
+	if n == 0 {
+		return nil, errLineCrowded
+	}
+	return due[:n], nil
+}

@@ -1,0 +1,98 @@
+package jetstream
+
+import (
+	"context"
+	"fmt"
+	"sync"
+
+	"go.uber.org/zap"
+
+	"github.com/antidote-mq/antidote/internal/broker"
+)
+
+// queue implements [broker.Queue]. There is one for each name.
+type queue struct {
+	*account
+	user    consumerName
+	streams map[role]ownStream
+	log     *zap.Logger
+	warn    sync.Once // of conflicts
+
+	promoted sync.Map      // the wait leaves that this process has a promoter for
+	newDelay broker.Signal // Store has written to another
+}
+
+func newQueue(a *account, user consumerName) *queue {
+	q := &queue{
+		account: a, user: user, streams: map[role]ownStream{},
+		log: a.log.With(zap.String("queue", user.String())), newDelay: broker.NewSignal(),
+	}
+	for _, r := range roles {
+		q.streams[r] = newOwnStream(a.prefix, r, user)
+	}
+	return q
+}
+
+func (q *queue) Source(l broker.Lane, sink broker.Sink) broker.Source {
+	line, leaf := q.streams[roleLine], lanes[l].leaf
+	origins := []origin{{
+		name: line.consumerOf(leaf), copies: &line,
+		recreate: func(ctx context.Context, _ *connection) error { return q.Prepare(ctx) },
+		open:     q.openCopy,
+	}}
+	if !lanes[l].main {
+		return startSource(q, sink, origins)
+	}
+	s := startSource(q, sink, append(origins, origin{name: q.user, open: q.openOriginal}))
+	s.workers.Go(func() { q.promoteAll(s.ctx) })
+	return s
+}
+
+func (q *queue) FirstInLine(ctx context.Context) (int, error) {
+	conn, err := q.link.current(ctx)
+	if err != nil {
+		return 0, err
+	}
+	info, err := conn.consumerInfo(ctx, q.streams[roleLine].consumerOf(leafFirst))
+	if err != nil && !missing(err) {
+		return 0, fmt.Errorf("counting those first in line: %w", err)
+	}
+	return int(info.NumPending), nil
+}
+
+// Counts includes the messages that a replica holds unsettled.
+func (q *queue) Counts(ctx context.Context) (broker.Counts, error) {
+	var counts broker.Counts
+	conn, err := q.link.current(ctx)
+	if err != nil {
+		return counts, err
+	}
+	tallies := map[role]*int{roleRetry: &counts.Retrying, roleLine: &counts.Waiting, roleDead: &counts.Dead}
+	for _, r := range roles {
+		stream := q.streams[r]
+		// Parts are few, and letters many: count all but the parts.
+		info, err := conn.streamInfo(ctx, stream.name, stream.root+leafPart+".>")
+		if err != nil && !missing(err) {
+			return broker.Counts{}, fmt.Errorf("counting %s: %w", stream.name, err)
+		}
+		n := int(info.State.Msgs)
+		for _, parts := range info.State.Subjects {
+			n -= int(parts)
+		}
+		*tallies[r] = max(n, 0)
+	}
+	info, err := conn.consumerInfo(ctx, q.user)
+	if err != nil {
+		return counts, q.userError(err)
+	}
+	counts.Waiting += int(info.NumPending) + info.NumAckPending
+	return counts, nil
+}
+
+// userError describes a failure to look at the user's stream or consumer.
+func (q *queue) userError(err error) error {
+	if missing(err) {
+		return fmt.Errorf("%w: there is no consumer %q on a stream %q", broker.ErrNoQueue, q.user.consumer, q.user.stream)
+	}
+	return fmt.Errorf("looking at %s: %w", q.user, err)
+}

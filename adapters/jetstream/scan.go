@@ -1,0 +1,115 @@
+package jetstream
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+const (
+	// scanBatch messages of maxStored bytes fit in what a server will queue for a client.
+	scanBatch = 32
+	// scanIdle is how long the consumer of a scan outlives a process that was killed.
+	scanIdle = time.Minute
+)
+
+var errScanGap = errors.New("a message went missing on its way")
+
+// scan reads a stream's messages in order, and changes none. It goes through a
+// temporary consumer, which is the only way to read in batches on 2.9.
+type scan struct {
+	conn    *connection
+	stream  string
+	filter  string
+	through uint64 // the last sequence to visit
+	next    uint64 // the first that has not been
+}
+
+// each returns visit's error as it is. A missing stream is an empty one.
+func (s scan) each(ctx context.Context, visit func(m *nats.Msg, sequence uint64) error) error {
+	for s.next = 1; s.next <= s.through; {
+		from := s.next
+		visitErr, err := s.pass(ctx, visit)
+		switch {
+		case visitErr != nil:
+			return visitErr
+		case err == nil, missing(err):
+			return nil
+		case s.next == from:
+			return fmt.Errorf("reading the stream %s: %w", s.stream, err)
+		}
+		// The consumer is gone, as after a slow visit. Go on with another.
+	}
+	return nil
+}
+
+// pass reads on through one consumer.
+func (s *scan) pass(ctx context.Context, visit func(*nats.Msg, uint64) error) (visitErr, err error) {
+	name := consumerName{s.stream, "scan-" + rand.Text()}
+	err = s.conn.createConsumer(ctx, s.stream, jetstream.ConsumerConfig{
+		Name: name.consumer, FilterSubject: s.filter, AckPolicy: jetstream.AckNonePolicy,
+		DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: s.next,
+		InactiveThreshold: scanIdle, MemoryStorage: true, Replicas: 1,
+	})
+	if err != nil {
+		return nil, err
+	}
+	defer func() {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), partingTimeout)
+		defer cancel()
+		_, _ = call[struct{}](ctx, s.conn, "CONSUMER.DELETE."+name.String(), nil)
+	}()
+	inbox, err := s.conn.SubscribeSync(s.conn.NewInbox())
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = inbox.Unsubscribe() }()
+
+	for position := uint64(0); ; {
+		batch, err := s.fetch(ctx, name, inbox)
+		if err != nil || len(batch) == 0 {
+			return nil, err
+		}
+		for _, m := range batch {
+			r, _ := parseReceipt(m.Reply)
+			if position++; r.position != position {
+				return nil, errScanGap
+			}
+			if r.sequence > s.through {
+				return nil, nil
+			}
+			if err := visit(m, r.sequence); err != nil {
+				return err, nil
+			}
+			s.next = r.sequence + 1
+		}
+	}
+}
+
+// fetch returns nothing only if the server says that nothing is left.
+func (s *scan) fetch(ctx context.Context, from consumerName, inbox *nats.Subscription) (batch []*nats.Msg, err error) {
+	if err := s.conn.pull(from, inbox.Subject, pullRequest{Batch: scanBatch, NoWait: true}); err != nil {
+		return nil, err
+	}
+	for len(batch) < scanBatch {
+		waiting, cancel := context.WithTimeout(ctx, requestTimeout)
+		m, err := inbox.NextMsgWithContext(waiting)
+		cancel()
+		if err != nil {
+			return nil, s.conn.explain(err)
+		}
+		if _, isData := parseReceipt(m.Reply); isData {
+			batch = append(batch, m)
+		} else if end := statusOf(m); len(batch) > 0 || end.code == statusNoMessages {
+			break
+		} else {
+			return nil, end
+		}
+	}
+	return batch, nil
+}

@@ -1,0 +1,147 @@
+package jetstream
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"go.uber.org/zap"
+)
+
+// settlement is what a feed has yet to tell the server of a delivery.
+type settlement struct {
+	subject string
+	word    []byte
+	parts   []uint64 // to remove once the server has heard
+}
+
+// release ends the feed's hold on d. The caller has the source's mutex.
+func (f *feed) release(d *delivery) {
+	d.alive.Store(false)
+	delete(f.held, d.receipt.sequence)
+	f.source.held--
+	if d.handed {
+		f.source.handed--
+	}
+}
+
+// forget drops all that came from a consumer that is gone. The caller has the source's mutex.
+func (f *feed) forget() {
+	for _, d := range f.held {
+		f.release(d)
+	}
+	f.owed = nil
+}
+
+func (f *feed) settle(d *delivery, word []byte, parts []uint64) {
+	s := f.source
+	s.mu.Lock()
+	if !d.Alive() {
+		s.mu.Unlock()
+		return
+	}
+	f.release(d)
+	conn, created, due := f.conn, f.created, settlement{d.ackSubject, word, parts}
+	s.mu.Unlock()
+
+	if conn == nil || len(parts) > 0 || conn.Publish(due.subject, word) != nil {
+		f.owe(created, due)
+		f.wake.Wake()
+	}
+	s.wake.Wake()
+}
+
+// owe keeps settlements for later, unless the consumer created then has been replaced.
+func (f *feed) owe(created time.Time, due ...settlement) {
+	f.source.mu.Lock()
+	defer f.source.mu.Unlock()
+	if f.created.Equal(created) {
+		f.owed = append(f.owed, due...)
+	}
+}
+
+// payOwed sends settlements, and waits until the server has acted on them.
+func (f *feed) payOwed(ctx context.Context) {
+	f.source.mu.Lock()
+	conn, created, owed := f.conn, f.created, f.owed
+	if conn != nil {
+		f.owed = nil
+	}
+	f.source.mu.Unlock()
+	if conn == nil || len(owed) == 0 {
+		return
+	}
+	// Once begun it is finished, though the source closes meanwhile.
+	patient, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	defer cancel()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(partingTimeout, cancel) })()
+
+	for i, due := range owed {
+		if _, err := conn.request(patient, due.subject, due.word); err != nil {
+			f.owe(created, owed[i:]...)
+			return
+		}
+		// One by one: on 2.9 a purge by subject can make the stream's consumers skip messages.
+		for _, part := range due.parts {
+			if err := conn.deleteMessage(patient, f.name.stream, part); err != nil {
+				f.source.queue.log.Warn("cannot remove a part of a settled message",
+					zap.String("stream", f.name.stream), zap.Uint64("stream_sequence", part), zap.Error(err))
+			}
+		}
+	}
+}
+
+// giveBack has what is unsettled delivered again, at once and in order.
+func (f *feed) giveBack() {
+	s := f.source
+	f.payOwed(s.ctx)
+	s.mu.Lock()
+	conn, subjects := f.conn, f.ackSubjects()
+	f.forget()
+	s.mu.Unlock()
+	tellAll(conn, subjects, wordNak)
+}
+
+// ackSubjects lists those of what is held, in the stream's order. The caller has the source's mutex.
+func (f *feed) ackSubjects() []string {
+	subjects := make([]string, 0, len(f.held)+1)
+	for _, sequence := range slices.Sorted(maps.Keys(f.held)) {
+		subjects = append(subjects, f.held[sequence].ackSubject)
+	}
+	return subjects
+}
+
+// tellAll gives up with the connection: the ack wait then does the rest.
+func tellAll(conn *connection, subjects []string, word []byte) {
+	for _, subject := range subjects {
+		if conn == nil || conn.Publish(subject, word) != nil {
+			return
+		}
+	}
+}
+
+// keepAlive keeps what is held from being redelivered, and a consumer with an
+// InactiveThreshold from being deleted while nothing pulls.
+func (f *feed) keepAlive(ctx context.Context) {
+	const shortest = 10 * time.Millisecond
+	var due <-chan time.Time
+	for {
+		select {
+		case <-due:
+		case <-f.retime:
+		case <-ctx.Done():
+			return
+		}
+		f.source.mu.Lock()
+		conn, config, subjects := f.conn, f.config, f.ackSubjects()
+		f.source.mu.Unlock()
+
+		deadlines := append([]time.Duration{config.AckWait}, config.BackOff...)
+		if config.InactiveThreshold > 0 {
+			deadlines, subjects = append(deadlines, config.InactiveThreshold), append(subjects, idleSubject(f.name))
+		}
+		tellAll(conn, subjects, wordInProgress)
+		due = time.After(max(slices.Min(deadlines)/4, shortest))
+	}
+}

@@ -1,0 +1,158 @@
+package jetstream
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/antidote-mq/antidote/internal/broker"
+)
+
+// source implements [broker.Source] over the feeds of one or two consumers.
+// Feeds put what arrives in waiting. One goroutine, dispatch, calls the sink
+// and sends the pulls. No I/O happens under the mutex.
+type source struct {
+	queue   *queue
+	sink    broker.Sink
+	feeds   []*feed
+	ctx     context.Context
+	cancel  context.CancelFunc
+	workers sync.WaitGroup
+	wake    broker.Signal // wakes dispatch
+	quiet   chan struct{} // closed when it has stopped, and nothing more will arrive
+
+	mu       sync.Mutex // also over the feeds' state
+	window   int
+	lowered  bool // open pulls may be for more than the window
+	stopped  bool
+	held     int // live deliveries
+	handed   int // those of them that the sink has
+	waiting  []*delivery
+	turn     int  // the feed that is first to get credit
+	troubled bool // a feed has news for Sink.Trouble
+}
+
+func startSource(q *queue, sink broker.Sink, origins []origin) *source {
+	s := &source{queue: q, sink: sink, wake: broker.NewSignal(), quiet: make(chan struct{})}
+	s.ctx, s.cancel = context.WithCancel(context.Background())
+	for _, o := range origins {
+		s.feeds = append(s.feeds, newFeed(s, o))
+	}
+	for _, f := range s.feeds {
+		s.workers.Go(func() { broker.Persist(s.ctx, func() error { return f.read(s.ctx) }, f.reportTrouble) })
+		s.workers.Go(func() { f.keepAlive(s.ctx) })
+	}
+	s.workers.Go(s.dispatch)
+	return s
+}
+
+// update runs change under the mutex, and has dispatch look at the result.
+func (s *source) update(change func()) {
+	s.mu.Lock()
+	change()
+	s.mu.Unlock()
+	s.wake.Wake()
+}
+
+func (s *source) SetWindow(n int) {
+	s.update(func() {
+		if !s.stopped {
+			s.lowered = s.lowered || n < s.window
+			s.window = max(n, 0)
+		}
+	})
+}
+
+func (s *source) Stop(ctx context.Context) {
+	s.update(func() { s.window, s.lowered, s.stopped = 0, true, true })
+	select {
+	case <-s.quiet:
+	case <-s.ctx.Done():
+	case <-ctx.Done():
+	}
+}
+
+// Close gives messages back only once the pulls have ended, as an open one would take them again.
+func (s *source) Close() {
+	s.cancel()
+	s.workers.Wait()
+	for _, f := range s.feeds {
+		f.giveBack()
+	}
+}
+
+func (s *source) dispatch() {
+	var (
+		batch  []*delivery
+		linger <-chan time.Time
+		quiet  = sync.OnceFunc(func() { close(s.quiet) })
+	)
+	for {
+		lingered := false
+		select {
+		case <-s.wake:
+		case <-linger:
+			linger, lingered = nil, true
+		case <-s.ctx.Done():
+			return
+		}
+
+		s.mu.Lock()
+		s.retractExcess()
+		pulls, putOff := s.planPulls(lingered)
+		batch = s.takeWaiting(batch[:0])
+		news, trouble := s.takeTrouble()
+		finished := s.stopped && s.asked() == 0 && s.held == s.handed
+		s.mu.Unlock()
+
+		for _, p := range pulls {
+			// It fails only with the connection, which the feed notices.
+			_ = p.inbox.conn.pull(p.from, p.inbox.subject, p.request)
+		}
+		if putOff && linger == nil {
+			linger = time.After(lingerTime)
+		}
+		if news {
+			s.sink.Trouble(trouble)
+		}
+		for _, d := range batch {
+			s.sink.Deliver(d)
+		}
+		clear(batch)
+		if finished {
+			quiet()
+		}
+	}
+}
+
+// takeWaiting appends what the window has room for. A window of zero makes no
+// room later, so then the sink gets all, and can give it back.
+func (s *source) takeWaiting(batch []*delivery) []*delivery {
+	taken := 0
+	for _, d := range s.waiting {
+		if s.window > 0 && s.handed >= s.window {
+			break
+		}
+		taken++
+		if d.Alive() {
+			d.handed = true
+			s.handed++
+			batch = append(batch, d)
+		}
+	}
+	left := copy(s.waiting, s.waiting[taken:])
+	clear(s.waiting[left:])
+	s.waiting = s.waiting[:left]
+	return batch
+}
+
+// takeTrouble prefers the last feed's, which is the user's consumer if there is one.
+func (s *source) takeTrouble() (news bool, trouble error) {
+	news, s.troubled = s.troubled, false
+	for _, f := range s.feeds {
+		if f.trouble != nil {
+			trouble = f.trouble
+		}
+	}
+	return news, trouble
+}

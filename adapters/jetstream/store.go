@@ -1,0 +1,120 @@
+package jetstream
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/antidote-mq/antidote/adapters/internal/envelope"
+	"github.com/antidote-mq/antidote/internal/broker"
+)
+
+// write is a payload on its way to one of antidote's streams.
+type write struct {
+	stream   ownStream
+	leaf     string
+	id       string // by which the server knows a repeat
+	unique   bool   // a message that is already on the subject is a repeat, however old
+	manifest bool
+	payload  []byte
+}
+
+func (q *queue) Store(ctx context.Context, copies []broker.Copy) []error {
+	conn, err := q.link.current(ctx)
+	if err != nil {
+		return slices.Repeat([]error{err}, len(copies))
+	}
+	errs := q.store(ctx, conn, copies)
+	noStream := func(err error) bool { return errors.Is(err, jetstream.ErrNoStreamResponse) }
+	if slices.ContainsFunc(errs, noStream) && q.Prepare(ctx) == nil {
+		for i, err := range errs {
+			if noStream(err) {
+				errs[i] = q.store(ctx, conn, copies[i:i+1])[0]
+			}
+		}
+	}
+	for _, c := range copies {
+		if c.Place != broker.PlaceRetry {
+			continue
+		}
+		if _, known := q.promoted.Load(waitLeaf(c.Delay)); !known {
+			q.newDelay.Wake()
+		}
+	}
+	return errs
+}
+
+func (q *queue) store(ctx context.Context, conn *connection, copies []broker.Copy) []error {
+	sent := make([]confirmation, len(copies))
+	for i, c := range copies {
+		p, known := places[c.Place]
+		if !known {
+			sent[i] = failed(fmt.Errorf("there is no place %q", c.Place))
+			continue
+		}
+		sealed, err := envelope.Seal(q.user.String(), c)
+		if err != nil {
+			sent[i] = failed(err)
+			continue
+		}
+		sent[i] = conn.send(ctx, write{
+			stream: q.streams[p.role], leaf: p.leaf(c), id: c.ID, unique: p.unique,
+			payload: append(sealed, c.Original.Body...),
+		})
+	}
+	errs := make([]error, len(copies))
+	for i, confirm := range sent {
+		errs[i] = confirm()
+	}
+	return errs
+}
+
+// confirmation waits for the server's word on a write.
+type confirmation func() error
+
+func failed(err error) confirmation { return func() error { return err } }
+
+// send starts a write, in parts if need be. Writes are stored in the order in which they are sent.
+func (c *connection) send(ctx context.Context, w write) confirmation {
+	if size := c.partSize(w.stream); len(w.payload) > size {
+		var err error
+		if w.payload, err = c.storeParts(ctx, w, size); err != nil {
+			return failed(err)
+		}
+		w.manifest = true
+	}
+	return c.sendWhole(ctx, w)
+}
+
+func (c *connection) sendWhole(ctx context.Context, w write) confirmation {
+	header := nats.Header{jetstream.MsgIDHeader: {w.id}, jetstream.ExpectedStreamHeader: {w.stream.name}}
+	if w.unique {
+		header.Set(jetstream.ExpectedLastSubjSeqHeader, "0")
+	}
+	if w.manifest {
+		header.Set(manifestHeader, "true")
+	}
+	// The client's own retries would reorder the writes.
+	future, err := c.js.PublishMsgAsync(&nats.Msg{Subject: w.stream.root + w.leaf, Header: header, Data: w.payload},
+		jetstream.WithRetryAttempts(0), jetstream.WithStallWait(requestTimeout))
+	return func() error {
+		if err == nil {
+			select {
+			case <-future.Ok():
+			case err = <-future.Err():
+			case <-c.closed:
+				err = c.lost()
+			case <-ctx.Done():
+				err = ctx.Err()
+			}
+		}
+		if err == nil || w.unique && hasCode(err, jetstream.JSErrCodeStreamWrongLastSequence) {
+			return nil
+		}
+		return fmt.Errorf("writing to the stream %s: %w", w.stream.name, c.explain(err))
+	}
+}
