@@ -1,0 +1,137 @@
+package rabbitmq
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/wire"
+	"github.com/antidote-mq/antidote/internal/config"
+)
+
+const (
+	// dialTimeout is how long one node has to accept a connection, and then a login.
+	dialTimeout = 5 * time.Second
+	heartbeat   = 10 * time.Second
+	maxFrame    = 128 << 10
+)
+
+// dialer connects to the nodes of one cluster. It reads its files each time.
+type dialer struct {
+	config config.Broker
+	nodes  []amqp.URI
+	next   atomic.Int64 // the node to try first: the last that answered
+}
+
+func newDialer(c config.Broker) (*dialer, error) {
+	d := &dialer{config: c}
+	for i, url := range c.URLs {
+		// The parser's errors quote the URL, and so its password.
+		uri, err := amqp.ParseURI(url)
+		if err != nil {
+			return nil, fmt.Errorf("broker.url: URL %d is not a valid AMQP URL", i+1)
+		}
+		d.nodes = append(d.nodes, uri)
+	}
+	if len(d.nodes) == 0 {
+		return nil, errors.New("broker.url is not set")
+	}
+	return d, nil
+}
+
+func address(node amqp.URI) string { return net.JoinHostPort(node.Host, strconv.Itoa(node.Port)) }
+
+// anyNode calls use with a connection to each node in turn, until it returns
+// nil. The connection is then the caller's to close.
+func (d *dialer) anyNode(ctx context.Context, use func(amqp.URI, net.Conn) error) error {
+	var failures []error
+	first := int(d.next.Load())
+	for i := range d.nodes {
+		index := (first + i) % len(d.nodes)
+		node := d.nodes[index]
+		conn, err := d.connect(ctx, node)
+		if err == nil {
+			if err = use(node, conn); err == nil {
+				d.next.Store(int64(index))
+				return nil
+			}
+			_ = conn.Close()
+		}
+		failures = append(failures, fmt.Errorf("RabbitMQ at %s: %w", address(node), err))
+	}
+	return errors.Join(failures...)
+}
+
+func (d *dialer) connect(ctx context.Context, node amqp.URI) (net.Conn, error) {
+	tcp := &net.Dialer{Timeout: dialTimeout}
+	if node.Scheme != "amqps" {
+		return tcp.DialContext(ctx, "tcp", address(node))
+	}
+	settings, err := d.config.TLS.Load()
+	if err != nil {
+		return nil, err
+	}
+	return (&tls.Dialer{NetDialer: tcp, Config: settings}).DialContext(ctx, "tcp", address(node))
+}
+
+// session is a connection that is logged in.
+type session struct {
+	*amqp.Connection
+	socket net.Conn
+}
+
+// login opens a connection under antidote's own login. Its name shows in the
+// broker's list of connections.
+func (d *dialer) login(ctx context.Context, name string) (s session, err error) {
+	err = d.anyNode(ctx, func(node amqp.URI, conn net.Conn) error {
+		mechanisms, err := d.mechanisms(node)
+		if err != nil {
+			return err
+		}
+		ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+		defer cancel()
+		defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+		s.socket = conn
+		s.Connection, err = amqp.Open(wire.NewRawConn(conn), amqp.Config{
+			SASL: mechanisms, Vhost: node.Vhost, Heartbeat: heartbeat, FrameSize: maxFrame, Locale: "en_US",
+			Properties: amqp.Table{"product": "antidote", "connection_name": name},
+		})
+		return loginError(ctx, err)
+	})
+	return s, err
+}
+
+// loginError tells a broker that hung up, or never answered, from one that refused.
+func loginError(ctx context.Context, err error) error {
+	if err != nil && ctx.Err() != nil {
+		return fmt.Errorf("no answer to the login within %s", dialTimeout)
+	}
+	if refusal, ok := errors.AsType[*amqp.Error](err); ok && refusal.Code == amqp.FrameError {
+		return errors.New("the connection closed before the login; is this the AMQP port, and does it want TLS?")
+	}
+	return err
+}
+
+// mechanisms falls back on the client certificate if the broker takes no password.
+func (d *dialer) mechanisms(node amqp.URI) ([]amqp.Authentication, error) {
+	plain := &amqp.PlainAuth{Username: cmp.Or(d.config.Username, node.Username), Password: node.Password}
+	if d.config.PasswordFile != "" {
+		var err error
+		if plain.Password, err = config.ReadSecret(d.config.PasswordFile); err != nil {
+			return nil, fmt.Errorf("broker.password_file: %w", err)
+		}
+	}
+	if len(node.AuthMechanism) > 0 && strings.EqualFold(node.AuthMechanism[0], "external") {
+		return []amqp.Authentication{&amqp.ExternalAuth{}}, nil
+	}
+	return []amqp.Authentication{plain, &amqp.ExternalAuth{}}, nil
+}

@@ -1,0 +1,170 @@
+// Package content is a RabbitMQ message, in its three forms: as its producer
+// sent it, as antidote stores it, and as an app or a person is shown it.
+package content
+
+import (
+	"bytes"
+	"crypto/rand"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/antidote-mq/antidote/adapters/internal/envelope"
+	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/wire"
+	"github.com/antidote-mq/antidote/internal/broker"
+	"github.com/antidote-mq/antidote/policy"
+)
+
+const (
+	// stateHeader holds a copy's sealed envelope, or stateInBody.
+	stateHeader = "Antidote-State"
+	stateInBody = "body"
+)
+
+// countHeaders are the broker's counts of one stay in one queue.
+var countHeaders = []string{"x-delivery-count", "x-acquired-count"}
+
+// Raw is a message's bytes.
+type Raw struct {
+	Exchange, RoutingKey string
+	Properties           []byte // flags and values, as in a content header
+	Body                 []byte
+}
+
+// ReplyTo returns the reply_to property.
+func (r Raw) ReplyTo() string {
+	properties, _ := wire.ParseProperties(r.Properties)
+	return string(properties[wire.ReplyTo])
+}
+
+// original encodes r. The head is a stored format: the exchange and the routing
+// key as short strings, then the properties.
+func (r Raw) original() broker.Original {
+	head := make([]byte, 0, 2+len(r.Exchange)+len(r.RoutingKey)+len(r.Properties))
+	head = wire.AppendShortString(wire.AppendShortString(head, r.Exchange), r.RoutingKey)
+	return broker.Original{Head: append(head, r.Properties...), Body: r.Body}
+}
+
+func rawOf(o broker.Original) (Raw, error) {
+	d := wire.Decoder{Rest: o.Head}
+	r := Raw{Exchange: string(d.ShortString()), RoutingKey: string(d.ShortString()), Body: o.Body}
+	r.Properties = d.Rest
+	if _, err := wire.ParseProperties(r.Properties); err != nil {
+		return Raw{}, envelope.ErrMalformed
+	}
+	return r, nil
+}
+
+// Content is a delivered message. It has the methods of a [broker.Delivery]
+// that only read, and is safe for concurrent use once it is filled.
+type Content struct {
+	sent        Raw                // as its producer sent it
+	envelope    *envelope.Envelope // if it is a copy
+	redelivered bool
+	arrived     time.Time
+
+	decode  sync.Once
+	message *broker.Message
+	madeID  string
+}
+
+// Fill makes c the message that a queue delivered. It keeps the bytes. State
+// that is not this queue's, or cannot be read, is left in place and not used.
+func (c *Content) Fill(queue string, delivered Raw, redelivered bool) {
+	c.sent, c.redelivered, c.arrived = delivered, redelivered, time.Now()
+	if bytes.Contains(delivered.Properties, []byte(stateHeader)) {
+		_ = c.unseal(queue)
+	}
+}
+
+func (c *Content) unseal(queue string) error {
+	properties, _ := wire.ParseProperties(c.sent.Properties)
+	state, _ := properties.Table().Get(stateHeader)
+	sealed, inBody := state.Data, string(state.Data) == stateInBody
+	if inBody {
+		sealed = c.sent.Body
+	}
+	e, original, err := envelope.Open(queue, sealed)
+	if err != nil {
+		return err
+	}
+	if !inBody {
+		original.Body = c.sent.Body
+	}
+	sent, err := rawOf(original)
+	if err != nil {
+		return err
+	}
+	c.sent, c.envelope = sent, &e
+	return nil
+}
+
+// Ledger implements [broker.Delivery].
+func (c *Content) Ledger() (policy.Ledger, bool) {
+	if c.envelope == nil {
+		return policy.Ledger{}, false
+	}
+	return c.envelope.Ledger, true
+}
+
+// Redelivered implements [broker.Delivery].
+func (c *Content) Redelivered() bool { return c.redelivered }
+
+// Size implements [broker.Delivery].
+func (c *Content) Size() int { return len(c.sent.Properties) + len(c.sent.Body) }
+
+// Message implements [broker.Delivery].
+func (c *Content) Message() *broker.Message {
+	c.decode.Do(func() {
+		c.message = describe(c.sent, c.envelope != nil, c.arrived)
+		if c.message.ID != "" {
+			return
+		}
+		if c.envelope != nil && c.envelope.AssignedID != "" {
+			c.madeID = c.envelope.AssignedID
+		} else {
+			c.madeID = strings.ToLower(rand.Text())
+		}
+		c.message.ID = c.madeID
+	})
+	return c.message
+}
+
+// Original implements [broker.Delivery].
+func (c *Content) Original() broker.Original {
+	c.Message()
+	sent := c.sent
+	if c.redelivered && c.envelope == nil {
+		sent.Properties = withoutHeaders(sent.Properties, countHeaders)
+	}
+	original := sent.original()
+	original.AssignedID = c.madeID
+	return original
+}
+
+// withoutHeaders returns raw itself if it has none of the headers.
+func withoutHeaders(raw []byte, names []string) []byte {
+	properties, err := wire.ParseProperties(raw)
+	for _, name := range names {
+		if _, found := properties.Table().Get(name); found && err == nil {
+			properties[wire.Headers] = properties.Table().Without(names...)
+			return properties.Append(nil)
+		}
+	}
+	return raw
+}
+
+// DeadLetter reads a message of a queue's dead letters.
+func DeadLetter(queue string, stored Raw) broker.DeadLetter {
+	c := Content{sent: stored}
+	err := c.unseal(queue)
+	if err == nil && c.envelope.Death == nil {
+		err = envelope.ErrMalformed
+	}
+	if err != nil {
+		properties, _ := wire.ParseProperties(stored.Properties)
+		return broker.DeadLetter{ID: string(properties[wire.MessageID]), Err: err}
+	}
+	e := c.envelope
+	return broker.DeadLetter{ID: e.ID, Death: *e.Death, Ledger: e.Ledger, Message: c.Message(), Original: c.Original()}
+}

@@ -1,0 +1,83 @@
+package content
+
+import (
+	"strings"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/antidote-mq/antidote/adapters/internal/envelope"
+	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/wire"
+	"github.com/antidote-mq/antidote/internal/broker"
+)
+
+// headerMargin is room in a header frame for what the broker adds on a retry's way home.
+const headerMargin = 3 << 10
+
+// Pack returns the message that stores a copy. Antidote reads only its envelope
+// and body. Where they fit in a frame, it also has the original's properties
+// and headers, for whoever reads the queue without antidote.
+func Pack(queue string, c broker.Copy, frameMax int) (amqp.Publishing, error) {
+	sealed, err := envelope.Seal(queue, c)
+	if err != nil {
+		return amqp.Publishing{}, err
+	}
+	sent, _ := rawOf(c.Original)
+	properties, _ := wire.ParseProperties(sent.Properties)
+	headers := properties.Table()
+	properties[wire.Headers] = nil
+	p := publishing(&properties)
+	if c.Place == broker.PlaceRetry {
+		// Elsewhere a priority would reorder the copies.
+		p.Priority = uint8(properties.Number(wire.Priority))
+	}
+
+	room := frameMax - headerMargin - wire.HeaderFrameSize(properties.Append(nil)) - len(sealed)
+	if room < 0 {
+		p.Headers, p.Body = amqp.Table{stateHeader: stateInBody}, append(sealed, c.Original.Body...)
+		return p, nil
+	}
+	p.Headers, p.Body = amqp.Table{stateHeader: sealed}, c.Original.Body
+	if len(headers) <= room {
+		copyHeaders(p.Headers, headers)
+	}
+	return p, nil
+}
+
+// publishing leaves out user_id, which the broker would refuse from another
+// user, and expiration, which would end the copy's wait early or delete it.
+func publishing(p *wire.Properties) amqp.Publishing {
+	out := amqp.Publishing{
+		DeliveryMode: amqp.Persistent,
+		ContentType:  string(p[wire.ContentType]), ContentEncoding: string(p[wire.ContentEncoding]),
+		CorrelationId: string(p[wire.CorrelationID]), ReplyTo: string(p[wire.ReplyTo]),
+		MessageId: string(p[wire.MessageID]), Type: string(p[wire.Type]), AppId: string(p[wire.AppID]),
+	}
+	if p[wire.Timestamp] != nil {
+		out.Timestamp = time.Unix(int64(p.Number(wire.Timestamp)), 0)
+	}
+	return out
+}
+
+func copyHeaders(to amqp.Table, from wire.Table) {
+	decoded, err := from.Decode()
+	if err != nil {
+		return
+	}
+	for name, value := range decoded {
+		if !brokerActsOn(name) && name != stateHeader {
+			to[name] = value
+		}
+	}
+}
+
+// brokerActsOn names the headers that are unsafe on a copy. CC would send other
+// queues a second message; x-death can pass for a dead-letter cycle, or break
+// dead-lettering on a 3.10 node.
+func brokerActsOn(header string) bool {
+	switch header {
+	case "CC", "BCC", "x-death", countHeaders[0], countHeaders[1]:
+		return true
+	}
+	return strings.HasPrefix(header, "x-first-death-") || strings.HasPrefix(header, "x-last-death-")
+}

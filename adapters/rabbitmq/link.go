@@ -1,0 +1,193 @@
+package rabbitmq
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+)
+
+const (
+	// redialPause is how long the callers of a link share one failure to connect.
+	redialPause = 250 * time.Millisecond
+	// closeTimeout is how long the broker has to answer a goodbye.
+	closeTimeout = 2 * time.Second
+	maxIdle      = 8
+)
+
+var errClosed = errors.New("the connection to RabbitMQ is closed")
+
+// link is one connection, made when it is needed and again after it breaks.
+// The client's own recovery is off: after it, an old tag acks a different message.
+type link struct {
+	vhost    *vhost
+	dialer   *dialer
+	role     string
+	confirms bool
+
+	dialing  sync.Mutex // guards the three below, and is held while connecting
+	session  session
+	failure  error
+	failedAt time.Time
+
+	mu     sync.Mutex
+	idle   []*channel
+	closed bool
+	calls  sync.WaitGroup
+}
+
+// channel is a channel that one caller uses at a time.
+type channel struct {
+	*amqp.Channel
+	conn    *amqp.Connection
+	closes  chan *amqp.Error
+	returns chan amqp.Return // of a channel that publishes
+}
+
+// cause returns why a channel that has closed did so.
+func (ch *channel) cause() error {
+	if reason, ok := <-ch.closes; ok && reason != nil {
+		return reason
+	}
+	return errClosed
+}
+
+func (l *link) connection() (*amqp.Connection, error) {
+	l.dialing.Lock()
+	defer l.dialing.Unlock()
+	switch {
+	case l.vhost.ctx.Err() != nil:
+		return nil, errClosed
+	case l.session.Connection != nil && !l.session.IsClosed():
+		return l.session.Connection, nil
+	case time.Since(l.failedAt) < redialPause:
+		return nil, l.failure
+	}
+	s, err := l.dialer.login(l.vhost.ctx, l.vhost.names.prefix+" "+l.role)
+	if err != nil {
+		l.failure, l.failedAt = err, time.Now()
+		return nil, err
+	}
+	l.session = s
+	return s.Connection, nil
+}
+
+// open returns a new channel, for the caller to close.
+func (l *link) open() (*channel, error) {
+	conn, err := l.connection()
+	if err != nil {
+		return nil, err
+	}
+	opened, err := conn.Channel()
+	if err != nil {
+		return nil, fmt.Errorf("opening a channel: %w", err)
+	}
+	ch := &channel{Channel: opened, conn: conn, closes: opened.NotifyClose(make(chan *amqp.Error, 1))}
+	if l.confirms {
+		ch.returns = ch.NotifyReturn(make(chan amqp.Return, maxUnconfirmed))
+		if err := ch.Confirm(false); err != nil {
+			return nil, fmt.Errorf("asking for confirms: %w", err)
+		}
+	}
+	return ch, nil
+}
+
+func (l *link) borrow() (*channel, error) {
+	l.mu.Lock()
+	for len(l.idle) > 0 {
+		ch := l.idle[len(l.idle)-1]
+		l.idle = l.idle[:len(l.idle)-1]
+		if !ch.IsClosed() && !ch.conn.IsClosed() {
+			l.mu.Unlock()
+			return ch, nil
+		}
+	}
+	l.mu.Unlock()
+	return l.open()
+}
+
+func (l *link) giveBack(ch *channel) {
+	l.mu.Lock()
+	keep := len(l.idle) < maxIdle && !ch.IsClosed()
+	if keep {
+		l.idle = append(l.idle, ch)
+	}
+	l.mu.Unlock()
+	if !keep {
+		_ = ch.Close()
+	}
+}
+
+// do lends use a channel.
+func (l *link) do(ctx context.Context, use func(*channel) error) error {
+	_, err := ask(ctx, l, func(ch *channel) (struct{}, error) { return struct{}{}, use(ch) })
+	return err
+}
+
+// ask lends use a channel, and returns its result.
+func ask[T any](ctx context.Context, l *link, use func(*channel) (T, error)) (T, error) {
+	return await(ctx, l, func() (result T, err error) {
+		ch, err := l.borrow()
+		if err != nil {
+			return result, err
+		}
+		defer l.giveBack(ch)
+		return use(ch)
+	})
+}
+
+// await returns when call does or ctx ends, as the client's calls take no
+// context. A call that is left behind ends with the link at the latest.
+func await[T any](ctx context.Context, l *link, call func() (T, error)) (T, error) {
+	var none, result T
+	var err error
+	done := make(chan struct{})
+	l.mu.Lock()
+	if l.closed {
+		l.mu.Unlock()
+		return none, errClosed
+	}
+	l.calls.Go(func() {
+		defer close(done)
+		result, err = call()
+	})
+	l.mu.Unlock()
+	select {
+	case <-done:
+		return result, err
+	case <-ctx.Done():
+		return none, fmt.Errorf("waiting for RabbitMQ: %w", context.Cause(ctx))
+	}
+}
+
+// close is called once the vhost's context has ended, so no dial follows it.
+func (l *link) close() {
+	l.mu.Lock()
+	l.closed = true
+	l.mu.Unlock()
+	l.dialing.Lock()
+	s := l.session
+	l.dialing.Unlock()
+	if s.Connection != nil {
+		hangUp := time.AfterFunc(closeTimeout, func() { _ = s.socket.Close() })
+		_ = s.Close()
+		hangUp.Stop()
+	}
+	l.calls.Wait()
+}
+
+// refusal returns what the broker said, if err is its closing a channel with code.
+func refusal(err error, code int) (string, bool) {
+	if e, ok := errors.AsType[*amqp.Error](err); ok && e.Code == code {
+		return e.Reason, true
+	}
+	return "", false
+}
+
+func refusedWith(err error, code int) bool {
+	_, refused := refusal(err, code)
+	return refused
+}

@@ -1,0 +1,57 @@
+package rabbitmq
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/antidote-mq/antidote/internal/broker"
+)
+
+// lockPoll is about how often a process tries for a lock that another holds.
+const lockPoll = 50 * time.Millisecond
+
+// locks keeps this process's goroutines apart, as the broker tells only
+// connections apart. It maps a lock's name to a chan struct{} of one slot.
+type locks struct{ turns sync.Map }
+
+// lock takes an exclusive queue, which the broker frees if this process dies.
+func (v *vhost) lock(ctx context.Context, name string) (unlock func(), err error) {
+	stored, _ := v.locks.turns.LoadOrStore(name, make(chan struct{}, 1))
+	turn := stored.(chan struct{})
+	select {
+	case turn <- struct{}{}:
+	case <-ctx.Done():
+		return nil, fmt.Errorf("waiting for lock %q: %w", name, context.Cause(ctx))
+	}
+	for {
+		// The answer is always awaited: a lock that no one knows of is never freed.
+		err := v.control.do(v.ctx, func(ch *channel) error {
+			_, err := ch.QueueDeclare(name, false, false, true, false, classic)
+			return err
+		})
+		if err == nil {
+			break
+		}
+		if refusedWith(err, amqp.ResourceLocked) {
+			broker.Sleep(ctx, lockPoll/2+rand.N(lockPoll))
+			if err = context.Cause(ctx); err == nil {
+				continue
+			}
+		}
+		<-turn
+		return nil, fmt.Errorf("waiting for lock %q: %w", name, err)
+	}
+	return func() {
+		// If the connection has broken, the lock is free or another's, and this is refused.
+		_ = v.control.do(v.ctx, func(ch *channel) error {
+			_, err := ch.QueueDelete(name, false, false, false)
+			return err
+		})
+		<-turn
+	}, nil
+}

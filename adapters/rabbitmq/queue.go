@@ -1,0 +1,141 @@
+package rabbitmq
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/content"
+	"github.com/antidote-mq/antidote/internal/broker"
+)
+
+// queue implements [broker.Queue].
+type queue struct {
+	*vhost
+	name   string
+	vetted atomic.Bool
+	// recorded holds the delays that this process has written a record of.
+	recorded sync.Map
+}
+
+func (q *queue) Prepare(ctx context.Context) error {
+	_, err := q.inspect(ctx, q.name)
+	if refusedWith(err, amqp.ResourceLocked) {
+		return unguardable(q.name, "it is exclusive to one connection")
+	}
+	if errors.Is(err, broker.ErrNoQueue) {
+		q.vetted.Store(false)
+	}
+	if err != nil {
+		return err
+	}
+	if !q.vetted.Load() {
+		if err := q.vet(ctx); err != nil {
+			return err
+		}
+		q.vetted.Store(true)
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	for _, d := range []declaration{
+		q.place(broker.PlaceFirst, 0), q.place(broker.PlaceDead, 0),
+		q.marker(broker.SwitchDisabled), q.marker(broker.SwitchHandlingOff),
+	} {
+		group.Go(func() error { return q.ensure(ctx, d) })
+	}
+	// Subscribers can bind before the first event.
+	group.Go(func() error { return q.control.do(ctx, q.names.events().declare) })
+	return group.Wait()
+}
+
+func (q *queue) FirstInLine(ctx context.Context) (int, error) {
+	return q.depth(ctx, q.names.place(q.name, broker.PlaceFirst, 0))
+}
+
+func (q *queue) Store(ctx context.Context, copies []broker.Copy) []error {
+	results := make([]error, len(copies))
+	var batch []outgoing
+	var positions []int
+	for i, c := range copies {
+		if c.Place == broker.PlaceRetry {
+			if results[i] = q.prepareDelay(ctx, c.Delay); results[i] != nil {
+				continue
+			}
+		}
+		positions = append(positions, i)
+		batch = append(batch, outgoing{to: q.place(c.Place, c.Delay), pack: func(frameMax int) (amqp.Publishing, error) {
+			return content.Pack(q.name, c, frameMax)
+		}})
+	}
+	for i, err := range q.enqueue(ctx, batch) {
+		results[positions[i]] = err
+	}
+	return results
+}
+
+func (q *queue) prepareDelay(ctx context.Context, delay time.Duration) error {
+	if _, done := q.recorded.Load(delay); done {
+		return nil
+	}
+	if err := errors.Join(q.delays.add(ctx, q.name, delay), q.ensure(ctx, q.place(broker.PlaceRetry, delay))); err != nil {
+		return err
+	}
+	q.recorded.Store(delay, true)
+	return nil
+}
+
+func (q *queue) Switch(ctx context.Context, s broker.Switch) (bool, error) {
+	n, err := q.depth(ctx, q.names.marker(q.name, s))
+	return n > 0, err
+}
+
+func (q *queue) SetSwitch(ctx context.Context, s broker.Switch, on bool) error {
+	marker := q.marker(s)
+	err := q.ensure(ctx, marker)
+	switch {
+	case err != nil:
+	case on:
+		err = q.enqueueOne(ctx, marker, nil)
+	default:
+		err = q.control.do(ctx, func(ch *channel) error {
+			_, err := ch.QueuePurge(marker.name, false)
+			return err
+		})
+	}
+	if err != nil {
+		return err
+	}
+	return records{q.vhost}.hint(ctx, broker.Key{Kind: broker.KindSwitch, Queue: q.name, Item: string(s)})
+}
+
+func (q *queue) Counts(ctx context.Context) (counts broker.Counts, err error) {
+	delays, err := q.delays.of(ctx, q.name)
+	add := func(total *int, p broker.Place, delay time.Duration) {
+		if err == nil {
+			var n int
+			n, err = q.depth(ctx, q.names.place(q.name, p, delay))
+			*total += n
+		}
+	}
+	for _, delay := range delays {
+		add(&counts.Retrying, broker.PlaceRetry, delay)
+	}
+	add(&counts.Waiting, broker.PlaceFirst, 0)
+	add(&counts.Dead, broker.PlaceDead, 0)
+	if err != nil {
+		return counts, err
+	}
+	main, err := q.inspect(ctx, q.name)
+	counts.Waiting += main.Messages
+	return counts, err
+}
+
+func (q *queue) DeadLetters(ctx context.Context, visit func(broker.DeadLetter) error) error {
+	return q.browse(ctx, q.names.place(q.name, broker.PlaceDead, 0), func(s *scan) error {
+		return s.inChunks(ctx, func(d amqp.Delivery) error { return visit(content.DeadLetter(q.name, rawOf(d))) })
+	})
+}

@@ -1,0 +1,163 @@
+package rabbitmq
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"sync/atomic"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/content"
+	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/wire"
+	"github.com/antidote-mq/antidote/internal/broker"
+)
+
+var errCancelled = errors.New("the broker cancelled the consumer: the queue was deleted, or its node is down")
+
+// source implements [broker.Source], on a channel of its own. A prefetch holds
+// for the life of a consumer, so a new window means a new consumer; what the
+// old one was handed can still be settled.
+type source struct {
+	queue  *queue
+	from   string
+	sink   broker.Sink
+	window atomic.Int64
+	resize broker.Signal
+
+	stop    context.CancelFunc
+	stopped chan struct{}
+	channel atomic.Pointer[channel]
+}
+
+func (q *queue) Source(lane broker.Lane, sink broker.Sink) broker.Source {
+	s := &source{queue: q, from: q.name, sink: sink, resize: broker.NewSignal(), stopped: make(chan struct{})}
+	if lane == broker.LaneFirst {
+		s.from = q.names.place(q.name, broker.PlaceFirst, 0)
+	}
+	var ctx context.Context
+	ctx, s.stop = context.WithCancel(q.ctx)
+	q.workers.Go(func() {
+		defer close(s.stopped)
+		prepared := true
+		broker.Persist(ctx, func() error {
+			if !prepared {
+				if err := q.Prepare(ctx); err != nil {
+					return err
+				}
+			}
+			prepared = false
+			return s.read(ctx)
+		}, sink.Trouble)
+	})
+	return s
+}
+
+func (s *source) SetWindow(n int) {
+	s.window.Store(int64(min(n, math.MaxUint16)))
+	s.resize.Wake()
+}
+
+func (s *source) Stop(ctx context.Context) {
+	s.stop()
+	select {
+	case <-s.stopped:
+	case <-ctx.Done():
+	}
+}
+
+// Close waits for the broker's answer, so every ack before it has been read.
+func (s *source) Close() {
+	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
+	defer cancel()
+	s.Stop(ctx)
+	if ch := s.channel.Load(); ch != nil {
+		_, _ = await(ctx, s.queue.consuming, func() (struct{}, error) { return struct{}{}, ch.Close() })
+	}
+}
+
+// read consumes on one channel until that fails. When ctx ends it cancels the
+// consumer, and leaves the channel open for acks.
+func (s *source) read(ctx context.Context) error {
+	ch, err := await(ctx, s.queue.consuming, s.queue.consuming.open)
+	if err != nil {
+		return err
+	}
+	s.channel.Store(ch)
+	for ctx.Err() == nil {
+		if err := s.consume(ctx, ch, int(s.window.Load())); err != nil {
+			_ = ch.Close()
+			return fmt.Errorf("queue %q: %w", s.from, err)
+		}
+	}
+	return nil
+}
+
+// consume returns nil when the window changes or ctx ends.
+func (s *source) consume(ctx context.Context, ch *channel, window int) error {
+	var deliveries <-chan amqp.Delivery
+	var tag string
+	if window > 0 {
+		err := ch.Qos(window, 0, false)
+		if err == nil {
+			tag = s.queue.names.inbox()
+			deliveries, err = ch.Consume(s.from, tag, false, false, false, false, nil)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	s.sink.Trouble(nil)
+	for ctx.Err() == nil && int(s.window.Load()) == window {
+		select {
+		case d, open := <-deliveries:
+			if open {
+				s.deliver(ch, d)
+			} else if ch.IsClosed() {
+				return ch.cause()
+			} else {
+				return errCancelled
+			}
+		case reason := <-ch.closes:
+			if reason == nil {
+				return errClosed
+			}
+			return reason
+		case <-s.resize:
+		case <-ctx.Done():
+		}
+	}
+	if window == 0 {
+		return nil
+	}
+	if err := ch.Cancel(tag, false); err != nil {
+		return err
+	}
+	for d := range deliveries {
+		s.deliver(ch, d)
+	}
+	return nil
+}
+
+func (s *source) deliver(ch *channel, d amqp.Delivery) {
+	delivered := &delivery{channel: ch, tag: d.DeliveryTag}
+	delivered.Fill(s.queue.name, rawOf(d), d.Redelivered)
+	s.sink.Deliver(delivered)
+}
+
+func rawOf(d amqp.Delivery) content.Raw {
+	properties, body := wire.SplitBody(d.Body)
+	return content.Raw{Exchange: d.Exchange, RoutingKey: d.RoutingKey, Properties: properties, Body: body}
+}
+
+// delivery implements [broker.Delivery]. Its tag is good on its channel alone.
+type delivery struct {
+	content.Content
+	channel *channel
+	tag     uint64
+}
+
+func (d *delivery) Alive() bool { return !d.channel.IsClosed() }
+func (d *delivery) Ack()        { _ = d.channel.Ack(d.tag, false) }
+func (d *delivery) Reject()     { _ = d.channel.Reject(d.tag, false) }
