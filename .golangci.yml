@@ -67,8 +67,8 @@ linters:
             - { pkg: github.com/antidote-mq/antidote/adapters, desc: the adapters import this package }
             - { pkg: github.com/antidote-mq/antidote/sidecar, desc: the sidecar imports this package }
         no-test-code-in-the-product:
-          # Packages that exist for tests: testbroker, the conformance suite, and any named like httptest.
-          files: ["!$test", "!**/internal/testbroker/**", "!**/internal/conformance/**", "!**/internal/**test/*.go"]
+          # Packages that exist for tests: testbroker, e2e, the conformance suite, and any named like httptest.
+          files: ["!$test", "!**/internal/testbroker/**", "!**/e2e/**", "!**/internal/conformance/**", "!**/internal/**test/*.go"]
           deny:
             - { pkg: github.com/antidote-mq/antidote/internal/testbroker, desc: for tests only }
             - { pkg: testing, desc: for tests only }

@@ -5,6 +5,7 @@ import (
 	"io"
 	"net"
 	"sync"
+	"sync/atomic"
 	"testing"
 )
 
@@ -14,6 +15,7 @@ type Proxy struct {
 
 	target string
 	relays sync.WaitGroup
+	sent   tally
 
 	mu     sync.Mutex
 	closed bool
@@ -57,6 +59,17 @@ func (p *Proxy) Open() {
 	p.setClosed(false)
 }
 
+// Sent counts the bytes that clients have sent to the broker.
+func (p *Proxy) Sent() int { return int(p.sent.Load()) }
+
+// tally counts the bytes that are written to it.
+type tally struct{ atomic.Int64 }
+
+func (t *tally) Write(p []byte) (int, error) {
+	t.Add(int64(len(p)))
+	return len(p), nil
+}
+
 func (p *Proxy) setClosed(closed bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -89,11 +102,11 @@ func (p *Proxy) relay(era context.Context, client net.Conn) {
 	}
 	defer server.Close()
 	ctx, hangUp := context.WithCancel(era)
-	pipe := func(to, from net.Conn) {
+	pipe := func(to io.Writer, from io.Reader) {
 		defer hangUp()
 		_, _ = io.Copy(to, from)
 	}
-	p.relays.Go(func() { pipe(server, client) })
+	p.relays.Go(func() { pipe(server, io.TeeReader(client, &p.sent)) })
 	p.relays.Go(func() { pipe(client, server) })
 	<-ctx.Done()
 }

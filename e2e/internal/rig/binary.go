@@ -1,0 +1,76 @@
+package rig
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"os/signal"
+	"path/filepath"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+)
+
+var (
+	binDir      string
+	plainBinary = sync.OnceValues(func() (string, error) { return build("antidote") })
+	raceBinary  = sync.OnceValues(func() (string, error) { return build("antidote-race", "-race") })
+)
+
+// Main is the TestMain of a package that uses the rig.
+func Main(m *testing.M) {
+	if err := runMain(m); err != nil {
+		fmt.Fprintln(os.Stderr, "rig:", err)
+		os.Exit(1)
+	}
+}
+
+func runMain(m *testing.M) (err error) {
+	if description := os.Getenv(childVariable); description != "" {
+		ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
+		defer stop()
+		return runChild(ctx, description)
+	}
+	if binDir, err = os.MkdirTemp("", "antidote-e2e-"); err != nil {
+		return err
+	}
+	defer os.RemoveAll(binDir)
+	// Both are built first, so that no test's clock runs beside the compiler.
+	for _, race := range []bool{false, true} {
+		if _, err := binary(race); err != nil {
+			return err
+		}
+	}
+	m.Run()
+	return nil
+}
+
+// binary returns the path of antidote, with the race detector if it is asked for
+// and this test has it.
+func binary(race bool) (string, error) {
+	info, _ := debug.ReadBuildInfo()
+	if race && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		return raceBinary()
+	}
+	return plainBinary()
+}
+
+func build(name string, flags ...string) (string, error) {
+	path := filepath.Join(binDir, name)
+	// Without debug information, linking takes half the time.
+	args := slices.Concat([]string{"build", "-ldflags=-w", "-o", path}, flags, []string{"github.com/antidote-mq/antidote/cmd/antidote"})
+	if output, err := exec.Command("go", args...).CombinedOutput(); err != nil {
+		return "", fmt.Errorf("building antidote: %w\n%s", err, output)
+	}
+	return path, nil
+}
+
+// environ is the test's environment, without any setting of antidote's.
+func environ(extra []string) []string {
+	inherited := slices.DeleteFunc(os.Environ(), func(variable string) bool { return strings.HasPrefix(variable, "ANTIDOTE_") })
+	return slices.Concat(inherited, []string{"GORACE=halt_on_error=1 atexit_sleep_ms=0"}, extra)
+}

@@ -1,0 +1,80 @@
+package rig
+
+import (
+	"context"
+	"slices"
+	"testing"
+
+	"github.com/antidote-mq/antidote/internal/testbroker"
+)
+
+// doors lists every door. Each has a file of its own.
+var doors = []*Door{Push}
+
+// Door is one way in which an app gets its messages.
+type Door struct {
+	Name  string
+	Kinds []testbroker.Kind
+	// Whether the door can carry a Reply's Error and Delay.
+	Errors, Delays bool
+	// Configure opens the door in a sidecar's configuration.
+	Configure func(*Config, Wiring)
+	// Serve is the app's side. It hands messages to the handler until ctx ends,
+	// then hangs up. If it fails, as when the sidecar is away, it is called again.
+	// It may run in a child process, so all that it knows is in the wiring.
+	Serve func(context.Context, Wiring, Handler) error
+}
+
+// Wiring is what a sidecar and its app agree on.
+type Wiring struct {
+	Door        string
+	Addr        string // free for the door's own use: the app's server, or the sidecar's listener
+	HTTP        string // the sidecar's http address
+	BrokerURL   string // for the app's own login
+	Queues      []string
+	Concurrency int
+}
+
+// Row is a door on a kind of queue.
+type Row struct {
+	Door *Door
+	Kind testbroker.Kind
+}
+
+// Table is a set of rows to run a test on.
+type Table []Row
+
+var (
+	// EveryDoor is each door on each kind of queue that it serves.
+	EveryDoor = everyDoor()
+	// EveryKind is for what no door has a part in.
+	EveryKind = EveryDoor.Where(func(row Row) bool { return row.Door == Push })
+	// EveryBroker is for what the kind of a RabbitMQ queue has no part in either.
+	EveryBroker = EveryKind.Where(func(row Row) bool { return row.Kind != testbroker.Quorum })
+)
+
+func everyDoor() (table Table) {
+	for _, door := range doors {
+		for _, kind := range door.Kinds {
+			table = append(table, Row{door, kind})
+		}
+	}
+	return table
+}
+
+// Where returns the rows that keep accepts.
+func (table Table) Where(keep func(Row) bool) Table {
+	return slices.DeleteFunc(slices.Clone(table), func(row Row) bool { return !keep(row) })
+}
+
+// Run runs test on a fresh queue for each row, in parallel with all other tests.
+func (table Table) Run(t *testing.T, test func(*testing.T, *Rig)) {
+	t.Helper()
+	t.Parallel()
+	for _, row := range table {
+		t.Run(row.Door.Name+"/"+string(row.Kind), func(t *testing.T) {
+			t.Parallel()
+			test(t, New(t, row.Door, testbroker.NewQueue(t, row.Kind)))
+		})
+	}
+}
