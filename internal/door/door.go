@@ -50,7 +50,9 @@ type Flow int
 
 // The states of flow.
 const (
-	// Pending: soon, after the queue's state is read and those first in line.
+	// Pending: soon, after the queue's state is read, those first in line, or a
+	// suspect's turn alone. An Own consumer goes on as it was. A consumer that
+	// must answer at once keeps its credit a moment longer before it says "none".
 	Pending Flow = iota
 	// Open: yes. An Own consumer should read.
 	Open
@@ -89,6 +91,8 @@ type Verdict struct {
 	Delay  time.Duration // the app asked for the next attempt to come no sooner
 	// DeadLetterExchange says that the queue was seen declared with one.
 	DeadLetterExchange bool
+	// Lapsed marks a loss by a deadline of the door's: the app may still be up.
+	Lapsed bool
 }
 
 // Attachment is a consumer's hold on a guard. It is safe for concurrent use.
@@ -104,7 +108,8 @@ type Attachment interface {
 	// Deliver passes in a message that an Own consumer has read.
 	Deliver(d broker.Delivery)
 	// Settle ends an offer, in any order. It reports false if the offer has
-	// already ended. An ack that needs no copy is sent before it returns.
+	// already ended, except that one that lapsed still takes a success. An ack
+	// that needs no copy is sent before it returns.
 	Settle(id uint64, v Verdict) bool
 	// Detach ends the attachment; its open offers are losses. The channel closes
 	// when the guard needs none of an Own consumer's deliveries any more. The
