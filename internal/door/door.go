@@ -98,8 +98,8 @@ type Verdict struct {
 // Attachment is a consumer's hold on a guard. It is safe for concurrent use.
 type Attachment interface {
 	// SetPrefetch says how many messages are worth holding for the consumer,
-	// offered or not. At zero it wants none, and what was held for it alone goes
-	// first in line; its offers can still be settled.
+	// offered or not. At zero it is offered none, whatever its credit, and what was
+	// held for it alone goes first in line; its offers can still be settled.
 	SetPrefetch(n int)
 	// Grant adds credit. Negative Messages take some back.
 	Grant(c Credit)

@@ -1,6 +1,7 @@
 package guard
 
 import (
+	"context"
 	"maps"
 	"slices"
 	"time"
@@ -23,12 +24,14 @@ type attachment struct {
 	held     int  // its own deliveries in the guard's care
 
 	detached bool
-	done     chan struct{}
+	done     context.Context // ends with finish, or when the guard has closed
+	finish   context.CancelFunc
 }
 
 // Attach implements [door.Guard].
 func (g *Guard) Attach(c door.Consumer, feed door.Feed) door.Attachment {
-	a := &attachment{guard: g, consumer: c, feed: feed, flow: -1, done: make(chan struct{})}
+	a := &attachment{guard: g, consumer: c, feed: feed, flow: -1}
+	a.done, a.finish = context.WithCancel(g.life)
 	g.update(func(time.Time) { g.attachments = append(g.attachments, a) })
 	return a
 }
@@ -66,7 +69,7 @@ func (a *attachment) Settle(id uint64, v door.Verdict) bool {
 		}
 	})
 	if h != nil {
-		conclude(h, action)
+		g.conclude(h, action)
 	}
 	return h != nil
 }
@@ -92,14 +95,14 @@ func (a *attachment) Detach() <-chan struct{} {
 		}
 	})
 	for h, action := range concluded {
-		conclude(h, action)
+		g.conclude(h, action)
 	}
-	return a.done
+	return a.done.Done()
 }
 
 func (a *attachment) finishDetach() {
 	if a.detached && a.held == 0 {
-		close(a.done)
+		a.finish()
 	}
 }
 

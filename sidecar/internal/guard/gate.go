@@ -20,6 +20,12 @@ func (gate *Gate) add(g *Guard) {
 	gate.guards = append(gate.guards, g)
 }
 
+func (gate *Gate) remove(g *Guard) {
+	gate.mu.Lock()
+	defer gate.mu.Unlock()
+	gate.guards = slices.DeleteFunc(gate.guards, func(other *Guard) bool { return other == g })
+}
+
 // Close ends offers for good. Guards give back what they have not offered, and
 // charge no loss from now on.
 func (gate *Gate) Close() {

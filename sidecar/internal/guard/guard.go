@@ -35,7 +35,9 @@ type Options struct {
 // Guard guards one queue. It is safe for concurrent use.
 type Guard struct {
 	Options
-	cancel  context.CancelFunc
+	life    context.Context // ends last of all, in Close
+	endLife context.CancelFunc
+	cancel  context.CancelFunc // stops the workers
 	workers sync.WaitGroup
 
 	// Each wakes one of the workers.
@@ -73,6 +75,7 @@ func Start(o Options) *Guard {
 		delayed:  map[*held]*time.Timer{},
 		switches: switches{wanted: 1},
 	}
+	g.life, g.endLife = context.WithCancel(context.Background())
 	g.Log = o.Log.With(zap.String("queue", o.Queue.Name))
 	g.reported = g.policy.Status()
 	g.Metrics.State[policy.Enabled].Set(1)
@@ -175,6 +178,8 @@ func (g *Guard) Close() {
 	for _, source := range g.sources() {
 		source.Close()
 	}
+	g.Gate.remove(g)
+	g.endLife()
 }
 
 // alarm is a timer that is set by its deadline, as often as one likes.

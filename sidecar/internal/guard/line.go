@@ -110,4 +110,7 @@ func (g *Guard) release(h *held) {
 		h.owner.held--
 		h.owner.finishDetach()
 	}
+	if g.held == 0 {
+		g.progress.Wake()
+	}
 }

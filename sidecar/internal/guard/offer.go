@@ -35,9 +35,9 @@ func (g *Guard) dispatch(now time.Time) (took bool) {
 	return took
 }
 
-// takeFor takes the next message for a out of line, if a has credit for it.
+// takeFor takes the next message for a out of line, if a wants it and has credit for it.
 func (g *Guard) takeFor(a *attachment) *held {
-	if a.credit.Messages <= a.reserved {
+	if a.prefetch == 0 || a.credit.Messages <= a.reserved {
 		return nil
 	}
 	for r := range ranks {
@@ -135,21 +135,24 @@ func (g *Guard) act(h *held, d policy.Decision, now time.Time) {
 		g.move(h, d)
 	case policy.Drop:
 		g.reportDropped(h, d.Reason, now)
-		g.release(h)
 	case policy.Ack, policy.Pass:
-		g.release(h)
 	}
 }
 
-// conclude tells the broker of a message that leaves with no copy.
-func conclude(h *held, action policy.Action) {
+// conclude tells the broker of a message that leaves with no copy. Only then is
+// it released: Drain and Detach must not let its source close before the ack.
+func (g *Guard) conclude(h *held, action policy.Action) {
 	switch action {
 	case policy.Ack, policy.Drop:
 		h.delivery.Ack()
 	case policy.Pass:
 		h.delivery.Reject()
 	default:
+		return
 	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.release(h)
 }
 
 // delay holds h for a short while. Where order is kept, it keeps its credit too.
