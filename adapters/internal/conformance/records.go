@@ -1,0 +1,194 @@
+package conformance
+
+import (
+	"cmp"
+	"encoding/json"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/antidote-mq/antidote/internal/broker"
+)
+
+var recordTests = topic{
+	"TheLastWriteWins":           theLastWriteWins,
+	"AnyTextIsAKey":              anyTextIsAKey,
+	"ExpiredRecordsAreNotListed": expiredRecordsAreNotListed,
+	"ReplicasWriteAtOnce":        replicasWriteAtOnce,
+	"WatchersHearOfEachChange":   watchersHearOfEachChange,
+	"SwitchesLast":               switchesLast,
+}
+
+func record(kind broker.Kind, item string, value int) broker.Record {
+	return broker.Record{Key: broker.Key{Kind: kind, Queue: "orders", Item: item}, Value: json.RawMessage(strconv.Itoa(value))}
+}
+
+func (r *replica) put(records ...broker.Record) {
+	r.w.Helper()
+	for _, record := range records {
+		r.w.must(r.Records().Put(r.w.ctx(), record))
+	}
+}
+
+func (r *replica) list(kinds ...broker.Kind) []broker.Record {
+	r.w.Helper()
+	records, err := r.Records().List(r.w.ctx(), kinds...)
+	r.w.must(err)
+	return sorted(records...)
+}
+
+func sorted(records ...broker.Record) []broker.Record {
+	return slices.SortedFunc(slices.Values(records), func(a, b broker.Record) int {
+		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Queue, b.Queue), cmp.Compare(a.Item, b.Item))
+	})
+}
+
+func (r *replica) isOn(s broker.Switch) bool {
+	r.w.Helper()
+	on, err := r.Switch(r.w.ctx(), s)
+	r.w.must(err)
+	return on
+}
+
+// watch returns once the replica listens. Its result waits for a key, and forgets those before it.
+func (r *replica) watch() (await func(broker.Key)) {
+	r.w.Helper()
+	var mu sync.Mutex
+	var heard []broker.Key
+	r.Records().Watch(func(key broker.Key) {
+		mu.Lock()
+		defer mu.Unlock()
+		heard = append(heard, key)
+	})
+	await = func(key broker.Key) {
+		r.w.Helper()
+		r.w.eventually("the watcher to hear of {"+string(key.Kind)+" "+key.Item+"}", func() bool {
+			mu.Lock()
+			defer mu.Unlock()
+			at := slices.Index(heard, key)
+			heard = heard[at+1:]
+			return at >= 0
+		})
+	}
+	await(broker.Key{})
+	return await
+}
+
+func theLastWriteWins(w *world) {
+	one, two := w.connect(), w.connect()
+	a, b, other := record(broker.KindQueue, "a", 2), record(broker.KindQueue, "b", 1), record(broker.KindDisabled, "a", 3)
+	one.put(record(broker.KindQueue, "a", 1), b, other)
+	two.put(a)
+	equal(w, "one kind", one.list(broker.KindQueue), sorted(a, b))
+	equal(w, "two kinds", two.list(broker.KindQueue, broker.KindDisabled), sorted(a, b, other))
+	equal(w, "an unused kind", two.list(broker.KindEnabled), nil)
+
+	w.must(two.Records().Delete(w.ctx(), a.Key))
+	w.must(two.Records().Delete(w.ctx(), a.Key))
+	equal(w, "after a delete", one.list(broker.KindQueue, broker.KindDisabled), sorted(b, other))
+
+	one.put(a)
+	one.close()
+	two.close()
+	equal(w, "in a later process", w.connect().list(broker.KindQueue), sorted(a, b))
+}
+
+func anyTextIsAKey(w *world) {
+	r := w.connect()
+	var records []broker.Record
+	for i, key := range [][2]string{
+		{"", ""},
+		{"a.b", "c"},
+		{"a", "b.c"},
+		{"ab", "c"},
+		{"a", "bc"},
+		{"A", "bc"},
+		{"*", ">"},
+		{"a b\r\n", "\x00é"},
+		{"q", strings.Repeat("long", 500)},
+	} {
+		next := record(broker.KindQueue, key[1], i)
+		next.Queue = key[0]
+		records = append(records, next)
+	}
+	r.put(records...)
+	equal(w, "records", r.list(broker.KindQueue), sorted(records...))
+}
+
+func expiredRecordsAreNotListed(w *world) {
+	r := w.connect()
+	soon, later := record(broker.KindQueue, "soon", 2), record(broker.KindQueue, "later", 1)
+	soon.Expires, later.Expires = time.Now().Add(glance), time.Now().Add(time.Hour)
+	// The write that it replaced must not come back.
+	r.put(record(broker.KindQueue, "soon", 1), soon, later)
+	time.Sleep(time.Until(soon.Expires) + time.Millisecond)
+	equal(w, "records", r.list(broker.KindQueue), sorted(later))
+	equal(w, "records, listed again", r.list(broker.KindQueue), sorted(later))
+}
+
+func replicasWriteAtOnce(w *world) {
+	const rounds = 6
+	var want []broker.Record
+	var group errgroup.Group
+	for _, name := range []string{"a", "b", "c"} {
+		records := w.connect().Records()
+		want = append(want, record(broker.KindQueue, name, rounds))
+		group.Go(func() error {
+			for n := 1; n <= rounds; n++ {
+				if err := records.Put(w.ctx(), record(broker.KindQueue, name, n)); err != nil {
+					return err
+				}
+				listed, err := records.List(w.ctx(), broker.KindQueue)
+				if err != nil {
+					return err
+				}
+				if !slices.ContainsFunc(listed, func(r broker.Record) bool { return r.Item == name && string(r.Value) == strconv.Itoa(n) }) {
+					w.Errorf("%s does not see its write %d in %v", name, n, listed)
+				}
+			}
+			return nil
+		})
+	}
+	w.must(group.Wait())
+	equal(w, "records", w.connect().list(broker.KindQueue), want)
+}
+
+func watchersHearOfEachChange(w *world) {
+	watcher, writer := w.connect(), w.connect()
+	await := watcher.watch()
+	a, b := record(broker.KindDisabled, "a", 1), record(broker.KindDisabled, "b", 1)
+
+	writer.put(a)
+	await(a.Key)
+	equal(w, "what the watcher finds", watcher.list(a.Kind), sorted(a))
+	watcher.put(b)
+	await(b.Key)
+	w.must(writer.Records().Delete(w.ctx(), a.Key))
+	await(a.Key)
+	equal(w, "what the watcher finds", watcher.list(a.Kind), sorted(b))
+
+	for _, on := range []bool{true, false} {
+		w.must(writer.SetSwitch(w.ctx(), broker.SwitchDisabled, on))
+		await(broker.Key{Kind: broker.KindSwitch, Queue: w.user.Name, Item: string(broker.SwitchDisabled)})
+		equal(w, "the switch that the watcher finds", watcher.isOn(broker.SwitchDisabled), on)
+	}
+}
+
+func switchesLast(w *world) {
+	// They need neither Prepare nor the queue.
+	w.user.Delete(w)
+	setter, reader := w.connect(), w.connect()
+	for _, on := range []bool{false, true, true, false, true} {
+		w.must(setter.SetSwitch(w.ctx(), broker.SwitchHandlingOff, on))
+		equal(w, "the switch", reader.isOn(broker.SwitchHandlingOff), on)
+	}
+	setter.close()
+	w.user.Create(w)
+	later := w.start()
+	equal(w, "the switch, in a later process", later.isOn(broker.SwitchHandlingOff), true)
+	equal(w, "the other switch", later.isOn(broker.SwitchDisabled), false)
+}
