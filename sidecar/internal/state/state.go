@@ -30,6 +30,9 @@ type Replica struct {
 	Held   int          `json:"held"` // messages taken from the broker and not yet settled
 }
 
+// HoldingBack begins the reason of a replica whose copies the broker refuses.
+const HoldingBack = "holding back: "
+
 // Answer is a running sidecar's reply to a status request, by queue name.
 type Answer struct {
 	Queues map[string]Replica `json:"queues"`

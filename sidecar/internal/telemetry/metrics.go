@@ -2,6 +2,9 @@
 package telemetry
 
 import (
+	"strconv"
+	"unicode/utf8"
+
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promauto"
@@ -62,6 +65,7 @@ type QueueMetrics struct {
 // Queue returns a queue's series. All start at zero, so that an alert on a
 // rise sees the first one.
 func (m *Metrics) Queue(name string) *QueueMetrics {
+	name = queueLabel(name)
 	return &QueueMetrics{
 		Attempts:    series(m.attempts.WithLabelValues, name, policy.Success, policy.Failure, policy.Poison, policy.Loss),
 		DeadLetters: series(m.deadLetters.WithLabelValues, name, policy.Exhausted, policy.Rejected, policy.Expired),
@@ -72,6 +76,14 @@ func (m *Metrics) Queue(name string) *QueueMetrics {
 		HoldingBack: m.holdingBack.WithLabelValues(name),
 		Handler:     m.handler.WithLabelValues(name),
 	}
+}
+
+// queueLabel quotes a name that is not UTF-8, on which the client would panic.
+func queueLabel(name string) string {
+	if utf8.ValidString(name) {
+		return name
+	}
+	return strconv.Quote(name)
 }
 
 func series[Label ~string, Series prometheus.Metric](with func(...string) Series, queue string, labels ...Label) map[Label]Series {

@@ -1,0 +1,72 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+)
+
+const (
+	healthTimeout  = 5 * time.Second
+	maxHealthReply = 200
+)
+
+func healthCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "health",
+		Short: "Ask the sidecar on this machine whether it is up",
+		Long: `Ask the sidecar on this machine for /healthz, and exit 0 if it is up or 1 if
+not. It is the health check of an image that has no shell and no curl.`,
+		Example: `  antidote health
+  antidote health --ready --http 127.0.0.1:7480`,
+		Args: arguments(0, 0),
+	}
+	ready := cmd.Flags().Bool("ready", false, "ask /readyz, which also needs the broker")
+	asJSON := cmd.Flags().Bool("json", false, "print JSON")
+	addConfigFlags(cmd, "http", "metrics")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		c, _, err := loadConfig(cmd, forAPerson)
+		if err != nil {
+			return err
+		}
+		target := url.URL{Scheme: "http", Host: cmp.Or(c.HTTP, c.Metrics), Path: "/healthz"}
+		if target.Host == "" {
+			return usagef("http and metrics are both off, so there is nothing to ask")
+		}
+		if *ready {
+			target.Path = "/readyz"
+		}
+		out := output{Writer: cmd.OutOrStdout(), asJSON: *asJSON}
+		err = probe(cmd, target.String())
+		if err != nil && !out.asJSON {
+			return err
+		}
+		return cmp.Or(err, out.result(map[string]bool{"ok": err == nil}, "ok"))
+	}
+	return cmd
+}
+
+func probe(cmd *cobra.Command, target string) error {
+	request, err := http.NewRequestWithContext(cmd.Context(), http.MethodGet, target, nil)
+	if err != nil {
+		return usageError{err}
+	}
+	// A bare transport uses no proxy.
+	client := http.Client{Timeout: healthTimeout, Transport: &http.Transport{DisableKeepAlives: true}}
+	response, err := client.Do(request)
+	if err != nil {
+		return fmt.Errorf("the sidecar does not answer: %w", err)
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		why, _ := io.ReadAll(io.LimitReader(response.Body, maxHealthReply))
+		return fmt.Errorf("%s answers %d: %q", target, response.StatusCode, strings.TrimSpace(string(why)))
+	}
+	return nil
+}

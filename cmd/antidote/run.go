@@ -1,0 +1,45 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+	"go.uber.org/zap"
+
+	"github.com/antidote-mq/antidote/sidecar"
+)
+
+func runCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "run",
+		Short: "Run the sidecar",
+		Long: `Run the sidecar. It posts each message of a queue to your app: any 2xx is a
+success, 422 says "this is poison", and anything else is a failure to retry.
+It waits for a broker, a queue or an app that is not there yet.
+
+Settings come from a YAML file, ANTIDOTE_* variables and flags; flags win, then
+variables. --receive-retry-count is ANTIDOTE_RECEIVE_RETRY_COUNT, and so on.
+
+On SIGTERM or Ctrl-C it offers nothing new, and waits up to --drain-timeout for
+what is in flight. A second signal ends it at once, and loses nothing.`,
+		Example: `  antidote run --broker amqp://guest:guest@localhost:5672/ --queue orders --push http://127.0.0.1:8080/orders
+  antidote run --broker nats://localhost:4222 --queue ORDERS.billing --push http://127.0.0.1:8080/orders
+  antidote run --config antidote.yaml`,
+		Args: arguments(0, 0),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			c, log, err := loadConfig(cmd, asConfigured)
+			if err != nil {
+				return err
+			}
+			if c.Broker.Kind != "" && len(c.Queues) == 0 {
+				return usagef("no queue is set; give --queue NAME and --push URL, or queues in a --config file")
+			}
+			b, err := openBroker(c, log)
+			if err != nil {
+				return err
+			}
+			log.Info("antidote", zap.String("version", cmd.Root().Version))
+			return sidecar.Run(cmd.Context(), c, b, log)
+		},
+	}
+	addConfigFlags(cmd, "")
+	return cmd
+}

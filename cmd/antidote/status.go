@@ -1,0 +1,82 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"text/tabwriter"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/antidote-mq/antidote/cmd/antidote/internal/terminal"
+	"github.com/antidote-mq/antidote/policy"
+	"github.com/antidote-mq/antidote/sidecar/operator"
+)
+
+// errNotEnabled only sets the exit code: the status has said the rest.
+var errNotEnabled = errors.New("a queue is paused or disabled")
+
+func statusCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "status [QUEUE]",
+		Short: "Show queues' state, counts and running replicas",
+		Long: `Show whether each queue is enabled, paused or disabled and why, where its
+messages are, and which replicas are running. Without QUEUE it shows the queues
+that the configuration names or, if it names none, all that antidote knows on
+the broker. It changes nothing, and exits 3 unless all are enabled.`,
+		Example: `  antidote status --broker amqp://localhost
+  antidote status orders --config antidote.yaml --json`,
+		Args: arguments(0, 1),
+	}
+	return operatorCommand(cmd, func(op operator.Operator, out output, names []string) error {
+		if len(names) == 0 {
+			names = op.Configured
+		}
+		status, err := op.Status(cmd.Context(), names...)
+		if err != nil && len(status.Queues) == 0 {
+			return err
+		}
+		if err == nil && !status.AllEnabled() {
+			err = errNotEnabled
+		}
+		if out.asJSON {
+			return cmp.Or(out.json(status), err)
+		}
+		return cmp.Or(printStatus(out, status), err)
+	})
+}
+
+func printStatus(out output, status operator.Status) error {
+	if len(status.Queues) == 0 {
+		_, err := fmt.Fprintln(out, "Antidote has guarded no queue here. Is this the right vhost or account, and broker.prefix?")
+		return err
+	}
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "QUEUE\tSTATE\tWAITING\tRETRYING\tDEAD\tPOISON HANDLING\tREPLICAS")
+	for _, q := range status.Queues {
+		fmt.Fprintf(table, "%s\t%s\t%d\t%d\t%d\t%s\t%d\n",
+			terminal.Line(q.Name), q.State, q.Waiting, q.Retrying, q.Dead, onOrOff(q.PoisonHandling), len(q.Replicas))
+	}
+	for _, q := range status.Queues {
+		if q.State == policy.Enabled && q.Reason == "" {
+			continue
+		}
+		fmt.Fprintf(table, "\n%s\n", terminal.Line(explain(q)))
+		for _, r := range q.Replicas {
+			fmt.Fprintf(table, "  %s\t%s\tholds %d\t%s\n", terminal.Line(r.ID), terminal.Line(string(r.State)), r.Held, terminal.Line(r.Reason))
+		}
+	}
+	return table.Flush()
+}
+
+func explain(q operator.QueueStatus) string {
+	line := fmt.Sprintf("%s is %s", q.Name, q.State)
+	if q.State != policy.Enabled && q.Since != nil {
+		line += " since " + q.Since.UTC().Format(time.RFC3339)
+	}
+	if q.Actor != "" {
+		line += ", by " + q.Actor
+	}
+	return line + ": " + q.Reason
+}

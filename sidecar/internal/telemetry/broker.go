@@ -1,0 +1,103 @@
+package telemetry
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"go.uber.org/zap"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/antidote-mq/antidote/internal/broker"
+	"github.com/antidote-mq/antidote/sidecar/internal/state"
+)
+
+const (
+	// readingLife is how long scrapes share one reading of the broker.
+	readingLife = 2 * time.Second
+	// readingTimeout keeps a stuck broker from costing a scrape the other metrics.
+	readingTimeout = 3 * time.Second
+	countsAtOnce   = 8
+)
+
+var (
+	connectedDesc = prometheus.NewDesc("antidote_broker_connected", "1 while the broker is reached.", nil, nil)
+	messagesDesc  = prometheus.NewDesc("antidote_queue_messages",
+		"Messages on the broker, by where they are. Every replica reports the same.", []string{"queue", "where"}, nil)
+)
+
+// brokerCollector asks the broker when it is scraped, so it costs nothing otherwise.
+type brokerCollector struct {
+	broker broker.Broker
+	queues func() []state.Queue
+	log    *zap.Logger
+
+	mu      sync.Mutex // held while reading, so that scrapes at once share one
+	reading []prometheus.Metric
+	readAt  time.Time
+}
+
+// WatchBroker adds the metrics that are read from the broker. Call it once.
+func (m *Metrics) WatchBroker(b broker.Broker, queues func() []state.Queue, log *zap.Logger) {
+	m.Registry.MustRegister(&brokerCollector{broker: b, queues: queues, log: log})
+}
+
+func (c *brokerCollector) Describe(descs chan<- *prometheus.Desc) {
+	descs <- connectedDesc
+	descs <- messagesDesc
+}
+
+func (c *brokerCollector) Collect(metrics chan<- prometheus.Metric) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if time.Since(c.readAt) > readingLife {
+		c.reading = c.read()
+		c.readAt = time.Now()
+	}
+	for _, m := range c.reading {
+		metrics <- m
+	}
+}
+
+func (c *brokerCollector) read() []prometheus.Metric {
+	ctx, cancel := context.WithTimeout(context.Background(), readingTimeout)
+	defer cancel()
+	if c.broker.Ping(ctx) != nil {
+		return []prometheus.Metric{reading(connectedDesc, 0)}
+	}
+	queues := c.queues()
+	counts := make([][]prometheus.Metric, len(queues))
+	var counting errgroup.Group
+	counting.SetLimit(countsAtOnce)
+	for i, q := range queues {
+		counting.Go(func() (err error) {
+			counts[i], err = count(ctx, q)
+			return err
+		})
+	}
+	if err := counting.Wait(); err != nil {
+		c.log.Warn("cannot count a queue's messages for /metrics", zap.Error(err))
+	}
+	return append(slices.Concat(counts...), reading(connectedDesc, 1))
+}
+
+// count returns no series for a queue that it cannot count: a zero or an old
+// figure would be taken for the truth.
+func count(ctx context.Context, q state.Queue) ([]prometheus.Metric, error) {
+	counts, err := q.Counts(ctx)
+	if err != nil && !errors.Is(err, broker.ErrNoQueue) {
+		return nil, err
+	}
+	return []prometheus.Metric{
+		reading(messagesDesc, counts.Waiting, queueLabel(q.Name), "waiting"),
+		reading(messagesDesc, counts.Retrying, queueLabel(q.Name), "retrying"),
+		reading(messagesDesc, counts.Dead, queueLabel(q.Name), "dead"),
+	}, nil
+}
+
+func reading(desc *prometheus.Desc, value int, labels ...string) prometheus.Metric {
+	return prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, float64(value), labels...)
+}

@@ -1,0 +1,105 @@
+package operator
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/antidote-mq/antidote/internal/broker"
+	"github.com/antidote-mq/antidote/policy"
+)
+
+// exportFormat is the version of [DeadLetter]'s JSON form, which users keep in files.
+const exportFormat = 1
+
+// DeadLetter is a dead letter in full. Its text is valid UTF-8 once encoded,
+// whatever the producer sent; Head and Body are the exact bytes.
+type DeadLetter struct {
+	ID         string         `json:"id"`
+	MessageID  string         `json:"message_id"`
+	Subject    string         `json:"subject"`
+	Reason     policy.Reason  `json:"reason"`
+	Error      string         `json:"error"`
+	Attempts   int            `json:"attempts"`
+	History    []policy.Entry `json:"history"`
+	DeadAt     time.Time      `json:"dead_at"`
+	Replica    string         `json:"replica"`
+	Headers    Fields         `json:"headers"`
+	Properties Fields         `json:"properties"`
+	Body       []byte         `json:"body_base64"`
+	Format     int            `json:"format"`
+	Head       []byte         `json:"head_base64"`
+}
+
+// Export visits the queue's dead letters, oldest first, and removes none. Those
+// that it cannot decode stop no others, and make it fail at the end.
+func (o Operator) Export(ctx context.Context, name string, visit func(DeadLetter) error) error {
+	q, err := o.find(ctx, name)
+	if err != nil {
+		return err
+	}
+	skipped, first := 0, error(nil)
+	err = q.DeadLetters(ctx, func(d broker.DeadLetter) error {
+		if d.Err == nil {
+			return visit(exported(d))
+		}
+		if skipped++; first == nil {
+			first = fmt.Errorf("%q: %w", d.ID, d.Err)
+		}
+		return nil
+	})
+	if err == nil && skipped > 0 {
+		return fmt.Errorf("%d of the dead letters could not be read, and stay on the broker; the first is %w", skipped, first)
+	}
+	return err
+}
+
+func exported(d broker.DeadLetter) DeadLetter {
+	m := d.Message
+	letter := DeadLetter{
+		ID: d.ID, MessageID: m.ID, Subject: m.Subject,
+		Reason: d.Death.Reason, DeadAt: d.Death.Time, Replica: d.Death.Replica,
+		Error: d.Ledger.LastError(), Attempts: d.Ledger.Attempts, History: orEmpty(d.Ledger.History),
+		Headers: m.Headers, Properties: append(Fields{}, m.Properties...),
+		Body: orEmpty(m.Body), Format: exportFormat, Head: orEmpty(d.Original.Head),
+	}
+	if m.ClaimedUserID != "" {
+		letter.Properties = append(letter.Properties, broker.Field{Name: "user_id", Text: m.ClaimedUserID})
+	}
+	return letter
+}
+
+// orEmpty keeps null out of the JSON.
+func orEmpty[T any](s []T) []T {
+	if s == nil {
+		return []T{}
+	}
+	return s
+}
+
+// Fields are headers or properties. In JSON they are an object, in which a name
+// that repeats has an array of its values.
+type Fields []broker.Field
+
+// MarshalJSON implements [json.Marshaler].
+func (fields Fields) MarshalJSON() ([]byte, error) {
+	values := map[string][]any{}
+	for _, f := range fields {
+		// Names that differ only in bytes that JSON cannot hold would be one key twice.
+		name := strings.ToValidUTF8(f.Name, "\uFFFD")
+		if f.JSON != nil {
+			values[name] = append(values[name], f.JSON)
+		} else {
+			values[name] = append(values[name], f.Text)
+		}
+	}
+	object := make(map[string]any, len(values))
+	for name, all := range values {
+		if object[name] = all; len(all) == 1 {
+			object[name] = all[0]
+		}
+	}
+	return json.Marshal(object)
+}

@@ -1,0 +1,88 @@
+// Package operator holds what a person can see of guarded queues and do to
+// them. It talks to the broker alone, so it needs no running sidecar. Callers
+// only present its results, whose JSON forms are what outside programs read.
+package operator
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/antidote-mq/antidote/internal/broker"
+	"github.com/antidote-mq/antidote/sidecar/internal/state"
+)
+
+const (
+	// patience bounds every action but a walk through messages.
+	patience = 20 * time.Second
+	// courtesyTimeout bounds a step whose failure does not fail the action.
+	courtesyTimeout = 3 * time.Second
+)
+
+// ErrBadInput marks a request that could never succeed as it is.
+var ErrBadInput = errors.New("bad input")
+
+// Operator acts for one person on one broker. It is safe for concurrent use,
+// and cheap to copy for another Actor.
+type Operator struct {
+	Broker broker.Broker
+	Actor  string // who the events and status name
+	// Configured lists the queues that the configuration names. They can be
+	// switched before they exist.
+	Configured []string
+	Log        *zap.Logger // is told of failures that leave the action done
+}
+
+// find returns a queue that exists, or that antidote has known: dead letters
+// outlive their queue. Any other name is taken for a typing error.
+func (o Operator) find(ctx context.Context, name string) (state.Queue, error) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	q, err := state.Open(o.Broker, name)
+	if err != nil {
+		return q, err
+	}
+	if _, err := q.Counts(ctx); !errors.Is(err, broker.ErrNoQueue) {
+		return q, err
+	}
+	notes, err := state.ReadNotes(ctx, q.Records)
+	if _, known := notes[name]; err != nil || known {
+		return q, err
+	}
+	return q, unknownQueue(name)
+}
+
+func unknownQueue(name string) error {
+	return fmt.Errorf("%q: %w, and antidote has never guarded it; check the name, the vhost or account, and broker.prefix", name, broker.ErrNoQueue)
+}
+
+// change applies an action to a queue, and publishes the event that it returns, if any.
+func (o Operator) change(ctx context.Context, name string, act func(context.Context, state.Queue) (*state.Event, error)) error {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	q, err := o.find(ctx, name)
+	expected := errors.Is(err, broker.ErrNoQueue) && slices.Contains(o.Configured, name)
+	if err != nil && !expected {
+		return err
+	}
+	event, err := act(ctx, q)
+	if err != nil || event == nil {
+		return err
+	}
+	event.Time, event.Queue, event.Actor = time.Now().UTC(), name, o.Actor
+	// The action is done, so it is told even if the caller has just gone.
+	ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), courtesyTimeout)
+	defer cancel()
+	if err := event.Announce(ctx, o.Broker); err != nil {
+		o.Log.Warn("done, but the event was not published", zap.String("type", event.Type), zap.Error(err))
+	}
+	return nil
+}
+
+func (o Operator) note(reason string) state.Note {
+	return state.Note{Reason: reason, Time: time.Now().UTC(), Actor: o.Actor}
+}

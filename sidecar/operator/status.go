@@ -1,0 +1,164 @@
+package operator
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"go.uber.org/zap"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/antidote-mq/antidote/internal/broker"
+	"github.com/antidote-mq/antidote/policy"
+	"github.com/antidote-mq/antidote/sidecar/internal/state"
+)
+
+const (
+	// askWait is how long running replicas have to answer.
+	askWait      = 300 * time.Millisecond
+	queuesAtOnce = 8
+)
+
+// Status is the state of some queues.
+type Status struct {
+	Queues []QueueStatus `json:"queues"`
+}
+
+// QueueStatus is one queue's state over all replicas.
+type QueueStatus struct {
+	Name           string          `json:"name"`
+	State          policy.State    `json:"state"`
+	Reason         string          `json:"reason"`
+	Since          *time.Time      `json:"since"`          // nil if antidote has no record
+	Actor          string          `json:"actor,omitzero"` // who disabled it
+	Waiting        int             `json:"waiting"`
+	Retrying       int             `json:"retrying"`
+	Dead           int             `json:"dead"`
+	PoisonHandling bool            `json:"poison_handling"`
+	Replicas       []state.Replica `json:"replicas"`
+}
+
+// AllEnabled reports whether no queue is paused or disabled.
+func (s Status) AllEnabled() bool {
+	return !slices.ContainsFunc(s.Queues, func(q QueueStatus) bool { return q.State != policy.Enabled })
+}
+
+// Status reads the named queues or, given none, all that antidote knows on the
+// broker. It creates nothing. If some cannot be read, it returns the others
+// beside the error.
+func (o Operator) Status(ctx context.Context, names ...string) (Status, error) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	notes, err := state.ReadNotes(ctx, o.Broker.Records())
+	if err != nil {
+		return Status{}, err
+	}
+	replicas := o.askReplicas(ctx)
+	if len(names) == 0 {
+		names = slices.AppendSeq(slices.Collect(maps.Keys(notes)), maps.Keys(replicas))
+		slices.Sort(names)
+		names = slices.Compact(names)
+	}
+	queues, failures := make([]QueueStatus, len(names)), make([]error, len(names))
+	var reading errgroup.Group
+	reading.SetLimit(queuesAtOnce)
+	for i, name := range names {
+		reading.Go(func() error {
+			queues[i], failures[i] = o.queueStatus(ctx, name, notes[name], replicas[name])
+			return nil
+		})
+	}
+	_ = reading.Wait()
+	return Status{Queues: slices.DeleteFunc(queues, func(q QueueStatus) bool { return q.Name == "" })}, errors.Join(failures...)
+}
+
+// askReplicas returns the running replicas of each queue. The rest of a status
+// is still worth having without them, as when the broker blocks publishers.
+func (o Operator) askReplicas(ctx context.Context) map[string][]state.Replica {
+	ctx, cancel := context.WithTimeout(ctx, courtesyTimeout)
+	defer cancel()
+	replies, err := o.Broker.Ask(ctx, askWait)
+	if err != nil {
+		o.Log.Warn("cannot ask the running replicas, so a pause would not show", zap.Error(err))
+	}
+	replicas := map[string][]state.Replica{}
+	for _, reply := range replies {
+		var answer state.Answer
+		if json.Unmarshal(reply, &answer) != nil {
+			o.Log.Warn("passed over a reply that is not a replica's")
+			continue
+		}
+		for name, replica := range answer.Queues {
+			replicas[name] = append(replicas[name], replica)
+		}
+	}
+	return replicas
+}
+
+func (o Operator) queueStatus(ctx context.Context, name string, notes state.Notes, replicas []state.Replica) (QueueStatus, error) {
+	q, err := state.Open(o.Broker, name)
+	if err != nil {
+		return QueueStatus{}, err
+	}
+	counts, err := q.Counts(ctx)
+	missing := errors.Is(err, broker.ErrNoQueue)
+	switch {
+	case missing && notes == nil && replicas == nil:
+		return QueueStatus{}, unknownQueue(name)
+	case err != nil && !missing:
+		return QueueStatus{}, fmt.Errorf("counting the messages of %q: %w", name, err)
+	}
+	switches, err := q.Switches(ctx)
+	if err != nil {
+		return QueueStatus{}, fmt.Errorf("reading the state of %q: %w", name, err)
+	}
+	status := QueueStatus{
+		Name: name, Waiting: counts.Waiting, Retrying: counts.Retrying, Dead: counts.Dead,
+		PoisonHandling: !switches.HandlingOff, Replicas: append([]state.Replica{}, replicas...),
+	}
+	slices.SortFunc(status.Replicas, func(a, b state.Replica) int { return strings.Compare(a.ID, b.ID) })
+	status.sumUp(switches.Disabled, notes)
+	if missing {
+		status.Reason = cmp.Or(status.Reason, broker.ErrNoQueue.Error())
+	}
+	return status, nil
+}
+
+// sumUp sets the state, with why and since when it is so. Whether a queue is
+// disabled is the broker's to say: a replica may not have heard yet.
+func (s *QueueStatus) sumUp(disabled bool, notes state.Notes) {
+	since := cmp.Or(notes[broker.KindEnabled].Time, notes[broker.KindQueue].Time)
+	s.State = policy.Enabled
+	holdingBack := ""
+	for _, r := range s.Replicas {
+		switch {
+		case r.State == policy.Paused && (s.State != policy.Paused || r.Since.Before(since)):
+			s.State, s.Reason, since = policy.Paused, r.Reason, r.Since
+		case r.State == policy.Enabled && s.State == policy.Enabled:
+			s.Reason = cmp.Or(s.Reason, r.Reason)
+			if r.Since.After(since) {
+				since = r.Since
+			}
+		}
+		if strings.HasPrefix(r.Reason, state.HoldingBack) {
+			holdingBack = r.Reason
+		}
+	}
+	s.Reason = cmp.Or(holdingBack, s.Reason)
+	if disabled {
+		note := notes[broker.KindDisabled]
+		s.State, s.Reason, s.Actor, since = policy.Disabled, note.Reason, note.Actor, note.Time
+		if holdingBack != "" {
+			s.Reason += "; " + holdingBack
+		}
+	}
+	if !since.IsZero() {
+		s.Since = &since
+	}
+}

@@ -1,0 +1,112 @@
+package sidecar
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/antidote-mq/antidote/internal/broker"
+	"github.com/antidote-mq/antidote/internal/config"
+	"github.com/antidote-mq/antidote/sidecar/internal/guard"
+	"github.com/antidote-mq/antidote/sidecar/internal/state"
+)
+
+var errStopped = errors.New("the sidecar has stopped")
+
+// registry holds the process's guards, one for each queue. It is safe for
+// concurrent use.
+type registry struct {
+	sidecar *sidecar
+	replica string
+	gate    guard.Gate
+
+	mu     sync.Mutex
+	guards map[string]*guard.Guard
+	closed bool
+}
+
+func newRegistry(s *sidecar, replica string) *registry {
+	return &registry{sidecar: s, replica: replica, guards: map[string]*guard.Guard{}}
+}
+
+// get returns the queue's guard, and starts it if need be. It does no I/O.
+func (r *registry) get(name string) (*guard.Guard, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.closed {
+		return nil, errStopped
+	}
+	if g := r.guards[name]; g != nil {
+		return g, nil
+	}
+	s := r.sidecar
+	queue, err := state.Open(s.broker, name)
+	if err != nil {
+		return nil, err
+	}
+	options := guard.Options{
+		Queue: queue, Policy: s.config.Policy, Replica: r.replica, Gate: &r.gate,
+		Log: s.log, Metrics: s.metrics.Queue(name), Emit: s.events.Emit,
+		// An app's choice of queue must not stop the process. The guard logs the cause.
+		Unguardable: func(error) {},
+	}
+	if i := slices.IndexFunc(s.config.Queues, func(q config.Queue) bool { return q.Name == name }); i >= 0 {
+		options.Policy, options.Unguardable = s.config.Queues[i].Policy, s.fail
+	}
+	r.guards[name] = guard.Start(options)
+	return r.guards[name], nil
+}
+
+func (r *registry) all() []*guard.Guard {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.Collect(maps.Values(r.guards))
+}
+
+func (r *registry) queues() (queues []state.Queue) {
+	for _, g := range r.all() {
+		queues = append(queues, g.Queue)
+	}
+	return queues
+}
+
+// changed passes a change of shared state to the guards that it may concern.
+func (r *registry) changed(key broker.Key) {
+	for _, g := range r.all() {
+		if key.Queue == "" || key.Queue == g.Queue.Name {
+			g.Changed(key)
+		}
+	}
+}
+
+// answer is this replica's reply to a status request.
+func (r *registry) answer() []byte {
+	answer := state.Answer{Queues: map[string]state.Replica{}}
+	for _, g := range r.all() {
+		answer.Queues[g.Queue.Name] = g.Status()
+	}
+	reply, _ := json.Marshal(answer) // it holds only strings, numbers and recent times
+	return reply
+}
+
+func (r *registry) held() (messages int) {
+	for _, g := range r.all() {
+		messages += g.Status().Held
+	}
+	return messages
+}
+
+func (r *registry) drain(ctx context.Context) {
+	each(r.all(), func(g *guard.Guard) { g.Drain(ctx) })
+}
+
+// close stops every guard, and lets no other start.
+func (r *registry) close() {
+	r.mu.Lock()
+	r.closed = true
+	r.mu.Unlock()
+	each(r.all(), (*guard.Guard).Close)
+}

@@ -1,0 +1,135 @@
+// Package sidecar puts the parts of a running antidote together: a guard for
+// each queue, the doors that apps use, and the endpoints that watch them.
+package sidecar
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/antidote-mq/antidote/internal/broker"
+	"github.com/antidote-mq/antidote/internal/config"
+	"github.com/antidote-mq/antidote/sidecar/internal/telemetry"
+)
+
+const (
+	// copiesTimeout is how long a shutdown waits for the copies of what the
+	// closing doors gave back. Without a copy, the broker delivers the original again.
+	copiesTimeout = 3 * time.Second
+	// partingTimeout bounds each courtesy of a shutdown.
+	partingTimeout = time.Second
+)
+
+type sidecar struct {
+	config  config.Config
+	broker  broker.Broker
+	log     *zap.Logger
+	metrics *telemetry.Metrics
+	events  *telemetry.Events
+	guards  *registry
+	doors   []openDoor
+	servers []*server
+
+	// fail starts the shutdown, and makes Run return the first error given.
+	fail     func(error)
+	stopping atomic.Bool
+}
+
+// Run guards the configured queues until ctx ends, then drains and closes b.
+// It waits by itself for the broker, the queues and the apps. Its error wraps
+// [broker.ErrUnguardable] if a queue that c names cannot be guarded.
+func Run(ctx context.Context, c config.Config, b broker.Broker, log *zap.Logger) error {
+	failed := make(chan error, 1)
+	s := &sidecar{config: c, broker: b, log: log, metrics: telemetry.NewMetrics()}
+	s.fail = func(err error) {
+		select {
+		case failed <- err:
+		default:
+		}
+	}
+	s.events = telemetry.StartEvents(b, log, s.metrics)
+	s.guards = newRegistry(s, replicaID())
+	defer s.shutDown()
+
+	if err := s.start(); err != nil {
+		return err
+	}
+	select {
+	case <-ctx.Done():
+		return nil
+	case err := <-failed:
+		return err
+	}
+}
+
+// replicaID names this process in histories, events and status. In Kubernetes
+// the host's name is the pod's.
+func replicaID() string {
+	host, _ := os.Hostname()
+	return fmt.Sprintf("%s-%d", host, os.Getpid())
+}
+
+func (s *sidecar) start() error {
+	// Addresses and names come first, so that a start that fails has taken no message.
+	if err := s.listen(); err != nil {
+		return err
+	}
+	for _, q := range s.config.Queues {
+		if _, err := s.broker.Queue(q.Name); err != nil {
+			return err
+		}
+	}
+	s.log.Info("starting", zap.String("replica", s.guards.replica), zap.String("broker", string(s.config.Broker.Kind)))
+	s.broker.Records().Watch(s.guards.changed)
+	s.broker.Answer(s.guards.answer)
+	s.metrics.WatchBroker(s.broker, s.guards.queues, s.log)
+	for _, q := range s.config.Queues {
+		if _, err := s.guards.get(q.Name); err != nil {
+			return err
+		}
+	}
+	if err := s.openDoors(); err != nil {
+		return err
+	}
+	s.serve()
+	return nil
+}
+
+// shutDown is the one order in which things stop. Whatever needs the broker
+// comes before it is closed, and /healthz answers throughout the drain.
+func (s *sidecar) shutDown() {
+	s.stopping.Store(true)
+	s.log.Info("draining", zap.Duration("drain_timeout", s.config.DrainTimeout))
+	s.guards.gate.Close()
+	within(s.config.DrainTimeout, s.guards.drain)
+	if held := s.guards.held(); held > 0 {
+		s.log.Warn("the drain timed out; unfinished messages will come again", zap.Int("messages", held))
+	}
+	each(s.doors, openDoor.Close)
+	within(copiesTimeout, s.guards.drain)
+	s.guards.close()
+	each(s.servers, (*server).close)
+	within(partingTimeout, s.events.Stop)
+	s.broker.Close()
+	s.log.Info("stopped")
+}
+
+func within(limit time.Duration, step func(context.Context)) {
+	ctx, cancel := context.WithTimeout(context.Background(), limit)
+	defer cancel()
+	step(ctx)
+}
+
+// each runs do on all items at once, so that their waits don't add up.
+func each[T any](items []T, do func(T)) {
+	var running sync.WaitGroup
+	for _, item := range items {
+		running.Go(func() { do(item) })
+	}
+	running.Wait()
+}
