@@ -86,15 +86,12 @@ func (p *Pod) runApp(run func(context.Context) error) {
 
 // Stop ends the pod as Kubernetes does: both get SIGTERM, and the sidecar must exit cleanly.
 func (p *Pod) Stop() {
-	t := p.rig.t
-	t.Helper()
+	p.rig.t.Helper()
 	p.Sidecar.Terminate()
 	if p.StopApp != nil {
 		p.StopApp()
 	}
-	if code := p.Sidecar.Wait().Code; code != 0 {
-		t.Fatalf("the sidecar exited with %d after SIGTERM, want 0", code)
-	}
+	p.Sidecar.AwaitCleanExit()
 }
 
 // Get fetches a page, and returns its status and text.

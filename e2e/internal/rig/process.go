@@ -102,8 +102,14 @@ func (p *Process) Terminate() {
 func (p *Process) Stop() {
 	p.t.Helper()
 	p.Terminate()
+	p.AwaitCleanExit()
+}
+
+// AwaitCleanExit waits for the process to end, which must be with code 0.
+func (p *Process) AwaitCleanExit() {
+	p.t.Helper()
 	if code := p.Wait().Code; code != 0 {
-		p.t.Fatalf("antidote exited with %d after SIGTERM, want 0", code)
+		p.t.Fatalf("antidote exited with %d, want 0", code)
 	}
 }
 
