@@ -61,7 +61,7 @@ func (r records) Watch(changed func(broker.Key)) {
 
 func (r records) List(ctx context.Context, kinds ...broker.Kind) (list []broker.Record, err error) {
 	err = r.browse(ctx, r.names.records(), func(s *scan) error {
-		live, err := compact(ctx, s)
+		live, err := compact(s)
 		list = slices.DeleteFunc(live, func(record broker.Record) bool { return !slices.Contains(kinds, record.Kind) })
 		return err
 	})
@@ -71,14 +71,14 @@ func (r records) List(ctx context.Context, kinds ...broker.Kind) (list []broker.
 // compact returns the records that count, and removes all other writes that it
 // can read. It removes the oldest first, so that if it is cut short no deleted
 // or expired record uncovers the one before it.
-func compact(ctx context.Context, s *scan) ([]broker.Record, error) {
+func compact(s *scan) ([]broker.Record, error) {
 	type write struct {
 		envelope.Entry
 		tag uint64
 	}
 	latest := map[broker.Key]write{}
 	var spent []uint64
-	err := s.atOnce(ctx, func(d amqp.Delivery) {
+	err := s.atOnce(func(d amqp.Delivery) {
 		e, err := envelope.OpenEntry(rawOf(d).Body)
 		if err != nil {
 			return

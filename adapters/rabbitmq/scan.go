@@ -59,7 +59,7 @@ func (v *vhost) browse(ctx context.Context, name string, read func(*scan) error)
 	}
 	err = read(s)
 	s.giveBack()
-	if _, waitErr := v.countUnheld(ctx, name); err == nil {
+	if _, waitErr := v.countUnheld(v.ctx, name); err == nil {
 		err = waitErr
 	}
 	return err
@@ -76,15 +76,19 @@ func (v *vhost) countUnheld(ctx context.Context, name string) (int, error) {
 	return 0, fmt.Errorf("queue %q: another program is consuming from it", name)
 }
 
-// inChunks visits the messages in bounded memory. If visit fails, it still
-// reads to the end: what is given back goes behind what was given back before.
-func (s *scan) inChunks(ctx context.Context, visit func(amqp.Delivery) error) (visitErr error) {
-	for size := firstChunk; s.left > 0; {
+// inChunks visits the messages in bounded memory. What is given back goes behind
+// all that was given back before, so to keep the order a scan that stops early
+// still reads on, up to the first message that has never been read.
+func (s *scan) inChunks(ctx context.Context, visit func(amqp.Delivery) error) (stopped error) {
+	for size, fresh := firstChunk, false; s.left > 0 && (stopped == nil || !fresh); {
 		largest := 1
-		err := s.chunk(ctx, size, func(d amqp.Delivery) {
-			largest = max(largest, len(d.Body))
-			if visitErr == nil {
-				visitErr = visit(d)
+		err := s.chunk(size, func(d amqp.Delivery) {
+			largest, fresh = max(largest, len(d.Body)), !d.Redelivered
+			if stopped == nil {
+				stopped = context.Cause(ctx)
+			}
+			if stopped == nil {
+				stopped = visit(d)
 			}
 		})
 		if err != nil {
@@ -92,14 +96,14 @@ func (s *scan) inChunks(ctx context.Context, visit func(amqp.Delivery) error) (v
 		}
 		size = min(max(chunkBytes/largest, 1), 4*size, maxChunk)
 	}
-	return visitErr
+	return stopped
 }
 
 // atOnce reads small messages. One consumer's messages go back in their order
 // even if this process dies.
-func (s *scan) atOnce(ctx context.Context, visit func(amqp.Delivery)) error {
+func (s *scan) atOnce(visit func(amqp.Delivery)) error {
 	for s.left > 0 {
-		if err := s.chunk(ctx, math.MaxUint16, visit); err != nil {
+		if err := s.chunk(math.MaxUint16, visit); err != nil {
 			return err
 		}
 	}
@@ -107,7 +111,8 @@ func (s *scan) atOnce(ctx context.Context, visit func(amqp.Delivery)) error {
 }
 
 // chunk reads up to size messages with a consumer of their own.
-func (s *scan) chunk(ctx context.Context, size int, visit func(amqp.Delivery)) error {
+func (s *scan) chunk(size int, visit func(amqp.Delivery)) error {
+	ctx := s.vhost.ctx
 	size = min(size, s.left)
 	s.left -= size
 	tag := strconv.Itoa(len(s.chunks))
