@@ -1,0 +1,77 @@
+package e2e
+
+import (
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+
+	"github.com/antidote-mq/antidote/e2e/internal/rig"
+	"github.com/antidote-mq/antidote/internal/testbroker"
+)
+
+// writeRaw answers with bytes of the app's own choosing, and hangs up.
+func writeRaw(text string) http.HandlerFunc {
+	return func(w http.ResponseWriter, _ *http.Request) {
+		if conn, _, err := http.NewResponseController(w).Hijack(); err == nil {
+			_, _ = io.WriteString(conn, text)
+			_ = conn.Close()
+		}
+	}
+}
+
+func TestWhateverAnHTTPAppAnswersTheMessageIsKept(t *testing.T) {
+	long := rig.ReplySecret + strings.Repeat("!", 1<<20)
+	answers := map[string]struct {
+		serve         http.HandlerFunc
+		reason, error string
+	}{
+		"long": {func(w http.ResponseWriter, _ *http.Request) {
+			http.Error(w, long, http.StatusInternalServerError)
+		}, "exhausted", "HTTP 500: " + long[:1024]},
+		"poison": {func(w http.ResponseWriter, _ *http.Request) {
+			http.Error(w, rig.ReplySecret, http.StatusUnprocessableEntity)
+		}, "rejected", "HTTP 422: " + rig.ReplySecret},
+		"redirect": {func(w http.ResponseWriter, request *http.Request) {
+			if request.URL.Path != "/elsewhere" {
+				http.Redirect(w, request, "/elsewhere", http.StatusTemporaryRedirect)
+			}
+		}, "exhausted", "HTTP 307"},
+		"silent":    {func(_ http.ResponseWriter, request *http.Request) { <-request.Context().Done() }, "exhausted", "timeout"},
+		"bad-delay": {writeRaw("HTTP/1.1 503 Busy\r\nConnection: close\r\nRetry-After: soon\r\n\r\n"), "exhausted", "HTTP 503"},
+		"cut-short": {writeRaw("HTTP/1.1 500 Oops\r\nContent-Length: 99\r\n\r\n\xff\x00"), "exhausted", "HTTP 500"},
+		"hang-up":   {writeRaw(""), "exhausted", "the call broke"},
+		"not-http":  {writeRaw(rig.ReplySecret + "\r\n"), "exhausted", "the call broke"},
+	}
+	rig.EveryKind.Run(t, func(t *testing.T, r *rig.Rig) {
+		app := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+			_, _ = io.Copy(io.Discard, request.Body)
+			answers[request.Header.Get("Antidote-Message-Id")].serve(w, request)
+		}))
+		t.Cleanup(app.Close)
+		var sent []testbroker.Message
+		for id := range answers {
+			sent = append(sent, testbroker.Message{ID: id, Body: []byte(rig.BodySecret)})
+		}
+		r.Queue.Publish(t, sent...)
+
+		// As the README has it: no file, only flags and variables.
+		sidecar := rig.Command{
+			Args: []string{"run", "--broker", r.Queue.URL, "--queue", r.Queue.Name, "--push", app.URL, "--push-timeout=4s", "--http=off"},
+			Env: []string{
+				"ANTIDOTE_BROKER_PREFIX=" + r.Queue.Prefix, "ANTIDOTE_QUEUE_DISABLE_MODE=off", "ANTIDOTE_LOG_LEVEL=debug",
+				"ANTIDOTE_RECEIVE_RETRY_COUNT=0", "ANTIDOTE_MAX_RETRY_CYCLES=0", "ANTIDOTE_PORT=tcp://127.0.0.1:7470",
+			},
+		}.Start(t)
+		r.AwaitCounts(rig.Counts{Dead: len(sent)})
+		sidecar.Stop()
+		for id, letter := range expectDead(t, r, sent...) {
+			expect(t, id+"'s reason", letter.Reason, answers[id].reason)
+			expectText(t, id+"'s error", letter.Error, answers[id].error)
+			if len(letter.Error) > len("HTTP 500: ")+1024 {
+				t.Errorf("%s's error has %d bytes", id, len(letter.Error))
+			}
+		}
+	})
+}
