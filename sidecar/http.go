@@ -11,6 +11,8 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"go.uber.org/zap"
+
+	"github.com/antidote-mq/antidote/sidecar/internal/httpapi"
 )
 
 const (
@@ -28,10 +30,21 @@ type server struct {
 }
 
 func (s *sidecar) listen() error {
-	if err := s.bind("http", s.config.HTTP, s.monitoring()); err != nil {
+	access, err := httpapi.NewAccess(s.config.TokenFile)
+	if err != nil {
 		return err
 	}
-	return s.bind("metrics", s.config.Metrics, s.monitoring())
+	metrics := promhttp.HandlerFor(s.metrics.Registry, promhttp.HandlerOpts{ErrorLog: zap.NewStdLog(s.log)})
+	guarded := metrics
+	if s.config.TokenFile != "" {
+		guarded = access.Protect(metrics)
+	}
+	routes := s.monitoring(guarded)
+	routes.Handle("/v1/", access.Protect(&s.api))
+	if err := s.bind("http", s.config.HTTP, httpapi.Routes(routes)); err != nil {
+		return err
+	}
+	return s.bind("metrics", s.config.Metrics, httpapi.Routes(s.monitoring(metrics)))
 }
 
 func (s *sidecar) bind(key, address string, handler http.Handler) error {
@@ -66,12 +79,13 @@ func (v *server) close() {
 	v.serving.Wait()
 }
 
-// monitoring returns the endpoints that every address serves.
-func (s *sidecar) monitoring() *http.ServeMux {
+// monitoring returns the endpoints that every address serves. The probes tell
+// nothing, so they never need a token.
+func (s *sidecar) monitoring(metrics http.Handler) *http.ServeMux {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	mux.HandleFunc("GET /readyz", s.ready)
-	mux.Handle("GET /metrics", promhttp.HandlerFor(s.metrics.Registry, promhttp.HandlerOpts{ErrorLog: zap.NewStdLog(s.log)}))
+	mux.Handle("GET /metrics", metrics)
 	return mux
 }
 

@@ -5,6 +5,7 @@ package sidecar
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"os"
 	"sync"
 	"sync/atomic"
@@ -34,6 +35,7 @@ type sidecar struct {
 	guards  *registry
 	doors   []openDoor
 	servers []*server
+	api     http.ServeMux // what the http address serves under /v1/
 
 	// fail starts the shutdown, and makes Run return the first error given.
 	fail     func(error)
@@ -106,6 +108,11 @@ func (s *sidecar) shutDown() {
 	s.stopping.Store(true)
 	s.log.Info("draining", zap.Duration("drain_timeout", s.config.DrainTimeout))
 	s.guards.gate.Close()
+	for _, d := range s.doors {
+		if d, ok := d.(interface{ Drain() }); ok {
+			d.Drain()
+		}
+	}
 	within(s.config.DrainTimeout, s.guards.drain)
 	if held := s.guards.held(); held > 0 {
 		s.log.Warn("the drain timed out; unfinished messages will come again", zap.Int("messages", held))

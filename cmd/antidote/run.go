@@ -13,6 +13,7 @@ func runCommand() *cobra.Command {
 		Short: "Run the sidecar",
 		Long: `Run the sidecar. It posts each message of a queue to your app: any 2xx is a
 success, 422 says "this is poison", and anything else is a failure to retry.
+Without --push, the app asks for messages itself, at /v1/queues/NAME/receive.
 It waits for a broker, a queue or an app that is not there yet.
 
 Settings come from a YAML file, ANTIDOTE_* variables and flags; flags win, then
@@ -31,6 +32,9 @@ what is in flight. A second signal ends it at once, and loses nothing.`,
 			}
 			if c.Broker.Kind != "" && len(c.Queues) == 0 {
 				return usagef("no queue is set; give --queue NAME and --push URL, or queues in a --config file")
+			}
+			if err := c.CheckPullAccess(); err != nil {
+				return usageError{err}
 			}
 			b, err := openBroker(c, log)
 			if err != nil {

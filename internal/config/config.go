@@ -12,6 +12,7 @@ type Config struct {
 	Broker       Broker
 	Storage      Storage
 	HTTP         string // host:port, or "" when off
+	TokenFile    string // holds the bearer token that HTTP asks for, or "" for none
 	Metrics      string // host:port, or "" when off
 	DrainTimeout time.Duration
 	Log          Log

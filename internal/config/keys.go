@@ -51,8 +51,9 @@ func (d *draft) keys() []key {
 		one("storage.max_bytes", &s.MaxBytes, size, "limit of each place where antidote stores messages, such as 512MiB (default: none)"),
 		one("storage.dead_letter_ttl", &s.DeadLetterTTL, zeroOr(duration(time.Second, 10*year)), "how long dead letters are kept, such as 14d (default: for ever)"),
 
-		one("http", &d.HTTP, address, "where to serve /healthz, /readyz and /metrics, or off"),
-		one("metrics", &d.Metrics, address, "a second address for them, for kubelet and Prometheus (default: off)"),
+		one("http", &d.HTTP, address, "where to serve the pull door, /healthz, /readyz and /metrics, or off"),
+		one("token_file", &d.TokenFile, text("file"), "file that holds a bearer token for http; the pull door needs one on anything but loopback"),
+		one("metrics", &d.Metrics, address, "a second address with only /healthz, /readyz and /metrics, for kubelet and Prometheus (default: off)"),
 		one("drain_timeout", &d.DrainTimeout, duration(0, day), "how long to wait for messages in flight when stopping"),
 		one("log.level", &d.Log.Level, choice("debug", "info", "warn", "error"), "least level to log: debug, info, warn or error"),
 		one("log.format", &d.Log.Format, choice("json", "text"), "form of the log: json or text"),

@@ -2,9 +2,7 @@ package operator
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/antidote-mq/antidote/internal/broker"
@@ -79,27 +77,5 @@ func orEmpty[T any](s []T) []T {
 	return s
 }
 
-// Fields are headers or properties. In JSON they are an object, in which a name
-// that repeats has an array of its values.
-type Fields []broker.Field
-
-// MarshalJSON implements [json.Marshaler].
-func (fields Fields) MarshalJSON() ([]byte, error) {
-	values := map[string][]any{}
-	for _, f := range fields {
-		// Names that differ only in bytes that JSON cannot hold would be one key twice.
-		name := strings.ToValidUTF8(f.Name, "\uFFFD")
-		if f.JSON != nil {
-			values[name] = append(values[name], f.JSON)
-		} else {
-			values[name] = append(values[name], f.Text)
-		}
-	}
-	object := make(map[string]any, len(values))
-	for name, all := range values {
-		if object[name] = all; len(all) == 1 {
-			object[name] = all[0]
-		}
-	}
-	return json.Marshal(object)
-}
+// Fields are headers or properties, in the JSON form that the pull door has too.
+type Fields = broker.Fields

@@ -1,0 +1,57 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"net/url"
+	"strings"
+)
+
+// Pulled returns the queues that the pull door serves: those named, with no push.
+func (c Config) Pulled() (names []string) {
+	for _, q := range c.Queues {
+		if q.Push == nil && c.HTTP != "" {
+			names = append(names, q.Name)
+		}
+	}
+	return names
+}
+
+// CheckPullAccess refuses a pull door that other machines could use freely. It
+// is no part of [Load], as only the sidecar opens that door.
+func (c Config) CheckPullAccess() error {
+	if c.TokenFile != "" {
+		_, err := ReadToken(c.TokenFile)
+		return err
+	}
+	if len(c.Pulled()) > 0 && !IsLoopback(c.HTTP) {
+		return fmt.Errorf("http: other machines could take messages from %s; set token_file, "+
+			"or keep http on 127.0.0.1 and give probes and Prometheus a metrics address", c.HTTP)
+	}
+	return nil
+}
+
+// IsLoopback reports whether a host, with or without a port, can mean only this
+// machine. It asks no resolver.
+func IsLoopback(address string) bool {
+	host := (&url.URL{Host: address}).Hostname()
+	ip, err := netip.ParseAddr(host)
+	return err == nil && ip.IsLoopback() || strings.EqualFold(host, "localhost")
+}
+
+// ReadToken reads the bearer token in token_file.
+func ReadToken(path string) (string, error) {
+	secret, err := ReadSecret(path)
+	secret = strings.TrimSpace(secret)
+	switch {
+	case err != nil:
+	case secret == "":
+		err = errors.New("the file is empty; want a token, such as `openssl rand -hex 32` prints")
+	case strings.ContainsFunc(secret, func(c rune) bool { return c <= ' ' || c > '~' }):
+		err = errors.New("want one line of ASCII with no spaces")
+	default:
+		return secret, nil
+	}
+	return "", fmt.Errorf("token_file: %w", err)
+}

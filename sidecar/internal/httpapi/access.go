@@ -1,0 +1,73 @@
+package httpapi
+
+import (
+	"net/http"
+	"strings"
+
+	"github.com/antidote-mq/antidote/internal/config"
+)
+
+// Access decides who may call. With a token, that is whoever has it; without,
+// whoever is on this machine. It is never a web page from another origin.
+type Access struct {
+	token   *token // nil without one
+	origins http.CrossOriginProtection
+}
+
+// NewAccess reads the token, unless tokenFile is "".
+func NewAccess(tokenFile string) (*Access, error) {
+	if tokenFile == "" {
+		return &Access{}, nil
+	}
+	a := &Access{token: &token{path: tokenFile}}
+	if err := a.token.read(); err != nil {
+		return nil, err
+	}
+	return a, nil
+}
+
+// Protect passes next only the requests that may be served.
+func (a *Access) Protect(next http.Handler) http.Handler {
+	return Handler(func(w http.ResponseWriter, r *http.Request) error {
+		h := w.Header()
+		h.Set("Cache-Control", "no-store")
+		h.Set("X-Content-Type-Options", "nosniff")
+		h.Set("X-Frame-Options", "DENY")
+		if a.crossOrigin(r) {
+			return Problemf(http.StatusForbidden, "a web page from another origin may not call this address")
+		}
+		if err := a.admit(w, r); err != nil {
+			return err
+		}
+		next.ServeHTTP(w, r)
+		return nil
+	})
+}
+
+// crossOrigin is stricter than the standard library, which lets any GET through.
+// Here only a person who follows a link comes from elsewhere.
+func (a *Access) crossOrigin(r *http.Request) bool {
+	if r.Method == http.MethodGet && r.Header.Get("Sec-Fetch-Dest") == "document" {
+		return false
+	}
+	asPost := *r
+	asPost.Method = http.MethodPost
+	return a.origins.Check(&asPost) != nil
+}
+
+func (a *Access) admit(w http.ResponseWriter, r *http.Request) error {
+	if a.token != nil {
+		scheme, given, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+		if strings.EqualFold(scheme, "Bearer") && a.token.matches(strings.TrimSpace(given)) {
+			return nil
+		}
+		w.Header().Set("WWW-Authenticate", `Bearer realm="antidote"`)
+		return Problemf(http.StatusUnauthorized, "send the token in token_file, as Authorization: Bearer TOKEN")
+	}
+	// A page whose own name has been pointed at 127.0.0.1 is of the same origin in
+	// the browser's eyes, and only its Host gives it away.
+	if !config.IsLoopback(r.Host) || !config.IsLoopback(r.RemoteAddr) {
+		return Problemf(http.StatusForbidden, "without token_file, call from this machine, as localhost or 127.0.0.1")
+	}
+	return nil
+}

@@ -1,0 +1,73 @@
+package httpapi
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"io"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// transferTimeout is how long a caller may take to send a body, or to accept one.
+const transferTimeout = 30 * time.Second
+
+// ReadJSON reads a body of at most limit bytes into a struct, which an empty
+// body leaves as it is. It minds no Content-Type, as curl -d sends a wrong one.
+func ReadJSON[T any](w http.ResponseWriter, r *http.Request, limit int64, into *T) error {
+	if r.ContentLength == 0 {
+		return nil
+	}
+	connection := http.NewResponseController(w)
+	_ = connection.SetReadDeadline(time.Now().Add(transferTimeout))
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, limit))
+	if _, tooLong := errors.AsType[*http.MaxBytesError](err); tooLong {
+		return Problemf(http.StatusRequestEntityTooLarge, "want a body of at most %d bytes", limit)
+	} else if err != nil {
+		return Problemf(http.StatusBadRequest, "the body did not arrive whole")
+	}
+	// A deadline that passed later would end the request's context.
+	_ = connection.SetReadDeadline(time.Time{})
+
+	decoder := json.NewDecoder(bytes.NewReader(bytes.TrimPrefix(body, []byte("\uFEFF"))))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(into); err != nil && !errors.Is(err, io.EOF) {
+		return describeJSON(err)
+	}
+	if _, err := decoder.Token(); !errors.Is(err, io.EOF) {
+		return Problemf(http.StatusBadRequest, "the body goes on after its JSON object; want one")
+	}
+	return nil
+}
+
+// describeJSON leaves Go's names out of a decoder's error.
+func describeJSON(err error) error {
+	wrong, ok := errors.AsType[*json.UnmarshalTypeError](err)
+	switch {
+	case !ok:
+		return Problemf(http.StatusBadRequest, "the body is not the JSON that this path takes: %.200s", strings.TrimPrefix(err.Error(), "json: "))
+	case wrong.Field == "":
+		return Problemf(http.StatusBadRequest, "the body is a JSON %s; want an object", wrong.Value)
+	default:
+		return Problemf(http.StatusBadRequest, "%s cannot hold a JSON %s", wrong.Field, wrong.Value)
+	}
+}
+
+// WriteJSON answers 200. It reports whether the whole answer left this process.
+func WriteJSON[T any](w http.ResponseWriter, value T) (sent bool) {
+	body, err := json.Marshal(value)
+	if err != nil {
+		Handler(func(http.ResponseWriter, *http.Request) error { return err }).ServeHTTP(w, nil)
+		return false
+	}
+	body = append(body, '\n')
+	// With its length, the answer is complete before the handler returns.
+	w.Header().Set("Content-Length", strconv.Itoa(len(body)))
+	w.Header().Set("Content-Type", "application/json")
+	connection := http.NewResponseController(w)
+	_ = connection.SetWriteDeadline(time.Now().Add(transferTimeout))
+	_, err = w.Write(body)
+	return err == nil && connection.Flush() == nil
+}

@@ -1,0 +1,52 @@
+// Package pull is the door for apps that ask for messages over HTTP. A message
+// is out on a lease until the app settles it, or the lease passes.
+// docs/pull.openapi.yaml describes the interface, and the tests hold it to that.
+package pull
+
+import (
+	"net/http"
+	"sync"
+
+	"github.com/antidote-mq/antidote/internal/door"
+	"github.com/antidote-mq/antidote/sidecar/internal/httpapi"
+)
+
+// Door serves some queues. It leaves it to its caller to decide who may call.
+type Door struct {
+	http.Handler
+	queues   map[string]*queue
+	leases   leases
+	draining chan struct{}
+	drain    sync.Once
+}
+
+// Open attaches to each guard, by its queue's name. It reads from a queue only
+// while an app asks for its messages.
+func Open(guards map[string]door.Guard) *Door {
+	d := &Door{queues: map[string]*queue{}, leases: leases{open: map[string]*lease{}}, draining: make(chan struct{})}
+	for name, guard := range guards {
+		d.queues[name] = attach(guard, d.draining)
+	}
+	mux := http.NewServeMux()
+	mux.Handle("POST /v1/queues/{queue}/receive", httpapi.Handler(d.receive))
+	for name, v := range verbs {
+		mux.Handle("POST /v1/leases/{lease}/"+name, d.forOne(v))
+		mux.Handle("POST /v1/leases/"+name, d.forMany(v))
+	}
+	d.Handler = httpapi.Routes(mux)
+	return d
+}
+
+// Drain ends long polls. Leases can still be settled and extended.
+func (d *Door) Drain() {
+	d.drain.Do(func() { close(d.draining) })
+}
+
+// Close ends the leases that are still open.
+func (d *Door) Close() {
+	d.Drain()
+	d.leases.close()
+	for _, q := range d.queues {
+		q.close()
+	}
+}

@@ -1,0 +1,151 @@
+package pull
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/antidote-mq/antidote/internal/broker"
+	"github.com/antidote-mq/antidote/internal/door"
+)
+
+const (
+	// moment is the least that a receive waits before it says "none", counted from
+	// when the queue is being read: messages may be on their way from the broker.
+	moment = 200 * time.Millisecond
+	// pendingLimit is how long it waits for the queue to be read.
+	pendingLimit = 2 * time.Second
+	// topUp is how long a receive that has a message waits for those just behind it.
+	topUp = 5 * time.Millisecond
+)
+
+// queue is the one consumer through which all receives of a queue go. They take
+// turns, first come first served, and only the one whose turn it is grants
+// credit. So every offer has a receive to carry it, and none is taken back.
+type queue struct {
+	attachment door.Attachment
+	demand     demand
+	turn       chan struct{} // full while a receive has its turn
+	draining   <-chan struct{}
+	offered    broker.Signal
+
+	// The guard takes this mutex while it holds its own.
+	mu        sync.Mutex
+	offers    []door.Offer // of the receive whose turn it is
+	bytes     int64        // of those offers
+	flow      door.Flow
+	flowSince time.Time
+}
+
+func attach(guard door.Guard, draining <-chan struct{}) *queue {
+	q := &queue{turn: make(chan struct{}, 1), draining: draining, offered: broker.NewSignal()}
+	q.attachment = guard.Attach(q, door.Shared)
+	q.demand.setPrefetch = q.attachment.SetPrefetch
+	return q
+}
+
+// Offer implements [door.Consumer].
+func (q *queue) Offer(o door.Offer) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.offers = append(q.offers, o)
+	q.bytes += int64(o.Delivery.Size())
+	q.offered.Wake()
+}
+
+// Flow implements [door.Consumer].
+func (q *queue) Flow(f door.Flow) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.flow, q.flowSince = f, time.Now()
+}
+
+// take waits for up to n offers. Its caller must see each of them settled.
+func (q *queue) take(ctx context.Context, n int, wait time.Duration) (offers []door.Offer) {
+	q.demand.ask(n)
+	defer func() { q.demand.answered(n, len(offers)) }()
+	ctx, cancel := q.patience(ctx, wait)
+	defer cancel()
+	select {
+	case q.turn <- struct{}{}:
+		defer func() { <-q.turn }()
+	case <-ctx.Done():
+		return nil
+	}
+
+	q.gather(ctx, door.Credit{Messages: n, Bytes: maxAnswer}, 0)
+	if got, _ := q.gathered(); got == 0 {
+		// The first may be of any size, or a large one would block the queue.
+		q.gather(ctx, door.Messages(1), 1)
+	}
+	if got, bytes := q.gathered(); got > 0 && got < n && bytes < maxAnswer {
+		briefly, cancel := context.WithTimeout(ctx, topUp)
+		defer cancel()
+		q.gather(briefly, door.Credit{Messages: n - got, Bytes: maxAnswer - bytes}, n)
+	}
+
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	offers, q.offers, q.bytes = q.offers, nil, 0
+	return offers
+}
+
+// gather grants credit until there are enough offers, or ctx ends.
+func (q *queue) gather(ctx context.Context, credit door.Credit, enough int) {
+	q.attachment.Grant(credit)
+	defer q.attachment.Revoke()
+	for got, _ := q.gathered(); got < enough; got, _ = q.gathered() {
+		select {
+		case <-q.offered:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (q *queue) gathered() (offers int, bytes int64) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return len(q.offers), q.bytes
+}
+
+// patience returns a context that ends when a receive should give up. Even in a
+// drain that is not at once, so a worker's loop never spins.
+func (q *queue) patience(parent context.Context, wait time.Duration) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(parent)
+	start := time.Now()
+	go func() {
+		defer cancel()
+		broker.Sleep(ctx, moment)
+		for left := wait - moment; ; left = moment {
+			select {
+			case <-time.After(left):
+			case <-q.draining:
+				return
+			case <-ctx.Done():
+				return
+			}
+			if !q.starting() || time.Since(start) >= pendingLimit {
+				return
+			}
+		}
+	}()
+	return ctx, cancel
+}
+
+// starting reports whether it is too early to tell that the queue is empty.
+func (q *queue) starting() bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.flow == door.Pending || q.flow == door.Open && time.Since(q.flowSince) < moment
+}
+
+func (q *queue) settle(offer uint64, v door.Verdict) bool {
+	q.demand.settled()
+	return q.attachment.Settle(offer, v)
+}
+
+func (q *queue) close() {
+	q.demand.close()
+	q.attachment.Detach()
+}

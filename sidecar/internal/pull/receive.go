@@ -1,0 +1,96 @@
+package pull
+
+import (
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/antidote-mq/antidote/internal/broker"
+	"github.com/antidote-mq/antidote/internal/door"
+	"github.com/antidote-mq/antidote/policy"
+	"github.com/antidote-mq/antidote/sidecar/internal/httpapi"
+)
+
+// answer is what a receive returns.
+type answer struct {
+	Messages []message `json:"messages"`
+}
+
+type message struct {
+	Lease       string        `json:"lease"`
+	MessageID   string        `json:"message_id"`
+	Subject     string        `json:"subject"`
+	Attempt     int           `json:"attempt"`
+	Cycle       int           `json:"cycle"`
+	LastAttempt bool          `json:"last_attempt"`
+	ContentType string        `json:"content_type"`
+	Headers     broker.Fields `json:"headers"`
+	Properties  broker.Fields `json:"properties"`
+	Body        []byte        `json:"body_base64"`
+}
+
+func (d *Door) receive(w http.ResponseWriter, r *http.Request) error {
+	q := d.queues[r.PathValue("queue")]
+	if q == nil {
+		return httpapi.Problemf(http.StatusNotFound, "the pull door serves only the queues that the configuration names with no push")
+	}
+	asked := query{max: defaultMessages, lease: defaultLease}
+	if err := readQuery(r, &asked, "max", "wait", "lease"); err != nil {
+		return err
+	}
+	// The server notices that a caller has hung up only once the body is read.
+	if err := httpapi.ReadJSON(w, r, maxBody, &struct{}{}); err != nil {
+		return err
+	}
+
+	offers := q.take(r.Context(), asked.max, asked.wait)
+	// Leases are open before the app can know them, and run only once it does.
+	ids := d.leases.grant(q, offers, asked.lease)
+	messages := make([]message, len(offers))
+	for i, offer := range offers {
+		messages[i] = describe(ids[i], offer)
+	}
+	if r.Context().Err() == nil && httpapi.WriteJSON(w, answer{messages}) {
+		d.leases.start(ids)
+		return nil
+	}
+	for _, id := range ids {
+		d.leases.settle(id, door.Verdict{Outcome: policy.Unsent})
+	}
+	panic(http.ErrAbortHandler)
+}
+
+func describe(lease string, offer door.Offer) message {
+	m, attempt := offer.Delivery.Message(), offer.Attempt
+	described := message{
+		Lease: lease, MessageID: m.ID, Subject: m.Subject,
+		Attempt: attempt.Number, Cycle: attempt.Cycle, LastAttempt: attempt.Last,
+		ContentType: m.ContentType, Headers: headers(m, attempt), Properties: m.Properties, Body: m.Body,
+	}
+	if m.Body == nil {
+		described.Body = []byte{} // not null
+	}
+	return described
+}
+
+// headers returns a message's headers, with antidote's own in place of any that
+// the producer sent under their names.
+func headers(m *broker.Message, attempt policy.Attempt) broker.Fields {
+	fields := append(make(broker.Fields, 0, len(m.Headers)+4), m.Headers...)
+	fields = slices.DeleteFunc(fields, func(f broker.Field) bool {
+		return slices.ContainsFunc(ownHeaders, func(own string) bool { return strings.EqualFold(f.Name, own) })
+	})
+	fields = append(fields,
+		broker.Field{Name: door.HeaderAttempt, Text: strconv.Itoa(attempt.Number)},
+		broker.Field{Name: door.HeaderCycle, Text: strconv.Itoa(attempt.Cycle)})
+	if attempt.Last {
+		fields = append(fields, broker.Field{Name: door.HeaderLastAttempt, Text: "true"})
+	}
+	if m.ClaimedUserID != "" {
+		fields = append(fields, broker.Field{Name: door.HeaderUserID, Text: m.ClaimedUserID})
+	}
+	return fields
+}
+
+var ownHeaders = []string{door.HeaderAttempt, door.HeaderCycle, door.HeaderLastAttempt, door.HeaderUserID}
