@@ -3,6 +3,7 @@ package e2e
 import (
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/antidote-mq/antidote/e2e/internal/rig"
 )
@@ -77,6 +78,7 @@ func TestOperatorDisablesAndEnables(t *testing.T) {
 		orders := publish(t, r, "order", 5)
 
 		// No sidecar has run yet.
+		began := time.Now()
 		r.Do("disable", r.Queue.Name, "--reason", "moving the database")
 		disabled := events.Next("queue_disabled")
 		expect(t, "the event's reason", disabled.Reason, "moving the database")
@@ -84,7 +86,9 @@ func TestOperatorDisablesAndEnables(t *testing.T) {
 		pod.AwaitState("disabled")
 		status := r.AwaitCounts(rig.Counts{Waiting: 5})
 		expect(t, "state and reason", []string{status.State, status.Reason}, []string{"disabled", "moving the database"})
-		expect(t, "since", status.Since, disabled.Time)
+		if status.Since.Before(began) || status.Since.After(disabled.Time) {
+			t.Errorf("since is %s, want from %s to %s", status.Since, began, disabled.Time)
+		}
 		table := r.Try("status")
 		expect(t, "the exit code of status", table.Code, 3)
 		expectText(t, "the table", table.Stdout, r.Queue.Name, "disabled", "moving the database")

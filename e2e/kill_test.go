@@ -3,7 +3,6 @@ package e2e
 import (
 	"fmt"
 	"slices"
-	"strings"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -78,7 +77,7 @@ func TestCrashOfTheAppCostsNoAttempt(t *testing.T) {
 		var exits atomic.Int64
 		pod := r.NewPod()
 		pod.StartChildApp(func(m rig.Message) rig.Reply {
-			if strings.HasSuffix(m.ID, "-20") && !crashed.Swap(true) {
+			if m.ID == "order-20" && !crashed.Swap(true) {
 				return rig.Reply{Outcome: rig.Crash}
 			}
 			return rig.Succeed

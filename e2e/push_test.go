@@ -6,6 +6,7 @@ import (
 	"net/http/httptest"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/antidote-mq/antidote/e2e/internal/rig"
 	"github.com/antidote-mq/antidote/internal/testbroker"
@@ -66,7 +67,12 @@ func TestWhateverAnHTTPAppAnswersTheMessageIsKept(t *testing.T) {
 		}.Start(t)
 		r.AwaitCounts(rig.Counts{Dead: len(sent)})
 		sidecar.Stop()
-		for id, letter := range expectDead(t, r, sent...) {
+		letters := expectDead(t, r, sent...)
+		// An app that is dying must have time to close its port.
+		if losses := letters["hang-up"].History; len(losses) != 2 || losses[1].Time.Sub(losses[0].Time) < 250*time.Millisecond {
+			t.Errorf("want a free loss, and a charged one at least 250ms later; got %+v", losses)
+		}
+		for id, letter := range letters {
 			expect(t, id+"'s reason", letter.Reason, answers[id].reason)
 			expectText(t, id+"'s error", letter.Error, answers[id].error)
 			if len(letter.Error) > len("HTTP 500: ")+1024 {

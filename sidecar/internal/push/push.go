@@ -25,6 +25,10 @@ const (
 	// idleTimeout is below that of common servers. A call on a connection that
 	// the app is just closing would break, and look like a crash.
 	idleTimeout = time.Second
+	// dyingTime is how long a broken call goes unreported. A process that exits
+	// closes its sockets one by one, so a message offered again at once would be
+	// lost twice to one crash.
+	dyingTime = 250 * time.Millisecond
 )
 
 // Door posts one queue's messages, from a pool of workers.
@@ -94,6 +98,9 @@ func (d *Door) work(ctx context.Context) {
 			verdict := d.call(ctx, offer)
 			if verdict.Outcome == policy.Unsent && ctx.Err() == nil {
 				d.appAway(verdict.Cause)
+			}
+			if verdict.Outcome == policy.Loss {
+				broker.Sleep(ctx, dyingTime)
 			}
 			d.attachment.Settle(offer.ID, verdict)
 			d.returnCredit()
