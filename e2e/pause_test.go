@@ -55,12 +55,7 @@ func TestBlockOfPoisonIsWorkedPast(t *testing.T) {
 		bad, rejected, good := rig.Orders("bad", 50), rig.Orders("rejected", 50), rig.Orders("good", 100)
 		r.Queue.Publish(t, slices.Concat(bad, rejected, good)...)
 		events := r.Subscribe()
-		r.Start(func(m rig.Message) rig.Reply {
-			if m.Is("rejected") {
-				return rig.Reject
-			}
-			return rig.Answer("bad", rig.Fail)(m)
-		})
+		r.Start(rig.Replies(map[string]rig.Reply{"bad": rig.Fail, "rejected": rig.Reject}))
 
 		events.Next("queue_paused")
 		r.AwaitSuccess(good...)

@@ -21,12 +21,7 @@ func TestMetricsAndLogsTellWhatHappened(t *testing.T) {
 		publish(t, r, "good", 7)
 		publish(t, r, "bad", 1)
 		publish(t, r, "rejected", 3)
-		pod := r.Start(func(m rig.Message) rig.Reply {
-			if m.Is("rejected") {
-				return rig.Reject
-			}
-			return rig.Answer("bad", rig.Fail)(m)
-		})
+		pod := r.Start(rig.Replies(map[string]rig.Reply{"bad": rig.Fail, "rejected": rig.Reject}))
 		r.AwaitCounts(rig.Counts{Retrying: 1, Dead: 3})
 
 		queue := "queue=" + r.Queue.Name

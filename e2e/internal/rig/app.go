@@ -63,10 +63,15 @@ func Healthy(Message) Reply { return Succeed }
 
 // Answer returns an app that gives the reply to the [Orders] of that name, and
 // succeeds with all others.
-func Answer(name string, reply Reply) Handler {
+func Answer(name string, reply Reply) Handler { return Replies(map[string]Reply{name: reply}) }
+
+// Replies is [Answer] for several names.
+func Replies(byName map[string]Reply) Handler {
 	return func(m Message) Reply {
-		if m.Is(name) {
-			return reply
+		for name, reply := range byName {
+			if m.Is(name) {
+				return reply
+			}
 		}
 		return Succeed
 	}
