@@ -79,7 +79,7 @@ or disabled (status only).`,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	},
-		runCommand(), healthCommand(), statusCommand(),
+		runCommand(), demoCommand(), healthCommand(), statusCommand(),
 		disableCommand(), enableCommand(), poisonHandlingCommand(), dlqCommand(),
 	)
 	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return usageError{config.FlagError(err)} })

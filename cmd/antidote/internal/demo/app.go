@@ -1,0 +1,85 @@
+package demo
+
+import (
+	"encoding/json"
+	"net/http"
+	"slices"
+	"strconv"
+	"sync"
+
+	"github.com/antidote-mq/antidote/internal/door"
+)
+
+// order is a message's body.
+type order struct {
+	Cents int    `json:"cents"`
+	Bank  string `json:"bank,omitzero"`
+}
+
+// slowBank does not answer during an order's first cycle.
+const slowBank = "slow"
+
+// call is one attempt, as the app saw it.
+type call struct {
+	order          string
+	attempt, cycle int
+	failure        string // "" if the order was billed
+}
+
+// app is the billing app. It has no code for retries: it only answers 200 or 500.
+type app struct {
+	mu           sync.Mutex
+	databaseDown bool
+	calls        []call
+}
+
+func (a *app) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	c := call{order: r.Header.Get("Antidote-Message-Id")}
+	c.attempt, _ = strconv.Atoi(r.Header.Get(door.HeaderAttempt))
+	c.cycle, _ = strconv.Atoi(r.Header.Get(door.HeaderCycle))
+	var o order
+	err := json.NewDecoder(r.Body).Decode(&o)
+
+	a.mu.Lock()
+	switch {
+	case a.databaseDown:
+		c.failure = "the database is down"
+	case err != nil:
+		c.failure = "cannot parse the amount"
+	case o.Bank == slowBank && c.cycle == 0:
+		c.failure = "the bank timed out"
+	}
+	a.calls = append(a.calls, c)
+	a.mu.Unlock()
+	if c.failure != "" {
+		http.Error(w, c.failure, http.StatusInternalServerError)
+	}
+}
+
+func (a *app) setDatabaseDown(down bool) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.databaseDown = down
+}
+
+// callsFor returns the attempts at the given orders, oldest first.
+func (a *app) callsFor(orders ...string) []call {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return slices.DeleteFunc(slices.Clone(a.calls), func(c call) bool { return !slices.Contains(orders, c.order) })
+}
+
+// billed counts how many of the orders have succeeded, and how often one did so again.
+func (a *app) billed(orders ...string) (distinct, repeats int) {
+	seen := map[string]bool{}
+	for _, c := range a.callsFor(orders...) {
+		if c.failure != "" {
+			continue
+		}
+		if seen[c.order] {
+			repeats++
+		}
+		seen[c.order] = true
+	}
+	return len(seen), repeats
+}

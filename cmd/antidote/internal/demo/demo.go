@@ -1,0 +1,73 @@
+// Package demo shows the real sidecar at work, between an embedded NATS server
+// and a small app. Every figure that it prints was observed.
+package demo
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/antidote-mq/antidote/internal/broker"
+)
+
+// patience is how long a scene may take before the demo gives up on it.
+const patience = time.Minute
+
+// scene is one part of the story. It leaves the queue enabled and empty.
+type scene struct {
+	title, premise string
+	play           func(*stage, context.Context) error
+}
+
+// Run plays every scene, and fails if one does not go as told. It waits for
+// pause after each premise, so that a person can read it.
+func Run(ctx context.Context, out io.Writer, pause time.Duration) error {
+	s := &stage{out: out}
+	defer s.strike()
+	if err := s.build(ctx); err != nil {
+		return fmt.Errorf("setting up the demo: %w", err)
+	}
+	s.introduce()
+	for i, scene := range scenes {
+		fmt.Fprintf(out, "\n%d. %s\n   %s\n", i+1, scene.title, scene.premise)
+		broker.Sleep(ctx, pause)
+		playing, cancel := context.WithTimeout(ctx, patience)
+		err := scene.play(s, playing)
+		cancel()
+		if ctx.Err() != nil {
+			return errors.New("the demo was interrupted")
+		}
+		if err != nil {
+			return fmt.Errorf("%s: %w", scene.title, err)
+		}
+	}
+	fmt.Fprint(out, `
+Now put it in front of your own app:
+
+  antidote run --broker amqp://localhost --queue orders --push http://127.0.0.1:8080/
+`)
+	return nil
+}
+
+func (s *stage) introduce() {
+	p := s.policy
+	fmt.Fprintf(s.out, `A shop's orders wait in a queue, and antidote hands them to a billing app:
+
+  shop ──▶ NATS JetStream ──▶ antidote ──HTTP──▶ billing app
+
+An order that fails gets %d attempts at once. Then it waits %s in a retry queue
+and starts a new cycle, up to %d times. Real delays are usually minutes.
+`, p.RetryCount+1, p.CycleDelays[0], p.MaxCycles)
+}
+
+// say tells of something that has just happened.
+func (s *stage) say(format string, args ...any) {
+	fmt.Fprintf(s.out, "   %5.1fs  %s\n", time.Since(s.opened).Seconds(), fmt.Sprintf(format, args...))
+}
+
+// show prints a line that belongs to what was last said.
+func (s *stage) show(format string, args ...any) {
+	fmt.Fprintf(s.out, "           %s\n", fmt.Sprintf(format, args...))
+}

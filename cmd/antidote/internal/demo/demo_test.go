@@ -1,0 +1,71 @@
+package demo
+
+import (
+	"context"
+	"os"
+	"strings"
+	"testing"
+)
+
+func TestTheStoryIsToldInOrderAndLeavesNothing(t *testing.T) {
+	temp := t.TempDir()
+	t.Setenv("TMPDIR", temp)
+	var out strings.Builder
+	if err := Run(t.Context(), &out, 0); err != nil {
+		t.Fatalf("%v, after:\n%s", err, &out)
+	}
+	rest := out.String()
+	for _, want := range []string{
+		"20 orders billed, in 20 attempts",
+		"order-21, attempt 2, fails: the bank timed out",
+		"order-21 is back from the retry queue",
+		"order-21, attempt 3, billed",
+		"the 10 orders behind it are billed",
+		"order-22 is a dead letter (exhausted)",
+		poisonOrder,
+		"attempt 6  HTTP 500: cannot parse the amount",
+		"pauses the queue: 5 different messages failed in a row",
+		"`antidote status`: paused",
+		"resumes by itself",
+		"72 orders placed = 71 billed + 1 dead-lettered",
+		"0 waiting, 0 retrying, 0 lost, 0 billed twice",
+	} {
+		var found bool
+		if _, rest, found = strings.Cut(rest, want); !found {
+			t.Fatalf("%q is missing or out of order in:\n%s", want, &out)
+		}
+	}
+	wantEmpty(t, temp)
+}
+
+// interrupter is a viewer who presses Ctrl-C on reading a text.
+type interrupter struct {
+	text   string
+	cancel context.CancelFunc
+}
+
+func (i interrupter) Write(p []byte) (int, error) {
+	if strings.Contains(string(p), i.text) {
+		i.cancel()
+	}
+	return len(p), nil
+}
+
+func TestAnInterruptedDemoLeavesNothing(t *testing.T) {
+	temp := t.TempDir()
+	t.Setenv("TMPDIR", temp)
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	err := Run(ctx, interrupter{"the bank timed out", cancel}, 0)
+	if err == nil || !strings.Contains(err.Error(), "interrupted") {
+		t.Errorf("got %v, want an interruption", err)
+	}
+	wantEmpty(t, temp)
+}
+
+func wantEmpty(t *testing.T, dir string) {
+	t.Helper()
+	if left, err := os.ReadDir(dir); err != nil || len(left) > 0 {
+		t.Errorf("left behind: %v (%v)", left, err)
+	}
+}

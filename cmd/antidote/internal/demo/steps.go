@@ -1,0 +1,89 @@
+package demo
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"time"
+
+	natsjs "github.com/nats-io/nats.go/jetstream"
+
+	"github.com/antidote-mq/antidote/internal/broker"
+	"github.com/antidote-mq/antidote/sidecar/operator"
+)
+
+// The steps that scenes are made of.
+
+const lookInterval = 10 * time.Millisecond
+
+// place publishes n orders with the given body, and returns their ids.
+func (s *stage) place(ctx context.Context, n int, body string) ([]string, error) {
+	first := len(s.orders)
+	for range n {
+		id := fmt.Sprintf("order-%d", len(s.orders)+1)
+		if _, err := s.shop.Publish(ctx, subject, []byte(body), natsjs.WithMsgID(id)); err != nil {
+			return nil, fmt.Errorf("placing an order: %w", err)
+		}
+		s.orders = append(s.orders, id)
+	}
+	return s.orders[first:], nil
+}
+
+func until(ctx context.Context, what string, done func() bool) error {
+	for !done() {
+		if broker.Sleep(ctx, lookInterval); ctx.Err() != nil {
+			return fmt.Errorf("waiting for %s: %w", what, ctx.Err())
+		}
+	}
+	return nil
+}
+
+func (s *stage) awaitBilled(ctx context.Context, orders []string) error {
+	return until(ctx, "the orders to be billed", func() bool {
+		billed, _ := s.app.billed(orders...)
+		return billed == len(orders)
+	})
+}
+
+// follow tells of an order's attempts, from the one after the first told to the last.
+func (s *stage) follow(ctx context.Context, id string, told, last int) error {
+	for n := told; n < last; n++ {
+		if err := until(ctx, "an attempt at "+id, func() bool { return len(s.app.callsFor(id)) > n }); err != nil {
+			return err
+		}
+		calls := s.app.callsFor(id)
+		c, outcome := calls[n], "billed"
+		if c.failure != "" {
+			outcome = "fails: " + c.failure
+		}
+		if n > 0 && c.cycle > calls[n-1].cycle {
+			s.say("%s is back from the retry queue", id)
+		}
+		s.say("%s, attempt %d, %s", id, c.attempt, outcome)
+	}
+	return nil
+}
+
+// awaitEvent returns the reason of the next event of a type.
+func (s *stage) awaitEvent(ctx context.Context, eventType string) (string, error) {
+	for {
+		m, err := s.events.NextMsgWithContext(ctx)
+		if err != nil {
+			return "", fmt.Errorf("waiting for the event %s: %w", eventType, err)
+		}
+		if strings.HasSuffix(m.Subject, "."+eventType) {
+			var event struct{ Reason string }
+			err := json.Unmarshal(m.Data, &event)
+			return event.Reason, err
+		}
+	}
+}
+
+func (s *stage) status(ctx context.Context) (operator.QueueStatus, error) {
+	status, err := s.operator.Status(ctx, queue)
+	if err != nil {
+		return operator.QueueStatus{}, err
+	}
+	return status.Queues[0], nil
+}
