@@ -131,7 +131,7 @@ func (g *Guard) Status() state.Replica {
 	status := g.policy.Status()
 	r := state.Replica{ID: g.Replica, State: status.State, Reason: status.Reason, Since: status.Since.UTC(), Held: g.held}
 	if g.mover.refusal != nil {
-		r.Reason = "holding back: " + g.mover.refusal.Error()
+		r.Reason = state.HoldingBack + g.mover.refusal.Error()
 	}
 	for _, reader := range g.readers {
 		if r.Reason == "" && reader.trouble != nil {
