@@ -96,5 +96,10 @@ func decode[T Envelope | Entry](data []byte, into *T) error {
 	if json.Unmarshal(data, into) != nil {
 		return ErrMalformed
 	}
+	// Some times can be read but not written, such as one in the zone +24:00.
+	// No copy of a message with such a ledger could ever be stored.
+	if _, err := json.Marshal(into); err != nil {
+		return ErrMalformed
+	}
 	return nil
 }
