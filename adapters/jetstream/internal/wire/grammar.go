@@ -1,0 +1,154 @@
+package wire
+
+import (
+	"bytes"
+	"strings"
+)
+
+const crlf = "\r\n"
+
+// rule describes one kind of control line.
+type rule struct {
+	name     string
+	verb     Verb
+	sizes    int    // how many of its arguments, the last ones, are sizes
+	least    int    // arguments; one more is optional. With none, the rest is text
+	synopsis string // of the arguments
+}
+
+var (
+	clientGrammar = []rule{
+		{"PUB", Pub, 1, 2, "subject [reply] size"},
+		{"HPUB", Pub, 2, 3, "subject [reply] header-size size"},
+		{"SUB", Sub, 0, 2, "subject [queue] sid"},
+		{"UNSUB", Unsub, 0, 1, "sid [count]"},
+		{name: "PING", verb: Ping},
+		{name: "PONG", verb: Pong},
+		{name: "CONNECT", verb: Connect},
+		{name: "INFO", verb: Info},
+		{name: "+OK", verb: OK},
+		{name: "-ERR", verb: Err},
+	}
+	serverGrammar = []rule{
+		{"MSG", Msg, 1, 3, "subject sid [reply] size"},
+		{"HMSG", Msg, 2, 4, "subject sid [reply] header-size size"},
+		{name: "PING", verb: Ping},
+		{name: "PONG", verb: Pong},
+		{name: "INFO", verb: Info},
+		{name: "+OK", verb: OK},
+		{name: "-ERR", verb: Err},
+	}
+)
+
+// mayBegin reports whether text and the rule's name agree as far as both go, in either case.
+func (g *rule) mayBegin(text []byte) bool {
+	for i := range min(len(text), len(g.name)) {
+		if c := text[i]; c != g.name[i] && (c < 'a' || c > 'z' || c-'a'+'A' != g.name[i]) {
+			return false
+		}
+	}
+	return true
+}
+
+func (g *rule) violation() Violation {
+	return Violation("Parser Error: want " + g.name + " " + g.synopsis)
+}
+
+func blank(c byte) bool { return c == ' ' || c == '\t' }
+
+// parse fills the frame from a control line, and returns the sizes that it states.
+func (r *Reader) parse(line []byte) (header, size int, err error) {
+	line = bytes.TrimSuffix(line[:len(line)-1], []byte{'\r'})
+	for i := range r.grammar {
+		if g := &r.grammar[i]; len(line) >= len(g.name) && g.mayBegin(line) {
+			// The server would read such a line as a shorter one, and the two would be out of step.
+			if bytes.IndexByte(line, '\r') >= 0 {
+				return 0, 0, errReturn
+			}
+			r.frame = Frame{Verb: g.verb}
+			return g.parse(&r.frame, line[len(g.name):])
+		}
+	}
+	return 0, 0, unknown(line)
+}
+
+func (g *rule) parse(f *Frame, rest []byte) (header, size int, err error) {
+	if g.least == 0 {
+		f.Text = bytes.Trim(rest, " \t")
+		return 0, 0, nil
+	}
+	var space [6][]byte
+	args := split(space[:0], rest)
+	if len(args) != g.least && len(args) != g.least+1 || !blank(rest[0]) {
+		return 0, 0, g.violation()
+	}
+	optional := len(args) > g.least
+	switch g.verb {
+	case Sub:
+		f.Subject, f.SID = args[0], args[len(args)-1]
+	case Unsub:
+		if f.SID = args[0]; optional {
+			// To the server, a count that is no number is none.
+			f.Limit = max(parseSize(args[1]), 0)
+		}
+	default:
+		if f.Subject = args[0]; g.verb == Msg {
+			f.SID = args[1]
+		}
+		if optional {
+			f.Reply = args[len(args)-g.sizes-1]
+		}
+		if size = parseSize(args[len(args)-1]); g.sizes == 2 {
+			header = parseSize(args[len(args)-2])
+		}
+		if header < 0 || size < header {
+			return 0, 0, g.violation()
+		}
+	}
+	return header, size, nil
+}
+
+// split appends the words of text, until words is full.
+func split(words [][]byte, text []byte) [][]byte {
+	for i := 0; i < len(text) && len(words) < cap(words); i++ {
+		start := i
+		for i < len(text) && !blank(text[i]) {
+			i++
+		}
+		if i > start {
+			words = append(words, text[start:i])
+		}
+	}
+	return words
+}
+
+// parseSize returns -1 for anything but one to nine digits.
+func parseSize(digits []byte) (n int) {
+	if len(digits) > 9 {
+		return -1
+	}
+	for _, c := range digits {
+		if c < '0' || c > '9' {
+			return -1
+		}
+		n = n*10 + int(c-'0')
+	}
+	return n
+}
+
+// Matches reports whether a subscription to pattern gets what is sent to subject.
+func Matches(pattern, subject string) bool {
+	for {
+		want, patternRest, patternGoesOn := strings.Cut(pattern, ".")
+		token, subjectRest, subjectGoesOn := strings.Cut(subject, ".")
+		switch {
+		case want == ">" && !patternGoesOn:
+			return true
+		case want != token && want != "*" || patternGoesOn != subjectGoesOn:
+			return false
+		case !patternGoesOn:
+			return true
+		}
+		pattern, subject = patternRest, subjectRest
+	}
+}
