@@ -1,0 +1,36 @@
+package state
+
+import (
+	"encoding/json"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/antidote-mq/antidote/policy"
+)
+
+// Notes stay on the broker, and answers and events pass between versions.
+func TestSharedFormats(t *testing.T) {
+	at := time.Date(2026, 1, 2, 3, 4, 5, 0, time.UTC)
+	var got strings.Builder
+	for _, value := range []any{
+		Note{Reason: "upgrade", Time: at, Actor: "ana@desk"},
+		Answer{Queues: map[string]Replica{"orders": {ID: "pod-1", State: policy.Paused, Reason: "why", Since: at, Held: 2}}},
+		Event{
+			Type: MessageDeadLettered, Time: at, Queue: "orders", Actor: "pod-1",
+			Reason: "exhausted", ID: "k3x9", MessageID: "order-7", Attempts: 12, Cause: "HTTP 500",
+		},
+		Event{Type: PoisonHandlingChanged, Time: at, Queue: "orders", Actor: "ana@desk", PoisonHandling: new(false)},
+	} {
+		if err := json.NewEncoder(&got).Encode(value); err != nil {
+			t.Fatal(err)
+		}
+	}
+	want, err := os.ReadFile("testdata/formats-v1.jsonl")
+	if diff := cmp.Diff(string(want), got.String()); err != nil || diff != "" {
+		t.Errorf("fields may only be added (%v; -want +got):\n%s", err, diff)
+	}
+}
