@@ -1,0 +1,161 @@
+package jetstream
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/antidote-mq/antidote/internal/broker"
+	"github.com/antidote-mq/antidote/internal/config"
+	"github.com/antidote-mq/antidote/internal/testbroker"
+)
+
+func (f *fixture) streamCount() int {
+	f.t.Helper()
+	info, err := f.js.AccountInfo(f.t.Context())
+	must(f.t, err)
+	return info.Streams
+}
+
+func TestUnguardableConsumers(t *testing.T) {
+	t.Parallel()
+	nats := testbroker.StartNATS(t, nil)
+	made := 0
+	for cause, c := range map[string]jetstream.ConsumerConfig{
+		"push consumer": {DeliverSubject: "deliver"},
+		"AckAll":        {AckPolicy: jetstream.AckAllPolicy},
+		"AckNone":       {AckPolicy: jetstream.AckNonePolicy},
+		"ephemeral":     {Name: "not durable", InactiveThreshold: time.Hour},
+		"pinned":        {PriorityPolicy: jetstream.PriorityPolicyPinned, PriorityGroups: []string{"g"}},
+	} {
+		f := newFixture(t, withConsumer(t, nats.NewQueue(t), c), config.Storage{})
+		err := f.Prepare(t.Context())
+		mustSay(t, err, cause)
+		equal(t, "unguardable", errors.Is(err, broker.ErrUnguardable), true)
+		made++
+		equal(t, "streams", f.streamCount(), made)
+	}
+}
+
+func TestUnguardableNames(t *testing.T) {
+	t.Parallel()
+	f := prepared(t, newQueueOn(t), config.Storage{})
+	own := f.streams[roleLine].consumerOf(leafFirst).String()
+	for _, name := range []string{"orders", ".c", "S.", "S.c.d", "S.*", "S.>", "S.a b", "S.a\r\n", "S.a/b", "S.\xff", own} {
+		q, err := f.Queue(name)
+		if err == nil {
+			err = q.Prepare(t.Context())
+		}
+		if !errors.Is(err, broker.ErrUnguardable) {
+			t.Errorf("%q: %v", name, err)
+		}
+	}
+}
+
+func TestReadingCreatesNothing(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, newQueueOn(t), config.Storage{})
+	f.awaitCounts(broker.Counts{})
+	f.letters()
+	_, switchErr := f.Switch(t.Context(), broker.SwitchDisabled)
+	_, listErr := f.Records().List(t.Context(), broker.KindQueue)
+	_, lineErr := f.FirstInLine(t.Context())
+	must(t, errors.Join(switchErr, listErr, lineErr))
+	equal(t, "streams", f.streamCount(), 1)
+}
+
+func TestRefusalsNameTheRemedy(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, newQueueOn(t), config.Storage{})
+	_, err := f.js.CreateStream(t.Context(), jetstream.StreamConfig{Name: "GREEDY", Subjects: []string{f.prefix + ".>"}})
+	must(t, err)
+	mustSay(t, f.Prepare(t.Context()), "set a broker.prefix")
+
+	b := connect(t, config.Broker{URLs: []string{testbroker.StartNATS(t, func(o *server.Options) { o.JetStream = false }).URL}}, config.Storage{})
+	q, err := b.Queue("S.c")
+	must(t, err)
+	mustSay(t, q.Prepare(t.Context()), "is it enabled")
+}
+
+// startConfigured starts a server with accounts and users from a configuration file.
+func startConfigured(t *testing.T, text string) *testbroker.NATSServer {
+	t.Helper()
+	file := save(t, filepath.Join(t.TempDir(), "nats.conf"), text)
+	return testbroker.StartNATS(t, func(o *server.Options) { must(t, o.ProcessConfigFile(file)) })
+}
+
+func TestAnAccountThatInsistsOnLimits(t *testing.T) {
+	t.Parallel()
+	their := startConfigured(t, `
+		accounts { A { jetstream { max_bytes_required: true }, users: [{user: u, password: p}] } }
+		no_auth_user: u`).Reserve(t)
+	f := newFixture(t, their, config.Storage{})
+	stream, err := f.js.CreateStream(t.Context(), jetstream.StreamConfig{Name: their.Stream, MaxBytes: 1 << 20})
+	must(t, err)
+	_, err = stream.CreateConsumer(t.Context(), jetstream.ConsumerConfig{Durable: their.Consumer})
+	must(t, err)
+	mustSay(t, f.Prepare(t.Context()), "set storage.max_bytes")
+	must(t, prepared(t, their, config.Storage{MaxBytes: 1 << 20}).SetSwitch(t.Context(), broker.SwitchDisabled, true))
+}
+
+func TestNewLimitsApplyButDeleteNoMessageForRoom(t *testing.T) {
+	t.Parallel()
+	their := newQueueOn(t)
+	prepared(t, their, config.Storage{}).keep(copyTo(broker.PlaceDead, "a", make([]byte, 8<<10)))
+
+	f := prepared(t, their, config.Storage{MaxBytes: 4 << 10, DeadLetterTTL: time.Hour})
+	equal(t, "dead letters", len(f.letters()), 1)
+	equal(t, "their time to live", f.info(f.streams[roleDead].name).Config.MaxAge, time.Hour)
+	equal(t, "the limit of an empty stream", f.info(f.streams[roleRetry].name).Config.MaxBytes, 4<<10)
+
+	// A command that is run without the settings leaves them.
+	prepared(t, their, config.Storage{})
+	equal(t, "the limit", f.info(f.streams[roleRetry].name).Config.MaxBytes, 4<<10)
+}
+
+func TestThePermissionsInTheManualAreEnough(t *testing.T) {
+	t.Parallel()
+	manual, err := os.ReadFile("../../docs/jetstream.md")
+	must(t, err)
+	_, permissions, _ := strings.Cut(string(manual), "```\npermissions")
+	permissions, _, _ = strings.Cut(permissions, "```")
+	s := startConfigured(t, "authorization { users: [{user: admin, password: p}, {user: sidecar, password: p, permissions"+permissions+"}] }")
+	s.Login = []nats.Option{nats.UserInfo("admin", "p")}
+	their := s.Reserve(t)
+	their.Prefix, their.Stream, their.Consumer, their.Name = "antidote", "ORDERS", "billing", "ORDERS.billing"
+	their.URL = withLogin(their.URL, "sidecar:p")
+	their.Create(t)
+	their.Publish(t, testbroker.Message{ID: "a"})
+
+	prepared(t, their, config.Storage{})
+	f := prepared(t, their, config.Storage{MaxBytes: 64 << 20})
+	f.Records().Watch(func(broker.Key) {})
+	f.Answer(func() []byte { return []byte("here") })
+	large := make([]byte, 1<<20)
+	f.keep(copyTo(broker.PlaceFirst, "f", nil), copyTo(broker.PlaceRetry, "r", large), copyTo(broker.PlaceDead, "d", large))
+	main := f.read(broker.LaneMain, 2)
+	main.next().Ack()
+	main.next().Ack()
+	f.read(broker.LaneFirst, 1).next().Ack()
+	f.awaitCounts(broker.Counts{Dead: 1})
+	equal(t, "dead letters", len(f.letters()), 1)
+
+	key := broker.Key{Kind: broker.KindQueue}
+	must(t, f.Records().Put(t.Context(), broker.Record{Key: key}))
+	_, err = f.Records().List(t.Context(), key.Kind)
+	must(t, errors.Join(err, f.Records().Delete(t.Context(), key), f.Announce(t.Context(), "queue_paused", nil)))
+	testbroker.Eventually(t, "an answer", func() bool {
+		replies, _ := f.Ask(t.Context(), 100*time.Millisecond)
+		return len(replies) == 1
+	})
+	conn, err := f.link.current(t.Context())
+	must(t, errors.Join(err, f.Ping(t.Context())))
+	must(t, conn.LastError())
+}
