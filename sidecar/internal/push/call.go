@@ -87,9 +87,9 @@ func judge(response *http.Response) door.Verdict {
 
 // retryAfter reads seconds or a date. Anything else asks for no delay.
 func retryAfter(value string, now time.Time) time.Duration {
-	// Too many seconds parse as the most that 32 bits hold, which the policy caps.
-	if seconds, err := strconv.ParseUint(value, 10, 32); err == nil || errors.Is(err, strconv.ErrRange) {
-		return time.Duration(seconds) * time.Second
+	if seconds, err := strconv.ParseFloat(value, 64); err == nil && seconds > 0 {
+		// The policy has its own, lower cap. This one keeps the product in range.
+		return time.Duration(min(seconds, (24*time.Hour).Seconds()) * float64(time.Second))
 	}
 	if date, err := http.ParseTime(value); err == nil {
 		return max(date.Sub(now), 0)

@@ -15,6 +15,8 @@ func headers(queue string, m *broker.Message, attempt policy.Attempt) http.Heade
 	h := make(http.Header, 8+len(m.Headers)+len(m.Properties))
 	// Writing to the map keeps the letter case of a message's header names.
 	add := func(name, value string) { h[name] = append(h[name], escapeValue(value)) }
+	// No one URL-decodes a standard header, so a percent sign in it stays.
+	addStandard := func(name, value string) { h.Add(name, strings.ReplaceAll(escapeValue(value), "%25", "%")) }
 	add("User-Agent", "antidote")
 	add("Antidote-Queue", queue)
 	add("Antidote-Message-Id", m.ID)
@@ -25,7 +27,7 @@ func headers(queue string, m *broker.Message, attempt policy.Attempt) http.Heade
 		add(door.HeaderLastAttempt, "true")
 	}
 	if m.ContentType != "" {
-		add("Content-Type", m.ContentType)
+		addStandard("Content-Type", m.ContentType)
 	}
 	if m.ClaimedUserID != "" {
 		add(door.HeaderUserID, m.ClaimedUserID)
@@ -36,7 +38,7 @@ func headers(queue string, m *broker.Message, attempt policy.Attempt) http.Heade
 	for _, f := range m.Headers {
 		add("Antidote-Header-"+escapeName(f.Name), f.Text)
 		if strings.EqualFold(f.Name, "traceparent") || strings.EqualFold(f.Name, "tracestate") {
-			add(http.CanonicalHeaderKey(f.Name), f.Text)
+			addStandard(f.Name, f.Text)
 		}
 	}
 	return h

@@ -45,31 +45,39 @@ type Door struct {
 	workers    sync.WaitGroup
 
 	mu     sync.Mutex
-	away   bool // the app is not listening, so workers keep their credit
-	kept   int
+	away   bool // the app is not listening, so the prefetch is zero
 	missed broker.Signal
 }
 
 // Open attaches a pool to the guard. It asks for messages only while the app listens.
 func Open(queue string, c config.Push, guard door.Guard, log *zap.Logger) (*Door, error) {
+	return open(queue, c, guard, log, newTransport(c))
+}
+
+// newTransport returns a bare transport, which follows no redirect and uses no proxy.
+func newTransport(c config.Push) *http.Transport {
+	return &http.Transport{
+		DialContext:         (&net.Dialer{Timeout: dialTimeout}).DialContext,
+		TLSHandshakeTimeout: dialTimeout,
+		MaxIdleConnsPerHost: c.Concurrency,
+		IdleConnTimeout:     idleTimeout,
+		DisableCompression:  true,
+	}
+}
+
+func open(queue string, c config.Push, guard door.Guard, log *zap.Logger, transport *http.Transport) (*Door, error) {
 	target, err := url.Parse(c.URL)
 	if err != nil {
 		return nil, fmt.Errorf("queue %q: push.url is not a URL", queue)
 	}
 	ctx, abort := context.WithCancel(context.Background())
 	d := &Door{
-		queue: queue, config: c, url: target, log: log.With(zap.String("queue", queue)),
-		// A bare transport follows no redirect, and uses no proxy.
-		transport: &http.Transport{
-			DialContext:         (&net.Dialer{Timeout: dialTimeout}).DialContext,
-			MaxIdleConnsPerHost: c.Concurrency,
-			IdleConnTimeout:     idleTimeout,
-			DisableCompression:  true,
-		},
+		queue: queue, config: c, url: target, transport: transport, log: log.With(zap.String("queue", queue)),
 		offers: make(chan door.Offer, c.Concurrency), abort: abort,
-		away: true, kept: c.Concurrency, missed: broker.NewSignal(),
+		away: true, missed: broker.NewSignal(),
 	}
 	d.attachment = guard.Attach(d, door.Shared)
+	d.attachment.Grant(door.Messages(c.Concurrency))
 	d.workers.Go(func() { d.followApp(ctx) })
 	for range c.Concurrency {
 		d.workers.Go(func() { d.work(ctx) })
@@ -87,6 +95,11 @@ func (d *Door) Flow(door.Flow) {}
 func (d *Door) Close() {
 	d.abort()
 	d.workers.Wait()
+	// Detach would call the offers that no worker took losses.
+	d.attachment.SetPrefetch(0)
+	for len(d.offers) > 0 {
+		d.attachment.Settle((<-d.offers).ID, door.Verdict{Outcome: policy.Unsent})
+	}
 	d.attachment.Detach()
 	d.transport.CloseIdleConnections()
 }
@@ -103,20 +116,12 @@ func (d *Door) work(ctx context.Context) {
 				broker.Sleep(ctx, dyingTime)
 			}
 			d.attachment.Settle(offer.ID, verdict)
-			d.returnCredit()
+			if ctx.Err() == nil {
+				d.attachment.Grant(door.Messages(1))
+			}
 		case <-ctx.Done():
 			return
 		}
-	}
-}
-
-func (d *Door) returnCredit() {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.away {
-		d.kept++
-	} else {
-		d.attachment.Grant(door.Messages(1))
 	}
 }
 
@@ -136,8 +141,7 @@ func (d *Door) appBack() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.attachment.SetPrefetch(d.config.Prefetch)
-	d.attachment.Grant(door.Messages(d.kept))
-	d.away, d.kept = false, 0
+	d.away = false
 	d.log.Info("the app is listening", zap.String("address", d.url.Host))
 }
 
@@ -168,11 +172,8 @@ func (d *Door) followApp(ctx context.Context) {
 func (d *Door) knock(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
-	port := d.url.Port()
-	if port == "" {
-		port = d.url.Scheme
-	}
-	conn, err := d.transport.NewClientConn(ctx, d.url.Scheme, net.JoinHostPort(d.url.Hostname(), port))
+	// An empty port stands for the scheme's.
+	conn, err := d.transport.NewClientConn(ctx, d.url.Scheme, net.JoinHostPort(d.url.Hostname(), d.url.Port()))
 	if err != nil {
 		return err
 	}
