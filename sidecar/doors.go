@@ -13,6 +13,9 @@ func (s *sidecar) openDoors() error {
 	if err := s.openPull(); err != nil {
 		return err
 	}
+	if s.listener != nil {
+		s.listener.Serve()
+	}
 	for _, q := range s.config.Queues {
 		if q.Push == nil {
 			continue

@@ -9,7 +9,6 @@ import (
 	"sync"
 
 	"github.com/antidote-mq/antidote/internal/broker"
-	"github.com/antidote-mq/antidote/internal/config"
 	"github.com/antidote-mq/antidote/sidecar/internal/guard"
 	"github.com/antidote-mq/antidote/sidecar/internal/state"
 )
@@ -47,17 +46,25 @@ func (r *registry) get(name string) (*guard.Guard, error) {
 	if err != nil {
 		return nil, err
 	}
+	entry, _ := s.config.Covering(name)
 	options := guard.Options{
-		Queue: queue, Policy: s.config.Policy, Replica: r.replica, Gate: &r.gate,
+		Queue: queue, Policy: entry.Policy, Replica: r.replica, Gate: &r.gate,
 		Log: s.log, Metrics: s.metrics.Queue(name), Emit: s.events.Emit,
 		// An app's choice of queue must not stop the process. The guard logs the cause.
 		Unguardable: func(error) {},
 	}
-	if i := slices.IndexFunc(s.config.Queues, func(q config.Queue) bool { return q.Name == name }); i >= 0 {
-		options.Policy, options.Unguardable = s.config.Queues[i].Policy, s.fail
+	if _, named := s.config.Named(name); named {
+		options.Unguardable = s.fail
 	}
 	r.guards[name] = guard.Start(options)
 	return r.guards[name], nil
+}
+
+// running returns the queue's guard if it has been started, and how many have been.
+func (r *registry) running(name string) (g *guard.Guard, all int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.guards[name], len(r.guards)
 }
 
 func (r *registry) all() []*guard.Guard {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/antidote-mq/antidote/internal/broker"
 	"github.com/antidote-mq/antidote/internal/config"
+	"github.com/antidote-mq/antidote/sidecar/internal/listen"
 	"github.com/antidote-mq/antidote/sidecar/internal/telemetry"
 )
 
@@ -27,15 +28,16 @@ const (
 )
 
 type sidecar struct {
-	config  config.Config
-	broker  broker.Broker
-	log     *zap.Logger
-	metrics *telemetry.Metrics
-	events  *telemetry.Events
-	guards  *registry
-	doors   []openDoor
-	servers []*server
-	api     http.ServeMux // what the http address serves under /v1/
+	config   config.Config
+	broker   broker.Broker
+	log      *zap.Logger
+	metrics  *telemetry.Metrics
+	events   *telemetry.Events
+	guards   *registry
+	doors    []openDoor
+	listener *listen.Server // nil when off; it is one of the doors too
+	servers  []*server
+	api      http.ServeMux // what the http address serves under /v1/
 
 	// fail starts the shutdown, and makes Run return the first error given.
 	fail     func(error)
@@ -81,24 +83,36 @@ func (s *sidecar) start() error {
 	if err := s.listen(); err != nil {
 		return err
 	}
+	if err := s.bindListener(); err != nil {
+		return err
+	}
 	for _, q := range s.config.Queues {
 		if _, err := s.broker.Queue(q.Name); err != nil {
 			return err
 		}
 	}
 	s.log.Info("starting", zap.String("replica", s.guards.replica), zap.String("broker", string(s.config.Broker.Kind)))
-	s.broker.Records().Watch(s.guards.changed)
-	s.broker.Answer(s.guards.answer)
 	s.metrics.WatchBroker(s.broker, s.guards.queues, s.log)
-	for _, q := range s.config.Queues {
-		if _, err := s.guards.get(q.Name); err != nil {
-			return err
-		}
+	if s.config.Observe {
+		s.log.Info("observing: nothing is changed or created on the broker")
+	} else if err := s.startGuards(); err != nil {
+		return err
 	}
 	if err := s.openDoors(); err != nil {
 		return err
 	}
 	s.serve()
+	return nil
+}
+
+func (s *sidecar) startGuards() error {
+	s.broker.Records().Watch(s.guards.changed)
+	s.broker.Answer(s.guards.answer)
+	for _, q := range s.config.Queues {
+		if _, err := s.guards.get(q.Name); err != nil {
+			return err
+		}
+	}
 	return nil
 }
 
@@ -113,7 +127,12 @@ func (s *sidecar) shutDown() {
 			d.Drain()
 		}
 	}
-	within(s.config.DrainTimeout, s.guards.drain)
+	within(s.config.DrainTimeout, func(ctx context.Context) {
+		s.guards.drain(ctx)
+		if s.listener != nil {
+			s.listener.AwaitIdle(ctx)
+		}
+	})
 	if held := s.guards.held(); held > 0 {
 		s.log.Warn("the drain timed out; unfinished messages will come again", zap.Int("messages", held))
 	}

@@ -14,6 +14,8 @@ func runCommand() *cobra.Command {
 		Long: `Run the sidecar. It posts each message of a queue to your app: any 2xx is a
 success, 422 says "this is poison", and anything else is a failure to retry.
 Without --push, the app asks for messages itself, at /v1/queues/NAME/receive.
+With --listen, the app keeps its AMQP or NATS client and connects there instead
+of to the broker; with no queue set, every queue that it consumes is guarded.
 It waits for a broker, a queue or an app that is not there yet.
 
 Settings come from a YAML file, ANTIDOTE_* variables and flags; flags win, then
@@ -23,6 +25,7 @@ On SIGTERM or Ctrl-C it offers nothing new, and waits up to --drain-timeout for
 what is in flight. A second signal ends it at once, and loses nothing.`,
 		Example: `  antidote run --broker amqp://guest:guest@localhost:5672/ --queue orders --push http://127.0.0.1:8080/orders
   antidote run --broker nats://localhost:4222 --queue ORDERS.billing --push http://127.0.0.1:8080/orders
+  antidote run --broker amqp://guest:guest@rabbit:5672/ --listen 127.0.0.1:5673
   antidote run --config antidote.yaml`,
 		Args: arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -30,8 +33,8 @@ what is in flight. A second signal ends it at once, and loses nothing.`,
 			if err != nil {
 				return err
 			}
-			if c.Broker.Kind != "" && len(c.Queues) == 0 {
-				return usagef("no queue is set; give --queue NAME and --push URL, or queues in a --config file")
+			if c.Broker.Kind != "" && len(c.Queues) == 0 && c.Listen == "" {
+				return usagef("no queue is set; give --queue NAME and --push URL, or --listen ADDRESS, or queues in a --config file")
 			}
 			if err := c.CheckPullAccess(); err != nil {
 				return usageError{err}

@@ -11,7 +11,7 @@ import (
 // Pulled returns the queues that the pull door serves: those named, with no push.
 func (c Config) Pulled() (names []string) {
 	for _, q := range c.Queues {
-		if q.Push == nil && c.HTTP != "" {
+		if q.Push == nil && c.HTTP != "" && !c.Observe {
 			names = append(names, q.Name)
 		}
 	}

@@ -49,6 +49,24 @@ func (l *loader) checkAddresses(c Config) {
 	if c.Metrics == c.HTTP && fixedPort.MatchString(c.HTTP) {
 		l.fail(l.top["metrics"].origin, "http has this address, and serves /metrics too; want another, or off")
 	}
+	if (c.Listen == c.HTTP || c.Listen == c.Metrics) && fixedPort.MatchString(c.Listen) {
+		l.fail(l.top["listen"].origin, "http or metrics has this address; want another")
+	}
+	if c.Observe && c.Listen == "" {
+		l.fail(l.top["observe"].origin, "only the listener can observe; set listen too")
+	}
+}
+
+// checkDoors refuses an entry that no door could serve as it is written.
+func (l *loader) checkDoors(q Queue, e entry, c Config) {
+	switch {
+	case q.Push != nil && isGlob(q.Name):
+		l.fail(e.own[namePath].origin, "a glob is for the listener; with push, want one queue's name")
+	case q.Push != nil && c.Observe:
+		l.fail(e.own[pushURLPath].origin, "pushing takes messages, and observe must change nothing; remove one of them")
+	case isGlob(q.Name) && c.Listen == "":
+		l.fail(e.own[namePath].origin, "a glob is for the listener; set listen too, or give one queue's name")
+	}
 }
 
 var streamAndConsumer = regexp.MustCompile(`^[^\s.*>/\\]+\.[^\s.*>/\\]+$`)
@@ -62,7 +80,7 @@ func (l *loader) checkQueue(q Queue, e entry, kind BrokerKind, named map[string]
 		l.fail(e.origin, "want a name for this queue")
 	case repeated:
 		l.fail(at, "%s is also listed at %s; keep one", quote(q.Name, "this queue"), earlier.place)
-	case kind == JetStream && !streamAndConsumer.MatchString(q.Name):
+	case kind == JetStream && !isGlob(q.Name) && !streamAndConsumer.MatchString(q.Name):
 		l.fail(at, "%v", want(q.Name, "STREAM.consumer on JetStream, such as ORDERS.billing"))
 	case kind == RabbitMQ && len(q.Name) > maxRabbitMQName:
 		l.fail(at, "want at most %d bytes on RabbitMQ", maxRabbitMQName)

@@ -11,13 +11,16 @@ import (
 type Config struct {
 	Broker       Broker
 	Storage      Storage
+	Listen       string // host:port of the listener, or "" when off
+	Observe      bool   // the listener only reports what it would have done
 	HTTP         string // host:port, or "" when off
 	TokenFile    string // holds the bearer token that HTTP asks for, or "" for none
 	Metrics      string // host:port, or "" when off
 	DrainTimeout time.Duration
 	Log          Log
 	Policy       policy.Config // of a queue that sets none of its own
-	Queues       []Queue
+	Queues       []Queue       // those listed by name
+	Globs        []Glob
 }
 
 // BrokerKind says which adapter the broker's URLs call for.

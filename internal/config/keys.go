@@ -51,6 +51,8 @@ func (d *draft) keys() []key {
 		one("storage.max_bytes", &s.MaxBytes, size, "limit of each place where antidote stores messages, such as 512MiB (default: none)"),
 		one("storage.dead_letter_ttl", &s.DeadLetterTTL, zeroOr(duration(time.Second, 10*year)), "how long dead letters are kept, such as 14d (default: for ever)"),
 
+		one("listen", &d.Listen, address, "where the app's own AMQP or NATS client connects, in place of the broker (default: off)"),
+		one("observe", &d.Observe, boolean, "make the listener change and create nothing, and report what it would have done"),
 		one("http", &d.HTTP, address, "where to serve the pull door, /healthz, /readyz and /metrics, or off"),
 		one("token_file", &d.TokenFile, text("file"), "file that holds a bearer token for http; the pull door needs one on anything but loopback"),
 		one("metrics", &d.Metrics, address, "a second address with only /healthz, /readyz and /metrics, for kubelet and Prometheus (default: off)"),
@@ -73,7 +75,7 @@ func (d *draft) keys() []key {
 		one("policy.queue_disable.probe_interval", &p.ProbeInterval, duration(time.Millisecond, day), "how often a paused queue tries the app"),
 		one("policy.queue_disable.max_pause", &p.MaxPause, duration(0, year), "how long a pause keeps failures from being charged"),
 
-		one(namePath, &d.queue, queueName, "queue to guard: a RabbitMQ queue, or STREAM.consumer", "queue"),
+		one(namePath, &d.queue, queueName, "queue to guard: a RabbitMQ queue, or STREAM.consumer; with --listen it may hold * and ?", "queue"),
 		one(pushURLPath, &d.push.URL, pushURL, "the app's URL, to POST the queue's messages to", "push", "push-url"),
 		one("queues[].push.concurrency", &d.push.Concurrency, number(1, maxConcurrency), "calls to the app at once", "push-concurrency", "concurrency"),
 		one("queues[].push.prefetch", &d.push.Prefetch, number(1, maxPrefetch), "messages taken from the broker at once (default: 4 × concurrency)", "push-prefetch", "prefetch"),

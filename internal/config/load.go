@@ -116,7 +116,12 @@ func (l *loader) build() Config {
 	for _, e := range l.entries {
 		q := resolve(l.top, e.own).toQueue()
 		l.checkQueue(q, e, config.Broker.Kind, named)
-		config.Queues = append(config.Queues, q)
+		l.checkDoors(q, e, config)
+		if isGlob(q.Name) {
+			config.Globs = append(config.Globs, newGlob(q))
+		} else {
+			config.Queues = append(config.Queues, q)
+		}
 	}
 	return config
 }

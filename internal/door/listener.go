@@ -3,6 +3,7 @@ package door
 import (
 	"context"
 	"errors"
+	"net"
 )
 
 // ErrNotListed says that the configuration leaves a queue alone.
@@ -10,7 +11,45 @@ var ErrNotListed = errors.New("the configuration does not list it")
 
 // Guards is how a door finds the guard of a queue that an app has named.
 type Guards interface {
-	// Find returns the queue's guard, which it starts if need be. After
-	// [ErrNotListed] or broker.ErrUnguardable a listener passes the queue through.
+	// Find returns the queue's guard, which it starts if need be. That creates
+	// things on the broker, so call it only once the app's own login has been
+	// allowed to read the queue. After [ErrNotListed], broker.ErrUnguardable or
+	// broker.ErrNoQueue a listener passes the queue through. Any other error has
+	// been logged, and may pass with time.
 	Find(ctx context.Context, queue string) (Guard, error)
+}
+
+// Host is what the sidecar does for a listener. It is safe for concurrent use,
+// and only Find waits.
+type Host interface {
+	Guards
+	// Lists reports whether the configuration covers the queue.
+	Lists(queue string) bool
+	// PassThrough logs, once, why a queue or one of its consumers is left alone.
+	PassThrough(queue, why string)
+	// Observing reports whether the listener must change nothing. It then never
+	// calls Find, and tells Observe how the app ends each message of a listed queue.
+	Observing() bool
+	Observe(s Sighting)
+}
+
+// Sighting is the end of one delivery that went by untouched.
+type Sighting struct {
+	Queue     string
+	Key       uint64 // the same for every delivery of one message
+	MessageID string // for the log; it may be empty
+	Verdict   Verdict
+}
+
+// Listening is a broker.Broker whose own clients can be served.
+type Listening interface {
+	Listener(h Host) Listener
+}
+
+// Listener speaks a broker's protocol to apps. The sidecar accepts the connections.
+type Listener interface {
+	// Relay serves one connection, and closes it. When ctx ends it hangs up within
+	// a few seconds. By its return it has detached from every guard. Its error
+	// says, for the log, why it ended the connection; it holds nothing secret.
+	Relay(ctx context.Context, app net.Conn) error
 }

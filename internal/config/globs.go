@@ -1,0 +1,44 @@
+package config
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// Glob is an entry of the list of queues whose name holds * (any characters,
+// dots too) or ? (any one). Only the listener looks at globs.
+type Glob struct {
+	Queue
+	pattern *regexp.Regexp
+}
+
+func isGlob(name string) bool { return strings.ContainsAny(name, "*?") }
+
+var wildcards = strings.NewReplacer(`\*`, `.*`, `\?`, `.`)
+
+func newGlob(q Queue) Glob {
+	return Glob{q, regexp.MustCompile(`(?s)^` + wildcards.Replace(regexp.QuoteMeta(q.Name)) + `$`)}
+}
+
+// Named returns the entry that has exactly this name.
+func (c Config) Named(name string) (Queue, bool) {
+	if i := slices.IndexFunc(c.Queues, func(q Queue) bool { return q.Name == name }); i >= 0 {
+		return c.Queues[i], true
+	}
+	return Queue{}, false
+}
+
+// Covering returns the entry that applies to a queue which an app has named: its
+// own, or else the first glob that matches. An empty list covers every queue.
+func (c Config) Covering(name string) (Queue, bool) {
+	if q, named := c.Named(name); named {
+		return q, true
+	}
+	for _, g := range c.Globs {
+		if g.pattern.MatchString(name) {
+			return g.Queue, true
+		}
+	}
+	return Queue{Name: "*", Policy: c.Policy}, len(c.Queues)+len(c.Globs) == 0
+}

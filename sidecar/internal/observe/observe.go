@@ -1,0 +1,168 @@
+// Package observe runs the policy beside an app that antidote leaves alone, and
+// reports what it would have done. The broker redelivers a failed message at
+// once, so each of its deliveries stands for the policy's next attempt.
+package observe
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+	"github.com/prometheus/client_golang/prometheus"
+	"go.uber.org/zap"
+
+	"github.com/antidote-mq/antidote/internal/config"
+	"github.com/antidote-mq/antidote/internal/door"
+	"github.com/antidote-mq/antidote/policy"
+	"github.com/antidote-mq/antidote/sidecar/internal/telemetry"
+)
+
+// Limits on memory. Past the first, the message that failed longest ago is
+// forgotten; past the second, further queues are not observed.
+const (
+	maxFailing = 10_000
+	maxQueues  = 1000
+	maxShownID = 255
+)
+
+// The values of the action label.
+const (
+	retry      = "retry"
+	delay      = "delay"
+	deadLetter = "dead-letter"
+	drop       = "drop"
+	pass       = "pass"
+	pause      = "pause"
+	disable    = "disable"
+	spare      = "spare" // a delivery of a message that would have been gone
+)
+
+var actions = map[policy.Action]string{
+	policy.Offer: retry, policy.Wait: delay, policy.DeadLetter: deadLetter, policy.Drop: drop, policy.Pass: pass,
+}
+
+var lines = map[string]string{
+	retry:      "would offer the message again",
+	delay:      "would move the message to the retry queue",
+	deadLetter: "would dead-letter the message",
+	drop:       "would drop the message",
+	pass:       "would pass the rejection to the broker",
+	pause:      "would pause the queue",
+	disable:    "would disable the queue",
+}
+
+// Observer is safe for concurrent use.
+type Observer struct {
+	config  config.Config
+	metrics telemetry.Observed
+	log     *zap.Logger
+
+	mu      sync.Mutex
+	queues  map[string]*queue
+	failing *lru.Cache[messageKey, *message]
+}
+
+type queue struct {
+	policy   *policy.Queue
+	log      *zap.Logger
+	attempts map[policy.Outcome]prometheus.Counter
+	actions  map[string]prometheus.Counter
+}
+
+type messageKey struct {
+	queue *queue
+	key   uint64
+}
+
+type message struct {
+	ledger policy.Ledger
+	gone   bool // the policy has given up on it
+}
+
+// New returns an observer, and adds its counts to the metrics.
+func New(c config.Config, metrics *telemetry.Metrics, log *zap.Logger) *Observer {
+	o := &Observer{config: c, metrics: metrics.Observed(), log: log, queues: map[string]*queue{}}
+	o.failing, _ = lru.New[messageKey, *message](maxFailing) // it refuses only a size below one
+	return o
+}
+
+// Observe takes the end of one delivery.
+func (o *Observer) Observe(s door.Sighting) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	q := o.queue(s.Queue)
+	if q == nil {
+		return
+	}
+	outcome, key := s.Verdict.Outcome, messageKey{q, s.Key}
+	q.attempts[outcome].Inc()
+	m, known := o.failing.Get(key)
+	switch {
+	case outcome == policy.Success:
+		o.failing.Remove(key)
+		// No operator enables a queue that was never disabled, so a success stands in for one.
+		q.policy.Enable(time.Now())
+	case known && m.gone:
+		q.actions[spare].Inc()
+	case outcome == policy.Loss:
+		// Only a run alone could tell a killer from the messages beside it.
+	default:
+		if !known {
+			m = &message{}
+			o.failing.Add(key, m)
+		}
+		q.judge(m, s)
+	}
+}
+
+func (o *Observer) queue(name string) *queue {
+	if q := o.queues[name]; q != nil || len(o.queues) >= maxQueues {
+		return q
+	}
+	entry, _ := o.config.Covering(name)
+	q := &queue{
+		policy: policy.New(entry.Policy, ""), log: o.log.With(zap.String("queue", name)),
+		attempts: o.metrics.Attempts(name), actions: o.metrics.Actions(name, append(slices.Collect(maps.Keys(lines)), spare)...),
+	}
+	q.log.Info("observing the queue")
+	o.queues[name] = q
+	return q
+}
+
+func (q *queue) judge(m *message, s door.Sighting) {
+	now, was := time.Now(), q.policy.Status().State
+	attempt := q.policy.Begin(&m.ledger, now)
+	d := q.policy.Settle(&m.ledger, attempt, policy.Verdict{
+		Outcome: s.Verdict.Outcome, Passable: true, DeadLetterExchange: s.Verdict.DeadLetterExchange,
+	}, now)
+	m.ledger.History, m.gone = nil, d.Reason != ""
+
+	if action, shown := actions[d.Action]; shown {
+		fields := []zap.Field{
+			zap.String("message_id", strings.ToValidUTF8(s.MessageID[:min(len(s.MessageID), maxShownID)], "?")),
+			zap.Int("attempt", attempt.Number), zap.String("cause", s.Verdict.Cause),
+		}
+		if d.Delay > 0 {
+			fields = append(fields, zap.Duration("delay", d.Delay))
+		}
+		if m.gone {
+			fields = append(fields, zap.String("reason", string(d.Reason)))
+		}
+		q.would(action, fields...)
+	}
+	switch is := q.policy.Status(); {
+	case is.State == was:
+	case is.State == policy.Paused:
+		q.would(pause, zap.String("reason", is.Reason))
+	case is.State == policy.Disabled:
+		q.would(disable, zap.String("reason", is.Reason))
+	}
+}
+
+func (q *queue) would(action string, fields ...zap.Field) {
+	q.actions[action].Inc()
+	q.log.Info(lines[action], fields...)
+}
