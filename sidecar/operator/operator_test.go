@@ -145,3 +145,44 @@ func TestStatusPassesOverAReplyThatIsNotAReplicas(t *testing.T) {
 		return len(statusOf(t, o, q.Name).Replicas) == 0 && logged.FilterMessageSnippet("passed over").Len() > 0
 	})
 }
+
+func TestAnUnreadableDeadLetterStopsNoOtherAndFailsTheExport(t *testing.T) {
+	t.Parallel()
+	q := testbroker.NewQueue(t, testbroker.JetStream)
+	o, ctx, js := operatorOf(t, q), t.Context(), q.JetStream(t)
+	queue, err := o.Broker.Queue(q.Name)
+	must(t, err)
+	must(t, queue.Prepare(ctx))
+	q.Publish(t, testbroker.Message{ID: "order-7"})
+	taken := make(sink, 1)
+	source := queue.Source(broker.LaneMain, taken)
+	defer source.Close()
+	source.SetWindow(1)
+	testbroker.Eventually(t, "a delivery", func() bool { return len(taken) > 0 })
+	original := (<-taken).Original()
+	bury := func(id string) {
+		must(t, queue.Store(ctx, []broker.Copy{{ID: id, Place: broker.PlaceDead, Death: &broker.Death{}, Original: original}})[0])
+	}
+
+	bury("before")
+	name, err := js.StreamNameBySubject(ctx, q.Prefix+".dead.>")
+	must(t, err)
+	dead, err := js.Stream(ctx, name)
+	must(t, err)
+	stored, err := dead.GetMsg(ctx, 1)
+	must(t, err)
+	_, err = js.Publish(ctx, strings.TrimSuffix(stored.Subject, "before")+"junk", []byte("not an envelope"))
+	must(t, err)
+	bury("after")
+
+	var ids []string
+	err = o.Export(ctx, q.Name, func(d DeadLetter) error { ids = append(ids, d.ID); return nil })
+	if !slices.Equal(ids, []string{"before", "after"}) || err == nil || !strings.Contains(err.Error(), `"junk"`) {
+		t.Errorf("got %q and %v", ids, err)
+	}
+}
+
+type sink chan broker.Delivery
+
+func (s sink) Deliver(d broker.Delivery) { s <- d }
+func (sink) Trouble(error)               {}
