@@ -123,10 +123,12 @@ func (c *connection) consumerInfo(ctx context.Context, name consumerName) (jetst
 	return call[jetstream.ConsumerInfo](ctx, c, "CONSUMER.INFO."+name.String(), nil)
 }
 
-// lookup picks a message by one of its fields.
+// lookup picks a message: by its sequence, as the last on a subject, or as the
+// next on a subject from a sequence on.
 type lookup struct {
 	Sequence uint64 `json:"seq,omitzero"`
 	LastOn   string `json:"last_by_subj,omitzero"`
+	NextOn   string `json:"next_by_subj,omitzero"`
 }
 
 type storedMessage struct {

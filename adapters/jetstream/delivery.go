@@ -106,6 +106,7 @@ func (d *delivery) Size() int {
 }
 
 func (d *delivery) Redelivered() bool { return d.receipt.deliveries > 1 }
+func (d *delivery) Unreadable() error { return nil }
 func (d *delivery) Alive() bool       { return d.alive.Load() }
 func (d *delivery) Ack()              { d.feed.settle(d, wordAck, d.parts) }
 func (d *delivery) Reject()           { d.feed.settle(d, wordTerm, d.parts) }

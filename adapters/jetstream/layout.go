@@ -28,11 +28,12 @@ var roles = []role{roleRetry, roleLine, roleDead}
 
 // The words that follow the queue's name in a subject.
 const (
-	leafFirst  = "first"
-	leafReady  = "ready"
-	leafWait   = "wait"
-	leafLetter = "letter"
-	leafPart   = "part"
+	leafFirst    = "first"
+	leafSuspects = "suspects"
+	leafReady    = "ready"
+	leafWait     = "wait"
+	leafLetter   = "letter"
+	leafPart     = "part"
 )
 
 // place says where copies go.
@@ -43,9 +44,10 @@ type place struct {
 }
 
 var places = map[broker.Place]place{
-	broker.PlaceFirst: {role: roleLine, leaf: func(broker.Copy) string { return leafFirst }},
-	broker.PlaceRetry: {role: roleRetry, leaf: func(c broker.Copy) string { return waitLeaf(c.Delay) }},
-	broker.PlaceDead:  {role: roleDead, leaf: func(c broker.Copy) string { return leafLetter + "." + c.ID }, unique: true},
+	broker.PlaceFirst:    {role: roleLine, leaf: func(broker.Copy) string { return leafFirst }},
+	broker.PlaceSuspects: {role: roleLine, leaf: func(broker.Copy) string { return leafSuspects }},
+	broker.PlaceRetry:    {role: roleRetry, leaf: func(c broker.Copy) string { return waitLeaf(c.Delay) }},
+	broker.PlaceDead:     {role: roleDead, leaf: func(c broker.Copy) string { return leafLetter + "." + c.ID }, unique: true},
 }
 
 // lane says what a source reads.
@@ -55,8 +57,9 @@ type lane struct {
 }
 
 var lanes = map[broker.Lane]lane{
-	broker.LaneFirst: {leaf: leafFirst},
-	broker.LaneMain:  {leaf: leafReady, main: true},
+	broker.LaneFirst:    {leaf: leafFirst},
+	broker.LaneSuspects: {leaf: leafSuspects},
+	broker.LaneMain:     {leaf: leafReady, main: true},
 }
 
 func waitLeaf(delay time.Duration) string {

@@ -49,15 +49,25 @@ func (q *queue) Source(l broker.Lane, sink broker.Sink) broker.Source {
 }
 
 func (q *queue) FirstInLine(ctx context.Context) (int, error) {
+	ready, _, err := q.countLine(ctx, leafFirst)
+	return ready, err
+}
+
+func (q *queue) Suspects(ctx context.Context) (ready, held int, err error) {
+	return q.countLine(ctx, leafSuspects)
+}
+
+func (q *queue) countLine(ctx context.Context, leaf string) (ready, held int, err error) {
 	conn, err := q.link.current(ctx)
 	if err != nil {
-		return 0, err
+		return 0, 0, err
 	}
-	info, err := conn.consumerInfo(ctx, q.streams[roleLine].consumerOf(leafFirst))
+	name := q.streams[roleLine].consumerOf(leaf)
+	info, err := conn.consumerInfo(ctx, name)
 	if err != nil && !missing(err) {
-		return 0, fmt.Errorf("counting those first in line: %w", err)
+		return 0, 0, fmt.Errorf("counting %s: %w", name, err)
 	}
-	return int(info.NumPending), nil
+	return int(info.NumPending), info.NumAckPending, nil
 }
 
 // Counts includes the messages that a replica holds unsettled.

@@ -1,6 +1,7 @@
 package jetstream
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -9,6 +10,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/antidote-mq/antidote/internal/broker"
 )
 
 const (
@@ -16,9 +19,14 @@ const (
 	scanBatch = 32
 	// scanIdle is how long the consumer of a scan outlives a process that was killed.
 	scanIdle = time.Minute
+	// lagPause is how long a replica gets to catch up with its leader.
+	lagPause = 20 * time.Millisecond
 )
 
-var errScanGap = errors.New("a message went missing on its way")
+var (
+	errScanGap  = errors.New("a message went missing on its way")
+	errScanLags = errors.New("its replicas lag behind their leader")
+)
 
 // scan reads a stream's messages in order, and changes none. It goes through a
 // temporary consumer, which is the only way to read in batches on 2.9.
@@ -30,20 +38,32 @@ type scan struct {
 	next    uint64 // the first that has not been
 }
 
-// each returns visit's error as it is. A missing stream is an empty one.
+// each returns visit's error as it is. A missing stream is an empty one. Only
+// the stream's leader can say that nothing is left: in a cluster, the consumer
+// may be on a replica that lags.
 func (s scan) each(ctx context.Context, visit func(m *nats.Msg, sequence uint64) error) error {
-	for s.next = 1; s.next <= s.through; {
+	s.next = 1
+	for progressed := time.Now(); s.next <= s.through; {
 		from := s.next
-		visitErr, err := s.pass(ctx, visit)
+		left, err := s.conn.message(ctx, s.stream, lookup{Sequence: from, NextOn: s.filter})
+		if missing(err) || err == nil && left.Sequence > s.through {
+			return nil
+		}
+		var visitErr error
+		if err == nil {
+			visitErr, err = s.pass(ctx, visit)
+		}
 		switch {
 		case visitErr != nil:
 			return visitErr
-		case err == nil, missing(err):
-			return nil
-		case s.next == from:
-			return fmt.Errorf("reading the stream %s: %w", s.stream, err)
+		case s.next > from:
+			// If the consumer is gone, as after a slow visit, go on with another.
+			progressed = time.Now()
+		case err == nil && time.Since(progressed) < requestTimeout:
+			broker.Sleep(ctx, lagPause)
+		default:
+			return fmt.Errorf("reading the stream %s: %w", s.stream, cmp.Or(err, errScanLags))
 		}
-		// The consumer is gone, as after a slow visit. Go on with another.
 	}
 	return nil
 }

@@ -1,0 +1,81 @@
+package jetstream
+
+import (
+	"context"
+	"net/netip"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/antidote-mq/antidote/internal/broker"
+	"github.com/antidote-mq/antidote/internal/config"
+	"github.com/antidote-mq/antidote/internal/testbroker"
+)
+
+const clusterSize = 3
+
+// startCluster returns a queue that has a replica on each node of a new cluster.
+func startCluster(t *testing.T) *testbroker.Queue {
+	t.Helper()
+	var nodes []*testbroker.NATSServer
+	var routes []string
+	for range clusterSize {
+		routes = append(routes, testbroker.FreeAddr(t))
+	}
+	for i, route := range routes {
+		nodes = append(nodes, testbroker.StartNATS(t, func(o *server.Options) {
+			own := netip.MustParseAddrPort(route)
+			o.ServerName, o.Routes = "n"+strconv.Itoa(i), server.RoutesFromStr("nats://"+strings.Join(routes, ",nats://"))
+			o.Cluster = server.ClusterOpts{Name: "test", Host: own.Addr().String(), Port: int(own.Port())}
+		}))
+	}
+	their := nodes[0].Reserve(t)
+	js := their.JetStream(t)
+	testbroker.Eventually(t, "the cluster to form", func() bool {
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		_, err := js.CreateStream(ctx, jetstream.StreamConfig{Name: their.Stream, Subjects: []string{their.Subject}, Replicas: clusterSize})
+		if err == nil {
+			_, err = js.CreateConsumer(ctx, their.Stream, jetstream.ConsumerConfig{Durable: their.Consumer})
+		}
+		return err == nil
+	})
+	return their
+}
+
+// A cluster notes a write's id before it knows whether there is room. Were the
+// id kept, the next try would be confirmed as a repeat, and the message lost.
+func TestOnAClusterWhatIsConfirmedIsKept(t *testing.T) {
+	t.Parallel()
+	their := startCluster(t)
+	f := newFixture(t, their, config.Storage{MaxBytes: 16 << 10})
+	testbroker.Eventually(t, "Prepare to work", func() bool { return f.Prepare(t.Context()) == nil })
+	for _, name := range []string{f.streams[roleRetry].name, f.streams[roleLine].name, f.streams[roleDead].name, f.records.stream} {
+		equal(t, "replicas of "+name, f.info(name).Config.Replicas, clusterSize)
+	}
+
+	const offered = 20
+	confirmed := map[broker.Place]int{}
+	for p := range places {
+		var copies []broker.Copy
+		for i := range offered {
+			copies = append(copies, copyTo(p, strconv.Itoa(i), noise(2<<10)))
+		}
+		f.Store(t.Context(), copies)
+		for _, err := range f.Store(t.Context(), copies) {
+			if err == nil {
+				confirmed[p]++
+			}
+		}
+		if confirmed[p] == 0 || confirmed[p] == offered {
+			t.Fatalf("%s confirmed %d of %d copies, which are too many to fit", p, confirmed[p], offered)
+		}
+	}
+	want := broker.Counts{Waiting: confirmed[broker.PlaceFirst], Retrying: confirmed[broker.PlaceRetry], Dead: confirmed[broker.PlaceDead]}
+	f.awaitCounts(want)
+	equal(t, "dead letters", len(f.letters()), want.Dead)
+}
