@@ -16,8 +16,8 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/antidote-mq/antidote/internal/config"
+	"github.com/antidote-mq/antidote/internal/sidecartest"
 	"github.com/antidote-mq/antidote/internal/testbroker"
-	"github.com/antidote-mq/antidote/sidecar/internal/sidecartest"
 	"github.com/antidote-mq/antidote/sidecar/internal/telemetry"
 )
 

@@ -11,9 +11,9 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/antidote-mq/antidote/internal/broker"
+	"github.com/antidote-mq/antidote/internal/sidecartest"
 	"github.com/antidote-mq/antidote/internal/testbroker"
 	"github.com/antidote-mq/antidote/policy"
-	"github.com/antidote-mq/antidote/sidecar/internal/sidecartest"
 	"github.com/antidote-mq/antidote/sidecar/internal/state"
 )
 

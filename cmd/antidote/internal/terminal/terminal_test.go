@@ -8,7 +8,7 @@ import (
 
 func TestLine(t *testing.T) {
 	for text, want := range map[string]string{
-		"commandes é 注文 🙂":       "commandes é 注文 🙂",
+		"café 注文 🙂":              "café 注文 🙂",
 		"\x1b[2Jgone\a":          `\u001b[2Jgone\u0007`,
 		"a\r\nb\tc":              `a\u000d\nb\tc`,
 		"\u009b31m\x7f":          `\u009b31m\u007f`,
