@@ -46,7 +46,8 @@ type Config struct {
 	CycleDelays    []time.Duration // one per cycle; the last repeats
 	Handling       Handling
 	OnReject       OnReject
-	CrashDetection bool // false makes every loss free
+	CrashDetection bool          // false makes every loss free
+	IsolationWait  time.Duration // the longest that a suspect waits for others, or they for it
 
 	Mode          Mode
 	After         int // failures in a row that trip Mode
@@ -63,6 +64,7 @@ func Default() Config {
 		Handling:       HandlingMove,
 		OnReject:       RejectAuto,
 		CrashDetection: true,
+		IsolationWait:  30 * time.Second,
 		Mode:           ModePause,
 		After:          5,
 		ProbeInterval:  5 * time.Second,

@@ -19,6 +19,7 @@ type Verdict struct {
 	Outcome Outcome
 	Error   string        // kept in the message's history
 	Delay   time.Duration // the app asked for the next attempt to come no sooner
+	Alone   bool          // no other message can have caused a loss
 	// Passable says that the broker's own handling of a rejection still applies
 	// to the message, and DeadLetterExchange that this handling keeps it.
 	Passable, DeadLetterExchange bool
@@ -42,6 +43,7 @@ const (
 	Offer      Action = "offer"       // hold it, and offer it after Delay
 	Wait       Action = "wait"        // copy it to the retry queue of Delay
 	KeepFirst  Action = "keep-first"  // copy it first in line
+	Isolate    Action = "isolate"     // copy it to the suspects
 	DeadLetter Action = "dead-letter" // copy it to the dead letters, for Reason
 	Drop       Action = "drop"        // discard it, for Reason
 	Pass       Action = "pass"        // reject it upstream
@@ -52,9 +54,11 @@ type Reason string
 
 // The reasons of dead letters.
 const (
-	Exhausted Reason = "exhausted"
-	Rejected  Reason = "rejected"
-	Expired   Reason = "expired"
+	Exhausted  Reason = "exhausted"
+	Rejected   Reason = "rejected"
+	Expired    Reason = "expired"
+	Crashed    Reason = "crashed"
+	Unreadable Reason = "unreadable"
 )
 
 // Decision is the policy's answer about one message.

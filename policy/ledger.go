@@ -19,6 +19,7 @@ type Ledger struct {
 	Parked        bool      `json:"parked,omitzero"`     // it was put first in line of a disabled queue
 	NotBefore     time.Time `json:"not_before,omitzero"` // the end of a delay that the broker is not enforcing
 	ExpiresAt     time.Time `json:"expires_at,omitzero"`
+	Tag           string    `json:"tag,omitzero"` // tells the message from all others, once an offer of it has lapsed
 	History       []Entry   `json:"history,omitzero"`
 }
 
@@ -31,6 +32,7 @@ type Entry struct {
 	Error   string    `json:"error"`
 	Replica string    `json:"replica"`
 	Charged bool      `json:"charged"`
+	Alone   bool      `json:"alone,omitzero"` // it was a suspect, and the app had no other message
 }
 
 // A ledger stays small however long its message fails: it keeps the first and
@@ -80,6 +82,7 @@ func (l *Ledger) charge() {
 	l.Strikes++
 }
 
+// renewBudget leaves a suspect a suspect, so that it takes no others with it again.
 func (l *Ledger) renewBudget() {
-	l.Attempts, l.Cycle, l.CycleAttempts, l.Losses = 0, 0, 0, 0
+	l.Attempts, l.Cycle, l.CycleAttempts = 0, 0, 0
 }

@@ -8,7 +8,17 @@ func (q *Queue) Admit(l *Ledger, now time.Time) Decision {
 	if !l.ExpiresAt.IsZero() && now.After(l.ExpiresAt) {
 		return Decision{Action: DeadLetter, Reason: Expired}
 	}
-	return offerAgain(l, 0, now)
+	d := offerAgain(l, 0, now)
+	if d.Delay > 0 {
+		return q.unheld(l, d, now)
+	}
+	return d
+}
+
+// Refuse dead-letters a message without an attempt. Its history says why.
+func (q *Queue) Refuse(l *Ledger, reason Reason, why string, now time.Time) Decision {
+	l.record(Entry{Time: now.UTC(), Attempt: l.Attempts, Cycle: l.Cycle, Outcome: Unsent, Error: why, Replica: q.replica})
+	return Decision{Action: DeadLetter, Reason: reason}
 }
 
 // Begin starts an attempt. Call it only while [Queue.Allowance] allows one.
@@ -32,7 +42,7 @@ func (q *Queue) Settle(l *Ledger, a Attempt, v Verdict, now time.Time) Decision 
 		}
 		return Decision{Action: Ack}
 	case Unsent:
-		return Decision{Action: Offer}
+		return q.unheld(l, Decision{Action: Offer}, now)
 	case Failure, Poison, Loss:
 	}
 	if v.Delay > 0 {
@@ -41,29 +51,27 @@ func (q *Queue) Settle(l *Ledger, a Attempt, v Verdict, now time.Time) Decision 
 	decision, charged := q.judge(l, a, v, now)
 	l.record(Entry{
 		Time: now.UTC(), Attempt: a.Number, Cycle: a.Cycle,
-		Outcome: v.Outcome, Error: v.Error, Replica: q.replica, Charged: charged,
+		Outcome: v.Outcome, Error: v.Error, Replica: q.replica, Charged: charged, Alone: v.Alone,
 	})
-	return decision
+	return q.unheld(l, decision, now)
 }
 
-// GiveBack readies the ledger of a message that goes first in line because it
-// cannot be offered now.
+// GiveBack decides about a message that cannot be offered now. In a disabled
+// queue even a suspect goes first in line, where an operator can see it.
 func (q *Queue) GiveBack(l *Ledger) Decision {
 	if q.status.State == Disabled {
 		l.Parked, l.Strikes = true, 0
+	} else if q.Suspect(l) {
+		return Decision{Action: Isolate}
 	}
 	return Decision{Action: KeepFirst}
 }
 
 // judge decides about an attempt that did not succeed.
 func (q *Queue) judge(l *Ledger, a Attempt, v Verdict, now time.Time) (d Decision, charged bool) {
-	if v.Outcome == Loss {
-		l.Losses++
-		if l.Losses == 1 || !q.config.CrashDetection {
-			return offerAgain(l, pace(l.Losses), now), false
-		}
-	}
 	switch {
+	case v.Outcome == Loss:
+		return q.lose(l, v.Alone, now)
 	case q.status.State == Disabled:
 		return q.GiveBack(l), false
 	case a.spared:

@@ -23,8 +23,9 @@ var update = flag.Bool("update", false, "rewrite the answers in testdata")
 //
 //	policy KEY=VALUE…      start afresh, from the defaults
 //	OUTCOME MESSAGE…       offer each message as soon as it is due, and settle it;
-//	                       times=N repeats, and retry-after=D, passable=true and
+//	                       times=N repeats, and retry-after=D, alone=true, passable=true and
 //	                       dead-letter-exchange=true go into the verdict
+//	redelivered MESSAGE…   the broker's mark; from=suspects says where it was read
 //	offer MESSAGE…         only offer; a later OUTCOME settles
 //	expire MESSAGE… in=D   give the messages an expiry
 //	sleep D                let time pass
@@ -103,6 +104,7 @@ func (p *player) command(name string, args []string) {
 	case "success", "failure", "poison", "loss", "unsent":
 		verdict := policy.Verdict{
 			Outcome: policy.Outcome(name), Delay: p.duration(p.option("retry-after", "0s")),
+			Alone:    p.option("alone", "") == "true",
 			Passable: p.option("passable", "") == "true", DeadLetterExchange: p.option("dead-letter-exchange", "") == "true",
 		}
 		for range p.number(p.option("times", "1")) {
@@ -111,6 +113,15 @@ func (p *player) command(name string, args []string) {
 					p.settle(name, verdict)
 				}
 			}
+		}
+	case "redelivered":
+		fromSuspects := p.option("from", "") == "suspects"
+		for _, name := range args {
+			m, answer := p.message(name), "no loss"
+			if d, lost := p.queue.Redelivered(&m.ledger, fromSuspects, p.now); lost {
+				answer = p.follow(m, d)
+			}
+			p.say("%s is marked: %s", name, answer)
 		}
 	case "offer":
 		for _, name := range args {

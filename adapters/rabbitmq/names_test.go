@@ -15,6 +15,7 @@ func TestNamesAreAStoredFormat(t *testing.T) {
 	for _, c := range [][2]string{
 		{n.place("orders", broker.PlaceFirst, 0), "antidote.first.orders"},
 		{n.place("orders", broker.PlaceRetry, 10*time.Second), "antidote.retry.10000.orders"},
+		{n.place("orders", broker.PlaceSuspects, 0), "antidote.suspects.orders"},
 		{n.place("orders", broker.PlaceDead, 0), "antidote.dead.orders"},
 		{n.marker("orders", broker.SwitchDisabled), "antidote.disabled.orders"},
 		{n.marker("orders", broker.SwitchHandlingOff), "antidote.handling-off.orders"},

@@ -42,7 +42,7 @@ func (q *queue) Prepare(ctx context.Context) error {
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	for _, d := range []declaration{
-		q.place(broker.PlaceFirst, 0), q.place(broker.PlaceDead, 0),
+		q.place(broker.PlaceFirst, 0), q.place(broker.PlaceSuspects, 0), q.place(broker.PlaceDead, 0),
 		q.marker(broker.SwitchDisabled), q.marker(broker.SwitchHandlingOff),
 	} {
 		group.Go(func() error { return q.ensure(ctx, d) })
@@ -54,6 +54,11 @@ func (q *queue) Prepare(ctx context.Context) error {
 
 func (q *queue) FirstInLine(ctx context.Context) (int, error) {
 	return q.depth(ctx, q.names.place(q.name, broker.PlaceFirst, 0))
+}
+
+func (q *queue) Suspects(ctx context.Context) (ready, held int, err error) {
+	ready, err = q.depth(ctx, q.names.place(q.name, broker.PlaceSuspects, 0))
+	return ready, 0, err
 }
 
 func (q *queue) Store(ctx context.Context, copies []broker.Copy) []error {
@@ -125,6 +130,7 @@ func (q *queue) Counts(ctx context.Context) (counts broker.Counts, err error) {
 		add(&counts.Retrying, broker.PlaceRetry, delay)
 	}
 	add(&counts.Waiting, broker.PlaceFirst, 0)
+	add(&counts.Waiting, broker.PlaceSuspects, 0)
 	add(&counts.Dead, broker.PlaceDead, 0)
 	if err != nil {
 		return counts, err

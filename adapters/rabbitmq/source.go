@@ -31,10 +31,12 @@ type source struct {
 	channel atomic.Pointer[channel]
 }
 
+var lanePlaces = map[broker.Lane]broker.Place{broker.LaneFirst: broker.PlaceFirst, broker.LaneSuspects: broker.PlaceSuspects}
+
 func (q *queue) Source(lane broker.Lane, sink broker.Sink) broker.Source {
 	s := &source{queue: q, from: q.name, sink: sink, resize: broker.NewSignal(), stopped: make(chan struct{})}
-	if lane == broker.LaneFirst {
-		s.from = q.names.place(q.name, broker.PlaceFirst, 0)
+	if place, ours := lanePlaces[lane]; ours {
+		s.from = q.names.place(q.name, place, 0)
 	}
 	var ctx context.Context
 	ctx, s.stop = context.WithCancel(q.ctx)

@@ -48,6 +48,9 @@ type Queue interface {
 	Source(lane Lane, sink Sink) Source
 	// FirstInLine returns how many messages of LaneFirst no one has been handed.
 	FirstInLine(ctx context.Context) (int, error)
+	// Suspects counts LaneSuspects. It counts as held only what may belong to a
+	// process that has died, where the broker is slow to notice that.
+	Suspects(ctx context.Context) (ready, held int, err error)
 	// Store writes the copies in order, and returns an error for each: nil means
 	// that the broker has confirmed it. It never settles the originals. One
 	// goroutine at a time calls it.
@@ -75,7 +78,7 @@ const (
 
 // Counts says where a queue's messages are.
 type Counts struct {
-	Waiting  int // in the user's queue, first in line, or back from a delay
+	Waiting  int // in the user's queue, first in line, a suspect, or back from a delay
 	Retrying int // waiting out a delay
 	Dead     int
 }

@@ -46,9 +46,10 @@ type Place string
 
 // The places of copies.
 const (
-	PlaceFirst Place = "first"
-	PlaceRetry Place = "retry"
-	PlaceDead  Place = "dead"
+	PlaceFirst    Place = "first"
+	PlaceRetry    Place = "retry"
+	PlaceSuspects Place = "suspects"
+	PlaceDead     Place = "dead"
 )
 
 // Copy is a message to be stored, with its ledger.

@@ -9,12 +9,14 @@ import (
 // Lane is a place that a queue's messages are read from.
 type Lane int
 
-// The lanes, in the order in which their messages are offered.
+// The lanes of a queue.
 const (
 	// LaneFirst holds messages that were given back first in line.
 	LaneFirst Lane = iota
 	// LaneMain is the user's queue, and messages whose retry delay is over.
 	LaneMain
+	// LaneSuspects holds messages that may be offered only alone.
+	LaneSuspects
 )
 
 // Source delivers one lane's messages to a Sink, in order, and keeps them from
@@ -55,6 +57,8 @@ type Delivery interface {
 	Size() int
 	// Redelivered reports whether the broker may have handed it out before.
 	Redelivered() bool
+	// Unreadable says why the message is unfit to be offered, or returns nil.
+	Unreadable() error
 	// Alive reports whether it can still be settled. When it cannot, the broker
 	// delivers the message again.
 	Alive() bool

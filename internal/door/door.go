@@ -65,6 +65,7 @@ type Offer struct {
 	ID       uint64
 	Delivery broker.Delivery // to be read, never settled
 	Attempt  policy.Attempt
+	Suspect  bool // it is offered alone
 	Again    bool // the app may have been offered the message before
 }
 

@@ -54,7 +54,7 @@ func (a *attachment) Revoke() {
 func (a *attachment) Deliver(d broker.Delivery) {
 	a.guard.update(func(now time.Time) {
 		if !a.detached {
-			a.guard.receive(d, rankMain, a, now)
+			a.guard.receive(a.guard.hold(d, a), rankMain, now)
 		}
 	})
 }
@@ -63,15 +63,18 @@ func (a *attachment) Settle(id uint64, v door.Verdict) bool {
 	g := a.guard
 	var h *held
 	var action policy.Action
+	alone, late := v.Lapsed && g.lapsedAlone(id), false
 	g.update(func(now time.Time) {
 		if offered := g.inFlight[id]; offered != nil && offered.offeredTo == a {
-			h, action = offered, g.settle(id, v, now)
+			h, action = offered, g.settle(id, v, alone, now)
+		} else if v.Outcome == policy.Success {
+			late = g.succeedLate(id, now)
 		}
 	})
 	if h != nil {
 		g.conclude(h, action)
 	}
-	return h != nil
+	return h != nil || late
 }
 
 func (a *attachment) Detach() <-chan struct{} {
@@ -86,7 +89,7 @@ func (a *attachment) Detach() <-chan struct{} {
 		a.finishDetach()
 		for _, id := range slices.Sorted(maps.Keys(g.inFlight)) {
 			if h := g.inFlight[id]; h.offeredTo == a {
-				concluded[h] = g.settle(id, door.Verdict{Outcome: policy.Loss, Cause: "the consumer went away"}, now)
+				concluded[h] = g.settle(id, door.Verdict{Outcome: policy.Loss, Cause: "the consumer went away"}, false, now)
 			}
 		}
 		g.recallDelayed(a)
@@ -106,8 +109,9 @@ func (a *attachment) finishDetach() {
 	}
 }
 
-// leftToBroker reports whether h needs no copy: its channel is about to close,
-// and the broker's original then says all that the guard knows.
-func (h *held) leftToBroker() bool {
-	return h.owner != nil && h.owner.detached && !h.unsaved
-}
+// asks reports whether the consumer wants a message, and has credit for one.
+func (a *attachment) asks() bool { return a.prefetch > 0 && a.credit.Messages > a.reserved }
+
+// orphaned reports whether h's channel is about to close, and the broker's
+// original says all that the guard knows.
+func (h *held) orphaned() bool { return h.owner != nil && h.owner.detached && !h.unsaved }

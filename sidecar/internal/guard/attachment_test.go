@@ -147,7 +147,7 @@ func TestEveryMessageEndsInOnePlaceWhateverTheOrderOfVerdicts(t *testing.T) {
 func TestASharedConsumerThatLeavesLosesItsOffers(t *testing.T) {
 	r := newRig(t, budget(0, 0))
 	r.publish("a")
-	for range 2 {
+	for range 3 {
 		c := r.shared(1, 1)
 		o := c.take("a")
 		await(t, "the detach", c.Detach())
@@ -156,12 +156,12 @@ func TestASharedConsumerThatLeavesLosesItsOffers(t *testing.T) {
 		}
 	}
 	r.awaitRest(broker.Counts{Dead: 1})
-	if h := r.deadLetters()[0].Ledger.History; len(h) != 2 || h[0].Charged || !h[1].Charged || h[1].Outcome != policy.Loss {
-		t.Errorf("want a free loss and a charged one: %+v", h)
+	if h := r.deadLetters()[0].Ledger.History; len(h) != 3 || h[0].Charged || h[1].Charged || !h[2].Charged || !h[2].Alone {
+		t.Errorf("want two free losses, and one charged while alone: %+v", h)
 	}
 }
 
-func TestAnOwnConsumerThatLeavesHasOnlyItsCountsCopied(t *testing.T) {
+func TestAnOwnConsumerThatLeavesLosesOnlyWhatItHad(t *testing.T) {
 	r := newRig(t, budget(5, 0))
 	c := r.own(4, 2)
 	r.publish("failed open unoffered")
@@ -170,19 +170,17 @@ func TestAnOwnConsumerThatLeavesHasOnlyItsCountsCopied(t *testing.T) {
 	r.awaitHeld(3)
 	c.Settle(failed.ID, failure)
 	await(t, "the detach", c.Detach())
-	r.awaitFirstInLine(1)
+	r.awaitFirstInLine(2)
 	c.source.Close()
 
 	next := r.own(4, 1)
-	if o := next.take("failed"); o.Attempt.Number != 2 {
-		t.Errorf("the failure is forgotten: %+v", o.Attempt)
-	} else {
-		next.answer(o, success)
-	}
-	for range 2 {
-		o := next.next()
-		if _, copied := o.Delivery.Ledger(); copied || !o.Again || o.Attempt.Number != 1 {
-			t.Errorf("want the broker's own redelivery, uncharged: %+v", o)
+	for _, want := range []struct {
+		id              string
+		attempt, losses int
+	}{{"failed", 2, 0}, {"unoffered", 1, 0}, {"open", 1, 1}} {
+		o := next.take(want.id)
+		if ledger, _ := o.Delivery.Ledger(); o.Attempt.Number != want.attempt || ledger.Losses != want.losses {
+			t.Errorf("got attempt %d after %d losses, want %+v", o.Attempt.Number, ledger.Losses, want)
 		}
 		next.answer(o, success)
 	}

@@ -45,10 +45,11 @@ func (g *Guard) giveBackUnwanted(now time.Time) {
 	}
 }
 
-// giveBack uses fresh copies, as no broker takes a message back uncharged.
+// giveBack uses fresh copies. A message that the broker takes back comes marked
+// redelivered, which is right only for one that was lost.
 func (g *Guard) giveBack(f *fifo) {
 	for !f.empty() {
-		if h := f.pop(); h.leftToBroker() {
+		if h := f.pop(); h.orphaned() && (h.abandoned || !g.Policy.CrashDetection) {
 			g.release(h)
 		} else {
 			g.move(h, g.policy.GiveBack(&h.ledger))

@@ -41,8 +41,8 @@ type Guard struct {
 	workers sync.WaitGroup
 
 	// Each wakes one of the workers.
-	movesReady, switchesStale, behindAgain broker.Signal
-	progress                               broker.Signal // wakes Drain
+	movesReady, switchesStale, behindAgain, suspectsStale broker.Signal
+	progress                                              broker.Signal // wakes Drain
 
 	mu          sync.Mutex
 	closed      bool
@@ -54,6 +54,9 @@ type Guard struct {
 	inFlight    map[uint64]*held
 	delayed     map[*held]*time.Timer
 	lastOffer   uint64
+	lastOfferAt time.Time
+	late        late
+	suspects    suspects
 	held        int
 	readers     [lanes]reader
 	probeTimer  alarm
@@ -69,7 +72,8 @@ func Start(o Options) *Guard {
 	g := &Guard{
 		Options: o, cancel: cancel,
 		movesReady: broker.NewSignal(), switchesStale: broker.NewSignal(),
-		behindAgain: broker.NewSignal(), progress: broker.NewSignal(),
+		behindAgain: broker.NewSignal(), suspectsStale: broker.NewSignal(), progress: broker.NewSignal(),
+		suspects: suspects{taken: map[*held]broker.Source{}},
 		policy:   policy.New(o.Policy, o.Replica),
 		inFlight: map[uint64]*held{},
 		delayed:  map[*held]*time.Timer{},
@@ -83,6 +87,7 @@ func Start(o Options) *Guard {
 	g.workers.Go(func() { g.prepare(ctx) })
 	g.workers.Go(func() { g.followSwitches(ctx) })
 	g.workers.Go(func() { g.followFirstInLine(ctx) })
+	g.workers.Go(func() { g.followSuspects(ctx) })
 	g.workers.Go(func() { g.storeMoves(ctx) })
 	return g
 }
@@ -97,6 +102,13 @@ func (g *Guard) update(change func(now time.Time)) {
 	now := time.Now()
 	change(now)
 	g.advance(now)
+}
+
+// locked reads under the mutex.
+func locked[T any](g *Guard, read func() T) T {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return read()
 }
 
 // wake advances after time has passed, or the gate has changed.

@@ -16,6 +16,10 @@ type held struct {
 	stored   bool        // it is a copy that antidote made
 	unsaved  bool        // its ledger is ahead of the broker's
 	cause    string      // the door's account of its last failure
+	isolated bool        // it was taken from among the suspects
+	// writeAhead: its count of losses must be stored before it is offered.
+	// abandoned: its owner lost it, and the broker's mark will say so.
+	writeAhead, abandoned bool
 
 	// Of the latest offer.
 	attempt   policy.Attempt
@@ -27,7 +31,8 @@ type held struct {
 type rank int
 
 const (
-	rankAgain rank = iota // offered before, and to be offered again
+	rankAlone rank = iota // the suspect whose turn it is
+	rankAgain             // offered before, and to be offered again
 	rankFirst             // read from first in line
 	rankMain              // read from the user's queue
 	ranks
@@ -72,22 +77,36 @@ func (g *Guard) lineOf(h *held) *line {
 	return &g.shared
 }
 
-// receive takes a delivery into the guard's care.
-func (g *Guard) receive(d broker.Delivery, r rank, owner *attachment, now time.Time) {
-	h := &held{delivery: d, owner: owner}
+// hold takes a delivery into the guard's care.
+func (g *Guard) hold(d broker.Delivery, owner *attachment) *held {
 	g.held++
 	if owner != nil {
 		owner.held++
 	}
-	if h.ledger, h.stored = d.Ledger(); !h.stored {
-		g.lineOf(h)[r].push(h)
-		return
-	}
+	h := &held{delivery: d, owner: owner}
+	h.ledger, h.stored = d.Ledger()
+	return h
+}
+
+// receive decides where a message that has just been read goes.
+func (g *Guard) receive(h *held, r rank, now time.Time) {
+	h.isolated = r == rankAlone
 	if h.ledger.Parked {
 		// Another replica disabled the queue, and this one may not have heard.
 		g.doubtSwitches()
 	}
-	g.admit(h, r, now)
+	switch err := h.delivery.Unreadable(); {
+	case err != nil:
+		h.cause = err.Error()
+		decision := g.policy.Refuse(&h.ledger, policy.Unreadable, h.cause, now)
+		g.reportDecision(h, "", decision)
+		g.act(h, decision, now)
+	case h.delivery.Redelivered() && g.countRedelivery(h, r, now):
+	case h.stored:
+		g.admit(h, r, now)
+	default:
+		g.lineOf(h)[r].push(h)
+	}
 }
 
 // admit puts a message that has waited in line, if the policy agrees.
@@ -106,6 +125,9 @@ func (g *Guard) admit(h *held, r rank, now time.Time) {
 // release ends the guard's care of h.
 func (g *Guard) release(h *held) {
 	g.held--
+	if h.isolated {
+		g.releaseSuspect(h)
+	}
 	if h.owner != nil {
 		h.owner.held--
 		h.owner.finishDetach()

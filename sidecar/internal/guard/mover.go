@@ -27,9 +27,10 @@ var errUnconfirmed = errors.New("the broker has not confirmed a copy; it may be 
 // mover is the one path on which a message is acked without the app's success:
 // store a copy, wait for the broker to confirm it, then ack.
 type mover struct {
-	pending    []*move // oldest first, with the batch being stored at the front
-	goingFirst int     // how many of them are of PlaceFirst
-	refusal    error   // while set, the queue reads nothing new
+	pending    []*move   // oldest first, with the batch being stored at the front
+	goingFirst int       // how many of them are of PlaceFirst
+	notBefore  time.Time // see [policy.LossPause]
+	refusal    error     // while set, the queue reads nothing new
 }
 
 type move struct {
@@ -39,6 +40,9 @@ type move struct {
 }
 
 func (g *Guard) move(h *held, d policy.Decision) {
+	if g.ackIfSucceeded(h) {
+		return
+	}
 	h.noteExpiry()
 	c := broker.Copy{ID: strings.ToLower(rand.Text()), Ledger: h.ledger}
 	switch d.Action {
@@ -46,6 +50,8 @@ func (g *Guard) move(h *held, d policy.Decision) {
 		c.Place, c.Delay = broker.PlaceRetry, d.Delay
 	case policy.DeadLetter:
 		c.Place, c.Death = broker.PlaceDead, &broker.Death{Reason: d.Reason, Time: time.Now().UTC(), Replica: g.Replica}
+	case policy.Isolate:
+		c.Place = broker.PlaceSuspects
 	default:
 		c.Place = broker.PlaceFirst
 		g.mover.goingFirst++
@@ -65,6 +71,7 @@ func (g *Guard) storeMoves(ctx context.Context) {
 				return
 			}
 		}
+		broker.Sleep(ctx, time.Until(locked(g, func() time.Time { return g.mover.notBefore })))
 		err := g.storeBatch(ctx, batch, disable)
 		if ctx.Err() != nil {
 			return
@@ -140,8 +147,12 @@ func (g *Guard) storeBatch(ctx context.Context, batch []*move, disable *state.No
 func (g *Guard) finishBatch(refusal error) {
 	g.mover.pending = slices.DeleteFunc(g.mover.pending, func(m *move) bool {
 		if m.done {
-			if m.copy.Place == broker.PlaceFirst {
+			switch m.copy.Place {
+			case broker.PlaceFirst:
 				g.mover.goingFirst--
+			case broker.PlaceSuspects:
+				g.suspectsStale.Wake()
+			default:
 			}
 			g.release(m.held)
 		}

@@ -25,6 +25,7 @@ var decisionLines = map[policy.Action]string{
 	policy.Offer:      "offering the message again",
 	policy.Wait:       "moving the message to the retry queue",
 	policy.KeepFirst:  "keeping the message first in line",
+	policy.Isolate:    "keeping the suspect until it can be offered alone",
 	policy.DeadLetter: "dead-lettering the message",
 	policy.Drop:       "dropping the message",
 	policy.Pass:       "passing the rejection to the broker",
@@ -67,13 +68,37 @@ func (g *Guard) reportStored(m *move) {
 		event := g.messageEvent(state.MessageDeadLettered, m.held, death.Reason, death.Time)
 		event.ID = m.copy.ID
 		g.Emit(event)
-	case broker.PlaceFirst:
+	case broker.PlaceFirst, broker.PlaceSuspects:
 	}
 }
 
 func (g *Guard) reportDropped(h *held, reason policy.Reason, now time.Time) {
 	g.Metrics.Dropped.Inc()
 	g.Emit(g.messageEvent(state.MessageDropped, h, reason, now))
+}
+
+func (g *Guard) reportSuspected(h *held, now time.Time) {
+	g.Log.Warn("the message was lost twice, and is a suspect", zap.String("message_id", messageID(h)))
+	g.Metrics.Suspects.Inc()
+	g.Emit(g.messageEvent(state.MessageSuspected, h, "", now))
+}
+
+// reportIsolated tells how a suspect's turn alone ended.
+func (g *Guard) reportIsolated(h *held, outcome string, now time.Time) {
+	id := zap.String("message_id", messageID(h))
+	switch outcome {
+	case string(policy.Loss):
+		g.Log.Error("the app was lost while it had only this message", id)
+	case stillHeld:
+		g.Log.Warn("the app still holds the suspect, so other messages resume. isolation_wait must exceed the time "+
+			"that a message takes to kill; if the app holds messages on purpose, turn crash_detection off", id)
+	default:
+		g.Log.Info("the suspect ran alone, and the app lived", id, zap.String("outcome", outcome))
+	}
+	g.Metrics.Isolations[outcome].Inc()
+	event := g.messageEvent(state.MessageIsolated, h, "", now)
+	event.Outcome = outcome
+	g.Emit(event)
 }
 
 // reportStatus tells of a change in the queue's state. The events of disabling

@@ -3,6 +3,8 @@ package guard
 import (
 	"context"
 	"errors"
+	"maps"
+	"slices"
 	"time"
 
 	"go.uber.org/zap"
@@ -33,7 +35,7 @@ type sink struct {
 }
 
 func (s sink) Deliver(d broker.Delivery) {
-	s.guard.update(func(now time.Time) { s.guard.receive(d, s.rank, nil, now) })
+	s.guard.update(func(now time.Time) { s.guard.receive(s.guard.hold(d, nil), s.rank, now) })
 }
 
 func (s sink) Trouble(err error) {
@@ -78,7 +80,7 @@ func (g *Guard) sources() (sources []broker.Source) {
 			sources = append(sources, r.source)
 		}
 	}
-	return sources
+	return slices.AppendSeq(sources, maps.Values(g.suspects.taken))
 }
 
 func (g *Guard) prepared() bool { return g.readers[broker.LaneMain].source != nil }
@@ -107,7 +109,10 @@ func (g *Guard) setWindows() {
 		// again keeps the order, should the queue stop once more.
 		first = min(2*all, limit)
 		if g.caughtUp() {
-			flow, main = door.Open, min(shared, limit)
+			main = min(shared, limit)
+			if g.suspects.looked && !g.Gate.isolating.Load() {
+				flow = door.Open
+			}
 		}
 	}
 	g.readers[broker.LaneFirst].setWindow(first)
@@ -135,11 +140,17 @@ type catchUp struct {
 	round   int  // tells a count of this start from one of an earlier start
 }
 
+func (g *Guard) fallBehind() {
+	g.catchUp = catchUp{behind: true, round: g.catchUp.round + 1}
+	g.behindAgain.Wake()
+}
+
 func (g *Guard) caughtUp() bool {
 	c := &g.catchUp
 	if g.readers[broker.LaneFirst].window == 0 {
-		*c = catchUp{behind: true, round: c.round + 1}
-		g.behindAgain.Wake()
+		g.fallBehind()
+		g.suspects.looked = false
+		g.suspectsStale.Wake()
 	}
 	if c.fetched && g.shared[rankFirst].empty() {
 		c.behind = false

@@ -17,6 +17,8 @@ const (
 	QueueResumed          = "queue_resumed"
 	MessageDeadLettered   = "message_dead_lettered"
 	MessageDropped        = "message_dropped"
+	MessageSuspected      = "message_suspected"
+	MessageIsolated       = "message_isolated"
 	PoisonHandlingChanged = "poison_handling_changed"
 )
 
@@ -31,6 +33,7 @@ type Event struct {
 	ID             string    `json:"id,omitzero"` // of the dead letter
 	MessageID      string    `json:"message_id,omitzero"`
 	Attempts       int       `json:"attempts,omitzero"`
+	Outcome        string    `json:"outcome,omitzero"` // of a suspect's turn alone
 	Cause          string    `json:"cause,omitzero"`
 	PoisonHandling *bool     `json:"poison_handling,omitzero"`
 }

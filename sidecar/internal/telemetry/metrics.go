@@ -17,6 +17,7 @@ type Metrics struct {
 	Registry *prometheus.Registry
 
 	attempts, deadLetters, dropped, retries, refused *prometheus.CounterVec
+	suspects, isolations                             *prometheus.CounterVec
 	state, holdingBack                               *prometheus.GaugeVec
 	handler                                          *prometheus.HistogramVec
 	eventsLost                                       prometheus.Counter
@@ -40,6 +41,8 @@ func NewMetrics() *Metrics {
 		dropped:     counter("antidote_dropped_total", "Messages discarded by receive_error_handling: drop."),
 		retries:     counter("antidote_retries_scheduled_total", "Messages moved to a retry queue."),
 		refused:     counter("antidote_copies_refused_total", "Tries at a copy that the broker did not confirm."),
+		suspects:    counter("antidote_suspects_total", "Messages that were lost twice, and became suspects."),
+		isolations:  counter("antidote_isolations_total", "Turns that a suspect had alone, by how they ended.", "outcome"),
 		state:       gauge("antidote_queue_state", "1 for the queue's state on this replica, 0 for the others.", "state"),
 		holdingBack: gauge("antidote_holding_back", "1 while the queue waits for the broker to take a copy."),
 		handler: auto.NewHistogramVec(prometheus.HistogramOpts{
@@ -57,7 +60,9 @@ type QueueMetrics struct {
 	Attempts                  map[policy.Outcome]prometheus.Counter
 	DeadLetters               map[policy.Reason]prometheus.Counter
 	State                     map[policy.State]prometheus.Gauge
+	Isolations                map[string]prometheus.Counter
 	Dropped, Retries, Refused prometheus.Counter
+	Suspects                  prometheus.Counter
 	HoldingBack               prometheus.Gauge
 	Handler                   prometheus.Observer
 }
@@ -68,7 +73,9 @@ func (m *Metrics) Queue(name string) *QueueMetrics {
 	name = queueLabel(name)
 	return &QueueMetrics{
 		Attempts:    series(m.attempts.WithLabelValues, name, policy.Success, policy.Failure, policy.Poison, policy.Loss),
-		DeadLetters: series(m.deadLetters.WithLabelValues, name, policy.Exhausted, policy.Rejected, policy.Expired),
+		DeadLetters: series(m.deadLetters.WithLabelValues, name, policy.Exhausted, policy.Rejected, policy.Expired, policy.Crashed, policy.Unreadable),
+		Isolations:  series(m.isolations.WithLabelValues, name, "success", "failure", "poison", "loss", "held"),
+		Suspects:    m.suspects.WithLabelValues(name),
 		State:       series(m.state.WithLabelValues, name, policy.Enabled, policy.Paused, policy.Disabled),
 		Dropped:     m.dropped.WithLabelValues(name),
 		Retries:     m.retries.WithLabelValues(name),

@@ -110,6 +110,9 @@ func (c *Content) Ledger() (policy.Ledger, bool) {
 // Redelivered implements [broker.Delivery].
 func (c *Content) Redelivered() bool { return c.redelivered }
 
+// Unreadable implements [broker.Delivery].
+func (c *Content) Unreadable() error { return nil }
+
 // Size implements [broker.Delivery].
 func (c *Content) Size() int { return len(c.sent.Properties) + len(c.sent.Body) }
 

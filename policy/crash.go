@@ -1,0 +1,63 @@
+package policy
+
+import "time"
+
+const (
+	// suspectLosses is how many losses make a message a suspect.
+	suspectLosses = 2
+	// LossPause is how long the effects of a loss wait. An app that is dying would
+	// lose the message a second time, and a sidecar that is dying with it would
+	// leave both a copy and the original.
+	LossPause = 250 * time.Millisecond
+)
+
+// Suspect reports whether the message may be offered only alone.
+func (q *Queue) Suspect(l *Ledger) bool {
+	return q.config.CrashDetection && l.Losses >= suspectLosses
+}
+
+// Redelivered counts the loss that a broker's redelivered mark reports, for a
+// message that came from among the suspects or from elsewhere. The mark is one
+// bit, so the count must be stored before the message is offered again. It
+// reports false if the mark is no loss.
+func (q *Queue) Redelivered(l *Ledger, fromSuspects bool, now time.Time) (Decision, bool) {
+	// A suspect is never offered from elsewhere, and from there only alone.
+	if !q.config.CrashDetection || q.Suspect(l) != fromSuspects {
+		return Decision{}, false
+	}
+	attempt := Attempt{Number: l.Attempts + 1, Cycle: l.Cycle}
+	d := q.Settle(l, attempt, Verdict{Outcome: Loss, Alone: fromSuspects, Error: "the broker delivered it again"}, now)
+	if d.Action == Offer {
+		d = Decision{Action: KeepFirst}
+	}
+	return d, true
+}
+
+// lose decides about a loss. Only one that no other message can have caused is charged.
+func (q *Queue) lose(l *Ledger, alone bool, now time.Time) (d Decision, charged bool) {
+	charged = alone && q.Suspect(l)
+	l.Losses++
+	switch {
+	case charged:
+		l.charge()
+		q.countFailure(l, now)
+		return q.endCycle(l, Crashed, now), true
+	case q.Suspect(l):
+		return q.GiveBack(l), false
+	default:
+		return offerAgain(l, max(LossPause, pace(l.Losses)), now), false
+	}
+}
+
+// unheld keeps a suspect from waiting in the sidecar: were that to die, the
+// mark would report a loss while alone.
+func (q *Queue) unheld(l *Ledger, d Decision, now time.Time) Decision {
+	switch {
+	case d.Action != Offer || !q.Suspect(l):
+		return d
+	case d.Delay > 0:
+		return waitOnBroker(l, roundUp(d.Delay), now)
+	default:
+		return q.GiveBack(l)
+	}
+}
