@@ -1,6 +1,8 @@
 package sidecar
 
 import (
+	"go.uber.org/zap"
+
 	"github.com/antidote-mq/antidote/internal/door"
 	"github.com/antidote-mq/antidote/sidecar/internal/pull"
 )
@@ -15,6 +17,11 @@ func (s *sidecar) openPull() error {
 			return err
 		}
 		guards[name] = g
+	}
+	for _, q := range s.config.Queues {
+		if q.Push == nil && s.config.HTTP == "" && s.config.Listen == "" {
+			s.log.Warn("no app can get this queue's messages; set http, listen or push", zap.String("queue", q.Name))
+		}
 	}
 	d := pull.Open(guards)
 	s.api.Handle("/", d)
