@@ -33,7 +33,6 @@ func survivesRestart(t *testing.T, queue *testbroker.Queue, restart func(testing
 	good := publish(t, r, "good", 5)
 
 	restart(t)
-	testbroker.Eventually(t, "the sidecar to answer status", func() bool { return len(r.Status().Replicas) == 1 })
 	status := r.AwaitCounts(rig.Counts{Waiting: 5, Retrying: 1, Dead: 1})
 	expect(t, "state and reason", []string{status.State, status.Reason}, []string{"disabled", "an upgrade"})
 	r.ExpectOffers(0, good...)

@@ -15,7 +15,6 @@ import (
 func TestKillingTheSidecarUnderLoadLosesNothing(t *testing.T) {
 	rig.EveryDoor.Run(t, func(t *testing.T, r *rig.Rig) {
 		r.Set("--receive-retry-count=0", "--retry-cycle-delay=100ms", "--queue-disable-mode=off")
-		r.Race = true
 		// Good, flaky and poison messages are mixed, so a kill meets every kind of move.
 		var all, wanted []testbroker.Message
 		var bad []string

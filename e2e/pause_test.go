@@ -24,7 +24,6 @@ func TestOutagePausesTheQueueAndCostsNoMessage(t *testing.T) {
 		// Without a pause, this budget would be spent in a third of the outage.
 		const outage = 10 * time.Second
 		r.Set("--retry-cycle-delay=1s", "--queue-disable-probe-interval=1s")
-		r.Race = true
 		events := r.Subscribe()
 		var app patient
 		r.Start(app.handle)
@@ -52,6 +51,7 @@ func TestOutagePausesTheQueueAndCostsNoMessage(t *testing.T) {
 func TestBlockOfPoisonIsWorkedPast(t *testing.T) {
 	rig.EveryDoor.Run(t, func(t *testing.T, r *rig.Rig) {
 		r.Set("--receive-retry-count=1", "--max-retry-cycles=1", "--retry-cycle-delay=1s", "--queue-disable-probe-interval=250ms")
+		r.Race = true
 		bad, rejected, good := rig.Orders("bad", 50), rig.Orders("rejected", 50), rig.Orders("good", 100)
 		r.Queue.Publish(t, slices.Concat(bad, rejected, good)...)
 		events := r.Subscribe()

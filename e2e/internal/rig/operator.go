@@ -100,14 +100,21 @@ func (r *Rig) Statuses(args ...string) []Status {
 	return answer.Queues
 }
 
-// Status returns that of the rig's queue.
-func (r *Rig) Status() Status {
+// Status returns that of the rig's queue. It asks until every running sidecar has
+// answered, as the command leaves out one that is slow to.
+func (r *Rig) Status() (status Status) {
 	r.t.Helper()
-	all := r.Statuses(r.Queue.Name)
-	if len(all) != 1 || all[0].Name != r.Queue.Name {
-		r.t.Fatalf("status of %s is %+v", r.Queue.Name, all)
-	}
-	return all[0]
+	testbroker.Await(r.t, func() error {
+		all := r.Statuses(r.Queue.Name)
+		if len(all) != 1 || all[0].Name != r.Queue.Name {
+			r.t.Fatalf("status of %s is %+v", r.Queue.Name, all)
+		}
+		if status = all[0]; len(status.Replicas) < r.running() {
+			return fmt.Errorf("%d sidecars are running, and status is %+v", r.running(), status)
+		}
+		return nil
+	})
+	return status
 }
 
 // AwaitCounts waits until the queue's messages are where they should be, with

@@ -57,6 +57,17 @@ func (p *Pod) StartSidecar() {
 	config.HTTP, config.Queues = p.Wiring.HTTP, slices.Clone(config.Queues)
 	r.Door.Configure(&config, p.Wiring)
 	p.Sidecar = Command{Args: r.arguments(config, "run"), Race: r.Race}.Start(r.t)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.sidecars = append(r.sidecars, p.Sidecar)
+}
+
+// running counts the pods' sidecars that have not ended.
+func (r *Rig) running() int {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.sidecars = slices.DeleteFunc(r.sidecars, func(p *Process) bool { return !p.Running() })
+	return len(r.sidecars)
 }
 
 // StartApp runs the app in the test's own process.

@@ -32,8 +32,9 @@ type Rig struct {
 	flags []string
 	pods  []*Pod
 
-	mu    sync.Mutex
-	calls []*Call
+	mu       sync.Mutex
+	calls    []*Call
+	sidecars []*Process
 }
 
 // Config is antidote's configuration file. Keys that are not here are set with [Rig.Set].
