@@ -6,11 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
 	"go.uber.org/zap"
 
+	"github.com/antidote-mq/antidote/adapters/jetstream/internal/listener"
 	"github.com/antidote-mq/antidote/internal/broker"
 	"github.com/antidote-mq/antidote/internal/config"
 )
@@ -22,6 +24,8 @@ type account struct {
 	log     *zap.Logger
 	link    *link
 	records *records
+	// listener, if there is one, is told of consumers that are found missing.
+	listener atomic.Pointer[listener.Listener]
 
 	mu     sync.Mutex
 	queues map[string]*queue

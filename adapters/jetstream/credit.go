@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"math"
 	"time"
+
+	"github.com/antidote-mq/antidote/adapters/jetstream/internal/wire"
 )
 
 // This file shares a source's window among its feeds. All of it runs under the
@@ -29,7 +31,7 @@ const (
 type plannedPull struct {
 	from    consumerName
 	inbox   *inbox
-	request pullRequest
+	request wire.Pull
 }
 
 func (f *feed) asked() int {
@@ -115,7 +117,7 @@ func (s *source) crowded() bool {
 }
 
 func (f *feed) book(n int, expires time.Duration) plannedPull {
-	request := pullRequest{Batch: n, Expires: min(expires, cmp.Or(f.config.MaxRequestExpires, expires))}
+	request := wire.Pull{Batch: n, Expires: min(expires, cmp.Or(f.config.MaxRequestExpires, expires))}
 	if len(f.config.PriorityGroups) > 0 {
 		request.Group = f.config.PriorityGroups[0]
 	}
@@ -134,8 +136,8 @@ type demand struct {
 	largest int // about the size of the largest of late
 }
 
-func (d *demand) noteMessage(r receipt, size int) {
-	d.backlog, d.streak = int(min(r.pending, math.MaxInt32-1)), min(d.streak+1, math.MaxInt32-1)
+func (d *demand) noteMessage(r wire.Receipt, size int) {
+	d.backlog, d.streak = int(min(r.Pending, math.MaxInt32-1)), min(d.streak+1, math.MaxInt32-1)
 	d.latest, d.largest = size, max(size, d.largest-d.largest/8)
 }
 

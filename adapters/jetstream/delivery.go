@@ -10,6 +10,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"go.uber.org/zap"
 
+	"github.com/antidote-mq/antidote/adapters/jetstream/internal/wire"
 	"github.com/antidote-mq/antidote/internal/broker"
 	"github.com/antidote-mq/antidote/policy"
 )
@@ -19,7 +20,7 @@ import (
 type delivery struct {
 	feed    *feed
 	raw     *nats.Msg
-	receipt receipt
+	receipt wire.Receipt
 
 	// Set before it is handed over.
 	payload []byte      // of a message of antidote's streams, with its parts joined
@@ -48,20 +49,20 @@ func (q *queue) openOriginal(ctx context.Context, conn *connection, d *delivery)
 	if m.Header != nil || m.Size() == len(m.Subject)+len(m.Reply)+len(m.Data) {
 		return nil
 	}
-	stored, err := conn.message(ctx, q.user.stream, lookup{Sequence: d.receipt.sequence})
+	stored, err := conn.message(ctx, q.user.stream, lookup{Sequence: d.receipt.Sequence})
 	if err != nil {
 		q.log.Warn("cannot read a message's malformed headers; it goes on without them",
-			zap.Uint64("stream_sequence", d.receipt.sequence), zap.Error(err))
+			zap.Uint64("stream_sequence", d.receipt.Sequence), zap.Error(err))
 	}
 	d.block = stored.Header
 	return nil
 }
 
-func (d *delivery) storedAt() time.Time { return time.Unix(0, d.receipt.stored) }
+func (d *delivery) storedAt() time.Time { return time.Unix(0, d.receipt.Stored) }
 
 // originalHead is the head of a message of the user's stream.
 func (d *delivery) originalHead() head {
-	h := head{stream: d.feed.name.stream, sequence: d.receipt.sequence, time: d.storedAt(), subject: d.raw.Subject, block: d.block}
+	h := head{stream: d.feed.name.stream, sequence: d.receipt.Sequence, time: d.storedAt(), subject: d.raw.Subject, block: d.block}
 	if h.block == nil {
 		h.block = headerBlock(d.raw.Header)
 	}
@@ -105,7 +106,7 @@ func (d *delivery) Size() int {
 	return d.raw.Size()
 }
 
-func (d *delivery) Redelivered() bool { return d.receipt.deliveries > 1 }
+func (d *delivery) Redelivered() bool { return d.receipt.Deliveries > 1 }
 func (d *delivery) Unreadable() error { return nil }
 func (d *delivery) Alive() bool       { return d.alive.Load() }
 func (d *delivery) Ack()              { d.feed.settle(d, wordAck, d.parts) }

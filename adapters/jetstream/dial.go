@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"net"
 	"net/url"
 	"time"
@@ -38,6 +39,19 @@ func parseNodes(urls []string) ([]*url.URL, error) {
 	return nodes, nil
 }
 
+// anyNode tries the nodes in random order, until one works.
+func anyNode(nodes []*url.URL, try func(*url.URL) error) error {
+	failures := make([]error, len(nodes))
+	for _, i := range rand.Perm(len(nodes)) {
+		err := try(nodes[i])
+		if err == nil {
+			return nil
+		}
+		failures[i] = fmt.Errorf("connecting to %s: %w", nodes[i].Host, err)
+	}
+	return errors.Join(failures...)
+}
+
 // dial reads c's files and connects to one node. The socket closes when ctx ends.
 func dial(ctx context.Context, c config.Broker, node *url.URL, log *zap.Logger) (*connection, error) {
 	conn := &connection{closed: make(chan struct{})}
@@ -60,7 +74,7 @@ func dial(ctx context.Context, c config.Broker, node *url.URL, log *zap.Logger) 
 		return nil, err
 	}
 	var err error
-	if node.Scheme == "tls" || c.TLS != (config.TLS{}) {
+	if wantsTLS(c, node) {
 		if o.TLSConfig, err = c.TLS.Load(); err != nil {
 			return nil, err
 		}
@@ -74,6 +88,10 @@ func dial(ctx context.Context, c config.Broker, node *url.URL, log *zap.Logger) 
 		return nil, err
 	}
 	return conn, nil
+}
+
+func wantsTLS(c config.Broker, node *url.URL) bool {
+	return node.Scheme == "tls" || c.TLS != (config.TLS{})
 }
 
 // setLogin lets the configuration's own keys override the URL. As in any NATS

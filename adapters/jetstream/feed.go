@@ -67,9 +67,13 @@ func (f *feed) read(ctx context.Context) error {
 // inspect reads the consumer's settings, and checks that it is the same consumer.
 func (f *feed) inspect(ctx context.Context, conn *connection) error {
 	q := f.source.queue
+	began := time.Now()
 	info, err := conn.consumerInfo(ctx, f.name)
 	if missing(err) {
 		f.source.update(f.forget)
+		if l := q.listener.Load(); l != nil {
+			l.Deleted(f.name.String(), began)
+		}
 		if f.recreate != nil {
 			if err := f.recreate(ctx, conn); err != nil {
 				return err

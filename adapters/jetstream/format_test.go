@@ -122,22 +122,6 @@ func FuzzAHeadThatDecodesKeepsItsMessage(f *testing.F) {
 	})
 }
 
-func TestBothFormsOfAckSubjectAreRead(t *testing.T) {
-	for subject, isData := range map[string]bool{
-		"$JS.ACK.S.c.2.30.4.500.6":               true,
-		"$JS.ACK._.HASH.S.c.2.30.4.500.6":        true,
-		"$JS.ACK.hub.HASH.S.c.2.30.4.500.6.more": true,
-		"$JS.ACK.S.c.2.30.4.500":                 false,
-		"_INBOX.c.2.30.4.500.6":                  false,
-		"":                                       false,
-	} {
-		r, ok := parseReceipt(subject)
-		if ok != isData || ok && r != (receipt{deliveries: 2, sequence: 30, position: 4, stored: 500, pending: 6}) {
-			t.Errorf("parseReceipt(%q) = %+v, %t", subject, r, ok)
-		}
-	}
-}
-
 func TestExpiryIsReadAsTheServerReadsIt(t *testing.T) {
 	for text, want := range map[string]time.Time{
 		"90": noon.Add(90 * time.Second), "1h": noon.Add(time.Hour), "never": {}, "0": {}, "-5s": {}, "": {},

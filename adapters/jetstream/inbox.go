@@ -10,6 +10,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"go.uber.org/zap"
+
+	"github.com/antidote-mq/antidote/adapters/jetstream/internal/wire"
 )
 
 const (
@@ -43,7 +45,8 @@ func (f *feed) openInbox(ctx context.Context, conn *connection) (*inbox, error) 
 	in := &inbox{conn: conn, subject: conn.NewInbox(), drained: make(chan struct{})}
 	var err error
 	in.sub, err = conn.Subscribe(in.subject, func(m *nats.Msg) {
-		if r, isData := parseReceipt(m.Reply); isData {
+		// Headers cannot tell data from a status: a producer may send an empty message with a Status header.
+		if r, isData := wire.ParseReceipt(m.Reply); isData {
 			f.receive(ctx, in, &delivery{feed: f, raw: m, receipt: r, ackSubject: m.Reply})
 		} else {
 			f.source.update(func() { f.noteStatus(in, m) })
@@ -152,7 +155,7 @@ func (f *feed) receive(ctx context.Context, in *inbox, d *delivery) {
 			wait = setAsideFor
 		}
 		s.queue.log.Warn("cannot read a stored message; it stays in its stream", zap.String("stream", f.name.stream),
-			zap.Uint64("stream_sequence", d.receipt.sequence), zap.Duration("next_try", wait), zap.Error(err))
+			zap.Uint64("stream_sequence", d.receipt.Sequence), zap.Duration("next_try", wait), zap.Error(err))
 		f.settle(d, wordNakFor(wait), nil)
 	}
 }
@@ -169,8 +172,8 @@ func (f *feed) hold(in *inbox, d *delivery) bool {
 	in.asked = max(in.asked-1, 0)
 	f.noteMessage(d.receipt, d.raw.Size())
 	f.setTrouble(nil)
-	if earlier := f.held[d.receipt.sequence]; earlier != nil {
-		if earlier.receipt.stored == d.receipt.stored {
+	if earlier := f.held[d.receipt.Sequence]; earlier != nil {
+		if earlier.receipt.Stored == d.receipt.Stored {
 			earlier.ackSubject = d.ackSubject
 			return false
 		}
@@ -178,7 +181,7 @@ func (f *feed) hold(in *inbox, d *delivery) bool {
 		f.forget()
 	}
 	d.alive.Store(true)
-	f.held[d.receipt.sequence] = d
+	f.held[d.receipt.Sequence] = d
 	s.held++
 	return true
 }

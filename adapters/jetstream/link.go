@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"net/url"
 	"sync"
 	"time"
@@ -69,16 +68,12 @@ func (l *link) stayConnected() error {
 	return conn.lost()
 }
 
-func (l *link) dialAny() (*connection, error) {
-	failures := make([]error, len(l.nodes))
-	for _, i := range rand.Perm(len(l.nodes)) {
-		conn, err := dial(l.ctx, l.config, l.nodes[i], l.log)
-		if err == nil {
-			return conn, nil
-		}
-		failures[i] = fmt.Errorf("connecting to %s: %w", l.nodes[i].Host, err)
-	}
-	return nil, errors.Join(failures...)
+func (l *link) dialAny() (conn *connection, err error) {
+	err = anyNode(l.nodes, func(node *url.URL) error {
+		conn, err = dial(l.ctx, l.config, node, l.log)
+		return err
+	})
+	return conn, err
 }
 
 func (l *link) reportAway(err error) {

@@ -109,7 +109,7 @@ func (p *promoter) Deliver(d broker.Delivery) {
 	defer p.mu.Unlock()
 	// What another replica held comes late, and is older.
 	p.held = append(p.held, d.(*delivery))
-	slices.SortFunc(p.held, func(a, b *delivery) int { return cmp.Compare(a.receipt.sequence, b.receipt.sequence) })
+	slices.SortFunc(p.held, func(a, b *delivery) int { return cmp.Compare(a.receipt.Sequence, b.receipt.Sequence) })
 	p.arrived.Wake()
 }
 
@@ -161,7 +161,7 @@ func (p *promoter) moveDue(ctx context.Context) error {
 	sent := make([]confirmation, len(due))
 	for i, d := range due {
 		// Every replica gives a message the same id, so one that is moved twice arrives once.
-		id := fmt.Sprintf("%d-%d", d.receipt.sequence, d.receipt.stored)
+		id := fmt.Sprintf("%d-%d", d.receipt.Sequence, d.receipt.Stored)
 		sent[i] = conn.send(ctx, write{stream: p.queue.streams[roleLine], leaf: leafReady, id: id, payload: d.payload})
 	}
 	for i, confirm := range sent {

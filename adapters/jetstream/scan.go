@@ -11,6 +11,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/antidote-mq/antidote/adapters/jetstream/internal/wire"
 	"github.com/antidote-mq/antidote/internal/broker"
 )
 
@@ -96,24 +97,24 @@ func (s *scan) pass(ctx context.Context, visit func(*nats.Msg, uint64) error) (v
 			return nil, err
 		}
 		for _, m := range batch {
-			r, _ := parseReceipt(m.Reply)
-			if position++; r.position != position {
+			r, _ := wire.ParseReceipt(m.Reply)
+			if position++; r.Position != position {
 				return nil, errScanGap
 			}
-			if r.sequence > s.through {
+			if r.Sequence > s.through {
 				return nil, nil
 			}
-			if err := visit(m, r.sequence); err != nil {
+			if err := visit(m, r.Sequence); err != nil {
 				return err, nil
 			}
-			s.next = r.sequence + 1
+			s.next = r.Sequence + 1
 		}
 	}
 }
 
 // fetch returns nothing only if the server says that nothing is left.
 func (s *scan) fetch(ctx context.Context, from consumerName, inbox *nats.Subscription) (batch []*nats.Msg, err error) {
-	if err := s.conn.pull(from, inbox.Subject, pullRequest{Batch: scanBatch, NoWait: true}); err != nil {
+	if err := s.conn.pull(from, inbox.Subject, wire.Pull{Batch: scanBatch, NoWait: true}); err != nil {
 		return nil, err
 	}
 	for len(batch) < scanBatch {
@@ -123,7 +124,7 @@ func (s *scan) fetch(ctx context.Context, from consumerName, inbox *nats.Subscri
 		if err != nil {
 			return nil, s.conn.explain(err)
 		}
-		if _, isData := parseReceipt(m.Reply); isData {
+		if _, isData := wire.ParseReceipt(m.Reply); isData {
 			batch = append(batch, m)
 		} else if end := statusOf(m); len(batch) > 0 || end.code == statusNoMessages {
 			break

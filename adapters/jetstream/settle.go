@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+
+	"github.com/antidote-mq/antidote/adapters/jetstream/internal/wire"
 )
 
 // settlement is what a feed has yet to tell the server of a delivery.
@@ -19,7 +21,7 @@ type settlement struct {
 // release ends the feed's hold on d. The caller has the source's mutex.
 func (f *feed) release(d *delivery) {
 	d.alive.Store(false)
-	delete(f.held, d.receipt.sequence)
+	delete(f.held, d.receipt.Sequence)
 	f.source.held--
 	if d.handed {
 		f.source.handed--
@@ -139,7 +141,7 @@ func (f *feed) keepAlive(ctx context.Context) {
 
 		deadlines := append([]time.Duration{config.AckWait}, config.BackOff...)
 		if config.InactiveThreshold > 0 {
-			deadlines, subjects = append(deadlines, config.InactiveThreshold), append(subjects, idleSubject(f.name))
+			deadlines, subjects = append(deadlines, config.InactiveThreshold), append(subjects, wire.IdleSubject(f.name.String()))
 		}
 		tellAll(conn, subjects, wordInProgress)
 		due = time.After(max(slices.Min(deadlines)/4, shortest))

@@ -1,0 +1,107 @@
+package listener
+
+import (
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/antidote-mq/antidote/adapters/jetstream/internal/wire"
+	"github.com/antidote-mq/antidote/internal/door"
+	"github.com/antidote-mq/antidote/policy"
+)
+
+// verdictOf reports false for an ack that settles nothing.
+func verdictOf(a wire.Ack) (door.Verdict, bool) {
+	switch a.Word {
+	case wire.WordAck, wire.WordNext:
+		return door.Verdict{Outcome: policy.Success}, true
+	case wire.WordNak:
+		return door.Verdict{Outcome: policy.Failure, Cause: "NAK", Delay: a.Delay}, true
+	case wire.WordTerm:
+		return door.Verdict{Outcome: policy.Poison, Cause: "TERM", Detail: string(a.Rest)}, true
+	default:
+		return door.Verdict{}, false
+	}
+}
+
+// ack acts on an ack of a message that a listener handed out. None is relayed,
+// even if its lease is unknown: the server would apply it to whatever has that
+// sequence, and a +TERM would discard a message with no dead letter.
+func (s *session) ack(receipt wire.Receipt, a wire.Ack, reply string) {
+	confirmTo := reply
+	if a.Word == wire.WordNext {
+		confirmTo = ""
+	}
+	confirmed := false
+	if d := s.desk(receipt.Queue); d != nil && s.mayAck(receipt.Queue) {
+		confirmed = s.settle(d, receipt, a, confirmTo)
+	}
+	switch {
+	case confirmTo != "" && !confirmed:
+		s.injectIdleAck(receipt.Queue, confirmTo)
+	case a.Word == wire.WordNext && reply != "":
+		subject := jetstream.DefaultAPIPrefix + wire.PullEndpoint + receipt.Queue
+		frame := wire.PubFrame(subject, reply, a.Rest)
+		if !s.request(subject, &wire.Frame{Raw: frame, Reply: []byte(reply), Body: a.Rest}) {
+			s.inject(frame)
+		}
+	}
+}
+
+// observe tells the host of an ack that passes through.
+func (s *session) observe(r wire.Receipt, a wire.Ack) {
+	if verdict, final := verdictOf(a); final && s.host.Lists(r.Queue) {
+		sighting := door.Sighting{Queue: r.Queue, Key: r.Sequence, Verdict: verdict}
+		if verdict.Outcome != policy.Success {
+			stream, _, _ := strings.Cut(r.Queue, ".")
+			sighting.MessageID = stream + ":" + strconv.FormatUint(r.Sequence, 10)
+		}
+		s.host.Observe(sighting)
+	}
+}
+
+// mayAck makes the app's later frames wait the first time, so that its acks keep their order.
+func (s *session) mayAck(queue string) bool {
+	s.mu.Lock()
+	r := s.route(queue)
+	s.mu.Unlock()
+	return s.proveAck(r) == nil
+}
+
+// settle gives the app's verdict to the guard. It reports whether the server will answer at reply.
+func (s *session) settle(d *desk, receipt wire.Receipt, a wire.Ack, reply string) bool {
+	verdict, final := verdictOf(a)
+	success := verdict.Outcome == policy.Success
+	now := time.Now()
+
+	d.mu.Lock()
+	l := d.find(receipt)
+	if success && (l == nil || l.lapsed()) {
+		// The work is done, whichever delivery the app did it for.
+		if again := d.findAgain(receipt); again != nil {
+			if l != nil {
+				l.tap.settled(l, now)
+			}
+			l = again
+		}
+	}
+	if l == nil {
+		d.mu.Unlock()
+		return false
+	}
+	delivery := l.delivery
+	if final {
+		l.tap.settled(l, now)
+	} else if a.Word == wire.WordInProgress {
+		l.since = now
+	}
+	d.mu.Unlock()
+
+	if !success && (!final || delivery == nil) {
+		return false
+	}
+	confirmable := success && reply != "" && delivery != nil && delivery.Alive()
+	return l.tap.attachment.Settle(l.offer, verdict) && confirmable && s.account.Confirm(delivery, reply)
+}

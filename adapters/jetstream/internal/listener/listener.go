@@ -1,0 +1,99 @@
+// Package listener is the door of an app that keeps its NATS client.
+//
+// A session relays one connection to the server, with the app's own login. It
+// takes out only the pulls and acks of guarded consumers, and only once the
+// server has shown that the login may make them. A tap answers one session's
+// pulls of one queue from the queue's guard. The queue's desk knows what every
+// tap has handed out, as an ack may come by any connection.
+//
+// Locks are taken in this order: the guard's, a desk's, a session's, a writer's.
+package listener
+
+import (
+	"context"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+	"go.uber.org/zap"
+
+	"github.com/antidote-mq/antidote/adapters/jetstream/internal/wire"
+	"github.com/antidote-mq/antidote/internal/broker"
+	"github.com/antidote-mq/antidote/internal/door"
+)
+
+// Account is the adapter's side of the listener.
+type Account interface {
+	// Dial opens a connection that has no login yet, and returns the server's INFO.
+	Dial(ctx context.Context) (net.Conn, Greeting, error)
+	// Inspect looks at a consumer. Its error may wrap broker.ErrNoQueue or broker.ErrUnguardable.
+	Inspect(ctx context.Context, queue string) (jetstream.ConsumerInfo, error)
+	// Answered calls ask, perhaps more than once, with an inbox of the sidecar's
+	// own connection, and reports whether anything came to it.
+	Answered(ctx context.Context, ask func(inbox string)) (bool, error)
+	// View shows a delivery as its producer sent it.
+	View(d broker.Delivery) Message
+	// Confirm has the server answer at reply when it has taken d's ack. It reports
+	// false if d is not acked.
+	Confirm(d broker.Delivery, reply string) bool
+}
+
+// Message is a delivery in the terms of the protocol.
+type Message struct {
+	Subject      string
+	Header, Body []byte
+	// Receipt has the original's sequence and time, and the server's form of ack subject.
+	Receipt wire.Receipt
+	Copy    bool // it comes from one of antidote's streams, of which Receipt.Pending tells
+}
+
+// Listener implements [door.Listener], and holds what its sessions share. It is safe for concurrent use.
+type Listener struct {
+	account Account
+	host    door.Host
+	log     *zap.Logger
+
+	mu    sync.RWMutex
+	desks map[string]*desk
+}
+
+// New returns a listener that guards what host lists.
+func New(account Account, host door.Host, log *zap.Logger) *Listener {
+	return &Listener{account: account, host: host, log: log, desks: map[string]*desk{}}
+}
+
+// desk returns nil for a queue that no app has pulled from.
+func (l *Listener) desk(queue string) *desk {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	return l.desks[queue]
+}
+
+func (l *Listener) openDesk(queue string) *desk {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.desks[queue] == nil {
+		l.desks[queue] = &desk{queue: queue, taps: map[*tap]bool{}, leases: map[uint64]*lease{}}
+	}
+	return l.desks[queue]
+}
+
+// Deleted ends the pulls of a consumer that was found missing by a look that began at since.
+func (l *Listener) Deleted(queue string, since time.Time) {
+	d := l.desk(queue)
+	if d == nil {
+		return
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for t := range d.taps {
+		t.session.doubt(queue)
+		t.endPulls(func(p *pull) bool {
+			if p.arrived.Before(since) {
+				t.tell(p, statusDeleted)
+			}
+			return p.arrived.Before(since)
+		})
+	}
+}

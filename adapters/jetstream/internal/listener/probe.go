@@ -1,0 +1,156 @@
+package listener
+
+import (
+	"bytes"
+	"errors"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/antidote-mq/antidote/adapters/jetstream/internal/wire"
+)
+
+// The server never sees the pulls and acks that the listener answers, so it is
+// asked about harmless ones, on the app's own connection:
+//
+//   - A malformed pull to the app's inbox is answered if the consumer exists, and
+//     the login may pull from it and subscribe there.
+//   - The same to the sidecar's inbox is answered if both are in one account.
+//   - A +WPI for no message, to the sidecar's inbox, is answered if the login may ack.
+//
+// A login that may not gets the server's own error.
+
+const (
+	// proofLife is how soon a change of permissions or of a consumer's settings is noticed.
+	proofLife    = 10 * time.Second
+	probeTimeout = 10 * time.Second
+)
+
+var (
+	malformedPull = []byte("{")
+	errMayNotAck  = errors.New("the app's login may not ack")
+)
+
+// probe waits for the answer to a malformed pull.
+type probe struct {
+	inbox  string
+	proven chan bool
+}
+
+// proveInbox reports whether the server would answer p. If not, the app has had
+// the answer that it would have had to p, which may be none.
+func (s *session) proveInbox(p *pull) bool {
+	sub, mine := p.sub, &probe{inbox: p.inbox, proven: make(chan bool, 1)}
+	s.mu.Lock()
+	sub.probes = append(sub.probes, mine)
+	sub.unanswered++
+	s.probed = true
+	if sub.skew++; sub.limit > 0 {
+		s.inject(wire.UnsubFrame(sub.sid, sub.limit+sub.skew))
+	}
+	s.inject(wire.PubFrame(p.subject, p.inbox, malformedPull))
+	s.mu.Unlock()
+
+	select {
+	case proven := <-mine.proven:
+		return proven
+	case <-sub.done:
+	case <-time.After(probeTimeout):
+	case <-s.ctx.Done():
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	sub.probes = slices.DeleteFunc(sub.probes, func(other *probe) bool { return other == mine })
+	return false
+}
+
+// answersProbe reports whether a message of the server's is not for the app.
+func (s *session) answersProbe(f *wire.Frame) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	sub := s.subs.bySID[string(f.SID)]
+	if sub == nil {
+		// A client that drains a subscription still reads it.
+		return s.probed && len(f.Reply) == 0 && len(f.Body) == 0 && badRequest(f)
+	}
+	if sub.unanswered > 0 && len(f.Reply) == 0 && len(f.Body) == 0 {
+		// A client without headers is sent every status as an empty message.
+		proven := badRequest(f) || !s.headers.Load()
+		final := bytes.HasPrefix(f.Header, []byte("NATS/1.0 503")) || bytes.Contains(f.Header, []byte("409 Consumer is push based"))
+		i := slices.IndexFunc(sub.probes, func(p *probe) bool { return p.inbox == string(f.Subject) })
+		if i >= 0 && (proven || final) {
+			sub.probes[i].proven <- proven
+			sub.probes = slices.Delete(sub.probes, i, i+1)
+		}
+		if proven {
+			// Even a late one is kept from the app: it would stop consuming for good.
+			sub.unanswered--
+			sub.provenUntil = time.Now().Add(proofLife)
+			return true
+		}
+		if i >= 0 && final {
+			sub.unanswered--
+			sub.skew--
+		}
+	}
+	s.count(sub)
+	return false
+}
+
+func badRequest(f *wire.Frame) bool { return bytes.HasPrefix(f.Header, []byte("NATS/1.0 400")) }
+
+// sharesAccount reports whether a pull on subject reaches the consumer that the sidecar sees.
+func (s *session) sharesAccount(subject string) (bool, error) {
+	return s.account.Answered(s.ctx, func(inbox string) { s.inject(wire.PubFrame(subject, inbox, malformedPull)) })
+}
+
+// proveAck returns nil if the login may ack r's messages.
+func (s *session) proveAck(r *route) error {
+	s.mu.Lock()
+	now := time.Now()
+	allowed, recent := r.mayAck, now.Sub(r.ackProbed) < proofLife
+	if allowed && !recent {
+		// No one waits for this one. If the right is gone, noteRefusal hears of it.
+		r.ackProbed = now
+		s.injectIdleAck(r.queue, "")
+	}
+	s.mu.Unlock()
+	if allowed {
+		return nil
+	}
+	if recent {
+		return errMayNotAck
+	}
+
+	allowed, err := s.account.Answered(s.ctx, func(inbox string) { s.injectIdleAck(r.queue, inbox) })
+	if err != nil {
+		return err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if r.mayAck, r.ackProbed = allowed, time.Now(); !allowed {
+		return errMayNotAck
+	}
+	return nil
+}
+
+// injectIdleAck sends an ack that changes nothing. The server answers it, or refuses it, as any other.
+func (s *session) injectIdleAck(queue, reply string) {
+	s.inject(wire.PubFrame(wire.IdleSubject(queue), reply, []byte(wire.WordInProgress)))
+}
+
+// noteRefusal takes back the right to ack when the server's -ERR denies it.
+func (s *session) noteRefusal(text string) {
+	_, quoted, _ := strings.Cut(text, "Permissions Violation for Publish to ")
+	subject, _ := strconv.Unquote(strings.TrimSuffix(quoted, "'"))
+	receipt, isAck := wire.ParseReceipt(subject)
+	if !isAck {
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if r := s.routes[receipt.Queue]; r != nil && r.mayAck {
+		r.mayAck, r.until = false, time.Time{}
+	}
+}

@@ -1,0 +1,238 @@
+package listener
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"maps"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+	"go.uber.org/zap"
+
+	"github.com/antidote-mq/antidote/adapters/jetstream/internal/wire"
+	"github.com/antidote-mq/antidote/internal/broker"
+	"github.com/antidote-mq/antidote/internal/door"
+)
+
+const (
+	maxAdmitting = 1024
+	// orderWait is how long the app's later frames wait behind a first pull, so as not to overtake it.
+	orderWait = 250 * time.Millisecond
+	// foreignLife is long, as it takes a time-out to tell another account.
+	foreignLife = 10 * time.Minute
+)
+
+var (
+	errOtherAccount = errors.New("it is in another account than the sidecar's")
+	errUnanswered   = errors.New("the server did not answer a probe")
+)
+
+// route is what a session knows of a queue that its app has named.
+type route struct {
+	queue   string
+	vetting sync.Mutex // is held while the server is asked
+
+	// Under the session's mutex.
+	until     time.Time // when tap must be worked out again
+	tap       *tap      // nil if pulls pass through
+	mayAck    bool
+	ackProbed time.Time
+}
+
+// route returns the queue's route. The caller has the mutex.
+func (s *session) route(queue string) *route {
+	if r := s.routes[queue]; r != nil {
+		return r
+	}
+	// An ordered consumer takes a new name each time that it starts over.
+	if len(s.routes) > s.pruneAt {
+		now := time.Now()
+		maps.DeleteFunc(s.routes, func(_ string, r *route) bool { return !r.mayAck && now.After(r.until) })
+		s.pruneAt = 2*len(s.routes) + 64
+	}
+	r := &route{queue: strings.Clone(queue)}
+	s.routes[r.queue] = r
+	return r
+}
+
+// doubt has the next pull of the queue look at its consumer again.
+func (s *session) doubt(queue string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if r := s.routes[queue]; r != nil {
+		r.until = time.Time{}
+	}
+}
+
+// request reports whether it has taken over a call of the JetStream API.
+func (s *session) request(subject string, f *wire.Frame) bool {
+	prefix, queue, isPull := strings.Cut(subject, wire.PullEndpoint)
+	if !isPull {
+		s.noteChange(subject)
+		return false
+	}
+	if strings.Count(queue, ".") != 1 || len(f.Reply) == 0 {
+		return false
+	}
+	switch {
+	case prefix != jetstream.DefaultAPIPrefix && prefix != "$JS."+s.domain+".API.":
+		s.host.PassThrough(queue, "it is in another JetStream domain")
+	case !s.host.Lists(queue):
+		s.host.PassThrough(queue, door.ErrNotListed.Error())
+	default:
+		request, wellFormed := wire.ParsePull(f.Body)
+		return wellFormed && s.pull(queue, &pull{Pull: request, subject: subject, inbox: string(f.Reply), frame: bytes.Clone(f.Raw)})
+	}
+	return false
+}
+
+// noteChange doubts a consumer that the app creates, updates or deletes.
+func (s *session) noteChange(subject string) {
+	for _, endpoint := range []string{".CONSUMER.CREATE.", ".CONSUMER.DURABLE.CREATE.", ".CONSUMER.DELETE."} {
+		if _, names, found := strings.Cut(subject, endpoint); found {
+			stream, rest, _ := strings.Cut(names, ".")
+			consumer, _, _ := strings.Cut(rest, ".")
+			s.doubt(stream + "." + consumer)
+		}
+	}
+}
+
+// pull reports false if p is to pass through now.
+func (s *session) pull(queue string, p *pull) bool {
+	s.toApp.AwaitRoom()
+	p.arrived = time.Now()
+	s.mu.Lock()
+	r := s.route(queue)
+	t, known, first := r.tap, p.arrived.Before(r.until), r.until.IsZero()
+	p.sub = s.subs.receiver(p.inbox)
+	proven := p.sub != nil && p.arrived.Before(p.sub.provenUntil)
+	s.mu.Unlock()
+
+	switch {
+	case known && t == nil:
+		return false
+	case p.sub == nil:
+		s.host.PassThrough(queue, "a pull names an inbox that its connection does not subscribe to")
+		return false
+	case known && proven:
+		t.add(p)
+		return true
+	}
+	s.admitting <- struct{}{}
+	done := make(chan struct{})
+	s.workers.Go(func() {
+		s.admit(r, p)
+		close(done)
+		<-s.admitting
+	})
+	if first {
+		select {
+		case <-done:
+		case <-time.After(orderWait):
+		}
+	}
+	return true
+}
+
+// admit gives p to a tap or to the server, once it is known whose it is.
+func (s *session) admit(r *route, p *pull) {
+	if !s.proveInbox(p) {
+		return
+	}
+	ctx, cancel := context.WithTimeout(s.ctx, probeTimeout)
+	defer cancel()
+	var t *tap
+	var err error
+	broker.Persist(ctx, func() error {
+		if t, err = s.vetOnce(r, p.subject); errors.Is(err, errMayNotAck) {
+			return nil
+		}
+		return err
+	}, func(error) {})
+
+	switch {
+	case s.ctx.Err() != nil:
+	case err != nil:
+		s.log.Warn("cannot answer a pull", zap.String("queue", r.queue), zap.Error(err))
+		if !errors.Is(err, errMayNotAck) {
+			s.deliver(p.sub, p.inbox, nil, p.unfilled(statusExpired), nil)
+		}
+	case t == nil:
+		s.inject(p.frame)
+	default:
+		t.add(p)
+	}
+}
+
+// vetOnce vets r, unless that has just been done for another pull.
+func (s *session) vetOnce(r *route, subject string) (*tap, error) {
+	r.vetting.Lock()
+	defer r.vetting.Unlock()
+	s.mu.Lock()
+	was, until := r.tap, r.until
+	s.mu.Unlock()
+	if time.Now().Before(until) {
+		return was, nil
+	}
+
+	t, err := s.vet(r, subject)
+	life := proofLife
+	switch {
+	case err == nil:
+	case errors.Is(err, errOtherAccount):
+		life = foreignLife
+		fallthrough
+	case errors.Is(err, broker.ErrUnguardable), errors.Is(err, door.ErrNotListed):
+		s.host.PassThrough(r.queue, err.Error())
+	case until.IsZero(), errors.Is(err, errMayNotAck):
+		return nil, err
+	default:
+		// While the sidecar's own connection is away, the last finding stands.
+		return was, nil
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	r.tap, r.until = t, time.Now().Add(life)
+	return t, nil
+}
+
+// vet returns the tap that answers r's pulls, or why there is none. The app's own
+// account is known to have such a consumer.
+func (s *session) vet(r *route, subject string) (*tap, error) {
+	info, err := s.account.Inspect(s.ctx, r.queue)
+	missing := errors.Is(err, broker.ErrNoQueue)
+	if err != nil && !missing {
+		return nil, err
+	}
+	// Only the probe tells another account from a consumer that was deleted just now.
+	shared, probeErr := s.sharesAccount(subject)
+	switch {
+	case probeErr != nil:
+		return nil, probeErr
+	case !shared && s.inAccount.Load():
+		return nil, errUnanswered
+	case !shared:
+		return nil, errOtherAccount
+	case missing:
+		return nil, err
+	}
+	s.inAccount.Store(true)
+	if err := s.proveAck(r); err != nil {
+		return nil, err
+	}
+	guard, err := s.host.Find(s.ctx, r.queue)
+	if err != nil {
+		return nil, err
+	}
+	s.mu.Lock()
+	t := s.taps[r.queue]
+	s.mu.Unlock()
+	if t == nil {
+		t = s.openTap(r.queue, guard)
+	}
+	t.configure(info)
+	return t, nil
+}

@@ -1,0 +1,224 @@
+package listener
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/antidote-mq/antidote/adapters/jetstream/internal/wire"
+)
+
+const (
+	firstFrameTimeout = 10 * time.Second
+	// lingerTime is how long a peer is still read after its last frame was sent. To
+	// close with input unread would reset the connection, and lose that frame.
+	lingerTime = 2 * time.Second
+
+	errSilent = wire.Violation("Stale Connection: the client sent no CONNECT")
+)
+
+var errStalled = errors.New("it has stopped reading")
+
+// session relays one connection of an app.
+type session struct {
+	*Listener
+	ctx             context.Context // ends when the app has no more to say
+	app, server     net.Conn
+	toApp, toServer *wire.Writer
+	domain          string
+	maxPayload      atomic.Int64
+	// What the app's CONNECT asked for.
+	verbose, headers atomic.Bool
+	ownOKs           atomic.Int64 // the +OKs that are due for the session's own frames
+	inAccount        atomic.Bool  // a probe has shown that the app is in the sidecar's account
+
+	workers   sync.WaitGroup
+	admitting chan struct{} // a slot for each pull that waits to be admitted
+
+	mu      sync.Mutex
+	fault   error
+	subs    subscriptions
+	probed  bool // some subscription has been
+	routes  map[string]*route
+	pruneAt int
+	taps    map[string]*tap
+}
+
+// Relay implements [door.Listener].
+func (l *Listener) Relay(ctx context.Context, app net.Conn) error {
+	defer app.Close()
+	defer context.AfterFunc(ctx, func() { _ = app.Close() })()
+	server, greeting, err := l.account.Dial(ctx)
+	if err != nil {
+		_, _ = app.Write(wire.ErrFrame("antidote cannot relay the connection: " + err.Error()))
+		return err
+	}
+	defer server.Close()
+	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
+
+	s := &session{
+		Listener: l, app: app, server: server, toApp: wire.NewWriter(app), toServer: wire.NewWriter(server),
+		domain: greeting.Domain, admitting: make(chan struct{}, maxAdmitting),
+		subs: newSubscriptions(), routes: map[string]*route{}, taps: map[string]*tap{},
+	}
+	var hangUp context.CancelFunc
+	s.ctx, hangUp = context.WithCancel(ctx)
+	s.verbose.Store(true)
+	s.greet(greeting)
+
+	var relays sync.WaitGroup
+	relays.Go(func() { s.send(s.toApp, app, "the app") })
+	relays.Go(func() { s.send(s.toServer, server, "the server") })
+	relays.Go(func() {
+		s.refuse(s.readServer(), "the server")
+		s.toApp.Close()
+	})
+	s.refuse(s.readApp(), "the app")
+	hangUp()
+	s.workers.Wait()
+	s.toServer.Close()
+	_, _ = io.Copy(io.Discard, app)
+	relays.Wait()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.fault
+}
+
+// blame keeps the first reason for which the session was cut short.
+func (s *session) blame(peer string, cause error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.fault == nil {
+		s.fault = fmt.Errorf("%s: %w", peer, cause)
+	}
+}
+
+// send runs a writer, and then winds its connection up.
+func (s *session) send(w *wire.Writer, to net.Conn, peer string) {
+	if err := w.Run(); errors.Is(err, os.ErrDeadlineExceeded) {
+		s.blame(peer, errStalled)
+	}
+	if half, ok := to.(interface{ CloseWrite() error }); ok {
+		_ = half.CloseWrite()
+	}
+	_ = to.SetReadDeadline(time.Now().Add(lingerTime))
+}
+
+// refuse tells the app and the log why a reader has ended, if it was for bad input.
+func (s *session) refuse(err error, peer string) {
+	if v, ok := errors.AsType[wire.Violation](err); ok {
+		s.blame(peer, v)
+		s.toApp.Add(wire.ErrFrame(string(v)))
+		s.toApp.Close()
+	}
+}
+
+func (s *session) greet(g Greeting) {
+	if g.MaxPayload > 0 {
+		s.maxPayload.Store(int64(g.MaxPayload))
+	}
+	s.toApp.Add(g.frameFor(s.app.LocalAddr()))
+}
+
+func (s *session) readApp() error {
+	r := wire.FromClient(s.app)
+	r.MaxPayload = func() int { return int(s.maxPayload.Load()) }
+	silence := time.AfterFunc(firstFrameTimeout, func() { s.refuse(errSilent, "the app") })
+	f, err := r.Next()
+	silence.Stop()
+	for ; err == nil; f, err = r.Next() {
+		taken := false
+		switch f.Verb {
+		case wire.Connect:
+			s.noteOptions(f.Text)
+		case wire.Sub:
+			err = s.subscribe(f)
+		case wire.Unsub:
+			taken = s.unsubscribe(f)
+		case wire.Pub:
+			taken = bytes.HasPrefix(f.Subject, []byte("$JS.")) && s.intercept(f)
+		default:
+		}
+		switch {
+		case err != nil:
+			return err
+		case !taken:
+			s.toServer.Add(f.Raw)
+		case s.verbose.Load():
+			s.toApp.Add([]byte("+OK\r\n"))
+			s.toApp.AwaitRoom()
+		}
+		s.toServer.AwaitRoom()
+	}
+	return err
+}
+
+// noteOptions leaves it to the server to refuse a malformed CONNECT.
+func (s *session) noteOptions(text []byte) {
+	options := struct{ Verbose, Headers bool }{Verbose: true}
+	_ = json.Unmarshal(text, &options)
+	s.verbose.Store(options.Verbose)
+	s.headers.Store(options.Headers)
+}
+
+// intercept reports whether it has dealt with a publish to a subject of JetStream.
+func (s *session) intercept(f *wire.Frame) bool {
+	subject := string(f.Subject)
+	receipt, isAck := wire.ParseReceipt(subject)
+	switch {
+	case receipt.Guarded:
+		s.ack(receipt, wire.ParseAck(f.Body), string(f.Reply))
+	case !s.host.Observing():
+		return !isAck && s.request(subject, f)
+	case isAck:
+		s.observe(receipt, wire.ParseAck(f.Body))
+	}
+	return receipt.Guarded
+}
+
+// inject sends the server a frame that the app expects no +OK for.
+func (s *session) inject(frame []byte) {
+	if s.verbose.Load() {
+		s.ownOKs.Add(1)
+	}
+	s.toServer.Add(frame)
+}
+
+func (s *session) readServer() error {
+	for r := wire.FromServer(s.server); ; s.toApp.AwaitRoom() {
+		f, err := r.Next()
+		if err != nil {
+			return err
+		}
+		switch f.Verb {
+		case wire.Msg:
+			if s.answersProbe(f) {
+				continue
+			}
+		case wire.Info:
+			g, err := ParseGreeting(f.Text)
+			if err != nil {
+				return wire.Violation(err.Error())
+			}
+			s.greet(g)
+			continue
+		case wire.OK:
+			if s.ownOKs.Load() > 0 {
+				s.ownOKs.Add(-1)
+				continue
+			}
+		case wire.Err:
+			s.noteRefusal(string(f.Text))
+		default:
+		}
+		s.toApp.Add(f.Raw)
+	}
+}

@@ -1,0 +1,154 @@
+package listener
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/antidote-mq/antidote/adapters/jetstream/internal/wire"
+)
+
+const (
+	maxSubscriptions        = 1 << 20
+	maxSubscriptionBytes    = 128 << 20
+	errTooManySubscriptions = wire.Violation("maximum subscriptions exceeded: more than antidote's listener keeps track of")
+)
+
+// subscription is one of the app's. A message is tied to a pull's inbox by its sid alone.
+type subscription struct {
+	subject, sid string
+
+	// Under the session's mutex.
+	delivered int // to the app, by the server or a tap
+	limit     int // the number delivered at which it ends, or 0
+	// skew is how many more the server has counted: it sent the probes' answers,
+	// and not the taps' messages.
+	skew        int
+	ended       bool
+	done        chan struct{} // closed when it ends; nil until it is pulled to
+	probes      []*probe
+	unanswered  int
+	provenUntil time.Time
+}
+
+// subscriptions is under the session's mutex.
+type subscriptions struct {
+	bySID     map[string]*subscription
+	literal   map[string][]*subscription
+	wildcards map[*subscription]bool
+	bytes     int
+}
+
+func newSubscriptions() subscriptions {
+	return subscriptions{bySID: map[string]*subscription{}, literal: map[string][]*subscription{}, wildcards: map[*subscription]bool{}}
+}
+
+// add ignores a sid that is in use, as the server does.
+func (all *subscriptions) add(sub *subscription) error {
+	if all.bySID[sub.sid] != nil {
+		return nil
+	}
+	if all.bytes += len(sub.subject) + len(sub.sid); len(all.bySID) == maxSubscriptions || all.bytes > maxSubscriptionBytes {
+		return errTooManySubscriptions
+	}
+	all.bySID[sub.sid] = sub
+	if strings.ContainsAny(sub.subject, "*>") {
+		all.wildcards[sub] = true
+	} else {
+		all.literal[sub.subject] = append(all.literal[sub.subject], sub)
+	}
+	return nil
+}
+
+func (all *subscriptions) remove(sub *subscription) {
+	sub.ended = true
+	if sub.done != nil {
+		close(sub.done)
+	}
+	all.bytes -= len(sub.subject) + len(sub.sid)
+	delete(all.bySID, sub.sid)
+	delete(all.wildcards, sub)
+	if others := slices.DeleteFunc(all.literal[sub.subject], func(other *subscription) bool { return other == sub }); len(others) > 0 {
+		all.literal[sub.subject] = others
+	} else {
+		delete(all.literal, sub.subject)
+	}
+}
+
+// receiver returns the narrowest subscription that gets what is sent to inbox, or nil.
+func (all *subscriptions) receiver(inbox string) (best *subscription) {
+	if subs := all.literal[inbox]; len(subs) > 0 {
+		best = subs[0]
+	} else {
+		for sub := range all.wildcards {
+			if wire.Matches(sub.subject, inbox) && (best == nil || len(sub.subject) > len(best.subject)) {
+				best = sub
+			}
+		}
+	}
+	if best != nil && best.done == nil {
+		best.done = make(chan struct{})
+	}
+	return best
+}
+
+func (s *session) subscribe(f *wire.Frame) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.subs.add(&subscription{subject: string(f.Subject), sid: string(f.SID)})
+}
+
+// unsubscribe reports whether it has told the server in other words.
+func (s *session) unsubscribe(f *wire.Frame) bool {
+	s.mu.Lock()
+	sub := s.subs.bySID[string(f.SID)]
+	if sub == nil {
+		s.mu.Unlock()
+		return false
+	}
+	if f.Limit > sub.delivered {
+		defer s.mu.Unlock()
+		sub.limit = f.Limit
+		s.inject(wire.UnsubFrame(sub.sid, sub.limit+sub.skew))
+		return true
+	}
+	s.subs.remove(sub)
+	var taps []*tap
+	if sub.done != nil {
+		taps = slices.Collect(maps.Values(s.taps))
+	}
+	s.mu.Unlock()
+
+	// This waits for a message that is being written, so the PONG of a client's drain comes after it.
+	for _, t := range taps {
+		t.cancel(sub)
+	}
+	s.inject(wire.UnsubFrame(sub.sid, 0))
+	return true
+}
+
+// count notes a message for the app. The caller has the mutex.
+func (s *session) count(sub *subscription) {
+	if sub.delivered++; sub.delivered == sub.limit {
+		s.subs.remove(sub)
+		if sub.done != nil {
+			s.inject(wire.UnsubFrame(sub.sid, 0))
+		}
+	}
+}
+
+// deliver writes a tap's message, and reports false if the app cannot get it.
+func (s *session) deliver(sub *subscription, subject string, reply, header, body []byte) bool {
+	if !s.headers.Load() {
+		header = nil
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if sub.ended || !s.toApp.AddMsg(subject, sub.sid, reply, header, body) {
+		return false
+	}
+	sub.skew--
+	s.count(sub)
+	return true
+}

@@ -1,0 +1,99 @@
+package jetstream
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/antidote-mq/antidote/adapters/jetstream/internal/listener"
+	"github.com/antidote-mq/antidote/internal/broker"
+	"github.com/antidote-mq/antidote/internal/door"
+)
+
+// probeWaits are the waits after each try of a probe. In a cluster the first
+// answer can be lost, as it may come before the news of its inbox.
+var probeWaits = []time.Duration{100 * time.Millisecond, 400 * time.Millisecond, 2 * time.Second}
+
+// Listener implements [door.Listening].
+func (a *account) Listener(h door.Host) door.Listener {
+	l := listener.New(&relayed{account: a}, h, a.log)
+	a.listener.Store(l)
+	return l
+}
+
+// relayed implements [listener.Account].
+type relayed struct {
+	*account
+	cleared sync.Map // pairings of a server and a certificate that it does not take as a login
+}
+
+func (r *relayed) Inspect(ctx context.Context, name string) (info jetstream.ConsumerInfo, err error) {
+	user, err := parseQueueName(name)
+	if err != nil {
+		return info, err
+	}
+	conn, err := r.link.current(ctx)
+	if err != nil {
+		return info, err
+	}
+	// Not r.Queue, which would keep every name that an app has ever used.
+	q := &queue{user: user}
+	if info, err = conn.consumerInfo(ctx, user); err != nil {
+		return info, q.userError(err)
+	}
+	return info, q.checkConsumer(info.Config)
+}
+
+func (r *relayed) Answered(ctx context.Context, ask func(inbox string)) (bool, error) {
+	conn, err := r.link.current(ctx)
+	if err != nil {
+		return false, err
+	}
+	inbox, err := conn.SubscribeSync(conn.NewInbox())
+	if err != nil {
+		return false, fmt.Errorf("subscribing for a probe: %w", err)
+	}
+	defer func() { _ = inbox.Unsubscribe() }()
+	if err := conn.flush(ctx); err != nil {
+		return false, err
+	}
+	for _, wait := range probeWaits {
+		ask(inbox.Subject)
+		waiting, cancel := context.WithTimeout(ctx, wait)
+		_, err := inbox.NextMsgWithContext(waiting)
+		cancel()
+		if !errors.Is(err, context.DeadlineExceeded) {
+			return err == nil, err
+		}
+	}
+	// Silence means nothing unless this connection is heard from.
+	if err := conn.flush(ctx); err != nil {
+		return false, err
+	}
+	answers, _, err := inbox.Pending()
+	return answers > 0, err
+}
+
+func (*relayed) View(from broker.Delivery) listener.Message {
+	d := from.(*delivery)
+	if d.copy == nil {
+		h := d.originalHead()
+		return listener.Message{Subject: h.subject, Header: h.block, Body: d.raw.Data, Receipt: d.receipt}
+	}
+	h, receipt := d.copy.head, d.receipt
+	receipt.Sequence, receipt.Stored = h.sequence, h.time.UnixNano()
+	return listener.Message{Subject: h.subject, Header: h.block, Body: d.copy.original.Body, Receipt: receipt, Copy: true}
+}
+
+// Confirm repeats the ack, which is harmless.
+func (*relayed) Confirm(from broker.Delivery, reply string) bool {
+	d := from.(*delivery)
+	d.feed.source.mu.Lock()
+	conn, subject := d.feed.conn, d.ackSubject
+	d.feed.source.mu.Unlock()
+	return !d.Alive() && conn != nil && conn.PublishRequest(subject, reply, wordAck) == nil
+}
