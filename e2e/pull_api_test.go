@@ -21,7 +21,7 @@ func TestPullGivesEveryResponseInItsOpenAPIFile(t *testing.T) {
 	c := startCaller(t, r)
 	c.header.Set("Authorization", "Bearer "+rig.ReplySecret)
 
-	leased := c.take(8, "5m")
+	leased := c.take(8)
 	refusals := func(path, body string) {
 		c.post(400, path+"?colour=red", body)
 		c.post(413, path, strings.Repeat(" ", 1<<20+1))

@@ -82,10 +82,10 @@ func (c *caller) poll(query string) []rig.Leased {
 }
 
 // take receives until it has n messages.
-func (c *caller) take(n int, lease string) (messages []rig.Leased) {
+func (c *caller) take(n int) (messages []rig.Leased) {
 	c.t.Helper()
 	testbroker.Eventually(c.t, fmt.Sprint(n, " messages"), func() bool {
-		messages = append(messages, c.poll(fmt.Sprintf("max=%d&wait=5s&lease=%s", n-len(messages), lease))...)
+		messages = append(messages, c.poll(fmt.Sprintf("max=%d&wait=5s&lease=5m", n-len(messages)))...)
 		return len(messages) >= n
 	})
 	return messages
@@ -110,7 +110,7 @@ func TestPullSettlesManyLeasesInOneCall(t *testing.T) {
 		r.Queue.Publish(t, orders...)
 		c := startCaller(t, r)
 
-		got := c.take(10, "5m")
+		got := c.take(10)
 		for i, m := range got {
 			expect(t, "the order of messages", m.MessageID, orders[i].ID)
 			expectBody(t, m.MessageID, m.Body, orders[i].Body)
@@ -122,7 +122,7 @@ func TestPullSettlesManyLeasesInOneCall(t *testing.T) {
 		c.post(200, "leases/dead-letter", listOf(got[6:8]...))
 		c.post(200, "leases/retry", listOf(got[8:]...))
 
-		again := c.take(2, "5m")
+		again := c.take(2)
 		expect[any](t, "the header of a last attempt", again[0].Headers["Antidote-Last-Attempt"], "true")
 		c.post(200, "leases/ack", listOf(again...))
 		r.Finish(rig.Counts{Dead: 2})
@@ -134,9 +134,9 @@ func TestPullLeaseThatPassesIsALoss(t *testing.T) {
 	pullOnEveryBroker.Run(t, func(t *testing.T, r *rig.Rig) {
 		publish(t, r, "order", 1)
 		c := startCaller(t, r)
-		first := c.take(1, "5m")[0]
+		first := c.take(1)[0]
 		c.post(204, "leases/"+first.Lease+"/extend?lease=100ms", "")
-		second := c.take(1, "5m")[0]
+		second := c.take(1)[0]
 		c.post(410, "leases/"+first.Lease+"/ack", "")
 		expect(t, "the attempt after a first loss", second.Attempt, 1)
 
@@ -159,7 +159,7 @@ func TestPullCallerThatHangsUpCostsNoAttempt(t *testing.T) {
 		}
 		expect(t, "messages in an empty queue", len(c.poll("")), 0)
 		publish(t, r, "order", 1)
-		c.post(204, "leases/"+c.take(1, "5m")[0].Lease+"/dead-letter", "")
+		c.post(204, "leases/"+c.take(1)[0].Lease+"/dead-letter", "")
 		expect(t, "entries in the history", len(r.OnlyDeadLetter().History), 1)
 	})
 }
@@ -168,7 +168,7 @@ func TestPullLeavesToOtherReplicasWhatNoWorkerAsksFor(t *testing.T) {
 	pullOnEveryBroker.Run(t, func(t *testing.T, r *rig.Rig) {
 		orders := publish(t, r, "order", 30)
 		idle := startCaller(t, r)
-		idle.post(200, "leases/ack", listOf(idle.take(10, "5m")...))
+		idle.post(200, "leases/ack", listOf(idle.take(10)...))
 
 		r.Start(rig.Healthy)
 		r.AwaitSuccess(orders[10:]...)
@@ -204,7 +204,7 @@ func TestPullDuringADrain(t *testing.T) {
 		r.Set("--drain-timeout=5m")
 		publish(t, r, "order", 1)
 		c := startCaller(t, r)
-		lease := "leases/" + c.take(1, "5m")[0].Lease
+		lease := "leases/" + c.take(1)[0].Lease
 		c.Sidecar.Terminate()
 		expect(t, "messages from a long poll", len(c.poll("wait=5m")), 0)
 		c.post(204, lease+"/extend", "")

@@ -116,10 +116,10 @@ func TestLeasePassesUnlessExtended(t *testing.T) {
 		expect(t, "extend", r.post(lease+"/extend?lease=1m", "").Code, http.StatusNoContent)
 		time.Sleep(59 * time.Second)
 		expect(t, "extend by the first length", r.post(lease+"/extend", "").Code, http.StatusNoContent)
-		time.Sleep(10*time.Second - 1)
+		time.Sleep(10*time.Second - time.Nanosecond)
 		r.expectOutcomes()
 
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		synctest.Wait()
 		for name := range verbs {
 			expect(t, name, r.post(lease+"/"+name, "").Code, http.StatusGone)
