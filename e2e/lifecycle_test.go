@@ -32,6 +32,11 @@ func TestSIGTERMFinishesWhatIsInFlightAndOffersNoMore(t *testing.T) {
 		pod.Sidecar.Terminate()
 		pod.Sidecar.AwaitLog("draining")
 		release()
+		if r.Door.Listener {
+			r.AwaitCounts(rig.Counts{Waiting: 16})
+			pod.AwaitHTTP("/healthz", http.StatusOK)
+			pod.StopApp()
+		}
 		pod.Sidecar.AwaitCleanExit()
 		expect(t, "messages offered", len(r.Calls()), 4)
 		r.AwaitCounts(rig.Counts{Waiting: 16})

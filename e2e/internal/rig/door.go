@@ -9,7 +9,7 @@ import (
 )
 
 // doors lists every door. Each has a file of its own.
-var doors = []*Door{Push, Pull}
+var doors = []*Door{Push, Pull, NATS}
 
 // Door is one way in which an app gets its messages.
 type Door struct {
@@ -17,6 +17,8 @@ type Door struct {
 	Kinds []testbroker.Kind
 	// Whether the door can carry a Reply's Error and Delay.
 	Errors, Delays bool
+	// Listener says that the app stays connected, and a drain lasts until it hangs up.
+	Listener bool
 	// Configure opens the door in a sidecar's configuration.
 	Configure func(*Config, Wiring)
 	// Serve is the app's side. It hands messages to the handler until ctx ends,
