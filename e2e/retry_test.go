@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/antidote-mq/antidote/e2e/internal/rig"
+	"github.com/antidote-mq/antidote/internal/testbroker"
 )
 
 // lateness is how much later than due an attempt may come on a busy machine.
@@ -51,8 +52,16 @@ func TestBadMessageGetsItsBudgetThenIsDeadLettered(t *testing.T) {
 		expectWhole(t, r, letter, bad[0])
 		expect(t, "reason", letter.Reason, "exhausted")
 		expect(t, "attempts", letter.Attempts, 6)
-		expect(t, "entries in the history", len(letter.History), 6)
-		for i, entry := range letter.History {
+		history := letter.History
+		if r.Queue.Kind == testbroker.Quorum {
+			// A quorum queue takes back what is on its way to a cancelled consumer, and
+			// marks it redelivered. So a change of prefetch can leave a free loss.
+			history = slices.DeleteFunc(history, func(a rig.Attempt) bool { return a.Outcome == "loss" && !a.Charged })
+		}
+		if len(history) != len(calls) {
+			t.Fatalf("the history of %d offers is %+v", len(calls), history)
+		}
+		for i, entry := range history {
 			expect(t, "the history", entry, rig.Attempt{
 				Time: entry.Time, Attempt: i + 1, Cycle: i / 2, Outcome: "failure", Error: letter.Error, Replica: entry.Replica, Charged: true,
 			})

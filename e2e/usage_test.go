@@ -58,8 +58,11 @@ func TestCommandsFailOnAnUnknownQueueOrAnAbsentBroker(t *testing.T) {
 	rig.EveryBroker.Run(t, func(t *testing.T, r *rig.Rig) {
 		expectFailures := func(queue, says string) {
 			for _, args := range [][]string{
-				{"status", queue}, {"disable", queue, "--reason=test"}, {"enable", queue},
-				{"poison-handling", queue, "off"}, {"dlq", "export", queue},
+				{"status", queue},
+				{"disable", queue, "--reason=test"},
+				{"enable", queue},
+				{"poison-handling", queue, "off"},
+				{"dlq", "export", queue},
 			} {
 				result := r.Try(args...)
 				expect(t, "the exit code of "+args[0], result.Code, 1)

@@ -65,6 +65,7 @@ func (c Command) start(t testing.TB) *Process {
 	must(t, "find antidote", err)
 	p := &Process{t: t, cmd: exec.Command(path, c.Args...), exited: make(chan struct{})}
 	p.cmd.Env, p.cmd.Stdout, p.cmd.Stderr = environ(c.Env), &p.stdout, &p.stderr
+	p.cmd.SysProcAttr = dieWithTest()
 	must(t, "start antidote", p.cmd.Start())
 	go func() {
 		_ = p.cmd.Wait()
