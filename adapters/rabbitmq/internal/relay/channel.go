@@ -1,0 +1,326 @@
+package relay
+
+import (
+	"bytes"
+	"context"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/wire"
+)
+
+// detachTimeout is how long a closing channel waits for its guards' copies.
+const detachTimeout = 10 * time.Second
+
+// channel is one channel of a guarded connection.
+//
+// It does one thing at a time. While it is busy, as when it waits for the broker
+// to answer a method that the relay sent or must see the end of, the app's frames
+// wait in its backlog. So an answer is never taken for another's.
+type channel struct {
+	session *session
+	number  uint16
+	life    context.Context
+	endLife context.CancelFunc
+	dead    atomic.Bool // the broker takes no more settlements on it
+	stirred bool
+
+	calls   []call
+	holds   int // other reasons to be busy
+	backlog []wire.Frame
+
+	leaving  bool
+	lastWord []byte // the app's frame that ends the channel, sent once it is dead
+	badTag   *uint64
+
+	publishing contentDue
+	arrival    arrival
+	lastQueue  string // declared last, which an empty name stands for
+
+	prefetch       uint16               // of each consumer that starts from now on
+	sharedPrefetch uint16               // of all of them together
+	byTag          map[string]*consumer // by the tag that the broker knows
+	getters        map[string]*consumer // by queue
+	watched        []*consumer          // guarded or undecided
+	restarts       int
+	poll           *poll
+	fetching       *consumer // whose basic.get the broker has yet to answer
+
+	handed
+	unsettled
+	tx transaction
+}
+
+// call is a method whose answer the relay waits for.
+type call struct {
+	answer wire.Method
+	then   func(wire.Frame) // nil swallows the answer
+}
+
+func openChannel(s *session, number uint16) *channel {
+	c := &channel{session: s, number: number, byTag: map[string]*consumer{}, getters: map[string]*consumer{}}
+	c.life, c.endLife = context.WithCancel(s.life)
+	c.expect(wire.ChannelOpenOk, c.toApp)
+	return c
+}
+
+func (c *channel) busy() bool { return len(c.calls) > 0 || c.holds > 0 || c.fetching != nil }
+
+// stir has the channel advanced before the session's mutex is released.
+func (c *channel) stir() {
+	if !c.stirred {
+		c.stirred = true
+		c.session.stirred = append(c.session.stirred, c)
+	}
+}
+
+func (c *channel) postpone(f wire.Frame) {
+	c.backlog = append(c.backlog, bytes.Clone(f))
+	c.session.backlog += len(f)
+}
+
+// advance derives all that follows from the channel's state.
+func (c *channel) advance() {
+	for c.interject(); len(c.backlog) > 0 && !c.busy(); c.interject() {
+		f := c.backlog[0]
+		c.backlog[0], c.backlog = nil, c.backlog[1:]
+		c.session.backlog -= len(f)
+		if next := c.session.channels[c.number]; next != c && next != nil {
+			next.postpone(f)
+		} else {
+			c.session.route(f)
+		}
+	}
+	if c.dead.Load() {
+		return
+	}
+	c.handOverHeld()
+	c.watched = slices.DeleteFunc(c.watched, (*consumer).retire)
+	for _, k := range c.watched {
+		k.tellGuard()
+	}
+	c.session.readMail()
+	c.servePoll()
+	if c.session.parting && !c.busy() && len(c.backlog) == 0 {
+		c.leave(nil)
+	}
+}
+
+// interject sends the broker what the relay itself has to say, if this is a moment for it.
+func (c *channel) interject() {
+	if c.dead.Load() || c.publishing.due() {
+		return
+	}
+	c.flush()
+	if c.leaving && !c.busy() {
+		c.die()
+	}
+	for _, k := range c.watched {
+		if !c.busy() && !c.leaving {
+			k.steer()
+		}
+	}
+}
+
+// toBroker sends a frame, after the settlements that came before it.
+func (c *channel) toBroker(f []byte) {
+	if !c.tx.on {
+		c.flush()
+	}
+	c.session.toBroker.add(f)
+}
+
+func (c *channel) toApp(f wire.Frame) { c.session.toApp.add(f) }
+
+// answer tells the app something that the broker did not.
+func (c *channel) answer(m wire.Method, arguments ...byte) {
+	c.toApp(wire.AppendMethod(nil, c.number, m, arguments...))
+	c.session.answered = true
+}
+
+func (c *channel) expect(answer wire.Method, then func(wire.Frame)) {
+	c.calls = append(c.calls, call{answer, then})
+}
+
+func (c *channel) ask(f []byte, answer wire.Method, then func(wire.Frame)) {
+	c.toBroker(f)
+	c.expect(answer, then)
+}
+
+func (c *channel) fromApp(f wire.Frame) {
+	c.stir()
+	if c.publishing.due() {
+		c.session.toBroker.add(f)
+		if c.publishing.take(f); !c.publishing.due() {
+			c.interject()
+		}
+		return
+	}
+	method, d := f.Method()
+	switch method {
+	case wire.BasicPublish:
+		c.toBroker(f)
+		c.publishing.header, c.published, c.tx.dirty = true, true, c.tx.on
+	case wire.BasicAck, wire.BasicNack, wire.BasicReject:
+		if m := d.Settle(method); d.Err == nil {
+			c.settle(m)
+		}
+	case wire.ChannelClose:
+		c.leave(bytes.Clone(f))
+	default:
+		c.request(f, method, &d)
+	}
+	if d.Err != nil {
+		c.session.refuseMalformed(method, d.Err)
+	}
+}
+
+// request takes any other frame of the app's. It acts on none that d cannot read.
+func (c *channel) request(f wire.Frame, method wire.Method, d *wire.Decoder) {
+	act := func() { c.toBroker(f) }
+	switch method {
+	case wire.BasicGet:
+		m := d.Get()
+		act = func() { c.get(m) }
+	case wire.BasicConsume:
+		m := d.Consume()
+		act = func() { c.consume(m) }
+	case wire.BasicCancel:
+		m := d.Cancel()
+		act = func() { c.cancel(m) }
+	case wire.BasicQos:
+		m := d.Qos()
+		act = func() { c.qos(m) }
+	case wire.QueueDeclare:
+		m := d.Declare()
+		act = func() { c.declare(m) }
+	case wire.QueueDelete:
+		c.session.forget(c.queueNamed(d.QueueName()))
+	case wire.BasicRecover, wire.BasicRecoverAsync:
+		// Without requeue the broker refuses it.
+		if d.Octet()&1 != 0 {
+			act = func() { c.recoverAll(method) }
+		}
+	case wire.TxSelect, wire.TxCommit, wire.TxRollback:
+		act = func() { c.transact(f, method) }
+	}
+	if d.Err == nil {
+		act()
+	}
+}
+
+func (c *channel) fromBroker(f wire.Frame) {
+	c.stir()
+	method, d := f.Method()
+	switch method {
+	case 0:
+		c.contentArrives(f)
+	case wire.BasicDeliver, wire.BasicGetOk, wire.BasicReturn:
+		c.messageArrives(f, method, &d)
+	case wire.BasicGetEmpty:
+		c.fetched(nil)
+	case wire.BasicCancel:
+		c.cancelledByBroker(d.Cancel())
+	case wire.ChannelClose:
+		c.toApp(c.withAppTag(d.Close()).Append(nil, c.number))
+		c.die()
+	default:
+		c.answerArrives(f, method)
+	}
+	if d.Err != nil {
+		c.session.brokerFailed(d.Err)
+	}
+}
+
+func (c *channel) answerArrives(f wire.Frame, method wire.Method) {
+	i := slices.IndexFunc(c.calls, func(asked call) bool { return asked.answer == method })
+	if i < 0 {
+		c.toApp(f)
+		if method == wire.ChannelCloseOk && c.dead.Load() {
+			delete(c.session.channels, c.number)
+		}
+		return
+	}
+	then := c.calls[i].then
+	c.calls = slices.Delete(c.calls, i, i+1)
+	if then != nil {
+		then(f)
+	}
+}
+
+// leave ends the channel from the app's side. The broker's side stays open until
+// the guards are done with its deliveries: a copy whose original could not be
+// acked would be a duplicate.
+func (c *channel) leave(lastWord []byte) {
+	c.leaving, c.lastWord = true, lastWord
+	if c.publishing.due() {
+		c.die()
+		return
+	}
+	if c.tx.dirty {
+		c.rollBack(nil)
+	}
+	// No consumer may be offered what another's detaching frees.
+	for _, k := range c.watched {
+		k.tellGuard()
+	}
+	c.handOverHeld()
+	c.session.readMail()
+	if detaching := c.detach(); len(detaching) > 0 {
+		c.holds++
+		c.session.workers.Go(func() { c.awaitGuards(detaching) })
+	}
+	c.stir()
+}
+
+func (c *channel) detach() (detaching []<-chan struct{}) {
+	for _, k := range c.watched {
+		k.stop()
+		if k.attachment != nil {
+			detaching = append(detaching, k.attachment.Detach())
+		}
+	}
+	c.watched = nil
+	return detaching
+}
+
+func (c *channel) awaitGuards(detaching []<-chan struct{}) {
+	ctx, cancel := context.WithTimeout(c.life, detachTimeout)
+	defer cancel()
+	for _, done := range detaching {
+		select {
+		case <-done:
+		case <-ctx.Done():
+		}
+	}
+	c.session.locked(c.release)
+}
+
+// release undoes one of the holds.
+func (c *channel) release() {
+	if !c.dead.Load() {
+		c.holds--
+		c.stir()
+	}
+}
+
+// die leaves all that is unsettled to the broker. What the app still sends on the
+// channel then passes as it is.
+func (c *channel) die() {
+	if c.dead.Swap(true) {
+		return
+	}
+	c.endLife()
+	c.detach()
+	for _, k := range c.getters {
+		k.stop()
+	}
+	if c.poll != nil {
+		c.poll.stop()
+	}
+	c.calls, c.holds, c.poll, c.fetching = nil, 0, nil, nil
+	c.handed, c.unsettled = handed{}, unsettled{}
+	c.session.toBroker.add(c.lastWord)
+	c.stir()
+}

@@ -1,0 +1,199 @@
+package relay
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/wire"
+)
+
+const (
+	// partingTimeout is how long the broker's connection outlives the app's, for
+	// the copies that are on their way and the acks that follow them.
+	partingTimeout = detachTimeout + 5*time.Second
+	// shutdownTimeout takes its place when the sidecar is stopping.
+	shutdownTimeout = 3 * time.Second
+)
+
+// ending is how far a session is from its end. The app's side ends first; then
+// each channel finishes, and then the farewell goes to the broker.
+type ending struct {
+	opened   bool   // the app has logged in, and asked for its vhost
+	parting  bool   // no more is taken from the app's channels
+	farewell []byte // connection.close, until it is sent
+	appGone  bool   // nothing more is sent to the app
+	closed   bool   // one side has said connection.close
+	over     bool   // the broker's connection has ended
+	giveUp   alarm
+	cause    error // why the relay ended the connection, if it did
+}
+
+func (s *session) connectionFromApp(f wire.Frame) {
+	switch method, d := f.Method(); method {
+	case wire.ConnectionStartOk:
+		if d.LongString(); lendsIdentity(string(d.ShortString())) {
+			s.refuse(wire.Close{Code: amqp.AccessRefused, Cause: method, Text: "ACCESS_REFUSED - antidote: " +
+				"EXTERNAL would log in with the sidecar's certificate; give the app a password or a token"})
+			return
+		}
+	case wire.ConnectionTuneOk:
+		if !s.opened {
+			d.Short()
+			s.frameMax = min(max(int(cmp.Or(d.Long(), wire.MaxFrame)), wire.MinFrameMax), wire.MaxFrame)
+			s.heartbeats = d.Short() > 0
+		}
+	case wire.ConnectionOpen:
+		if !s.opened {
+			s.open(string(d.ShortString()))
+		}
+	case wire.ConnectionClose:
+		s.part(bytes.Clone(f))
+		return
+	}
+	s.toBroker.add(f)
+}
+
+func (s *session) open(vhost string) {
+	s.opened = true
+	_ = s.app.SetReadDeadline(time.Time{})
+	switch {
+	case vhost != s.upstream.Vhost:
+		s.host.PassThrough("*", fmt.Sprintf("the vhost %q is not that of broker.url", vhost))
+	case s.host.Observing():
+		s.tap = newTap(s)
+	default:
+		s.guarding = true
+	}
+}
+
+func (s *session) connectionFromBroker(f wire.Frame) {
+	s.toApp.add(f)
+	switch method, _ := f.Method(); method {
+	case wire.ConnectionClose:
+		s.closed = true
+		s.killChannels()
+		if s.appGone {
+			s.disconnect()
+		}
+	case wire.ConnectionCloseOk:
+		s.disconnect()
+	}
+}
+
+// part starts the end of the connection.
+func (s *session) part(farewell []byte) {
+	if s.parting {
+		return
+	}
+	s.parting, s.farewell = true, farewell
+	for _, c := range s.channels {
+		c.stir()
+	}
+}
+
+func (s *session) partIfReady() {
+	if s.farewell == nil {
+		return
+	}
+	for _, c := range s.channels {
+		if !c.dead.Load() {
+			return
+		}
+	}
+	s.toBroker.add(s.farewell)
+	s.farewell, s.closed = nil, true
+}
+
+// dropApp ends the app's side. The broker's side is closed by the protocol, as
+// the broker may not act on acks that an end of input follows.
+func (s *session) dropApp(cause error) {
+	if s.appGone {
+		return
+	}
+	s.appGone, s.cause = true, cause
+	s.toApp.finish()
+	if !s.opened || s.closed && !s.parting {
+		s.disconnect()
+		return
+	}
+	s.part(wire.Close{Code: 200, Text: "antidote: the app's connection has ended"}.Append(nil, 0))
+	s.giveUp.set(s, partingTimeout, s.disconnect)
+}
+
+// refuse ends the connection over something that the app sent, and tells it why.
+func (s *session) refuse(why wire.Close) {
+	s.toApp.add(why.Append(nil, 0))
+	s.dropApp(errors.New(why.Text))
+}
+
+func (s *session) refuseMalformed(method wire.Method, err error) {
+	s.refuse(wire.Close{Code: amqp.FrameError, Text: "FRAME_ERROR - antidote: " + err.Error(), Cause: method})
+}
+
+// appFailed takes the error that ended the reading of the app.
+func (s *session) appFailed(err error) {
+	switch {
+	case errors.Is(err, wire.ErrSyntax):
+		s.refuseMalformed(0, err)
+	case errors.Is(err, io.ErrUnexpectedEOF):
+		s.refuseMalformed(0, errors.New("the app's connection ended in the middle of a frame"))
+	case errors.Is(err, os.ErrDeadlineExceeded) && !s.opened:
+		s.dropApp(errSlowLogin)
+	default:
+		s.dropApp(nil)
+	}
+}
+
+// shutDown ends the connection because the sidecar is stopping.
+func (s *session) shutDown() {
+	s.toApp.add(wire.Close{Code: amqp.ConnectionForced, Text: "CONNECTION_FORCED - antidote is stopping"}.Append(nil, 0))
+	s.dropApp(nil)
+	s.giveUp.set(s, shutdownTimeout, func() {
+		s.disconnect()
+		_ = s.app.Close()
+	})
+}
+
+// brokerFailed ends the connection over something that the broker sent.
+func (s *session) brokerFailed(err error) {
+	s.dropApp(fmt.Errorf("from the broker: %w", err))
+	s.disconnect()
+}
+
+// brokerEnded takes the error that ended the reading of the broker. The app then
+// sees its socket close, as it would have.
+func (s *session) brokerEnded(err error) {
+	if s.closed || s.over {
+		err = nil
+	} else {
+		err = fmt.Errorf("the broker's connection broke: %w", err)
+	}
+	s.dropApp(err)
+	s.disconnect()
+}
+
+// disconnect ends the broker's connection at once.
+func (s *session) disconnect() {
+	s.over = true
+	s.killChannels()
+	s.toBroker.finish()
+	// The writer closes it, as closing a TLS connection can wait for the network.
+	_ = s.broker.SetReadDeadline(time.Now())
+	_ = s.broker.SetWriteDeadline(time.Now().Add(lingerTimeout))
+}
+
+func (s *session) killChannels() {
+	for _, c := range s.channels {
+		c.die()
+	}
+	if s.tap != nil {
+		s.tap.closeAll()
+	}
+}

@@ -1,0 +1,144 @@
+package relay
+
+import (
+	"fmt"
+	"slices"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/wire"
+	"github.com/antidote-mq/antidote/internal/door"
+)
+
+func (c *channel) qos(m wire.Qos) {
+	c.ask(m.Append(nil, c.number), wire.BasicQosOk, func(ok wire.Frame) {
+		if m.Global {
+			c.sharedPrefetch = m.Count
+		} else {
+			// RabbitMQ takes this to lift the shared limit too.
+			c.prefetch, c.sharedPrefetch = m.Count, 0
+		}
+		c.toApp(ok)
+	})
+}
+
+// consume always has the broker answer, as its answer is the app's proof of access.
+func (c *channel) consume(m wire.Consume) {
+	if k := c.consumerNamed(m.Tag); k != nil && k.treatment == guarded {
+		// The broker may know that consumer by another tag, or not at all.
+		c.session.refuse(wire.Close{
+			Code: amqp.NotAllowed, Cause: wire.BasicConsume, Text: "NOT_ALLOWED - attempt to reuse consumer tag '" + m.Tag + "'",
+		})
+		return
+	}
+	noWait := m.NoWait
+	m.Queue, m.NoWait = c.queueNamed(m.Queue), false
+	c.ask(m.Append(nil, c.number), wire.BasicConsumeOk, func(ok wire.Frame) {
+		_, d := ok.Method()
+		m.Tag = string(d.ShortString())
+		k := &consumer{channel: c, request: m, appTag: m.Tag, prefetch: c.prefetch, reading: true}
+		c.byTag[m.Tag] = k
+		if !noWait {
+			c.toApp(ok)
+		}
+		if c.session.mayGuard(m) {
+			k.findGuard()
+		}
+	})
+}
+
+// consumerNamed returns the live consumer that the app knows by a tag, or nil.
+func (c *channel) consumerNamed(tag string) *consumer {
+	named := func(k *consumer) bool { return k != nil && k.appTag == tag && !k.polled && !k.cancelled }
+	if i := slices.IndexFunc(c.watched, named); i >= 0 {
+		return c.watched[i]
+	} else if named(c.byTag[tag]) {
+		return c.byTag[tag]
+	}
+	return nil
+}
+
+// cancel lets through what the broker delivers before its answer, as the broker would.
+func (c *channel) cancel(m wire.Cancel) {
+	k := c.consumerNamed(m.Tag)
+	finish := func() {
+		if k != nil {
+			c.session.readMail()
+			k.cancelled = true
+		}
+		if !m.NoWait {
+			c.answer(wire.BasicCancelOk, wire.AppendShortString(nil, m.Tag)...)
+		}
+		c.release()
+	}
+	c.holds++
+	if k == nil || !k.reading {
+		c.barrier(finish)
+	} else {
+		k.stopReading(func() { k.afterDecision(finish) })
+	}
+}
+
+// barrier calls then once the broker has acted on all that was sent before it.
+// Cancelling a consumer that is not there needs no permission, and changes nothing.
+func (c *channel) barrier(then func()) {
+	c.ask(wire.Cancel{}.Append(nil, c.number), wire.BasicCancelOk, func(wire.Frame) { then() })
+}
+
+func (k *consumer) stopReading(then func()) {
+	c, tag := k.channel, k.request.Tag
+	c.ask(wire.Cancel{Tag: tag}.Append(nil, c.number), wire.BasicCancelOk, func(wire.Frame) {
+		k.reading = false
+		delete(c.byTag, tag)
+		then()
+	})
+}
+
+func (c *channel) cancelledByBroker(m wire.Cancel) {
+	k := c.byTag[m.Tag]
+	if k == nil || c.dead.Load() {
+		return
+	}
+	k.reading = false
+	delete(c.byTag, m.Tag)
+	c.session.forget(k.request.Queue)
+	k.afterDecision(func() {
+		c.session.readMail()
+		k.cancelled, m.Tag = true, k.appTag
+		c.toApp(m.Append(nil, c.number))
+		c.stir()
+	})
+}
+
+// steer starts or stops the reading of a guarded consumer, unseen by the app.
+func (k *consumer) steer() {
+	// With no prefetch, nothing else bounds what comes while offers are pending.
+	flooded := k.limit() == unlimited && k.unoffered > maxUnoffered
+	switch {
+	case k.treatment != guarded || k.polled || k.cancelled || k.channel.session.parting:
+	case k.reading && (k.flow == door.Quiet || flooded):
+		k.stopReading(func() {})
+	case !k.reading && k.flow == door.Open && k.unoffered <= maxUnoffered/2:
+		k.resume()
+	}
+}
+
+// resume uses a new tag: a quorum queue remembers a cancelled consumer while it
+// holds messages, and would take the new one for it.
+func (k *consumer) resume() {
+	c := k.channel
+	c.restarts++
+	suffix := fmt.Sprintf(".antidote-%d", c.restarts)
+	k.request.Tag = k.appTag[:min(len(k.appTag), wire.MaxShortString-len(suffix))] + suffix
+	k.reading, c.byTag[k.request.Tag] = true, k
+
+	// A consumer keeps the prefetch that it started with. Setting it would lift a shared one.
+	changed := k.prefetch != c.prefetch && c.sharedPrefetch == 0
+	if changed {
+		c.ask(wire.Qos{Count: k.prefetch}.Append(nil, c.number), wire.BasicQosOk, nil)
+	}
+	c.ask(k.request.Append(nil, c.number), wire.BasicConsumeOk, nil)
+	if changed {
+		c.ask(wire.Qos{Count: c.prefetch}.Append(nil, c.number), wire.BasicQosOk, nil)
+	}
+}

@@ -1,0 +1,142 @@
+package relay
+
+import (
+	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/content"
+	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/wire"
+	"github.com/antidote-mq/antidote/internal/door"
+	"github.com/antidote-mq/antidote/policy"
+)
+
+// deliveryOverhead is about the memory that a delivery takes beside its content.
+const deliveryOverhead = 512
+
+// delivery implements [broker.Delivery] on the app's own channel.
+type delivery struct {
+	content.Content
+	consumer *consumer
+	tag      uint64 // the broker's
+
+	// Under the session's mutex.
+	unoffered bool // it counts in its consumer's unoffered
+	committed bool // the app's transaction has acked it
+}
+
+func (d *delivery) Alive() bool { return !d.consumer.channel.dead.Load() }
+func (d *delivery) Ack()        { d.consumer.post(letter{kind: letterAck, delivery: d}) }
+func (d *delivery) Reject()     { d.consumer.post(letter{kind: letterReject, delivery: d}) }
+func (d *delivery) weight() int { return d.Size() + deliveryOverhead }
+
+// presenter is every delivery of this adapter, whichever connection it came by.
+type presenter interface {
+	Present(a policy.Attempt, frameMax int) content.Raw
+}
+
+// handed is what a channel has given the app.
+type handed struct {
+	lastTag  uint64
+	open     tags[handout]
+	consumed int          // how many are unsettled and count toward the shared prefetch
+	held     []heldOffer  // offers that wait for room in the shared prefetch
+	ended    []settlement // taken from open, and not yet acted on
+	taken    []tagged[handout]
+}
+
+// handout is a message that the app has yet to settle.
+type handout struct {
+	consumer *consumer
+	offer    uint64    // of a guarded consumer
+	own      *delivery // of an offer that came by this channel
+	upstream uint64    // the broker's tag, if it passed through
+}
+
+type heldOffer struct {
+	consumer *consumer
+	offer    door.Offer
+}
+
+// delivered takes a whole message from the broker.
+func (c *channel) delivered(m wire.Deliver, message content.Raw) {
+	k := c.fetching
+	if m.Method == wire.BasicDeliver {
+		k = c.byTag[m.Consumer]
+	}
+	if k == nil {
+		k = &consumer{channel: c, appTag: m.Consumer, polled: m.Method == wire.BasicGetOk}
+	}
+	if c.dead.Load() && !k.request.NoAck {
+		return
+	}
+	d := &delivery{consumer: k, tag: m.Tag}
+	d.Fill(k.request.Queue, message, m.Redelivered)
+	if !k.request.NoAck {
+		c.upstream.add(m.Tag, struct{}{})
+	}
+	k.left = m.Left
+	if k.polled {
+		c.fetched(d)
+	} else {
+		k.take(d)
+	}
+}
+
+// passOn gives the app a delivery that is not guarded.
+func (c *channel) passOn(d *delivery) {
+	d.consumer.open++
+	c.handOver(handout{consumer: d.consumer, upstream: d.tag}, d.Unwrapped(c.session.frameMax), d.Redelivered())
+}
+
+// offer gives the app an offer, or holds it while the shared prefetch is used up.
+// The broker keeps to that limit too, but knows nothing of those first in line.
+func (c *channel) offer(k *consumer, o door.Offer) {
+	if !k.polled && (len(c.held) > 0 || c.sharedPrefetchFull()) {
+		c.held = append(c.held, heldOffer{k, o})
+	} else {
+		c.present(k, o)
+	}
+}
+
+func (c *channel) sharedPrefetchFull() bool {
+	return c.sharedPrefetch > 0 && c.consumed >= int(c.sharedPrefetch)
+}
+
+func (c *channel) handOverHeld() {
+	kept := c.held[:0]
+	for _, h := range c.held {
+		switch k := h.consumer; {
+		case k.limit() == 0 || k.flow == door.Quiet:
+			k.open--
+			k.decline(h.offer)
+		case c.sharedPrefetchFull():
+			kept = append(kept, h)
+		default:
+			c.present(k, h.offer)
+		}
+	}
+	clear(c.held[len(kept):])
+	c.held = kept
+}
+
+func (c *channel) present(k *consumer, o door.Offer) {
+	message := o.Delivery.(presenter).Present(o.Attempt, c.session.frameMax)
+	c.handOver(handout{consumer: k, offer: o.ID, own: k.owned(o)}, message, o.Again)
+}
+
+func (c *channel) handOver(h handout, message content.Raw, redelivered bool) {
+	k := h.consumer
+	c.lastTag++
+	m := wire.Deliver{
+		Method: wire.BasicDeliver, Consumer: k.appTag, Tag: c.lastTag, Redelivered: redelivered,
+		Exchange: message.Exchange, RoutingKey: message.RoutingKey, Left: k.left,
+	}
+	if k.polled {
+		m.Method = wire.BasicGetOk
+	}
+	c.session.toApp.build(func(dst []byte) []byte { return c.appendContent(m.Append(dst, c.number), message) })
+	if k.request.NoAck {
+		return
+	}
+	c.open.add(c.lastTag, h)
+	if !k.polled {
+		c.consumed++
+	}
+}

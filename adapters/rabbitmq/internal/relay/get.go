@@ -1,0 +1,131 @@
+package relay
+
+import (
+	"time"
+
+	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/wire"
+	"github.com/antidote-mq/antidote/internal/door"
+)
+
+const (
+	// A get waits this long for a guard that says "soon", and longer while it starts.
+	pendingTimeout  = 4 * time.Second
+	startingTimeout = 20 * time.Second
+	// fetchPause is how long a get waits for the offer of what it fetched, before it fetches more.
+	fetchPause = 100 * time.Millisecond
+	// After restAfter with no get, nothing is held for the next one. After
+	// forgetAfter, the next must prove the app's access again.
+	restAfter   = time.Second
+	forgetAfter = time.Minute
+)
+
+// poll is an app's basic.get that has not been answered.
+type poll struct {
+	getter   *consumer
+	brought  bool // the broker gave it a message
+	dry      bool // the broker's last answer was get-empty
+	expired  bool
+	deadline alarm
+	pause    alarm
+}
+
+func (p *poll) stop() {
+	p.deadline.stop()
+	p.pause.stop()
+}
+
+func (c *channel) polling(k *consumer) bool { return c.poll != nil && c.poll.getter == k }
+
+func (c *channel) get(m wire.Get) {
+	request := wire.Consume{Queue: c.queueNamed(m.Queue), NoAck: m.NoAck}
+	k := c.getters[request.Queue]
+	known := k != nil && !m.NoAck
+	if !known {
+		k = &consumer{channel: c, request: request, polled: true}
+	}
+	k.resting = false
+	k.timer.stop()
+	c.poll = &poll{getter: k}
+	c.holds++
+	if !known {
+		c.fetch(k)
+	}
+}
+
+func (c *channel) fetch(k *consumer) {
+	c.toBroker(wire.Get{Queue: k.request.Queue, NoAck: k.request.NoAck}.Append(nil, c.number))
+	c.fetching = k
+}
+
+// fetched takes the broker's answer to a get, which is nil for get-empty. The
+// first on a queue is the app's proof of access.
+func (c *channel) fetched(d *delivery) {
+	k := c.fetching
+	if c.fetching = nil; k == nil {
+		return
+	}
+	if queue := k.request.Queue; c.getters[queue] != k && c.session.mayGuard(k.request) {
+		c.getters[queue] = k
+		k.findGuard()
+	}
+	if p := c.poll; p != nil {
+		p.brought, p.dry = p.brought || d != nil, d == nil
+	}
+	if d == nil {
+		return
+	}
+	k.take(d)
+	c.session.readMail()
+	if c.polling(k) {
+		c.poll.pause.set(c.session, fetchPause, c.stir)
+	}
+}
+
+// servePoll is called when the guard knows of the get, and has offered nothing.
+func (c *channel) servePoll() {
+	p := c.poll
+	if p == nil || c.fetching != nil {
+		return
+	}
+	k := p.getter
+	flowing := k.treatment == passing || k.flow == door.Open
+	switch {
+	case p.expired || c.session.parting || k.flow == door.Quiet, flowing && p.dry && !p.brought:
+		c.answer(wire.BasicGetEmpty, 0)
+		c.endPoll(k)
+	case flowing && !p.dry && !p.pause.isSet():
+		c.fetch(k)
+	case !p.deadline.isSet():
+		// What was fetched may be on its way back as one first in line.
+		timeout := startingTimeout
+		if k.steady {
+			timeout = pendingTimeout
+		}
+		p.deadline.set(c.session, timeout, func() {
+			p.expired = true
+			c.stir()
+		})
+	}
+}
+
+// endPoll is called when the app has been given something by k.
+func (c *channel) endPoll(k *consumer) {
+	if !c.polling(k) {
+		return
+	}
+	c.poll.stop()
+	c.poll = nil
+	c.release()
+	if c.getters[k.request.Queue] != k {
+		return
+	}
+	k.timer.set(c.session, restAfter, func() {
+		k.resting = true
+		c.stir()
+		k.timer.set(c.session, forgetAfter, func() {
+			k.cancelled = true
+			delete(c.getters, k.request.Queue)
+			c.stir()
+		})
+	})
+}

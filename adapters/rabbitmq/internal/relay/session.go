@@ -1,0 +1,247 @@
+package relay
+
+import (
+	"context"
+	"io"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/wire"
+	"github.com/antidote-mq/antidote/internal/broker"
+)
+
+// Limits on what a session buffers. At one of them, it stops reading the side
+// that fills the buffer.
+const (
+	maxOutput  = 1 << 20
+	maxBacklog = 1 << 20
+	// maxUnoffered is for deliveries that the app has not been given yet.
+	maxUnoffered = 32 << 20
+	// maxLoginFrame holds until a frame size is agreed.
+	maxLoginFrame = 128 << 10
+)
+
+// session is one app's connection, with its connection to the broker.
+type session struct {
+	*Listener
+	app, broker  net.Conn
+	brokerFrames *wire.Reader
+	workers      sync.WaitGroup
+	mail         mailbox
+	life         context.Context // ends when the broker's connection has
+
+	mu              sync.Mutex
+	room            sync.Cond // a buffer may have shrunk
+	toApp, toBroker outbox
+	frameMax        int
+	heartbeats      bool
+	guarding        bool // false: every frame passes as it is
+	tap             *tap // set while observing
+	channels        map[uint16]*channel
+	stirred         []*channel      // those to advance
+	shortLived      *recent[string] // why queues that this app declared cannot be guarded
+	backlog         int             // bytes of the app's frames that wait for their channel
+	undecided       int             // bytes of deliveries that wait for their guard
+	answered        bool            // the relay itself has answered the app
+	ending
+}
+
+func newSession(l *Listener, app net.Conn) *session {
+	s := &session{
+		Listener: l, app: app, frameMax: maxLoginFrame,
+		channels: map[uint16]*channel{}, shortLived: newRecent[string](),
+	}
+	s.room.L = &s.mu
+	s.mail.arrived, s.toApp.filled, s.toBroker.filled = broker.NewSignal(), broker.NewSignal(), broker.NewSignal()
+	return s
+}
+
+// run returns when the broker's connection has ended, and all else has stopped.
+func (s *session) run(ctx context.Context) error {
+	var endLife context.CancelFunc
+	s.life, endLife = context.WithCancel(context.WithoutCancel(ctx))
+	defer context.AfterFunc(ctx, func() { s.locked(s.shutDown) })()
+	s.toApp.filled.Wake()
+	s.workers.Go(s.writeApp)
+	s.workers.Go(s.writeBroker)
+	s.workers.Go(s.awaitMail)
+	s.workers.Go(func() {
+		err := s.readApp()
+		s.locked(func() { s.appFailed(err) })
+		_, _ = io.Copy(io.Discard, s.app)
+	})
+
+	err := s.readBroker()
+	s.locked(func() { s.brokerEnded(err) })
+	endLife()
+	s.workers.Wait()
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.giveUp.stop()
+	return s.cause
+}
+
+// lock takes the mutex. Until unlock, its holder is the one to read the mail.
+func (s *session) lock() {
+	s.mu.Lock()
+	s.mail.attend()
+	s.readMail()
+}
+
+// unlock first does all that follows from what its caller did.
+func (s *session) unlock() {
+	for s.catchUp(); !s.mail.leave(); {
+		s.catchUp()
+	}
+	s.partIfReady()
+	s.toApp.wake()
+	s.toBroker.wake()
+	s.room.Broadcast()
+	s.mu.Unlock()
+}
+
+func (s *session) catchUp() {
+	s.readMail()
+	for i := 0; i < len(s.stirred); i++ {
+		c := s.stirred[i]
+		c.stirred = false
+		c.advance()
+	}
+	clear(s.stirred)
+	s.stirred = s.stirred[:0]
+}
+
+func (s *session) locked(change func()) {
+	s.lock()
+	defer s.unlock()
+	change()
+}
+
+// read hands frames to take in batches, each under one hold of the mutex. They
+// are bound for the outbox, and full says when to wait before reading more.
+func (s *session) read(frames *wire.Reader, limit func() int, take func(wire.Frame), to *outbox, full func() bool) error {
+	for {
+		s.mu.Lock()
+		for full() && !s.over {
+			s.room.Wait()
+		}
+		size, over := limit(), s.over
+		s.mu.Unlock()
+		if over {
+			return nil
+		}
+		frame, err := frames.Next(size)
+		if err != nil {
+			return err
+		}
+		s.lock()
+		take(frame)
+		for err == nil && frames.Ready() {
+			if frame, err = frames.Next(limit()); err == nil {
+				take(frame)
+			}
+		}
+		s.catchUp()
+		if s.heartbeats {
+			to.keepAlive()
+		}
+		s.unlock()
+		if err != nil {
+			return err
+		}
+	}
+}
+
+// readApp waits for the app to read only when the relay has answered it. Were it
+// to wait behind deliveries, an app that reads and writes on one thread would hang.
+func (s *session) readApp() error {
+	// RabbitMQ forgives clients that take the agreed size for that of the payload.
+	limit := func() int { return s.frameMax + wire.Overhead }
+	return s.read(wire.NewReader(s.app), limit, s.fromApp, &s.toBroker, func() bool {
+		s.answered = s.answered && s.toApp.full()
+		return s.answered || s.toBroker.full() || s.backlog > maxBacklog
+	})
+}
+
+func (s *session) readBroker() error {
+	return s.read(s.brokerFrames, func() int { return wire.MaxFrame }, s.fromBroker, &s.toApp, func() bool {
+		return s.toApp.full() || s.undecided > maxUnoffered && !s.parting
+	})
+}
+
+func (s *session) fromApp(f wire.Frame) {
+	if s.appGone {
+		return
+	}
+	if f.Channel() == 0 {
+		s.connectionFromApp(f)
+		return
+	}
+	switch c := s.channels[f.Channel()]; {
+	case s.parting:
+	case c != nil && (c.busy() || len(c.backlog) > 0):
+		c.postpone(f)
+	default:
+		s.route(f)
+	}
+}
+
+// route takes an app's frame whose turn has come.
+func (s *session) route(f wire.Frame) {
+	c := s.channels[f.Channel()]
+	if c != nil && !c.dead.Load() {
+		c.fromApp(f)
+		return
+	}
+	s.toBroker.add(f)
+	switch method, _ := f.Method(); {
+	case s.tap != nil:
+		s.tap.fromApp(f)
+	case method == wire.ChannelOpen && s.guarding:
+		s.channels[f.Channel()] = openChannel(s, f.Channel())
+	case method == wire.ChannelCloseOk:
+		delete(s.channels, f.Channel())
+	}
+}
+
+func (s *session) fromBroker(f wire.Frame) {
+	if f.Channel() == 0 {
+		s.connectionFromBroker(f)
+	} else if c := s.channels[f.Channel()]; c != nil {
+		c.fromBroker(f)
+	} else {
+		s.toApp.add(f)
+		if s.tap != nil {
+			s.tap.fromBroker(f)
+		}
+	}
+}
+
+// alarm runs a function under the session's mutex, unless it is set again or
+// stopped first. It is itself under that mutex.
+type alarm struct{ timer *time.Timer }
+
+func (a *alarm) set(s *session, after time.Duration, ring func()) {
+	a.stop()
+	var timer *time.Timer
+	timer = time.AfterFunc(after, func() {
+		s.locked(func() {
+			if a.timer == timer {
+				a.timer = nil
+				ring()
+			}
+		})
+	})
+	a.timer = timer
+}
+
+func (a *alarm) stop() {
+	if a.timer != nil {
+		a.timer.Stop()
+		a.timer = nil
+	}
+}
+
+func (a *alarm) isSet() bool { return a.timer != nil }

@@ -1,0 +1,189 @@
+package relay
+
+import (
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/wire"
+	"github.com/antidote-mq/antidote/internal/door"
+	"github.com/antidote-mq/antidote/policy"
+)
+
+// noSuchTag is a delivery tag that the broker has never given out.
+const noSuchTag = math.MaxInt64
+
+// settlement is the app's word on one message.
+type settlement struct {
+	tagged[handout]
+	said    wire.Settle
+	verdict door.Verdict
+}
+
+// unsettled is what the broker has delivered on a channel, and waits to hear of.
+type unsettled struct {
+	upstream  tags[struct{}]
+	acks      []uint64 // to be sent
+	refusals  []wire.Settle
+	spent     []tagged[struct{}]
+	published bool // since the broker was last known to have kept up
+}
+
+var settleNames = map[wire.Method]string{wire.BasicNack: "basic.nack", wire.BasicReject: "basic.reject"}
+
+// verdictOf reads a settlement that covers the given number of messages. Clients
+// requeue in bulk, or after a cancel, what the app has not touched.
+func verdictOf(m wire.Settle, covered int, cancelled bool) door.Verdict {
+	switch name := settleNames[m.Method]; {
+	case m.Method == wire.BasicAck:
+		return door.Verdict{Outcome: policy.Success}
+	case !m.Requeue:
+		return door.Verdict{Outcome: policy.Poison, Cause: name + " without requeue"}
+	case covered > 1:
+		return door.Verdict{Outcome: policy.Loss, Cause: name + " of several messages"}
+	case cancelled:
+		return door.Verdict{Outcome: policy.Loss, Cause: name + " after a cancel"}
+	default:
+		return door.Verdict{Outcome: policy.Failure, Cause: name + " with requeue"}
+	}
+}
+
+var recovered = door.Verdict{Outcome: policy.Loss, Cause: "basic.recover"}
+
+func (c *channel) settle(m wire.Settle) {
+	var known bool
+	if c.taken, known = c.open.take(c.taken[:0], m.Tag, m.Multiple); !known {
+		c.refuseTag(m)
+		return
+	}
+	elsewhere := false
+	for _, t := range c.taken {
+		k := t.value.consumer
+		verdict := verdictOf(m, len(c.taken), k.cancelled && !k.polled)
+		c.ended = append(c.ended, settlement{t, m, c.session.withDeadLettering(verdict, k.request.Queue)})
+		elsewhere = elsewhere || k.treatment == guarded && t.value.own == nil
+	}
+	clear(c.taken)
+	switch {
+	case c.tx.on:
+	case elsewhere && c.published && m.Method == wire.BasicAck:
+		// The broker drops an ack that follows a publish which it refuses. One that
+		// goes by another connection must not do better, or the app's work is lost.
+		c.published = false
+		c.barrier(c.conclude)
+	default:
+		c.conclude()
+	}
+}
+
+// conclude acts on the settlements that have been taken.
+func (c *channel) conclude() {
+	for i := range c.ended {
+		c.passSettlement(&c.ended[i])
+	}
+	c.report()
+}
+
+// passSettlement tells the broker of a message that is not guarded.
+func (c *channel) passSettlement(s *settlement) {
+	if s.value.consumer.treatment != guarded {
+		c.sendSettlement(wire.Settle{Method: s.said.Method, Tag: s.value.upstream, Requeue: s.said.Requeue})
+	}
+}
+
+// report tells the guards of the settlements that have been taken.
+func (c *channel) report() {
+	for i := range c.ended {
+		c.reportOne(&c.ended[i])
+	}
+	clear(c.ended)
+	c.ended = c.ended[:0]
+	c.session.readMail()
+}
+
+func (c *channel) reportOne(s *settlement) {
+	k := s.value.consumer
+	k.open--
+	if !k.polled {
+		c.consumed--
+	}
+	if k.treatment == guarded {
+		k.attachment.Settle(s.value.offer, s.verdict)
+	}
+}
+
+// recoverAll is never relayed, as the broker would also take back what the guards
+// hold. It is no part of a transaction.
+func (c *channel) recoverAll(method wire.Method) {
+	if method == wire.BasicRecover {
+		c.answer(wire.BasicRecoverOk)
+	}
+	all, _ := c.open.take(nil, 0, true)
+	for _, t := range all {
+		s := settlement{t, wire.Settle{Method: wire.BasicNack, Requeue: true}, recovered}
+		c.passSettlement(&s)
+		c.reportOne(&s)
+	}
+}
+
+// refuseTag has the broker close the channel, as it does for a tag that is not open.
+func (c *channel) refuseTag(m wire.Settle) {
+	tag := m.Tag
+	c.badTag, m.Tag, m.Multiple = &tag, noSuchTag, false
+	c.leave(m.Append(nil, c.number))
+}
+
+// withAppTag makes the broker's complaint name the tag that the app sent.
+func (c *channel) withAppTag(m wire.Close) wire.Close {
+	if c.badTag != nil {
+		m.Text = strings.Replace(m.Text, strconv.FormatUint(noSuchTag, 10), strconv.FormatUint(*c.badTag, 10), 1)
+	}
+	return m
+}
+
+// sendSettlement queues the settlement of one of the broker's tags, for flush.
+func (c *channel) sendSettlement(m wire.Settle) {
+	if m.Method == wire.BasicAck {
+		c.acks = append(c.acks, m.Tag)
+	} else {
+		c.refusals = append(c.refusals, m)
+	}
+}
+
+// flush sends the queued settlements. In a transaction they need a commit, so
+// they wait while that would commit work that the app has not finished.
+func (c *channel) flush() {
+	switch {
+	case len(c.acks)+len(c.refusals) == 0:
+	case !c.tx.on:
+		c.session.toBroker.build(c.appendSettlements)
+	case !c.tx.dirty && !c.busy():
+		c.commit(nil)
+	}
+}
+
+// appendSettlements acks the oldest deliveries in one frame, which spares the
+// broker most of its work. That frame never covers a tag that is still held.
+func (c *channel) appendSettlements(dst []byte) []byte {
+	settle := func(m wire.Settle) {
+		c.spent, _ = c.upstream.take(c.spent[:0], m.Tag, m.Multiple)
+		dst = m.Append(dst, c.number)
+	}
+	for _, m := range c.refusals {
+		settle(m)
+	}
+	slices.Sort(c.acks)
+	run := 0
+	for run < min(len(c.acks), len(c.upstream)) && c.acks[run] == c.upstream[run].tag {
+		run++
+	}
+	if run > 0 {
+		settle(wire.Settle{Method: wire.BasicAck, Tag: c.acks[run-1], Multiple: run > 1})
+	}
+	for _, tag := range c.acks[run:] {
+		settle(wire.Settle{Method: wire.BasicAck, Tag: tag})
+	}
+	c.acks, c.refusals = c.acks[:0], c.refusals[:0]
+	return dst
+}

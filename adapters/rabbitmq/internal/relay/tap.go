@@ -1,0 +1,217 @@
+package relay
+
+import (
+	"cmp"
+	"hash/maphash"
+
+	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/wire"
+	"github.com/antidote-mq/antidote/internal/door"
+	"github.com/antidote-mq/antidote/policy"
+)
+
+// maxAsked bounds the requests that a tap waits to see answered on one channel.
+const maxAsked = 1024
+
+// keySeed is shared, as a message may come again by another connection.
+var keySeed = maphash.MakeSeed()
+
+var hungUp = door.Verdict{Outcome: policy.Loss, Cause: "the consumer went away"}
+
+// tap reads the frames of an observed connection, and has no way to change one.
+// It keeps no body. What it cannot read it leaves to the broker to refuse.
+type tap struct {
+	session  *session
+	channels map[uint16]*tappedChannel
+}
+
+type tappedChannel struct {
+	session   *session
+	lastQueue string
+	asked     []wire.Consume // consumes that the broker has not answered
+	getting   *tappedConsumer
+	consumers map[string]*tappedConsumer
+
+	content  contentDue
+	arriving wire.Deliver
+	seen     sighted
+	key      maphash.Hash
+
+	open  tags[sighted]
+	tx    bool
+	ended []tagged[sighted] // since the last commit
+}
+
+type tappedConsumer struct {
+	queue     string
+	cancelled bool
+}
+
+// sighted is an unsettled delivery. One that would pass through has no Queue.
+type sighted struct {
+	consumer *tappedConsumer
+	door.Sighting
+}
+
+func newTap(s *session) *tap { return &tap{session: s, channels: map[uint16]*tappedChannel{}} }
+
+func (t *tap) close(number uint16) {
+	if c := t.channels[number]; c != nil {
+		c.rollBack()
+		c.endAll(hungUp)
+		delete(t.channels, number)
+	}
+}
+
+func (t *tap) closeAll() {
+	for number := range t.channels {
+		t.close(number)
+	}
+}
+
+func (t *tap) fromApp(f wire.Frame) {
+	c := t.channels[f.Channel()]
+	if c == nil {
+		return
+	}
+	switch method, d := f.Method(); method {
+	case wire.BasicAck, wire.BasicNack, wire.BasicReject:
+		c.settle(d.Settle(method))
+	case wire.BasicConsume:
+		c.consume(d.Consume())
+	case wire.BasicGet:
+		m := d.Get()
+		c.getting = c.consumer(wire.Consume{Queue: m.Queue, NoAck: m.NoAck})
+	case wire.BasicCancel:
+		if k := c.consumers[d.Cancel().Tag]; k != nil {
+			k.cancelled = true
+		}
+	case wire.QueueDeclare:
+		m := d.Declare()
+		c.lastQueue = m.Queue
+		t.session.declared(m)
+	case wire.BasicRecover, wire.BasicRecoverAsync:
+		c.endAll(recovered)
+	case wire.TxSelect:
+		c.tx = true
+	case wire.TxCommit:
+		c.report()
+	case wire.TxRollback:
+		c.rollBack()
+	}
+}
+
+func (t *tap) fromBroker(f wire.Frame) {
+	method, d := f.Method()
+	if method == wire.ChannelOpenOk {
+		t.channels[f.Channel()] = &tappedChannel{session: t.session, consumers: map[string]*tappedConsumer{}}
+	}
+	c := t.channels[f.Channel()]
+	if c == nil {
+		return
+	}
+	switch method {
+	case 0:
+		c.hash(f)
+	case wire.BasicDeliver, wire.BasicGetOk:
+		c.arrive(d.Deliver(method, c.arriving))
+	case wire.BasicConsumeOk:
+		if len(c.asked) > 0 {
+			c.consumers[string(d.ShortString())], c.asked = c.consumer(c.asked[0]), c.asked[1:]
+		}
+	case wire.BasicCancelOk, wire.BasicCancel:
+		delete(c.consumers, string(d.ShortString()))
+	case wire.ChannelClose, wire.ChannelCloseOk:
+		t.close(f.Channel())
+	}
+}
+
+func (c *tappedChannel) consume(m wire.Consume) {
+	m.Arguments = nil
+	switch {
+	case m.NoWait && len(c.consumers) < maxAsked:
+		c.consumers[m.Tag] = c.consumer(m)
+	case !m.NoWait && len(c.asked) < maxAsked:
+		c.asked = append(c.asked, m)
+	}
+}
+
+// consumer returns nil for one that settles nothing, and one without a queue for
+// one that would pass through.
+func (c *tappedChannel) consumer(m wire.Consume) *tappedConsumer {
+	m.Queue = cmp.Or(m.Queue, c.lastQueue, "amq.")
+	switch {
+	case c.session.mayGuard(m):
+		return &tappedConsumer{queue: m.Queue}
+	case m.NoAck:
+		return nil
+	default:
+		return &tappedConsumer{}
+	}
+}
+
+func (c *tappedChannel) arrive(m wire.Deliver) {
+	k := c.getting
+	if m.Method == wire.BasicDeliver {
+		k = c.consumers[m.Consumer]
+	}
+	c.arriving, c.seen, c.content.header = m, sighted{consumer: k}, k != nil
+	c.key.SetSeed(keySeed)
+	_, _ = c.key.WriteString(m.RoutingKey)
+}
+
+// hash knows a message by its routing key, id and body. Its headers change
+// from one delivery to the next.
+func (c *tappedChannel) hash(f wire.Frame) {
+	if !c.content.due() {
+		return
+	}
+	if _, raw, err := f.ContentHeader(); err == nil {
+		properties, _ := wire.ParseProperties(raw)
+		c.seen.MessageID = string(properties[wire.MessageID])
+		_, _ = c.key.WriteString(c.seen.MessageID)
+	} else {
+		_, _ = c.key.Write(f.Payload())
+	}
+	if c.content.take(f); !c.content.due() {
+		c.seen.Queue, c.seen.Key = c.seen.consumer.queue, c.key.Sum64()
+		c.open.add(c.arriving.Tag, c.seen)
+	}
+}
+
+func (c *tappedChannel) settle(m wire.Settle) {
+	from := len(c.ended)
+	c.ended, _ = c.open.take(c.ended, m.Tag, m.Multiple)
+	for i := from; i < len(c.ended); i++ {
+		s := &c.ended[i].value
+		s.Verdict = c.session.withDeadLettering(verdictOf(m, len(c.ended)-from, s.consumer.cancelled), s.Queue)
+	}
+	if !c.tx {
+		c.report()
+	}
+}
+
+func (c *tappedChannel) report() {
+	for _, t := range c.ended {
+		c.observe(t.value.Sighting)
+	}
+	c.ended = c.ended[:0]
+}
+
+func (c *tappedChannel) rollBack() {
+	c.open.restore(c.ended...)
+	c.ended = nil
+}
+
+func (c *tappedChannel) endAll(v door.Verdict) {
+	for _, t := range c.open {
+		t.value.Verdict = v
+		c.observe(t.value.Sighting)
+	}
+	c.open = nil
+}
+
+func (c *tappedChannel) observe(s door.Sighting) {
+	if s.Queue != "" {
+		c.session.host.Observe(s)
+	}
+}
