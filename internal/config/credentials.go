@@ -1,21 +1,26 @@
 package config
 
 import (
+	"bytes"
 	"crypto/tls"
 	"crypto/x509"
+	"errors"
 	"fmt"
 	"os"
 	"strings"
 )
 
 // ReadSecret reads a file that holds one secret, without the byte order mark
-// and line endings that editors add.
+// and the white space that editors add around it.
 func ReadSecret(path string) (string, error) {
 	data, err := os.ReadFile(path)
 	if err != nil {
 		return "", fmt.Errorf("reading a secret: %w", err)
 	}
-	return strings.Trim(string(data), "\uFEFF\r\n"), nil
+	if bytes.IndexByte(data, 0) >= 0 {
+		return "", fmt.Errorf("reading a secret: %s is UTF-16 or binary; save it as UTF-8 text", path)
+	}
+	return strings.TrimSpace(strings.TrimPrefix(string(data), "\uFEFF")), nil
 }
 
 // Load reads the files, and returns the settings for one connection.
@@ -32,11 +37,20 @@ func (t TLS) Load() (*tls.Config, error) {
 		}
 	}
 	if t.CertFile != "" {
-		certificate, err := tls.LoadX509KeyPair(t.CertFile, t.KeyFile)
+		certificate, err := t.readKeyPair()
 		if err != nil {
 			return nil, fmt.Errorf("broker.tls.cert_file and key_file: %w", err)
 		}
 		settings.Certificates = []tls.Certificate{certificate}
 	}
 	return settings, nil
+}
+
+func (t TLS) readKeyPair() (tls.Certificate, error) {
+	cert, certErr := ReadSecret(t.CertFile)
+	key, keyErr := ReadSecret(t.KeyFile)
+	if err := errors.Join(certErr, keyErr); err != nil {
+		return tls.Certificate{}, err
+	}
+	return tls.X509KeyPair([]byte(cert), []byte(key))
 }

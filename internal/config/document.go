@@ -62,7 +62,9 @@ var usualCauses = []struct {
 	advice  string
 }{
 	{regexp.MustCompile(`(?m)^ *\t[ \t]*[^\s#]`), "this line is indented with a tab; YAML wants spaces"},
-	{regexp.MustCompile(`(?m)^[^#"'\n]*[\[{][^#"'\n]*\$\{`), "put quotes around a value that has ${NAME} inside { } or [ ]"},
+	{regexp.MustCompile(`(?m)^([^#"'\n]* )?[\[{][^#"'\n]*\$\{`), "put quotes around a value that has ${NAME} inside { } or [ ]"},
+	{regexp.MustCompile(`(?m)^[^#"'\n]*\x{A0}`), "this line has a no-break space, as text copied from a page may; type a plain one"},
+	{regexp.MustCompile("(?m)^```"), "this line is a Markdown fence; remove it"},
 }
 
 var parserError = regexp.MustCompile(`^yaml:(?: line (\d+):)? `)
