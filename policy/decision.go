@@ -59,6 +59,7 @@ const (
 	Expired    Reason = "expired"
 	Crashed    Reason = "crashed"
 	Unreadable Reason = "unreadable"
+	Removed    Reason = "removed"
 )
 
 // Decision is the policy's answer about one message.

@@ -16,6 +16,11 @@ func (q *queue) DeadLetters(ctx context.Context, visit func(broker.DeadLetter) e
 	if err != nil {
 		return err
 	}
+	return q.eachLetter(ctx, conn, func(letter broker.DeadLetter, _ []uint64) error { return visit(letter) })
+}
+
+// eachLetter also gives the sequence of a letter, and then those of its parts.
+func (q *queue) eachLetter(ctx context.Context, conn *connection, visit func(broker.DeadLetter, []uint64) error) error {
 	dead := q.streams[roleDead]
 	info, err := conn.streamInfo(ctx, dead.name, "")
 	if err != nil && !missing(err) {
@@ -23,27 +28,29 @@ func (q *queue) DeadLetters(ctx context.Context, visit func(broker.DeadLetter) e
 	}
 	stem := dead.root + leafLetter + "."
 	letters := scan{conn: conn, stream: dead.name, filter: stem + "*", through: info.State.LastSeq}
-	return letters.each(ctx, func(m *nats.Msg, _ uint64) error {
-		letter, err := q.openLetter(ctx, conn, m)
-		if err != nil && !undecodable(err) {
+	return letters.each(ctx, func(m *nats.Msg, sequence uint64) error {
+		c, parts, err := q.readCopy(ctx, conn, dead, m)
+		letter := broker.DeadLetter{ID: strings.TrimPrefix(m.Subject, stem)}
+		switch {
+		case undecodable(err):
+			letter.Err = err
+		case err != nil:
 			return err
+		case c.envelope.Death == nil:
+			letter.Err = envelope.ErrMalformed
+		default:
+			letter.Death, letter.Ledger, letter.Message, letter.Original = *c.envelope.Death, c.envelope.Ledger, c.message(), c.original
 		}
-		letter.ID, letter.Err = strings.TrimPrefix(m.Subject, stem), err
-		return visit(letter)
+		return visit(letter, append([]uint64{sequence}, parts...))
 	})
 }
 
-func (q *queue) openLetter(ctx context.Context, conn *connection, m *nats.Msg) (broker.DeadLetter, error) {
-	payload, _, err := conn.payloadOf(ctx, q.streams[roleDead], m)
+// readCopy decodes a message of one of antidote's streams, and returns the sequences of its parts.
+func (q *queue) readCopy(ctx context.Context, conn *connection, stream ownStream, m *nats.Msg) (*storedCopy, []uint64, error) {
+	payload, parts, err := conn.payloadOf(ctx, stream, m)
 	if err != nil {
-		return broker.DeadLetter{}, err
+		return nil, nil, err
 	}
 	c, err := q.decodeCopy(payload)
-	if err != nil {
-		return broker.DeadLetter{}, err
-	}
-	if c.envelope.Death == nil {
-		return broker.DeadLetter{}, envelope.ErrMalformed
-	}
-	return broker.DeadLetter{Death: *c.envelope.Death, Ledger: c.envelope.Ledger, Message: c.message(), Original: c.original}, nil
+	return c, parts, err
 }

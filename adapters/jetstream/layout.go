@@ -46,6 +46,7 @@ type place struct {
 var places = map[broker.Place]place{
 	broker.PlaceFirst:    {role: roleLine, leaf: func(broker.Copy) string { return leafFirst }},
 	broker.PlaceSuspects: {role: roleLine, leaf: func(broker.Copy) string { return leafSuspects }},
+	broker.PlaceMain:     {role: roleLine, leaf: func(broker.Copy) string { return leafReady }},
 	broker.PlaceRetry:    {role: roleRetry, leaf: func(c broker.Copy) string { return waitLeaf(c.Delay) }},
 	broker.PlaceDead:     {role: roleDead, leaf: func(c broker.Copy) string { return leafLetter + "." + c.ID }, unique: true},
 }

@@ -174,19 +174,16 @@ func (p *promoter) moveDue(ctx context.Context) error {
 	return err
 }
 
-// fitting returns those of due that leave half of a limited line stream to
-// messages that are given back. Were one of those refused, the queue would hold
-// back, and so never read the retries that are in its way.
+// fitting returns those of due that the line stream has room for.
 func (p *promoter) fitting(ctx context.Context, conn *connection, due []*delivery) ([]*delivery, error) {
-	limit := p.queue.storage.MaxBytes
-	if limit == 0 {
+	if p.queue.storage.MaxBytes == 0 {
 		return due, nil
 	}
-	line, err := conn.streamInfo(ctx, p.queue.streams[roleLine].name, "")
+	room, err := p.queue.lineRoom(ctx, conn)
 	if err != nil {
-		return nil, fmt.Errorf("looking at the line stream: %w", err)
+		return nil, err
 	}
-	room, n := limit/2-int64(line.State.Bytes), 0
+	n := 0
 	for ; n < len(due) && room > 0; n++ {
 		room -= int64(len(due[n].payload) + headerRoom)
 	}

@@ -1,6 +1,7 @@
 package jetstream
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -49,6 +50,11 @@ func (q *queue) Store(ctx context.Context, copies []broker.Copy) []error {
 }
 
 func (q *queue) store(ctx context.Context, conn *connection, copies []broker.Copy) []error {
+	var room int64
+	var roomErr error
+	if slices.ContainsFunc(copies, func(c broker.Copy) bool { return c.Place == broker.PlaceMain }) {
+		room, roomErr = q.lineRoom(ctx, conn)
+	}
 	sent := make([]confirmation, len(copies))
 	for i, c := range copies {
 		p, known := places[c.Place]
@@ -60,6 +66,13 @@ func (q *queue) store(ctx context.Context, conn *connection, copies []broker.Cop
 		if err != nil {
 			sent[i] = failed(err)
 			continue
+		}
+		if c.Place == broker.PlaceMain {
+			if room <= 0 {
+				sent[i] = failed(cmp.Or(roomErr, errLineCrowded))
+				continue
+			}
+			room -= int64(len(sealed) + len(c.Original.Body) + headerRoom)
 		}
 		sent[i] = conn.send(ctx, write{
 			stream: q.streams[p.role], leaf: p.leaf(c), id: c.ID, unique: p.unique,

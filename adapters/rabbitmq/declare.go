@@ -13,10 +13,10 @@ import (
 	"github.com/antidote-mq/antidote/internal/broker"
 )
 
-// declaration is one of antidote's durable queues.
+// declaration is one of antidote's durable queues, or the user's.
 type declaration struct {
 	name string
-	args amqp.Table
+	args amqp.Table // nil for the user's, which is never created
 }
 
 // quorum declares a queue that never drops a message for being read too often.
@@ -26,10 +26,13 @@ func (v *vhost) quorum(name string) declaration {
 	if v.storage.Replicas > 0 {
 		args["x-quorum-initial-group-size"] = int32(v.storage.Replicas)
 	}
-	return declaration{name, args}
+	return declaration{name: name, args: args}
 }
 
 func (q *queue) place(p broker.Place, delay time.Duration) declaration {
+	if p == broker.PlaceMain {
+		return declaration{name: q.name}
+	}
 	d := q.quorum(q.names.place(q.name, p, delay))
 	// At-least-once dead-lettering needs this too, and is silently off without it.
 	d.args["x-overflow"] = "reject-publish"
@@ -82,7 +85,7 @@ func (v *vhost) depth(ctx context.Context, name string) (int, error) {
 // ensure creates a queue that is missing. One that exists keeps its arguments:
 // declaring it with others would be refused.
 func (v *vhost) ensure(ctx context.Context, d declaration) error {
-	if _, err := v.inspect(ctx, d.name); !errors.Is(err, broker.ErrNoQueue) {
+	if _, err := v.inspect(ctx, d.name); !errors.Is(err, broker.ErrNoQueue) || d.args == nil {
 		return err
 	}
 	err := v.control.do(ctx, func(ch *channel) error {

@@ -131,7 +131,9 @@ func (q *queue) Counts(ctx context.Context) (counts broker.Counts, err error) {
 	}
 	add(&counts.Waiting, broker.PlaceFirst, 0)
 	add(&counts.Waiting, broker.PlaceSuspects, 0)
-	add(&counts.Dead, broker.PlaceDead, 0)
+	if err == nil {
+		counts.Dead, err = q.countDead(ctx)
+	}
 	if err != nil {
 		return counts, err
 	}
@@ -142,6 +144,7 @@ func (q *queue) Counts(ctx context.Context) (counts broker.Counts, err error) {
 
 func (q *queue) DeadLetters(ctx context.Context, visit func(broker.DeadLetter) error) error {
 	return q.browse(ctx, q.names.place(q.name, broker.PlaceDead, 0), func(s *scan) error {
-		return s.inChunks(ctx, func(d amqp.Delivery) error { return visit(content.DeadLetter(q.name, rawOf(d))) })
+		s.tellCount(ctx)
+		return s.inChunks(ctx, func(d amqp.Delivery) error { return visit(content.DeadLetter(q.name, rawOf(d))) }, func() error { return nil })
 	})
 }

@@ -3,7 +3,6 @@ package rabbitmq
 import (
 	"context"
 	"fmt"
-	"strings"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -56,14 +55,7 @@ func (v *vhost) openInbox(ch *channel, from exchange) (<-chan amqp.Delivery, err
 }
 
 func (v *vhost) Answer(reply func() []byte) {
-	v.subscribe(v.names.replicas(), func() {}, func(d amqp.Delivery) {
-		// Any other address could be one of the user's queues.
-		to := rawOf(d).ReplyTo()
-		if !strings.HasPrefix(to, directReplyTo+".") {
-			return
-		}
-		_ = v.publishing.do(v.ctx, func(ch *channel) error { return publishOne(ch, "", to, amqp.Publishing{Body: reply()}) })
-	})
+	v.subscribe(v.names.replicas(), func() {}, func(d amqp.Delivery) { v.reply(d, reply) })
 }
 
 func (v *vhost) Ask(ctx context.Context, wait time.Duration) ([][]byte, error) {

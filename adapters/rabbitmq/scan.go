@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"strconv"
+	"sync/atomic"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -33,6 +34,7 @@ type scan struct {
 	left    int      // messages still to read, of those there at the start
 	chunks  []uint64 // the last tag of each chunk
 	removed map[uint64]bool
+	gone    atomic.Int64 // how many are removed
 	lastTag uint64
 }
 
@@ -79,7 +81,8 @@ func (v *vhost) countUnheld(ctx context.Context, name string) (int, error) {
 // inChunks visits the messages in bounded memory. What is given back goes behind
 // all that was given back before, so to keep the order a scan that stops early
 // still reads on, up to the first message that has never been read.
-func (s *scan) inChunks(ctx context.Context, visit func(amqp.Delivery) error) (stopped error) {
+// Only between may remove any: during a chunk, an ack would let more in.
+func (s *scan) inChunks(ctx context.Context, visit func(amqp.Delivery) error, between func() error) (stopped error) {
 	for size, fresh := firstChunk, false; s.left > 0 && (stopped == nil || !fresh); {
 		largest := 1
 		err := s.chunk(size, func(d amqp.Delivery) {
@@ -93,6 +96,9 @@ func (s *scan) inChunks(ctx context.Context, visit func(amqp.Delivery) error) (s
 		})
 		if err != nil {
 			return err
+		}
+		if stopped == nil {
+			stopped = between()
 		}
 		size = min(max(chunkBytes/largest, 1), 4*size, maxChunk)
 	}
@@ -154,6 +160,7 @@ func (s *scan) chunk(size int, visit func(amqp.Delivery)) error {
 // remove takes a message that the scan has read out of the queue.
 func (s *scan) remove(tag uint64) error {
 	s.removed[tag] = true
+	s.gone.Add(1)
 	return s.channel.Ack(tag, false)
 }
 

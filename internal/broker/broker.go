@@ -65,6 +65,7 @@ type Queue interface {
 	// DeadLetters visits those there when it starts, oldest first and in bounded
 	// memory, until visit returns an error. It removes and reorders none.
 	DeadLetters(ctx context.Context, visit func(DeadLetter) error) error
+	Repairs
 }
 
 // Switch is a durable bit of a queue, cheap enough for every replica to poll.

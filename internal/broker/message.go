@@ -50,6 +50,8 @@ const (
 	PlaceRetry    Place = "retry"
 	PlaceSuspects Place = "suspects"
 	PlaceDead     Place = "dead"
+	// PlaceMain is LaneMain of this queue alone, as for a retry that is due.
+	PlaceMain Place = "main"
 )
 
 // Copy is a message to be stored, with its ledger.
@@ -62,6 +64,8 @@ type Copy struct {
 	Death    *Death        // of PlaceDead
 	Ledger   policy.Ledger
 	Original Original
+	// Marked keeps the redelivered mark of a copy that an adapter replaces.
+	Marked bool
 }
 
 // Death is why, when and where a message was dead-lettered. Its JSON form is a

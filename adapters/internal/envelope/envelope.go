@@ -28,6 +28,7 @@ type Envelope struct {
 	AssignedID string        `json:"assigned_id,omitzero"`
 	Ledger     policy.Ledger `json:"ledger"`
 	Death      *broker.Death `json:"death,omitzero"`
+	Marked     bool          `json:"marked,omitzero"`
 	HeadSize   int           `json:"head_size"`
 }
 
@@ -36,7 +37,7 @@ type Envelope struct {
 func Seal(queue string, c broker.Copy) ([]byte, error) {
 	line, err := json.Marshal(Envelope{
 		Version: Version, Queue: queue, ID: c.ID, AssignedID: c.Original.AssignedID,
-		Ledger: c.Ledger, Death: c.Death, HeadSize: len(c.Original.Head),
+		Ledger: c.Ledger, Death: c.Death, Marked: c.Marked, HeadSize: len(c.Original.Head),
 	})
 	if err != nil {
 		return nil, fmt.Errorf("encoding the envelope: %w", err)

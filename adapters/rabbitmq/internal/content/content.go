@@ -108,7 +108,7 @@ func (c *Content) Ledger() (policy.Ledger, bool) {
 }
 
 // Redelivered implements [broker.Delivery].
-func (c *Content) Redelivered() bool { return c.redelivered }
+func (c *Content) Redelivered() bool { return c.redelivered || c.envelope != nil && c.envelope.Marked }
 
 // Unreadable implements [broker.Delivery].
 func (c *Content) Unreadable() error { return nil }

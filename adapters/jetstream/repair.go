@@ -1,0 +1,179 @@
+package jetstream
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/antidote-mq/antidote/internal/broker"
+)
+
+const (
+	sweepBatch, sweepBytes = 256, 8 << 20
+	deletesAtOnce          = 64
+	// The server's limits on a message's subject and headers.
+	maxSubject, maxHeaderBlock = 4000, 64<<10 - 1
+
+	codeSequenceNotFound jetstream.ErrorCode = 10043
+	codeDeleteFailed     jetstream.ErrorCode = 10057
+)
+
+func (q *queue) Sweep(ctx context.Context, visit func([]broker.DeadLetter, broker.Remove) error) error {
+	conn, err := q.link.current(ctx)
+	if err != nil {
+		return err
+	}
+	var batch []broker.DeadLetter
+	var stored [][]uint64
+	size := 0
+	remove := func(ctx context.Context, positions []int) error {
+		var deleting errgroup.Group
+		deleting.SetLimit(deletesAtOnce)
+		for _, i := range positions {
+			deleting.Go(func() error { return conn.deleteCopy(ctx, q.streams[roleDead], stored[i]) })
+		}
+		return deleting.Wait()
+	}
+	flush := func() error {
+		defer func() { batch, stored, size = nil, nil, 0 }()
+		return visit(batch, remove)
+	}
+	err = q.eachLetter(ctx, conn, func(letter broker.DeadLetter, sequences []uint64) error {
+		batch, stored, size = append(batch, letter), append(stored, sequences), size+len(letter.Original.Body)
+		if len(batch) < sweepBatch && size < sweepBytes {
+			return nil
+		}
+		return flush()
+	})
+	if err != nil || len(batch) == 0 {
+		return err
+	}
+	return flush()
+}
+
+// deleteCopy takes a copy's own sequence first, so that none is left without its parts.
+func (c *connection) deleteCopy(ctx context.Context, stream ownStream, sequences []uint64) error {
+	for _, sequence := range sequences {
+		err := c.deleteMessage(ctx, stream.name, sequence)
+		if hasCode(err, codeSequenceNotFound) || hasCode(err, codeDeleteFailed) {
+			// One code stands for a message that is gone, and for a failure of the store.
+			if _, absent := c.message(ctx, stream.name, lookup{Sequence: sequence}); missing(absent) {
+				continue
+			}
+		}
+		if err != nil {
+			return fmt.Errorf("removing from the stream %s: %w", stream.name, err)
+		}
+	}
+	return nil
+}
+
+func (q *queue) Line(ctx context.Context, visit func(broker.Waiting) (bool, error)) error {
+	conn, err := q.link.current(ctx)
+	if err != nil {
+		return err
+	}
+	if err := q.lookAtLane(ctx, conn, broker.PlaceFirst, visit); err != nil {
+		return err
+	}
+	return q.lookAtLane(ctx, conn, broker.PlaceSuspects, visit)
+}
+
+// lookAtLane reads the stream itself: a delivery would count, and a work queue
+// allows no second consumer.
+func (q *queue) lookAtLane(ctx context.Context, conn *connection, place broker.Place, visit func(broker.Waiting) (bool, error)) error {
+	line, leaf := q.streams[roleLine], places[place].leaf(broker.Copy{})
+	stream, err := conn.streamInfo(ctx, line.name, "")
+	var consumer jetstream.ConsumerInfo
+	if err == nil {
+		consumer, err = conn.consumerInfo(ctx, line.consumerOf(leaf))
+	}
+	if err != nil && !missing(err) {
+		return fmt.Errorf("looking at the stream %s: %w", line.name, err)
+	}
+	for next := uint64(1); next <= stream.State.LastSeq; {
+		m, err := conn.message(ctx, line.name, lookup{Sequence: next, NextOn: line.root + leaf})
+		if missing(err) || err == nil && m.Sequence > stream.State.LastSeq {
+			return nil
+		} else if err != nil {
+			return fmt.Errorf("reading the stream %s: %w", line.name, err)
+		}
+		next = m.Sequence + 1
+		header, _ := nats.DecodeHeadersMsg(m.Header)
+		c, parts, err := q.readCopy(ctx, conn, line, &nats.Msg{Header: header, Data: m.Data})
+		waiting := broker.Waiting{Place: place, Err: err}
+		if err == nil {
+			waiting.ID, waiting.Ledger, waiting.Message, waiting.Original = c.envelope.ID, c.envelope.Ledger, c.message(), c.original
+			waiting.Handed = m.Sequence <= consumer.Delivered.Stream
+		} else if !undecodable(err) {
+			return err
+		}
+		remove, err := visit(waiting)
+		if remove {
+			if err := conn.deleteCopy(context.WithoutCancel(ctx), line, append([]uint64{m.Sequence}, parts...)); err != nil {
+				return err
+			}
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (q *queue) Amend(o broker.Original, changes broker.Amendment) (broker.Original, error) {
+	h, err := decodeHead(o.Head)
+	if err != nil {
+		return o, err
+	}
+	breaksWord := func(r rune) bool { return r == ' ' || unicode.IsControl(r) }
+	if changes.Subject != nil {
+		h.subject = *changes.Subject
+		if len(h.subject) > maxSubject || strings.ContainsFunc(h.subject, breaksWord) || slices.Contains(strings.Split(h.subject, "."), "") {
+			return o, fmt.Errorf("a subject is words joined by dots, with no space, and has at most %d bytes", maxSubject)
+		}
+	}
+	if len(changes.Drop)+len(changes.Add) > 0 {
+		header := nats.Header{}
+		for _, f := range h.headers() {
+			if !slices.Contains(changes.Drop, f.Name) {
+				header.Add(f.Name, f.Text)
+			}
+		}
+		for _, f := range changes.Add {
+			if f.Name == "" || strings.ContainsFunc(f.Name, breaksWord) || strings.Contains(f.Name, ":") || strings.ContainsAny(f.Text, "\r\n") {
+				return o, fmt.Errorf("the header %q needs a name with no space or colon, and a value on one line", f.Name)
+			}
+			header.Add(f.Name, f.Text)
+		}
+		if h.block = headerBlock(header); len(h.block) > maxHeaderBlock {
+			return o, errors.New("the headers may take at most 64 KiB")
+		}
+	}
+	o.Head = h.encode()
+	return o, nil
+}
+
+// lineRoom returns how many bytes of retries and redriven messages the line
+// stream can take. Half of a limited one is left to messages that are given back:
+// were one of those refused, the queue would hold back, and so never read what
+// is in its way. The limit is the stream's, as a command may lack the setting.
+func (q *queue) lineRoom(ctx context.Context, conn *connection) (int64, error) {
+	line, err := conn.streamInfo(ctx, q.streams[roleLine].name, "")
+	switch {
+	case err != nil && !missing(err):
+		return 0, fmt.Errorf("looking at the line stream: %w", err)
+	case line.Config.MaxBytes <= 0:
+		return math.MaxInt64, nil
+	default:
+		return line.Config.MaxBytes/2 - int64(line.State.Bytes), nil
+	}
+}

@@ -1,0 +1,45 @@
+package broker
+
+import (
+	"context"
+
+	"github.com/antidote-mq/antidote/policy"
+)
+
+// Repairs is the part of a [Queue] that only an operator uses.
+type Repairs interface {
+	// Sweep is DeadLetters in batches of bounded size, from which visit may remove some.
+	Sweep(ctx context.Context, visit func(batch []DeadLetter, remove Remove) error) error
+	// Line visits the messages of LaneFirst and then of LaneSuspects, in order,
+	// until visit returns an error. It removes those for which visit says so. The
+	// others keep their order, their ids and what Redelivered will say of them.
+	// The broker may hold them meanwhile, so visit must not wait for a person.
+	Line(ctx context.Context, visit func(Waiting) (remove bool, err error)) error
+	// Amend returns o with the changes, without I/O, or says why the broker could
+	// not carry them.
+	Amend(o Original, changes Amendment) (Original, error)
+}
+
+// Remove deletes the dead letters at these positions of a batch. One that has
+// gone meanwhile is no error. It can be called until the batch's visit returns.
+type Remove func(ctx context.Context, positions []int) error
+
+// Waiting is a stored copy of PlaceFirst or PlaceSuspects.
+type Waiting struct {
+	ID       string // of the Copy
+	Place    Place
+	Ledger   policy.Ledger
+	Message  *Message
+	Original Original
+	// Handed says that a replica may hold it now.
+	Handed bool
+	// Err says why it could not be decoded. Only Place is set then.
+	Err error
+}
+
+// Amendment is a change to a message's routing and headers.
+type Amendment struct {
+	Subject *string
+	Drop    []string // the names of headers to take out, with all their values
+	Add     []Field  // headers to put in after that
+}
