@@ -16,17 +16,22 @@ func (q *Queue) Suspect(l *Ledger) bool {
 	return q.config.CrashDetection && l.Losses >= suspectLosses
 }
 
-// Redelivered counts the loss that a broker's redelivered mark reports, for a
-// message that came from among the suspects or from elsewhere. The mark is one
-// bit, so the count must be stored before the message is offered again. It
-// reports false if the mark is no loss.
-func (q *Queue) Redelivered(l *Ledger, fromSuspects bool, now time.Time) (Decision, bool) {
-	// A suspect is never offered from elsewhere, and from there only alone.
-	if !q.config.CrashDetection || q.Suspect(l) != fromSuspects {
+// Mark says where a message was that the broker has marked as redelivered.
+type Mark struct {
+	AmongSuspects bool
+	Outlasted     bool // the app still held it when its turn alone ended
+}
+
+// Redelivered counts the loss that a broker's mark reports. The mark is one bit,
+// so the count must be stored before the message is offered again. It reports
+// false if the mark is no loss.
+func (q *Queue) Redelivered(l *Ledger, m Mark, now time.Time) (Decision, bool) {
+	// A suspect is offered only from among the suspects, and then alone.
+	if !q.config.CrashDetection || q.Suspect(l) != m.AmongSuspects {
 		return Decision{}, false
 	}
-	attempt := Attempt{Number: l.Attempts + 1, Cycle: l.Cycle}
-	d := q.Settle(l, attempt, Verdict{Outcome: Loss, Alone: fromSuspects, Error: "the broker delivered it again"}, now)
+	verdict := Verdict{Outcome: Loss, Alone: m.AmongSuspects && !m.Outlasted, Error: "the broker delivered it again"}
+	d := q.Settle(l, Attempt{Number: l.Attempts + 1, Cycle: l.Cycle}, verdict, now)
 	if d.Action == Offer {
 		d = Decision{Action: KeepFirst}
 	}

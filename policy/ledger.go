@@ -19,7 +19,7 @@ type Ledger struct {
 	Parked        bool      `json:"parked,omitzero"`     // it was put first in line of a disabled queue
 	NotBefore     time.Time `json:"not_before,omitzero"` // the end of a delay that the broker is not enforcing
 	ExpiresAt     time.Time `json:"expires_at,omitzero"`
-	Tag           string    `json:"tag,omitzero"` // tells the message from all others, once an offer of it has lapsed
+	Tag           string    `json:"tag,omitzero"` // tells the message from all others, once it is a suspect or an offer of it has lapsed
 	History       []Entry   `json:"history,omitzero"`
 }
 

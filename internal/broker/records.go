@@ -28,11 +28,12 @@ type Kind string
 
 // The kinds of record.
 const (
-	KindQueue    Kind = "queue"    // a queue is guarded
-	KindDisabled Kind = "disabled" // why a queue was last disabled
-	KindEnabled  Kind = "enabled"  // who last enabled a queue
-	KindDelay    Kind = "delay"    // a retry queue was made; Item is its milliseconds
-	KindSwitch   Kind = "switch"   // only watched: Item names the Switch
+	KindQueue     Kind = "queue"     // a queue is guarded
+	KindDisabled  Kind = "disabled"  // why a queue was last disabled
+	KindEnabled   Kind = "enabled"   // who last enabled a queue
+	KindDelay     Kind = "delay"     // a retry queue was made; Item is its milliseconds
+	KindOutlasted Kind = "outlasted" // a suspect was held beyond its turn alone; Item names the turn
+	KindSwitch    Kind = "switch"    // only watched: Item names the Switch
 )
 
 // Key names a record. Its JSON form is a stored format.

@@ -108,6 +108,10 @@ type Attachment interface {
 	Revoke()
 	// Deliver passes in a message that an Own consumer has read.
 	Deliver(d broker.Delivery)
+	// Heard says that the app is alive, and has asked for more time with an offer.
+	// A door that learns of the app's death only by a deadline also calls it on
+	// handing over a suspect.
+	Heard(id uint64)
 	// Settle ends an offer, in any order. It reports false if the offer has
 	// already ended, except that one that lapsed still takes a success. An ack
 	// that needs no copy is sent before it returns.

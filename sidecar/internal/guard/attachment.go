@@ -63,18 +63,24 @@ func (a *attachment) Settle(id uint64, v door.Verdict) bool {
 	g := a.guard
 	var h *held
 	var action policy.Action
-	alone, late := v.Lapsed && g.lapsedAlone(id), false
+	taken := false
 	g.update(func(now time.Time) {
-		if offered := g.inFlight[id]; offered != nil && offered.offeredTo == a {
-			h, action = offered, g.settle(id, v, alone, now)
-		} else if v.Outcome == policy.Success {
-			late = g.succeedLate(id, now)
+		switch offered := g.inFlight[id]; {
+		case offered == nil || offered.offeredTo != a:
+			taken = v.Outcome == policy.Success && g.succeedLate(id, now)
+		case offered.turn == turnLapsed && v.Outcome != policy.Success:
+		case v.Lapsed && (offered.turn == turnSilent || offered.turn == turnHeld):
+			offered.turn, taken = turnLapsed, true
+			offeredAt := offered.offeredAt
+			g.workers.Go(func() { g.judgeLapse(id, v, offeredAt, now) })
+		default:
+			h, action, taken = offered, g.settle(id, v, now), true
 		}
 	})
 	if h != nil {
 		g.conclude(h, action)
 	}
-	return h != nil || late
+	return taken
 }
 
 func (a *attachment) Detach() <-chan struct{} {
@@ -89,7 +95,7 @@ func (a *attachment) Detach() <-chan struct{} {
 		a.finishDetach()
 		for _, id := range slices.Sorted(maps.Keys(g.inFlight)) {
 			if h := g.inFlight[id]; h.offeredTo == a {
-				concluded[h] = g.settle(id, door.Verdict{Outcome: policy.Loss, Cause: "the consumer went away"}, false, now)
+				concluded[h] = g.settle(id, door.Verdict{Outcome: policy.Loss, Cause: "the consumer went away"}, now)
 			}
 		}
 		g.recallDelayed(a)

@@ -13,13 +13,12 @@ import (
 type Gate struct {
 	draining  atomic.Bool
 	isolating atomic.Bool // only a suspect may be offered
-	turn      sync.Mutex  // held by the guard that isolates, or is next to
 
 	// Guards take mu with their own mutex held, so nothing under it calls a guard.
 	mu        sync.Mutex
 	guards    []*Guard
 	isolation policy.Isolation
-	lastLoss  time.Time
+	lastLost  time.Time // when the latest offer was made that has been lost
 }
 
 func (gate *Gate) add(g *Guard) {
@@ -45,8 +44,8 @@ func (gate *Gate) anyGuard(test func(*Guard) bool) bool {
 	return slices.ContainsFunc(gate.all(), func(g *Guard) bool { return locked(g, func() bool { return test(g) }) })
 }
 
-func (gate *Gate) set(flag *atomic.Bool, on bool) {
-	flag.Store(on)
+// wakeAll returns once every guard has seen a change of the gate.
+func (gate *Gate) wakeAll() {
 	for _, g := range gate.all() {
 		g.wake()
 	}
@@ -54,22 +53,27 @@ func (gate *Gate) set(flag *atomic.Bool, on bool) {
 
 // Close ends offers for good. Guards give back what they have not offered, and
 // charge no loss from now on.
-func (gate *Gate) Close() { gate.set(&gate.draining, true) }
+func (gate *Gate) Close() {
+	gate.draining.Store(true)
+	gate.wakeAll()
+}
 
 // lost notes a loss. One that lapsed says nothing of whether the app is up now.
-func (gate *Gate) lost(lapsed bool, now time.Time) {
+func (gate *Gate) lost(offeredAt time.Time, lapsed bool, now time.Time) {
 	gate.mu.Lock()
 	defer gate.mu.Unlock()
-	gate.lastLoss = now
+	if offeredAt.After(gate.lastLost) {
+		gate.lastLost = offeredAt
+	}
 	if !lapsed {
 		gate.isolation.Lost(now)
 	}
 }
 
-func (gate *Gate) lostSince(t time.Time) bool {
+func (gate *Gate) lostAnyOfferedAfter(t time.Time) bool {
 	gate.mu.Lock()
 	defer gate.mu.Unlock()
-	return gate.lastLoss.After(t)
+	return gate.lastLost.After(t)
 }
 
 func (gate *Gate) calm() bool {
@@ -78,25 +82,36 @@ func (gate *Gate) calm() bool {
 	return gate.isolation.Calm(time.Now())
 }
 
-func (gate *Gate) beginIsolation(othersWait bool) bool {
-	gate.mu.Lock()
-	began := gate.isolation.Begin(othersWait, time.Now())
-	gate.mu.Unlock()
-	if began {
-		gate.set(&gate.isolating, true)
-	}
-	return began
-}
-
-func (gate *Gate) isolationContinues(othersWait bool) bool {
+func (gate *Gate) spellDue(othersWait bool) bool {
 	gate.mu.Lock()
 	defer gate.mu.Unlock()
-	return gate.isolation.Continues(othersWait, time.Now())
+	return gate.isolation.Due(othersWait, time.Now())
 }
 
-func (gate *Gate) endIsolation() {
+// beginSpell reports false if another guard was quicker.
+func (gate *Gate) beginSpell(othersWait bool) bool {
+	defer gate.wakeAll()
 	gate.mu.Lock()
+	defer gate.mu.Unlock()
+	now := time.Now()
+	if !gate.isolation.Due(othersWait, now) {
+		return false
+	}
+	gate.isolation.Begin(now)
+	gate.isolating.Store(true)
+	return true
+}
+
+func (gate *Gate) spellContinues() bool {
+	gate.mu.Lock()
+	defer gate.mu.Unlock()
+	return gate.isolation.Continues(time.Now())
+}
+
+func (gate *Gate) endSpell() {
+	defer gate.wakeAll()
+	gate.mu.Lock()
+	defer gate.mu.Unlock()
 	gate.isolation.End(time.Now())
-	gate.mu.Unlock()
-	gate.set(&gate.isolating, false)
+	gate.isolating.Store(false)
 }

@@ -37,7 +37,8 @@ type Guard struct {
 	Options
 	life    context.Context // ends last of all, in Close
 	endLife context.CancelFunc
-	cancel  context.CancelFunc // stops the workers
+	working context.Context // ends to stop the workers
+	cancel  context.CancelFunc
 	workers sync.WaitGroup
 
 	// Each wakes one of the workers.
@@ -70,7 +71,7 @@ type Guard struct {
 func Start(o Options) *Guard {
 	ctx, cancel := context.WithCancel(context.Background())
 	g := &Guard{
-		Options: o, cancel: cancel,
+		Options: o, working: ctx, cancel: cancel,
 		movesReady: broker.NewSignal(), switchesStale: broker.NewSignal(),
 		behindAgain: broker.NewSignal(), suspectsStale: broker.NewSignal(), progress: broker.NewSignal(),
 		suspects: suspects{taken: map[*held]broker.Source{}},

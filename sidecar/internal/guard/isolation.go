@@ -2,49 +2,43 @@ package guard
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/antidote-mq/antidote/internal/broker"
 	"github.com/antidote-mq/antidote/policy"
 )
 
-const (
-	// creditWait is how long isolation holds up other queues for a consumer that
-	// does not ask for a message.
-	creditWait = time.Second
-	// lull is how long no message must have been offered, for none to count as waiting.
-	lull = 100 * time.Millisecond
-	// stillHeld is the outcome of a suspect that outlasts isolation_wait.
-	stillHeld = "held"
-)
+// creditWait is how long isolation holds up other queues for a consumer that
+// has stopped asking for a message.
+const creditWait = time.Second
 
 // isolate runs one spell of isolation, for up to n suspects.
 func (g *Guard) isolate(ctx context.Context, n int) {
-	gate := g.Gate
-	if !gate.turn.TryLock() {
-		g.suspectsHadChance()
-		gate.turn.Lock()
-	}
-	defer gate.turn.Unlock()
-
-	began := g.await(ctx, func() bool {
-		othersWait := gate.anyGuard((*Guard).hasTraffic)
-		if othersWait {
-			g.suspectsHadChance()
-		}
-		return gate.beginIsolation(othersWait)
-	})
-	if !began {
+	if !g.await(ctx, g.beginSpell) {
 		return
 	}
-	defer gate.endIsolation()
-	g.suspectsHadChance()
 	for ; n > 0 && g.awaitQuiet(ctx) && g.takeSuspect(ctx, true); n-- {
 		g.awaitVerdict(ctx)
-		if !gate.isolationContinues(gate.anyGuard((*Guard).hasTraffic)) {
-			return
+		if !g.Gate.spellContinues() || g.Gate.anyGuard((*Guard).hasSilentSuspect) {
+			break
 		}
 	}
+	g.update(func(time.Time) { g.suspects.due = false })
+	g.Gate.endSpell()
+}
+
+// beginSpell reports whether one has begun. A spell that is due waits for a
+// consumer to ask, and meanwhile holds up only this queue, which loses nothing by it.
+func (g *Guard) beginSpell() bool {
+	othersWait := g.Gate.anyGuard((*Guard).hasTraffic)
+	due := g.Gate.spellDue(othersWait) && !g.Gate.anyGuard((*Guard).hasSilentSuspect)
+	asks := false
+	g.update(func(time.Time) {
+		g.suspects.due, g.suspects.looked = due, g.suspects.doubted
+		asks = g.hasCredit()
+	})
+	return due && asks && g.Gate.beginSpell(othersWait)
 }
 
 // await reports false if the guard stops wanting a suspect before done is true.
@@ -72,7 +66,7 @@ func poll(ctx context.Context, done func() bool) {
 func (g *Guard) awaitQuiet(ctx context.Context) bool {
 	quiet := g.await(ctx, func() bool {
 		recently := time.Now().Add(-g.Policy.IsolationWait)
-		return !g.Gate.anyGuard(func(other *Guard) bool { return other.awaitsVerdict(recently, time.Now()) })
+		return !g.Gate.anyGuard(func(other *Guard) bool { return other.awaitsVerdict(recently) }) && g.Gate.calm()
 	})
 	asks, deadline := false, time.Now().Add(creditWait)
 	return quiet && g.await(ctx, func() bool {
@@ -81,81 +75,27 @@ func (g *Guard) awaitQuiet(ctx context.Context) bool {
 	}) && asks && g.Gate.calm()
 }
 
-// awaitVerdict ends the suspect's turn when it is settled, or has had its time.
-func (g *Guard) awaitVerdict(ctx context.Context) {
-	taken := time.Now()
-	poll(ctx, func() bool {
-		return locked(g, func() bool {
-			h := g.suspects.alone
-			if h != nil && h.offeredTo != nil {
-				return time.Since(h.offeredAt) > g.Policy.IsolationWait
-			}
-			return h == nil || time.Since(taken) > creditWait
-		})
-	})
-	g.update(func(now time.Time) {
-		if h := g.suspects.alone; h != nil && h.offeredTo != nil {
-			g.reportIsolated(h, stillHeld, now)
-		}
-		g.suspects.alone = nil
-		g.giveBack(&g.shared[rankAlone])
-	})
-}
-
-// lapsedAlone reports whether a suspect's lease or ack wait has passed with no
-// other message to blame. Such a loss shows only long after the app has died,
-// when the suspect's turn may be over.
-func (g *Guard) lapsedAlone(id uint64) bool {
-	offeredAt := locked(g, func() (at time.Time) {
-		if h := g.inFlight[id]; h != nil && h.isolated {
-			at = h.offeredAt
-		}
-		return at
-	})
-	overdue := time.Now().Add(-g.Policy.IsolationWait)
-	return !offeredAt.IsZero() && !g.Gate.lostSince(offeredAt) &&
-		!g.Gate.anyGuard(func(other *Guard) bool { return other.awaitsVerdict(offeredAt, overdue) })
-}
-
 // The methods below are called with the mutex held.
 
-// awaitsVerdict reports whether a message offered between two times is in flight.
-func (g *Guard) awaitsVerdict(after, until time.Time) bool {
+func (g *Guard) anyInFlight(test func(*held) bool) bool {
 	for _, h := range g.inFlight {
-		if h.offeredAt.After(after) && !h.offeredAt.After(until) {
+		if test(h) {
 			return true
 		}
 	}
 	return false
+}
+
+// awaitsVerdict reports whether a message offered since a time is in flight.
+func (g *Guard) awaitsVerdict(since time.Time) bool {
+	return g.anyInFlight(func(h *held) bool { return h.offeredAt.After(since) })
 }
 
 // hasTraffic reports whether isolation would hold up a message of this queue.
 func (g *Guard) hasTraffic() bool {
-	waiting := !g.shared.empty() || time.Since(g.lastOfferAt) < lull
-	for _, a := range g.attachments {
-		waiting = waiting || !a.line.empty()
-	}
-	now := time.Now()
-	return waiting || g.awaitsVerdict(now.Add(-g.Policy.IsolationWait), now)
+	return !g.shared.empty() || time.Since(g.lastOfferAt) < policy.Lull ||
+		slices.ContainsFunc(g.attachments, func(a *attachment) bool { return !a.line.empty() }) ||
+		g.awaitsVerdict(time.Now().Add(-g.Policy.IsolationWait))
 }
 
-func (g *Guard) hasCredit() bool {
-	for _, a := range g.attachments {
-		if a.asks() {
-			return true
-		}
-	}
-	return false
-}
-
-// endTurn reports whether h has been alone until now.
-func (g *Guard) endTurn(h *held, outcome policy.Outcome, now time.Time) bool {
-	if g.suspects.alone != h {
-		return false
-	}
-	g.suspects.alone = nil
-	if outcome != policy.Unsent {
-		g.reportIsolated(h, string(outcome), now)
-	}
-	return true
-}
+func (g *Guard) hasCredit() bool { return slices.ContainsFunc(g.attachments, (*attachment).asks) }

@@ -19,13 +19,17 @@ type late struct {
 	succeeded map[string]bool   // by tag
 }
 
+func (h *held) tag() {
+	if h.ledger.Tag == "" {
+		h.ledger.Tag = rand.Text()
+	}
+}
+
 func (l *late) lapse(id uint64, h *held) {
 	if l.tags == nil {
 		l.tags, l.succeeded = map[uint64]string{}, map[string]bool{}
 	}
-	if h.ledger.Tag == "" {
-		h.ledger.Tag = rand.Text()
-	}
+	h.tag()
 	l.tags[id], l.offers = h.ledger.Tag, append(l.offers, id)
 	if len(l.offers) > maxLapsed {
 		delete(l.succeeded, l.tags[l.offers[0]])
@@ -51,6 +55,6 @@ func (g *Guard) ackIfSucceeded(h *held) bool {
 		return false
 	}
 	g.endTurn(h, policy.Unsent, time.Time{})
-	g.workers.Go(func() { g.conclude(h, policy.Ack) })
+	g.concludeSoon(h, policy.Ack)
 	return true
 }

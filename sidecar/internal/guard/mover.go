@@ -51,7 +51,9 @@ func (g *Guard) move(h *held, d policy.Decision) {
 	case policy.DeadLetter:
 		c.Place, c.Death = broker.PlaceDead, &broker.Death{Reason: d.Reason, Time: time.Now().UTC(), Replica: g.Replica}
 	case policy.Isolate:
-		c.Place = broker.PlaceSuspects
+		h.tag()
+		c.Place, c.Ledger = broker.PlaceSuspects, h.ledger
+		g.suspects.coming++
 	default:
 		c.Place = broker.PlaceFirst
 		g.mover.goingFirst++
@@ -151,7 +153,7 @@ func (g *Guard) finishBatch(refusal error) {
 			case broker.PlaceFirst:
 				g.mover.goingFirst--
 			case broker.PlaceSuspects:
-				g.suspectsStale.Wake()
+				g.suspectStored()
 			default:
 			}
 			g.release(m.held)

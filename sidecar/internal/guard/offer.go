@@ -42,7 +42,7 @@ func (g *Guard) nextFor(a *attachment) *fifo {
 		return nil
 	}
 	for r := range ranks {
-		if r > rankAlone && g.Gate.isolating.Load() || r == rankMain && g.catchUp.behind {
+		if r > rankAlone && g.yieldsToSuspects() || r == rankMain && g.catchUp.behind {
 			break
 		}
 		next := &a.line[r]

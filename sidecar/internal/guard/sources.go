@@ -110,7 +110,7 @@ func (g *Guard) setWindows() {
 		first = min(2*all, limit)
 		if g.caughtUp() {
 			main = min(shared, limit)
-			if g.suspects.looked && !g.Gate.isolating.Load() {
+			if !g.yieldsToSuspects() {
 				flow = door.Open
 			}
 		}
@@ -149,8 +149,7 @@ func (g *Guard) caughtUp() bool {
 	c := &g.catchUp
 	if g.readers[broker.LaneFirst].window == 0 {
 		g.fallBehind()
-		g.suspects.looked = false
-		g.suspectsStale.Wake()
+		g.doubtSuspects()
 	}
 	if c.fetched && g.shared[rankFirst].empty() {
 		c.behind = false

@@ -13,32 +13,54 @@ import (
 const (
 	// suspectPoll finds the suspects of other replicas. Its own, a guard knows of at once.
 	suspectPoll = 5 * time.Second
-	// takeWait is how long the guard waits for a suspect that it has counted.
-	// Another replica may have been quicker.
-	takeWait = 500 * time.Millisecond
+	// While a suspect that was counted does not come, the guard counts again every
+	// takePoll, for up to takeLimit. Another replica may have been quicker.
+	takePoll  = 250 * time.Millisecond
+	takeLimit = 10 * time.Second
 )
 
 // suspects is the guard's hold on the queue's suspects. They wait on the
 // broker, and are taken one at a time and only when the app is quiet, so one
 // that comes marked redelivered was lost while alone.
 type suspects struct {
-	// looked is false from when reading starts until they have had their chance.
-	// A consumer that asks once and leaves would otherwise never get one.
-	looked bool
+	// Other messages wait from each doubt until the guard has looked for suspects,
+	// and while a spell is due. A consumer that asks once and leaves would
+	// otherwise never get one.
+	doubted, looked int
+	due             bool
+
+	coming int                     // copies that the mover has yet to store
 	taken  map[*held]broker.Source // each has a source of its own, which has stopped
 	alone  *held                   // the one whose turn it is
+}
+
+func (g *Guard) yieldsToSuspects() bool {
+	s := &g.suspects
+	return g.Gate.isolating.Load() || s.due || s.looked != s.doubted || s.coming > 0 && g.Policy.KeepsOrder()
+}
+
+func (g *Guard) doubtSuspects() {
+	g.suspects.doubted++
+	g.suspectsStale.Wake()
+}
+
+func (g *Guard) suspectStored() {
+	if g.suspects.coming--; g.Policy.KeepsOrder() {
+		g.doubtSuspects()
+	}
+	g.suspectsStale.Wake()
 }
 
 // countRedelivery reports whether the broker's mark has decided what becomes of h.
 func (g *Guard) countRedelivery(h *held, r rank, now time.Time) bool {
 	before := g.snapshot(h)
-	decision, lost := g.policy.Redelivered(&h.ledger, r == rankAlone, now)
+	decision, lost := g.policy.Redelivered(&h.ledger, policy.Mark{AmongSuspects: h.isolated, Outlasted: h.outlasted}, now)
 	if !lost {
 		return false
 	}
 	entry := h.ledger.History[len(h.ledger.History)-1]
 	h.attempt, h.cause, h.unsaved = policy.Attempt{Number: entry.Attempt, Cycle: entry.Cycle}, entry.Error, true
-	if r == rankAlone {
+	if entry.Alone {
 		g.reportIsolated(h, string(policy.Loss), now)
 	}
 	g.followFailure(h, before, policy.Loss, decision, now)
@@ -47,8 +69,10 @@ func (g *Guard) countRedelivery(h *held, r rank, now time.Time) bool {
 		// backlog, and that should move no faster than the app works.
 		h.writeAhead = true
 		g.lineOf(h)[r].push(h)
-	} else {
-		g.act(h, decision, now)
+		return true
+	}
+	if g.act(h, decision, now); decision.Action == policy.Drop {
+		g.concludeSoon(h, policy.Drop)
 	}
 	return true
 }
@@ -76,32 +100,29 @@ func (g *Guard) followSuspects(ctx context.Context) {
 		for ctx.Err() == nil && g.lookForSuspects(ctx) {
 			continue
 		}
-		g.suspectsHadChance()
 	}
 }
 
-func (g *Guard) suspectsHadChance() { g.update(func(time.Time) { g.suspects.looked = true }) }
-
 // lookForSuspects reports whether it should look again.
 func (g *Guard) lookForSuspects(ctx context.Context) bool {
-	if !g.wantsSuspect() {
-		return false
+	doubted := locked(g, func() int { return g.suspects.doubted })
+	var ready, held int
+	if g.wantsSuspect() {
+		var err error
+		if ready, held, err = g.Queue.Suspects(ctx); err != nil {
+			g.Log.Debug("cannot count the suspects", zap.Error(err))
+		}
 	}
-	ready, held, err := g.Queue.Suspects(ctx)
-	switch {
-	case err != nil:
-		g.Log.Debug("cannot count the suspects", zap.Error(err))
-		return false
-	case ready > 0:
+	if ready > 0 {
 		g.isolate(ctx, ready)
 		return true
-	case held > locked(g, func() int { return len(g.suspects.taken) }):
-		// If their holder has died they come marked, and are charged with no offer.
-		g.suspectsHadChance()
-		return g.takeSuspect(ctx, false)
-	default:
-		return false
 	}
+	g.update(func(time.Time) {
+		g.suspects.due, g.suspects.looked = false, doubted
+		held -= len(g.suspects.taken)
+	})
+	// If their holder has died they come marked, and are charged with no offer.
+	return held > 0 && g.takeSuspect(ctx, false)
 }
 
 func (g *Guard) wantsSuspect() bool {
@@ -113,27 +134,22 @@ func (g *Guard) wantsSuspect() bool {
 
 // takeSuspect reports whether it got one. If it is to be offered, it is then g.suspects.alone.
 func (g *Guard) takeSuspect(ctx context.Context, offer bool) bool {
-	arrived := make(oneDelivery, 1)
+	arrived := oneDelivery{first: make(chan broker.Delivery, 1), came: broker.NewSignal()}
 	source := g.Queue.Source(broker.LaneSuspects, arrived)
 	source.SetWindow(1)
-	var d broker.Delivery
-	select {
-	case d = <-arrived:
-	case <-time.After(takeWait):
-	case <-ctx.Done():
-	}
+	g.awaitArrival(ctx, arrived)
 	source.Stop(ctx)
-	if d == nil && len(arrived) > 0 {
-		d = <-arrived
-	}
 	taken := false
-	if d != nil {
+	if len(arrived.first) > 0 {
+		d := <-arrived.first
+		ledger, _ := d.Ledger()
+		outlasted := d.Redelivered() && g.outlasted(ctx, &ledger)
 		g.update(func(now time.Time) {
 			h := g.hold(d, nil)
-			g.suspects.taken[h], taken = source, true
+			g.suspects.taken[h], h.outlasted, taken = source, outlasted, true
 			g.receive(h, rankAlone, now)
 			if offer && !g.shared[rankAlone].empty() {
-				g.suspects.alone = h
+				g.suspects.alone, h.turn = h, turnAlone
 			} else {
 				g.giveBack(&g.shared[rankAlone])
 			}
@@ -145,15 +161,38 @@ func (g *Guard) takeSuspect(ctx context.Context, offer bool) bool {
 	return taken
 }
 
+// awaitArrival gives up only a while after none is left. A source that stopped
+// with a suspect on its way could leave it marked, though no app had it.
+func (g *Guard) awaitArrival(ctx context.Context, arrived oneDelivery) {
+	ctx, cancel := context.WithTimeout(ctx, takeLimit)
+	defer cancel()
+	for ready := 1; ; ready, _, _ = g.Queue.Suspects(ctx) {
+		select {
+		case <-arrived.came:
+			return
+		case <-ctx.Done():
+			return
+		case <-time.After(takePoll):
+		}
+		if ready == 0 {
+			return
+		}
+	}
+}
+
 // oneDelivery is the sink of a source that is read once. Should a broken
 // connection bring a second, that is left to the broker.
-type oneDelivery chan broker.Delivery
+type oneDelivery struct {
+	first chan broker.Delivery
+	came  broker.Signal
+}
 
 func (oneDelivery) Trouble(error) {}
 
 func (o oneDelivery) Deliver(d broker.Delivery) {
 	select {
-	case o <- d:
+	case o.first <- d:
+		o.came.Wake()
 	default:
 	}
 }

@@ -13,7 +13,7 @@ const maxDetail = 1024
 
 // settle ends an offer. The caller passes the result to conclude, once it has
 // released the mutex.
-func (g *Guard) settle(id uint64, v door.Verdict, lapsedAlone bool, now time.Time) policy.Action {
+func (g *Guard) settle(id uint64, v door.Verdict, now time.Time) policy.Action {
 	h := g.inFlight[id]
 	delete(g.inFlight, id)
 	if v.Outcome != policy.Unsent {
@@ -34,7 +34,7 @@ func (g *Guard) settle(id uint64, v door.Verdict, lapsedAlone bool, now time.Tim
 
 	before := g.snapshot(h)
 	decision := g.policy.Settle(&h.ledger, h.attempt, policy.Verdict{
-		Outcome: v.Outcome, Error: describe(v), Delay: v.Delay, Alone: g.endTurn(h, v.Outcome, now) || lapsedAlone,
+		Outcome: v.Outcome, Error: describe(v), Delay: v.Delay, Alone: g.endTurn(h, v.Outcome, now),
 		Passable: !h.stored, DeadLetterExchange: v.DeadLetterExchange,
 	}, now)
 	if failed {
@@ -52,7 +52,7 @@ func (g *Guard) noteLoss(id uint64, h *held, lapsed bool, now time.Time) policy.
 	if g.Gate.draining.Load() {
 		return policy.Unsent
 	}
-	g.Gate.lost(lapsed, now)
+	g.Gate.lost(h.offeredAt, lapsed, now)
 	if !lapsed {
 		g.mover.notBefore = now.Add(policy.LossPause)
 	}
@@ -128,6 +128,11 @@ func (g *Guard) conclude(h *held, action policy.Action) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.release(h)
+}
+
+// concludeSoon is conclude for a caller that holds the mutex.
+func (g *Guard) concludeSoon(h *held, action policy.Action) {
+	g.workers.Go(func() { g.conclude(h, action) })
 }
 
 // delay holds h for a short while. Where order is kept, it keeps its credit too.

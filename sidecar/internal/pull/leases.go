@@ -60,6 +60,7 @@ func (all *leases) extend(id string, length time.Duration) bool {
 		return false
 	}
 	all.run(id, l, cmp.Or(length, l.length))
+	l.queue.attachment.Heard(l.offer)
 	return true
 }
 

@@ -50,6 +50,9 @@ func (d *Door) receive(w http.ResponseWriter, r *http.Request) error {
 	messages := make([]message, len(offers))
 	for i, offer := range offers {
 		messages[i] = describe(ids[i], offer)
+		if offer.Suspect {
+			q.attachment.Heard(offer.ID)
+		}
 	}
 	if r.Context().Err() == nil && httpapi.WriteJSON(w, answer{messages}) {
 		d.leases.start(ids)

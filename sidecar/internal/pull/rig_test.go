@@ -74,6 +74,7 @@ func (r *rig) Attach(c door.Consumer, _ door.Feed) door.Attachment {
 
 func (r *rig) SetPrefetch(n int)       { r.update(func() { r.prefetches = append(r.prefetches, n) }) }
 func (r *rig) Grant(c door.Credit)     { r.update(func() { r.credit = c }) }
+func (r *rig) Heard(uint64)            {}
 func (r *rig) Revoke()                 { r.Grant(door.Credit{}) }
 func (r *rig) Detach() <-chan struct{} { return nil }
 

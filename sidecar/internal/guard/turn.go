@@ -1,0 +1,152 @@
+package guard
+
+import (
+	"context"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/antidote-mq/antidote/internal/door"
+	"github.com/antidote-mq/antidote/policy"
+)
+
+const (
+	// stillHeld is the outcome of a suspect that outlasts isolation_wait.
+	stillHeld = "held"
+	// recordWait bounds the reading or writing of a record during a spell.
+	recordWait = 5 * time.Second
+)
+
+// turn is how far a suspect's time alone has come.
+type turn int
+
+const (
+	turnNone turn = iota
+	turnAlone
+	// After isolation_wait other messages resume, and the app:
+	turnSilent // may have died, which only the end of a lease will show
+	turnHeld   // has not gone away, but may hang
+	turnLived  // has asked for more time
+	// turnLapsed: a deadline then passed, and other messages will tell whose doing that was.
+	turnLapsed
+)
+
+// awaitVerdict ends the suspect's turn when it is settled, or has had its time.
+func (g *Guard) awaitVerdict(ctx context.Context) {
+	taken := time.Now()
+	var outlasting *policy.Ledger
+	poll(ctx, func() bool {
+		return locked(g, func() bool {
+			h := g.suspects.alone
+			if h == nil || h.offeredTo == nil {
+				return h == nil || time.Since(taken) > creditWait
+			}
+			if time.Since(h.offeredAt) > g.Policy.IsolationWait {
+				outlasting = new(h.ledger)
+			}
+			return outlasting != nil
+		})
+	})
+	if outlasting != nil {
+		g.noteOutlasted(ctx, outlasting)
+	}
+	g.update(func(now time.Time) {
+		switch h := g.suspects.alone; {
+		case h == nil:
+		case h.offeredTo == nil:
+			h.turn = turnNone
+		case h.heardAt.IsZero():
+			h.turn = turnHeld
+			g.reportIsolated(h, stillHeld, now)
+		default:
+			h.turn = turnSilent
+		}
+		g.suspects.alone = nil
+		g.giveBack(&g.shared[rankAlone])
+	})
+}
+
+// noteOutlasted comes before other messages resume. Should one of them take the
+// sidecar down, the suspect comes back marked, as if it had been lost while alone.
+func (g *Guard) noteOutlasted(ctx context.Context, l *policy.Ledger) {
+	ctx, cancel := context.WithTimeout(ctx, recordWait)
+	defer cancel()
+	if err := g.Queue.NoteOutlasted(ctx, l); err != nil {
+		g.Log.Warn("cannot record that a suspect is no longer alone", zap.Error(err))
+	}
+}
+
+// outlasted gives the suspect the benefit of any doubt.
+func (g *Guard) outlasted(ctx context.Context, l *policy.Ledger) bool {
+	ctx, cancel := context.WithTimeout(ctx, recordWait)
+	defer cancel()
+	found, err := g.Queue.Outlasted(ctx, l)
+	if err != nil {
+		g.Log.Warn("cannot tell whether a suspect was alone, so its loss is free", zap.Error(err))
+	}
+	return found || err != nil
+}
+
+func (a *attachment) Heard(id uint64) {
+	g := a.guard
+	g.update(func(now time.Time) {
+		h := g.inFlight[id]
+		if h == nil {
+			return
+		}
+		if h.turn == turnSilent {
+			g.reportIsolated(h, stillHeld, now)
+		}
+		if h.heardAt = now; h.turn == turnSilent || h.turn == turnHeld {
+			h.turn = turnLived
+		}
+	})
+}
+
+// hasSilentSuspect keeps the next suspect waiting: two that lapsed in turn would
+// each excuse the other, for ever.
+func (g *Guard) hasSilentSuspect() bool {
+	return g.anyInFlight(func(h *held) bool { return h.turn == turnSilent || h.turn == turnLapsed })
+}
+
+// judgeLapse settles a suspect whose lease or ack wait passed after its turn. The
+// messages offered since are witnesses: it was alone unless one of them is lost
+// too. They get as long to show that as the suspect had.
+func (g *Guard) judgeLapse(id uint64, v door.Verdict, offeredAt, lapsedAt time.Time) {
+	undecided := func(h *held) bool {
+		return h.offeredAt.After(offeredAt) && h.offeredAt.Before(lapsedAt) && h.heardAt.Before(lapsedAt)
+	}
+	poll(g.working, func() bool {
+		return time.Since(lapsedAt) > lapsedAt.Sub(offeredAt) || g.Gate.draining.Load() ||
+			!g.Gate.anyGuard(func(other *Guard) bool { return other.anyInFlight(undecided) })
+	})
+	var h *held
+	var action policy.Action
+	g.update(func(now time.Time) {
+		if h = g.inFlight[id]; h != nil {
+			if !g.Gate.lostAnyOfferedAfter(offeredAt) {
+				h.turn = turnAlone
+			}
+			action = g.settle(id, v, now)
+		}
+	})
+	if h != nil {
+		g.conclude(h, action)
+	}
+}
+
+// endTurn reports whether h has been alone until now.
+func (g *Guard) endTurn(h *held, outcome policy.Outcome, now time.Time) (alone bool) {
+	was := h.turn
+	if h.turn = turnNone; g.suspects.alone == h {
+		g.suspects.alone = nil
+	}
+	switch {
+	case outcome == policy.Unsent:
+	case was == turnAlone:
+		g.reportIsolated(h, string(outcome), now)
+	case was == turnSilent, was == turnLapsed && !h.heardAt.IsZero():
+		g.reportIsolated(h, stillHeld, now)
+	}
+	return was == turnAlone
+}
