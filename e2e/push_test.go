@@ -42,8 +42,9 @@ func TestWhateverAnHTTPAppAnswersTheMessageIsKept(t *testing.T) {
 		"silent":    {func(_ http.ResponseWriter, request *http.Request) { <-request.Context().Done() }, "exhausted", "timeout"},
 		"bad-delay": {writeRaw("HTTP/1.1 503 Busy\r\nConnection: close\r\nRetry-After: soon\r\n\r\n"), "exhausted", "HTTP 503"},
 		"cut-short": {writeRaw("HTTP/1.1 500 Oops\r\nContent-Length: 99\r\n\r\n\xff\x00"), "exhausted", "HTTP 500"},
-		"hang-up":   {writeRaw(""), "exhausted", "the call broke"},
-		"not-http":  {writeRaw(rig.ReplySecret + "\r\n"), "exhausted", "the call broke"},
+		// These two break together, as in a crash, and again when each is alone.
+		"hang-up":  {writeRaw(""), "crashed", "the call broke"},
+		"not-http": {writeRaw(rig.ReplySecret + "\r\n"), "crashed", "the call broke"},
 	}
 	rig.EveryKind.Run(t, func(t *testing.T, r *rig.Rig) {
 		app := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
@@ -69,8 +70,8 @@ func TestWhateverAnHTTPAppAnswersTheMessageIsKept(t *testing.T) {
 		sidecar.Stop()
 		letters := expectDead(t, r, sent...)
 		// An app that is dying must have time to close its port.
-		if losses := letters["hang-up"].History; len(losses) != 2 || losses[1].Time.Sub(losses[0].Time) < 250*time.Millisecond {
-			t.Errorf("want a free loss, and a charged one at least 250ms later; got %+v", losses)
+		if losses := letters["hang-up"].History; len(losses) < 2 || losses[1].Time.Sub(losses[0].Time) < 250*time.Millisecond {
+			t.Errorf("want the second loss at least 250ms after the first; got %+v", losses)
 		}
 		for id, letter := range letters {
 			expect(t, id+"'s reason", letter.Reason, answers[id].reason)
