@@ -57,6 +57,7 @@ func (g *Guard) move(h *held, d policy.Decision) {
 	default:
 		c.Place = broker.PlaceFirst
 		g.mover.goingFirst++
+		g.catchUp.expected++
 	}
 	g.mover.pending = append(g.mover.pending, &move{held: h, copy: c})
 	g.movesReady.Wake()

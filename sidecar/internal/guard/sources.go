@@ -14,11 +14,8 @@ import (
 	"github.com/antidote-mq/antidote/sidecar/internal/state"
 )
 
-const (
-	lanes = int(broker.LaneMain) + 1
-	// catchUpPoll is how often the guard asks whether any are still first in line.
-	catchUpPoll = 50 * time.Millisecond
-)
+// lanes counts those that the guard reads all the time.
+const lanes = int(broker.LaneMain) + 1
 
 // reader is the guard's own source for one lane.
 type reader struct {
@@ -35,7 +32,12 @@ type sink struct {
 }
 
 func (s sink) Deliver(d broker.Delivery) {
-	s.guard.update(func(now time.Time) { s.guard.receive(s.guard.hold(d, nil), s.rank, now) })
+	s.guard.update(func(now time.Time) {
+		if s.rank == rankFirst {
+			s.guard.catchUp.arrived()
+		}
+		s.guard.receive(s.guard.hold(d, nil), s.rank, now)
+	})
 }
 
 func (s sink) Trouble(err error) {
@@ -100,10 +102,10 @@ func (g *Guard) demand() (all, shared int) {
 func (g *Guard) setWindows() {
 	flow, first, main := door.Pending, 0, 0
 	all, shared := g.demand()
-	switch {
-	case g.stopped() || g.mover.refusal != nil:
+	if g.stopped() || g.mover.refusal != nil {
 		flow = door.Quiet
-	case g.switches.read > 0 && all > 0:
+	}
+	if g.setReading(flow != door.Quiet && g.switches.read > 0 && all > 0) {
 		_, limit := g.policy.Allowance()
 		// One replica can give back up to twice its prefetch. Holding all of it
 		// again keeps the order, should the queue stop once more.
@@ -130,63 +132,4 @@ func (r *reader) setWindow(n int) {
 		r.window = n
 		r.source.SetWindow(n)
 	}
-}
-
-// catchUp keeps the user's queue waiting, each time that reading starts, until
-// those first in line have been offered.
-type catchUp struct {
-	behind  bool
-	fetched bool // none is left first in line on the broker
-	round   int  // tells a count of this start from one of an earlier start
-}
-
-func (g *Guard) fallBehind() {
-	g.catchUp = catchUp{behind: true, round: g.catchUp.round + 1}
-	g.behindAgain.Wake()
-}
-
-func (g *Guard) caughtUp() bool {
-	c := &g.catchUp
-	if g.readers[broker.LaneFirst].window == 0 {
-		g.fallBehind()
-		g.doubtSuspects()
-	}
-	if c.fetched && g.shared[rankFirst].empty() {
-		c.behind = false
-	}
-	return !c.behind
-}
-
-func (g *Guard) followFirstInLine(ctx context.Context) {
-	for {
-		select {
-		case <-g.behindAgain:
-		case <-ctx.Done():
-			return
-		}
-		for ctx.Err() == nil && !g.countFirstInLine(ctx) {
-			broker.Sleep(ctx, catchUpPoll)
-		}
-	}
-}
-
-// countFirstInLine reports whether there is no need to count again.
-func (g *Guard) countFirstInLine(ctx context.Context) (done bool) {
-	g.mu.Lock()
-	round, givingBack := g.catchUp.round, g.mover.goingFirst > 0
-	reading := g.readers[broker.LaneFirst].window > 0
-	g.mu.Unlock()
-	if !reading || givingBack {
-		return !reading
-	}
-	left := 0
-	broker.Persist(ctx, func() (err error) {
-		left, err = g.Queue.FirstInLine(ctx)
-		return err
-	}, func(err error) { g.Log.Debug("cannot count those first in line", zap.Error(err)) })
-	if left > 0 || ctx.Err() != nil {
-		return false
-	}
-	g.update(func(time.Time) { g.catchUp.fetched = g.catchUp.round == round })
-	return true
 }

@@ -1,0 +1,104 @@
+package guard
+
+import (
+	"context"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/antidote-mq/antidote/internal/broker"
+)
+
+const (
+	// catchUpPoll is how often the guard asks whether any are still first in line.
+	catchUpPoll = 50 * time.Millisecond
+	// transitWait is how long it waits for those that have left the broker. If
+	// they have not come by then, another replica has them.
+	transitWait = 500 * time.Millisecond
+)
+
+// catchUp keeps the user's queue waiting, each time that reading starts, until
+// those first in line have been offered. A broker stops counting a message when
+// it sends it, so the guard counts them before it asks for any.
+type catchUp struct {
+	reading  bool
+	counted  bool
+	expected int // counted or put there, and not yet arrived
+	behind   bool
+	fetched  bool // none is left on the broker, or on its way
+	round    int  // tells a count of this start from one of an earlier start
+}
+
+func (c *catchUp) arrived() { c.expected = max(c.expected-1, 0) }
+
+// setReading reports whether those first in line may be fetched.
+func (g *Guard) setReading(reading bool) bool {
+	c := &g.catchUp
+	if reading && !c.reading {
+		c.counted = false
+		g.fallBehind()
+		g.doubtSuspects()
+	}
+	c.reading = reading
+	return reading && c.counted
+}
+
+func (g *Guard) fallBehind() {
+	c := &g.catchUp
+	c.behind, c.fetched, c.round = true, false, c.round+1
+	g.behindAgain.Wake()
+}
+
+func (g *Guard) caughtUp() bool {
+	c := &g.catchUp
+	if c.fetched && g.shared[rankFirst].empty() {
+		c.behind = false
+	}
+	return !c.behind
+}
+
+func (g *Guard) followFirstInLine(ctx context.Context) {
+	for {
+		select {
+		case <-g.behindAgain:
+		case <-ctx.Done():
+			return
+		}
+		for lastSeen := time.Now(); ctx.Err() == nil && !g.countFirstInLine(ctx, &lastSeen); {
+			broker.Sleep(ctx, catchUpPoll)
+		}
+	}
+}
+
+// countFirstInLine reports whether there is no need to count again. It keeps
+// lastSeen at the last time that any was known to be on the broker.
+func (g *Guard) countFirstInLine(ctx context.Context, lastSeen *time.Time) (done bool) {
+	g.mu.Lock()
+	before, givingBack := g.catchUp, g.mover.goingFirst > 0
+	g.mu.Unlock()
+	if !before.reading || givingBack {
+		*lastSeen = time.Now()
+		return !before.reading
+	}
+	left := 0
+	broker.Persist(ctx, func() (err error) {
+		left, err = g.Queue.FirstInLine(ctx)
+		return err
+	}, func(err error) { g.Log.Debug("cannot count those first in line", zap.Error(err)) })
+	g.update(func(now time.Time) {
+		c := &g.catchUp
+		if left > 0 {
+			*lastSeen = now
+		}
+		if c.round != before.round || ctx.Err() != nil {
+			return
+		}
+		if !c.counted {
+			c.counted, c.expected = true, left
+		}
+		if done = left == 0 && (c.expected == 0 || now.Sub(*lastSeen) > transitWait); done {
+			c.fetched, c.expected = true, 0
+		}
+	})
+	return done
+}
