@@ -18,6 +18,6 @@ none. The output holds message bodies and the app's replies.`,
 		Args: arguments(1, 1),
 	}
 	return operatorCommand(cmd, func(op operator.Operator, out output, args []string) error {
-		return op.Export(cmd.Context(), args[0], func(letter operator.DeadLetter) error { return out.json(letter) })
+		return op.List(cmd.Context(), args[0], operator.Filter{}, func(letter operator.DeadLetter) error { return out.json(letter) })
 	})
 }

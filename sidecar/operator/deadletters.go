@@ -1,8 +1,6 @@
 package operator
 
 import (
-	"context"
-	"fmt"
 	"time"
 
 	"github.com/antidote-mq/antidote/internal/broker"
@@ -29,29 +27,6 @@ type DeadLetter struct {
 	Body       []byte         `json:"body_base64"`
 	Format     int            `json:"format"`
 	Head       []byte         `json:"head_base64"`
-}
-
-// Export visits the queue's dead letters, oldest first, and removes none. Those
-// that it cannot decode stop no others, and make it fail at the end.
-func (o Operator) Export(ctx context.Context, name string, visit func(DeadLetter) error) error {
-	q, err := o.find(ctx, name)
-	if err != nil {
-		return err
-	}
-	skipped, first := 0, error(nil)
-	err = q.DeadLetters(ctx, func(d broker.DeadLetter) error {
-		if d.Err == nil {
-			return visit(exported(d))
-		}
-		if skipped++; first == nil {
-			first = fmt.Errorf("%q: %w", d.ID, d.Err)
-		}
-		return nil
-	})
-	if err == nil && skipped > 0 {
-		return fmt.Errorf("%d of the dead letters could not be read, and stay on the broker; the first is %w", skipped, first)
-	}
-	return err
 }
 
 func exported(d broker.DeadLetter) DeadLetter {

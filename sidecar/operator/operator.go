@@ -35,6 +35,9 @@ type Operator struct {
 	// switched before they exist.
 	Configured []string
 	Log        *zap.Logger // is told of failures that leave the action done
+	// Progress, if it is set, is told how far a long action has come, as often as
+	// for each message. It must return quickly.
+	Progress func(Progress)
 }
 
 // find returns a queue that exists, or that antidote has known: dead letters
@@ -73,14 +76,18 @@ func (o Operator) change(ctx context.Context, name string, act func(context.Cont
 	if err != nil || event == nil {
 		return err
 	}
+	o.announce(ctx, name, *event)
+	return nil
+}
+
+// announce tells of an action. That is done, so it is told even if the caller has just gone.
+func (o Operator) announce(ctx context.Context, name string, event state.Event) {
 	event.Time, event.Queue, event.Actor = time.Now().UTC(), name, o.Actor
-	// The action is done, so it is told even if the caller has just gone.
-	ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), courtesyTimeout)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), courtesyTimeout)
 	defer cancel()
 	if err := event.Announce(ctx, o.Broker); err != nil {
 		o.Log.Warn("done, but the event was not published", zap.String("type", event.Type), zap.Error(err))
 	}
-	return nil
 }
 
 func (o Operator) note(reason string) state.Note {

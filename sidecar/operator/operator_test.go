@@ -58,7 +58,7 @@ func TestReadingAndMistypingCreateNothing(t *testing.T) {
 
 		want := QueueStatus{Name: q.Name, State: policy.Enabled, Waiting: 2, PoisonHandling: true, Replicas: []state.Replica{}}
 		testbroker.Eventually(t, "the status of a queue never guarded", func() bool { return cmp.Equal(want, statusOf(t, o, q.Name)) })
-		must(t, o.Export(ctx, q.Name, none))
+		must(t, o.List(ctx, q.Name, Filter{}, none))
 
 		partial, statusErr := o.Status(ctx, typo, q.Name)
 		if diff := cmp.Diff([]QueueStatus{want}, partial.Queues); diff != "" {
@@ -67,7 +67,7 @@ func TestReadingAndMistypingCreateNothing(t *testing.T) {
 		_, disableErr := o.Disable(ctx, typo, "")
 		_, enableErr := o.Enable(ctx, typo)
 		_, handlingErr := o.SetPoisonHandling(ctx, typo, false)
-		for i, err := range []error{statusErr, disableErr, enableErr, handlingErr, o.Export(ctx, typo, none)} {
+		for i, err := range []error{statusErr, disableErr, enableErr, handlingErr, o.List(ctx, typo, Filter{}, none)} {
 			if !errors.Is(err, broker.ErrNoQueue) || !strings.Contains(err.Error(), typo) {
 				t.Errorf("action %d on a mistyped queue: got %v", i, err)
 			}
@@ -176,7 +176,7 @@ func TestAnUnreadableDeadLetterStopsNoOtherAndFailsTheExport(t *testing.T) {
 	bury("after")
 
 	var ids []string
-	err = o.Export(ctx, q.Name, func(d DeadLetter) error { ids = append(ids, d.ID); return nil })
+	err = o.List(ctx, q.Name, Filter{}, func(d DeadLetter) error { ids = append(ids, d.ID); return nil })
 	if !slices.Equal(ids, []string{"before", "after"}) || err == nil || !strings.Contains(err.Error(), `"junk"`) {
 		t.Errorf("got %q and %v", ids, err)
 	}

@@ -20,6 +20,10 @@ const (
 	MessageSuspected      = "message_suspected"
 	MessageIsolated       = "message_isolated"
 	PoisonHandlingChanged = "poison_handling_changed"
+	MessageRemoved        = "message_removed"
+	DeadLetterEdited      = "dead_letter_edited"
+	DeadLettersRedriven   = "dead_letters_redriven"
+	DeadLettersDeleted    = "dead_letters_deleted"
 )
 
 // Event tells subscribers of something that a person may need to know. It
@@ -36,6 +40,10 @@ type Event struct {
 	Outcome        string    `json:"outcome,omitzero"` // of a suspect's turn alone
 	Cause          string    `json:"cause,omitzero"`
 	PoisonHandling *bool     `json:"poison_handling,omitzero"`
+	Count          int       `json:"count,omitzero"`
+	IDs            []string  `json:"ids,omitzero"` // of the first of Count dead letters
+	OldBodySHA256  string    `json:"old_body_sha256,omitzero"`
+	NewBodySHA256  string    `json:"new_body_sha256,omitzero"`
 }
 
 // Announce publishes the event on the broker.

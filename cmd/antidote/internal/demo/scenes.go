@@ -66,7 +66,7 @@ func (s *stage) poison(ctx context.Context) error {
 	if _, err := s.awaitEvent(ctx, "message_dead_lettered"); err != nil {
 		return err
 	}
-	return s.operator.Export(ctx, queue, func(d operator.DeadLetter) error {
+	return s.operator.List(ctx, queue, operator.Filter{}, func(d operator.DeadLetter) error {
 		s.say("%s is a dead letter (%s). `antidote dlq export` has it whole:", d.MessageID, d.Reason)
 		s.show("  body     %s", d.Body)
 		label := "history"

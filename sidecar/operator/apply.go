@@ -1,0 +1,237 @@
+package operator
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/antidote-mq/antidote/internal/broker"
+	"github.com/antidote-mq/antidote/sidecar/internal/state"
+)
+
+const (
+	// maxStep letters are copied before any of them is removed, so a kill sends at most as many twice.
+	maxStep = 256
+	// maxNamed is how many letters a result and an event name.
+	maxNamed = 100
+	// A run at a set rate lets other readers in after each turn, and so also keeps
+	// clear of a broker's time-out on held messages. A turn is long enough that
+	// most of the time goes into the work.
+	shortestTurn, longestTurn = 2 * time.Second, 5 * time.Minute
+	turnsToOverhead           = 4
+	betweenTurns              = 250 * time.Millisecond
+	// minRate keeps the wait for a letter within what a duration can hold.
+	minRate = 0.001
+)
+
+var errTurnOver = errors.New("the turn is over")
+
+// Result is what became of a [Plan].
+type Result struct {
+	Began time.Time `json:"began"`
+	Done  int       `json:"done"`
+	// Gone counts the letters that someone else removed, or that expired, since the plan was made.
+	Gone int `json:"gone"`
+	// IDs and MessageIDs name the first 100 that were done.
+	IDs        []string `json:"ids"`
+	MessageIDs []string `json:"message_ids"`
+}
+
+// DeadAgain picks the new dead letters of the messages that a redrive names. It
+// goes by the replicas' clocks.
+func (r Result) DeadAgain() Filter {
+	return Filter{messageIDs: orEmpty(r.MessageIDs), Since: r.Began}
+}
+
+// CheckRate says whether [Operator.Apply] takes a rate.
+func CheckRate(perSecond float64) error {
+	if perSecond != 0 && !(perSecond >= minRate && perSecond <= math.MaxInt32) {
+		return fmt.Errorf("%w: a rate is messages a second, from %v to %d, or 0 for no limit", ErrBadInput, minRate, math.MaxInt32)
+	}
+	return nil
+}
+
+// Apply carries out a plan, oldest first, at no more than perSecond letters a
+// second unless that is zero. When ctx ends it finishes the step that it is in.
+// Whatever the error, the result says what was done, the rest are still dead
+// letters, and the plan can be applied again.
+func (o Operator) Apply(ctx context.Context, p *Plan, perSecond float64) (Result, error) {
+	r := &run{Operator: o, plan: p, left: maps.Clone(p.ids), step: maxStep}
+	r.Result = Result{Began: time.Now().UTC(), IDs: []string{}, MessageIDs: []string{}}
+	err := CheckRate(perSecond)
+	if err == nil {
+		r.queue, err = state.Open(o.Broker, p.Queue)
+	}
+	if err == nil {
+		err = p.checkTarget(ctx, r.queue)
+	}
+	if err != nil || p.Count == 0 {
+		return r.Result, err
+	}
+	if perSecond > 0 {
+		r.step = int(min(max(perSecond/10, 1), maxStep))
+		r.pace = rate.NewLimiter(rate.Limit(perSecond), r.step)
+	}
+	if err = r.turns(ctx); err == nil {
+		r.Gone = p.Count - r.Done
+	}
+	if r.Done > 0 {
+		eventType := map[Action]string{Redrive: state.DeadLettersRedriven, Delete: state.DeadLettersDeleted}[p.Action]
+		o.announce(ctx, p.Queue, state.Event{Type: eventType, Count: r.Done, IDs: r.IDs})
+	}
+	return r.Result, err
+}
+
+// run is one application of a plan.
+type run struct {
+	Operator
+	Result
+	plan  *Plan
+	queue state.Queue
+	left  map[string]int
+
+	step int
+	pace *rate.Limiter // or nil
+	// Of the current turn: how long it may work, and since when it has.
+	turn        time.Duration
+	firstStep   time.Time
+	endedWorkAt time.Time
+}
+
+func (r *run) turns(ctx context.Context) error {
+	r.turn = shortestTurn
+	for {
+		r.progress()
+		began := time.Now()
+		r.firstStep = time.Time{}
+		err := r.queue.Sweep(ctx, func(batch []broker.DeadLetter, remove broker.Remove) error { return r.visit(ctx, batch, remove) })
+		switch {
+		case errors.Is(err, Enough):
+			return nil
+		case !errors.Is(err, errTurnOver):
+			return err
+		}
+		overhead := time.Since(began) - r.endedWorkAt.Sub(r.firstStep)
+		r.turn = min(max(turnsToOverhead*overhead, shortestTurn), longestTurn)
+		if broker.Sleep(ctx, max(r.untilAllowed(r.step), betweenTurns)); ctx.Err() != nil {
+			return context.Cause(ctx)
+		}
+	}
+}
+
+func (r *run) progress() {
+	r.report(map[Action]Stage{Redrive: Redriving, Delete: Deleting}[r.plan.Action], r.Done, r.plan.Count)
+}
+
+func (r *run) visit(ctx context.Context, batch []broker.DeadLetter, remove broker.Remove) error {
+	var picked []int
+	for i, d := range batch {
+		if r.left[d.ID] > 0 && (d.Err == nil || r.plan.Action == Delete) {
+			picked = append(picked, i)
+		}
+	}
+	for step := range slices.Chunk(picked, r.step) {
+		if err := r.await(ctx, len(step)); err != nil {
+			return err
+		}
+		if err := r.act(ctx, batch, step, remove); err != nil {
+			return err
+		}
+	}
+	if len(r.left) > 0 {
+		return nil
+	}
+	r.report(Finishing, 0, 0)
+	return Enough
+}
+
+func (r *run) untilAllowed(n int) time.Duration {
+	return time.Duration(max(float64(n)-r.pace.Tokens(), 0) / float64(r.pace.Limit()) * float64(time.Second))
+}
+
+// await waits until n more letters are allowed, unless that is after the turn.
+func (r *run) await(ctx context.Context, n int) error {
+	now := time.Now()
+	if r.pace != nil {
+		if r.firstStep.IsZero() {
+			r.firstStep = now
+		} else if now.Sub(r.firstStep)+r.untilAllowed(n) > r.turn {
+			r.endedWorkAt = now
+			return errTurnOver
+		}
+		broker.Sleep(ctx, r.pace.ReserveN(now, n).DelayFrom(now))
+	}
+	return context.Cause(ctx)
+}
+
+// act outlasts ctx for a while: a letter that is sent and not removed would be sent again.
+func (r *run) act(ctx context.Context, batch []broker.DeadLetter, step []int, remove broker.Remove) (refusal error) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
+	defer cancel()
+	if r.plan.Action == Redrive {
+		step, refusal = r.send(ctx, batch, step)
+	}
+	if err := remove(ctx, step); err != nil {
+		return err
+	}
+	for _, i := range step {
+		d := &batch[i]
+		if r.left[d.ID]--; r.left[d.ID] <= 0 {
+			delete(r.left, d.ID)
+		}
+		if r.Done++; r.Done <= maxNamed {
+			if r.IDs = append(r.IDs, d.ID); d.Err == nil {
+				r.MessageIDs = append(r.MessageIDs, d.Message.ID)
+			}
+		}
+	}
+	r.progress()
+	return refusal
+}
+
+// send returns the letters whose copies the broker has confirmed.
+func (r *run) send(ctx context.Context, batch []broker.DeadLetter, step []int) (sent []int, refusal error) {
+	copies, edited := make([]broker.Copy, len(step)), make([]bool, len(step))
+	for n, i := range step {
+		original := batch[i].Original
+		if e, found := r.plan.edits[batch[i].ID]; found {
+			var err error
+			if original, edited[n], err = e.apply(r.queue, &batch[i]); err != nil {
+				return nil, err
+			}
+		}
+		// The same letter sent the same way has the same id, by which JetStream knows a repeat.
+		id := digest([]byte(batch[i].ID), original.Head, original.Body)[:32]
+		copies[n] = broker.Copy{ID: id, Place: broker.PlaceMain, Original: original}
+	}
+	for n, err := range r.queue.Store(ctx, copies) {
+		if refusal = cmp.Or(refusal, err); err != nil {
+			continue
+		}
+		sent = append(sent, step[n])
+		if d := &batch[step[n]]; edited[n] {
+			r.announce(ctx, r.plan.Queue, state.Event{
+				Type: state.DeadLetterEdited, ID: d.ID, MessageID: d.Message.ID,
+				OldBodySHA256: digest(d.Original.Body), NewBodySHA256: digest(copies[n].Original.Body),
+			})
+		}
+	}
+	return sent, refusal
+}
+
+func digest(parts ...[]byte) string {
+	hash := sha256.New()
+	for _, part := range parts {
+		hash.Write(part)
+	}
+	return hex.EncodeToString(hash.Sum(nil))
+}

@@ -1,0 +1,152 @@
+package operator
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/antidote-mq/antidote/internal/broker"
+	"github.com/antidote-mq/antidote/policy"
+	"github.com/antidote-mq/antidote/sidecar/internal/state"
+)
+
+// letGoWait is how long the replicas of a queue that was just disabled get to give back what they hold.
+const letGoWait = 4 * time.Second
+
+// Waiting is a message that antidote has taken from a queue and will offer again.
+type Waiting struct {
+	ID         string         `json:"id"`
+	Place      string         `json:"place"` // first, or suspects
+	MessageID  string         `json:"message_id"`
+	Subject    string         `json:"subject"`
+	Error      string         `json:"error"`
+	Attempts   int            `json:"attempts"`
+	History    []policy.Entry `json:"history"`
+	Headers    Fields         `json:"headers"`
+	Properties Fields         `json:"properties"`
+	Body       []byte         `json:"body_base64"`
+}
+
+// Peek visits the messages that are first in line, and then the suspects. It
+// keeps their order and costs them no attempt. The broker may hold them until it
+// returns, so visit must not wait for a person.
+//
+// It returns how many others are waiting. They cannot be shown: RabbitMQ would
+// mark them as delivered, which counts as a loss.
+func (o Operator) Peek(ctx context.Context, name string, visit func(Waiting) error) (behind int, err error) {
+	q, err := o.find(ctx, name)
+	if err != nil {
+		return 0, err
+	}
+	var skipped undecodable
+	visited := 0
+	err = q.Line(ctx, func(w broker.Waiting) (bool, error) {
+		if w.Err != nil {
+			skipped.add(w.Err)
+			return false, nil
+		}
+		d := exported(broker.DeadLetter{Ledger: w.Ledger, Message: w.Message})
+		err := visit(Waiting{
+			ID: w.ID, Place: string(w.Place), MessageID: d.MessageID, Subject: d.Subject, Error: d.Error,
+			Attempts: d.Attempts, History: d.History, Headers: d.Headers, Properties: d.Properties, Body: d.Body,
+		})
+		if err == nil {
+			visited++
+		}
+		return false, err
+	})
+	if err != nil && !errors.Is(err, Enough) {
+		return 0, err
+	}
+	counts, err := q.Counts(ctx)
+	if err != nil && !errors.Is(err, broker.ErrNoQueue) {
+		return 0, err
+	}
+	return max(counts.Waiting-visited, 0), skipped.err("messages in line")
+}
+
+// Removed is a message that [Operator.Remove] has made a dead letter.
+type Removed struct {
+	Queue     string `json:"queue"`
+	ID        string `json:"id"` // of the dead letter
+	MessageID string `json:"message_id"`
+}
+
+// Remove dead-letters a message that Peek shows, by its id or by a message id
+// that only it has.
+func (o Operator) Remove(ctx context.Context, name, id string) (Removed, error) {
+	q, err := o.find(ctx, name)
+	if err != nil {
+		return Removed{}, err
+	}
+	target, err := findWaiting(ctx, q, id)
+	if err == nil && target.Handed {
+		err = o.awaitLetGo(ctx, name)
+	}
+	if err != nil {
+		return Removed{}, err
+	}
+	stored := false
+	err = q.Line(ctx, func(w broker.Waiting) (remove bool, err error) {
+		if w.ID != target.ID {
+			return false, nil
+		}
+		// A fault can leave it in line twice.
+		if !stored {
+			ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
+			defer cancel()
+			death := &broker.Death{Reason: policy.Removed, Time: time.Now().UTC(), Replica: o.Actor}
+			err = q.Store(ctx, []broker.Copy{{ID: w.ID, Place: broker.PlaceDead, Death: death, Ledger: w.Ledger, Original: w.Original}})[0]
+			stored = err == nil
+		}
+		return stored, err
+	})
+	if stored {
+		o.announce(ctx, name, state.Event{
+			Type: state.MessageRemoved, ID: target.ID, MessageID: target.Message.ID,
+			Reason: string(policy.Removed), Attempts: target.Ledger.Attempts,
+		})
+	} else if err == nil {
+		err = NotInLine(name, id)
+	}
+	return Removed{Queue: name, ID: target.ID, MessageID: target.Message.ID}, err
+}
+
+// NotInLine is the error for an id that [Operator.Peek] does not show.
+func NotInLine(queue, id string) error {
+	return fmt.Errorf("%q was %w first in line of %s; ids change while a queue runs, so disable it and peek again", id, ErrNotFound, queue)
+}
+
+func findWaiting(ctx context.Context, q state.Queue, id string) (target broker.Waiting, err error) {
+	err = q.Line(ctx, func(w broker.Waiting) (bool, error) {
+		switch {
+		case w.Err != nil || w.ID != id && w.Message.ID != id:
+		case target.ID != "" && target.ID != w.ID:
+			return false, fmt.Errorf("%w: several messages in line have the message id %q; give the id that peek shows", ErrBadInput, id)
+		default:
+			target = w
+		}
+		return false, nil
+	})
+	if err == nil && target.ID == "" {
+		err = NotInLine(q.Name, id)
+	}
+	return target, err
+}
+
+// awaitLetGo keeps a message from being dead-lettered while an app may still get it.
+func (o Operator) awaitLetGo(ctx context.Context, name string) error {
+	for deadline := time.Now().Add(letGoWait); ctx.Err() == nil; {
+		replicas := o.askReplicas(ctx)[name]
+		i := slices.IndexFunc(replicas, func(r state.Replica) bool { return r.Held > 0 })
+		if i < 0 {
+			break
+		}
+		if time.Now().After(deadline) {
+			return fmt.Errorf("the replica %q may be working on that message; disable %s, and try again when status shows that it holds 0", replicas[i].ID, name)
+		}
+	}
+	return context.Cause(ctx)
+}

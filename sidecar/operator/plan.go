@@ -1,0 +1,131 @@
+package operator
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/antidote-mq/antidote/internal/broker"
+	"github.com/antidote-mq/antidote/sidecar/internal/state"
+)
+
+// Action is what a [Plan] does with dead letters.
+type Action string
+
+// The actions.
+const (
+	// Redrive sends each to its queue alone, with a fresh budget, and then removes it.
+	Redrive Action = "redrive"
+	Delete  Action = "delete"
+)
+
+// Plan is an action on a fixed set of dead letters, so what a person agrees to
+// is what is done, and a letter that dies later is never part of it. Making one
+// changes nothing, and keeping one holds nothing on the broker.
+type Plan struct {
+	Queue  string `json:"queue"`
+	Action Action `json:"action"`
+	Count  int    `json:"matched"`
+	Edited int    `json:"edited"` // how many of them go with changes
+	// Missing holds the ids that were asked for and are not dead letters, as when
+	// an earlier run has dealt with them.
+	Missing []string `json:"missing"`
+	// Undecodable counts the letters that were picked and cannot be redriven.
+	Undecodable int `json:"undecodable"`
+	// Summary groups the letters by error.
+	Summary Summary `json:"-"`
+
+	ids   map[string]int // a fault can leave a letter on RabbitMQ twice
+	edits map[string]Edit
+}
+
+// Plan finds the dead letters that f picks. To try a few, set a limit, and
+// later look for [Result.DeadAgain].
+func (o Operator) Plan(ctx context.Context, name string, action Action, f Filter) (*Plan, error) {
+	return o.plan(ctx, &Plan{Queue: name, Action: action}, f)
+}
+
+// PlanEdits plans to redrive the dead letters that the edits name and f picks,
+// with the changes. It fails if any of them cannot be made.
+func (o Operator) PlanEdits(ctx context.Context, name string, edits []Edit, f Filter) (*Plan, error) {
+	if len(edits) == 0 || len(f.IDs) > 0 {
+		return nil, fmt.Errorf("%w: want at least one edit, and no ids beside them", ErrBadInput)
+	}
+	p := &Plan{Queue: name, Action: Redrive, edits: map[string]Edit{}}
+	for _, e := range edits {
+		if earlier, twice := p.edits[e.ID]; twice {
+			if !e.same(earlier) {
+				return nil, e.refuse(fmt.Errorf("the id %q comes twice, with different content", e.ID))
+			}
+			continue
+		}
+		p.edits[e.ID], f.IDs = e, append(f.IDs, e.ID)
+	}
+	return o.plan(ctx, p, f)
+}
+
+func (o Operator) plan(ctx context.Context, p *Plan, f Filter) (*Plan, error) {
+	if p.Action != Redrive && p.Action != Delete {
+		return nil, fmt.Errorf("%w: there is no action %q", ErrBadInput, p.Action)
+	}
+	picked, err := newPicker(f)
+	if err != nil {
+		return nil, err
+	}
+	q, err := o.find(ctx, p.Queue)
+	if err != nil {
+		return nil, err
+	}
+	if err := p.checkTarget(ctx, q); err != nil {
+		return nil, err
+	}
+	p.ids = map[string]int{}
+	t := newTally(ByError)
+	err = o.walk(ctx, q, picked, func(d *broker.DeadLetter) error { return p.add(q, d, t) })
+	if err != nil {
+		return nil, err
+	}
+	p.Missing, p.Summary = orEmpty(picked.missing()), t.summary()
+	if len(f.IDs) > 0 && len(p.Missing) == len(f.IDs) {
+		return nil, noSuchLetter(p.Queue, p.Missing[0])
+	}
+	return p, nil
+}
+
+// checkTarget refuses to redrive to a queue that is gone.
+func (p *Plan) checkTarget(ctx context.Context, q state.Queue) error {
+	if p.Action != Redrive {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	_, err := q.Counts(ctx)
+	if errors.Is(err, broker.ErrNoQueue) {
+		return fmt.Errorf("%w; create it again, and then redrive", err)
+	}
+	return err
+}
+
+func (p *Plan) add(q state.Queue, d *broker.DeadLetter, t *tally) error {
+	if d.Err != nil && p.Action == Redrive {
+		p.Undecodable++
+		return nil
+	}
+	if p.edits != nil {
+		e, own := p.edits[d.ID]
+		if !own {
+			return p.edits[d.Message.ID].refuse(fmt.Errorf("its id is a message_id; want the dead letter's own id, here %q", d.ID))
+		}
+		if _, changed, err := e.apply(q, d); err != nil {
+			return err
+		} else if changed {
+			p.Edited++
+		}
+	}
+	if d.Err == nil {
+		t.add(d)
+	}
+	p.ids[d.ID]++
+	p.Count++
+	return nil
+}
