@@ -9,7 +9,7 @@ import (
 )
 
 // doors lists every door. Each has a file of its own.
-var doors = []*Door{Push, Pull, NATS}
+var doors = []*Door{Push, Pull, AMQP, NATS}
 
 // Door is one way in which an app gets its messages.
 type Door struct {
