@@ -49,7 +49,8 @@ type channel struct {
 
 	handed
 	unsettled
-	tx transaction
+	tx        transaction
+	rejecting alarm // set while rejects wait to see if a cancel follows
 }
 
 // call is a method whose answer the relay waits for.
@@ -158,6 +159,9 @@ func (c *channel) fromApp(f wire.Frame) {
 		return
 	}
 	method, d := f.Method()
+	if c.rejecting.isSet() {
+		c.afterRejects(method, d)
+	}
 	switch method {
 	case wire.BasicPublish:
 		c.toBroker(f)
@@ -253,6 +257,9 @@ func (c *channel) answerArrives(f wire.Frame, method wire.Method) {
 // the guards are done with its deliveries: a copy whose original could not be
 // acked would be a duplicate.
 func (c *channel) leave(lastWord []byte) {
+	if c.rejecting.isSet() {
+		c.afterRejects(0, wire.Decoder{})
+	}
 	c.leaving, c.lastWord = true, lastWord
 	if c.publishing.due() {
 		c.die()
@@ -312,6 +319,7 @@ func (c *channel) die() {
 		return
 	}
 	c.endLife()
+	c.rejecting.stop()
 	c.detach()
 	for _, k := range c.getters {
 		k.stop()

@@ -38,7 +38,8 @@ type ending struct {
 func (s *session) connectionFromApp(f wire.Frame) {
 	switch method, d := f.Method(); method {
 	case wire.ConnectionStartOk:
-		if d.LongString(); lendsIdentity(string(d.ShortString())) {
+		s.pika = isPika(d.LongString())
+		if lendsIdentity(string(d.ShortString())) {
 			s.refuse(wire.Close{Code: amqp.AccessRefused, Cause: method, Text: "ACCESS_REFUSED - antidote: " +
 				"EXTERNAL would log in with the sidecar's certificate; give the app a password or a token"})
 			return

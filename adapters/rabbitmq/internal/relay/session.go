@@ -36,6 +36,7 @@ type session struct {
 	toApp, toBroker outbox
 	frameMax        int
 	heartbeats      bool
+	pika            bool // the app uses that client
 	guarding        bool // false: every frame passes as it is
 	tap             *tap // set while observing
 	channels        map[uint16]*channel

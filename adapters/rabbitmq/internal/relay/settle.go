@@ -67,6 +67,8 @@ func (c *channel) settle(m wire.Settle) {
 	clear(c.taken)
 	switch {
 	case c.tx.on:
+	case c.mayPrecedeCancel(m):
+		c.rejecting.set(c.session, cancelWindow, c.conclude)
 	case elsewhere && c.published && m.Method == wire.BasicAck:
 		// The broker drops an ack that follows a publish which it refuses. One that
 		// goes by another connection must not do better, or the app's work is lost.
@@ -79,6 +81,7 @@ func (c *channel) settle(m wire.Settle) {
 
 // conclude acts on the settlements that have been taken.
 func (c *channel) conclude() {
+	c.stir()
 	for i := range c.ended {
 		c.passSettlement(&c.ended[i])
 	}
