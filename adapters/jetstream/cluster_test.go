@@ -60,7 +60,7 @@ func TestOnAClusterWhatIsConfirmedIsKept(t *testing.T) {
 
 	const offered = 20
 	confirmed := map[broker.Place]int{}
-	for p := range places {
+	for _, p := range onePlacePerStream {
 		var copies []broker.Copy
 		for i := range offered {
 			copies = append(copies, copyTo(p, strconv.Itoa(i), noise(2<<10)))

@@ -152,6 +152,8 @@ var (
 	}
 )
 
+var onePlacePerStream = []broker.Place{broker.PlaceFirst, broker.PlaceRetry, broker.PlaceDead}
+
 func copyTo(p broker.Place, id string, body []byte) broker.Copy {
 	c := broker.Copy{ID: id, Place: p, Ledger: policy.Ledger{Attempts: 3}, Original: broker.Original{Head: someHead.encode(), Body: body}}
 	switch p {

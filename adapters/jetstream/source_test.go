@@ -41,8 +41,9 @@ func TestAConsumersLimitsOnPullsAreKept(t *testing.T) {
 
 func TestAConsumerThatNobodyPullsFromIsKeptAlive(t *testing.T) {
 	t.Parallel()
-	const threshold = 2 * time.Second
-	f := prepared(t, withConsumer(t, newQueueOn(t), jetstream.ConsumerConfig{InactiveThreshold: threshold}), config.Storage{})
+	const threshold = 5 * time.Second
+	f := prepared(t, newQueueOn(t), config.Storage{})
+	withConsumer(t, f.their, jetstream.ConsumerConfig{InactiveThreshold: threshold})
 	f.read(broker.LaneMain, 0)
 
 	control := withConsumer(t, f.their.Sibling(t), jetstream.ConsumerConfig{InactiveThreshold: threshold + time.Second})

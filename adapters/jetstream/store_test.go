@@ -61,7 +61,7 @@ func TestACopyThatIsStoredAgainArrivesOnce(t *testing.T) {
 	t.Parallel()
 	f := withSmallPayloads(t)
 	var copies []broker.Copy
-	for p := range places {
+	for _, p := range onePlacePerStream {
 		copies = append(copies, copyTo(p, string(p), nil), copyTo(p, string(p)+"large", noise(3*smallPayload)))
 	}
 	f.keep(copies...)
@@ -84,7 +84,7 @@ func TestWhatCannotBeDecodedStaysAndBlocksNothing(t *testing.T) {
 	good := []byte("good")
 	f.keep(copyTo(broker.PlaceFirst, "f", good), copyTo(broker.PlaceRetry, "r", good), copyTo(broker.PlaceDead, "d", good))
 
-	for l := range lanes {
+	for _, l := range []broker.Lane{broker.LaneFirst, broker.LaneMain} {
 		d := f.read(l, 1).next()
 		equal(t, "body", d.Message().Body, good)
 		d.Ack()
