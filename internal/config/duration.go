@@ -22,7 +22,7 @@ var (
 // duration is a whole number of milliseconds, which is what brokers count in.
 func duration(least, most time.Duration) syntax[time.Duration] {
 	return syntax[time.Duration]{kind: "duration", format: formatDuration, parse: func(s string) (time.Duration, error) {
-		d, ok := parseDuration(s)
+		d, ok := ParseDuration(s)
 		switch {
 		case !ok:
 			return 0, want(s, "a duration with a unit (ms, s, m, h or d), such as 30s or 1h30m")
@@ -39,7 +39,7 @@ func duration(least, most time.Duration) syntax[time.Duration] {
 func zeroOr(s syntax[time.Duration]) syntax[time.Duration] {
 	parse := s.parse
 	s.parse = func(text string) (time.Duration, error) {
-		if d, ok := parseDuration(text); ok && d == 0 {
+		if d, ok := ParseDuration(text); ok && d == 0 {
 			return 0, nil
 		}
 		return parse(text)
@@ -47,8 +47,8 @@ func zeroOr(s syntax[time.Duration]) syntax[time.Duration] {
 	return s
 }
 
-// parseDuration reads Go's durations, in any letter case and with leading days.
-func parseDuration(s string) (time.Duration, bool) {
+// ParseDuration reads Go's durations, in any letter case and with leading days.
+func ParseDuration(s string) (time.Duration, bool) {
 	if monthsPattern.MatchString(s) {
 		return 0, false
 	}
