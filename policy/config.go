@@ -13,9 +13,10 @@ type Handling string
 
 // The values of receive_error_handling.
 const (
-	HandlingMove  Handling = "move"
-	HandlingDrop  Handling = "drop"
-	HandlingFault Handling = "fault"
+	HandlingMove   Handling = "move"
+	HandlingDrop   Handling = "drop"
+	HandlingReject Handling = "reject"
+	HandlingFault  Handling = "fault"
 )
 
 // OnReject says what happens when the app calls a message poison.
@@ -49,6 +50,10 @@ type Config struct {
 	CrashDetection bool          // false makes every loss free
 	IsolationWait  time.Duration // the longest that a suspect waits for others, or they for it
 
+	ConversationHeader string        // groups messages; "" for no conversations
+	EndConversation    bool          // a dead letter ends its conversation
+	ConversationTTL    time.Duration // how long an end is remembered
+
 	Mode          Mode
 	After         int // failures in a row that trip Mode
 	ProbeInterval time.Duration
@@ -58,17 +63,18 @@ type Config struct {
 // Default returns the policy of a queue that configures nothing.
 func Default() Config {
 	return Config{
-		RetryCount:     2,
-		MaxCycles:      3,
-		CycleDelays:    []time.Duration{10 * time.Second, time.Minute, 10 * time.Minute},
-		Handling:       HandlingMove,
-		OnReject:       RejectAuto,
-		CrashDetection: true,
-		IsolationWait:  30 * time.Second,
-		Mode:           ModePause,
-		After:          5,
-		ProbeInterval:  5 * time.Second,
-		MaxPause:       24 * time.Hour,
+		RetryCount:      2,
+		MaxCycles:       3,
+		CycleDelays:     []time.Duration{10 * time.Second, time.Minute, 10 * time.Minute},
+		Handling:        HandlingMove,
+		OnReject:        RejectAuto,
+		CrashDetection:  true,
+		IsolationWait:   30 * time.Second,
+		ConversationTTL: 7 * 24 * time.Hour,
+		Mode:            ModePause,
+		After:           5,
+		ProbeInterval:   5 * time.Second,
+		MaxPause:        24 * time.Hour,
 	}
 }
 

@@ -60,6 +60,8 @@ const (
 	Crashed    Reason = "crashed"
 	Unreadable Reason = "unreadable"
 	Removed    Reason = "removed"
+
+	ConversationEnded Reason = "conversation_ended"
 )
 
 // Decision is the policy's answer about one message.

@@ -56,7 +56,7 @@ func Run(ctx context.Context, c config.Config, b broker.Broker, log *zap.Logger)
 		default:
 		}
 	}
-	s.events = telemetry.StartEvents(b, log, s.metrics)
+	s.events = telemetry.StartEvents(b, c.Notify.Webhook, log, s.metrics)
 	s.guards = newRegistry(s, replicaID())
 	defer s.shutDown()
 

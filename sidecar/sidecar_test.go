@@ -168,7 +168,7 @@ func TestTheRegistryStartsOneGuardForEachQueueUntilItCloses(t *testing.T) {
 	unlisted, c := q.Sibling(t), sidecartest.Config(q)
 	c.Queues[0].Policy.MaxCycles = 9
 	s := &sidecar{config: c, broker: sidecartest.Open(t, c), log: zap.NewNop(), metrics: telemetry.NewMetrics()}
-	s.events, s.guards = telemetry.StartEvents(s.broker, s.log, s.metrics), newRegistry(s, "test")
+	s.events, s.guards = telemetry.StartEvents(s.broker, "", s.log, s.metrics), newRegistry(s, "test")
 
 	cycles := map[string]int{q.Name: 9, unlisted.Name: c.Policy.MaxCycles}
 	each([]string{q.Name, unlisted.Name, q.Name, unlisted.Name}, func(name string) {

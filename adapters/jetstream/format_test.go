@@ -88,7 +88,7 @@ func TestNamesThatLookAlikeGetStreamsOfTheirOwn(t *testing.T) {
 		}
 		seen[name] = true
 	}
-	equal(t, "two prefixes share a bucket", bucketName("p.q") == bucketName("p_q"), false)
+	equal(t, "two prefixes share a bucket", sharedName("p.q", "records") == sharedName("p_q", "records"), false)
 }
 
 func TestBadHeadsAreToldFromNewerOnes(t *testing.T) {

@@ -108,12 +108,12 @@ func (s ownStream) consumerOf(leaf string) consumerName {
 	return consumerName{s.name, strings.ReplaceAll(leaf, ".", "-")}
 }
 
-// bucketName is that of the records. A bucket's name can hold no dot.
-func bucketName(prefix string) string {
+// sharedName names the bucket or a stream that all queues share. It can hold no dot.
+func sharedName(prefix, job string) string {
 	if strings.Contains(prefix, ".") {
 		prefix = strings.ReplaceAll(prefix, ".", "_") + "_" + digest(prefix)[:12]
 	}
-	return prefix + "_records"
+	return prefix + "_" + job
 }
 
 // digest is different for every list of strings, and fit for any name.

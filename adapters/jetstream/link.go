@@ -136,30 +136,35 @@ func (l *link) await(ctx context.Context) (*connection, error) {
 	}
 }
 
+// hear calls started once the server has a subscription, and then passes on its
+// messages until something fails or ctx ends.
+func (l *link) hear(ctx context.Context, subject string, started func() error, handle func(*nats.Msg) error) error {
+	conn, err := l.await(ctx)
+	if err != nil {
+		return err
+	}
+	sub, err := conn.SubscribeSync(subject)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = sub.Unsubscribe() }()
+	if err = conn.flush(ctx); err == nil {
+		err = started()
+	}
+	for err == nil {
+		var m *nats.Msg
+		if m, err = sub.NextMsgWithContext(ctx); err == nil {
+			err = handle(m)
+		}
+	}
+	return err
+}
+
 // listen subscribes on every connection until close, and calls started each
 // time that the server has the subscription.
 func (l *link) listen(subject string, started func(), handle func(*nats.Msg)) {
 	try := func() error {
-		conn, err := l.await(l.ctx)
-		if err != nil {
-			return err
-		}
-		sub, err := conn.SubscribeSync(subject)
-		if err != nil {
-			return err
-		}
-		defer func() { _ = sub.Unsubscribe() }()
-		if err := conn.flush(l.ctx); err != nil {
-			return err
-		}
-		started()
-		for {
-			m, err := sub.NextMsgWithContext(l.ctx)
-			if err != nil {
-				return err
-			}
-			handle(m)
-		}
+		return l.hear(l.ctx, subject, func() error { started(); return nil }, func(m *nats.Msg) error { handle(m); return nil })
 	}
 	l.workers.Go(func() {
 		broker.Persist(l.ctx, try, func(err error) {

@@ -59,7 +59,7 @@ func (q *queue) Prepare(ctx context.Context) error {
 }
 
 func (a *account) owns(stream jetstream.StreamConfig) bool {
-	return stream.Name == a.records.stream || slices.ContainsFunc(roles, func(r role) bool {
+	return stream.Name == a.records.stream || stream.Name == a.auditStream().name || slices.ContainsFunc(roles, func(r role) bool {
 		return len(stream.Subjects) == 1 && strings.HasPrefix(stream.Subjects[0], a.prefix+"."+string(r)+".") &&
 			stream.Description == streamDescription
 	})

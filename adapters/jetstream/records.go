@@ -39,7 +39,7 @@ type records struct {
 }
 
 func newRecords(a *account) *records {
-	bucket := bucketName(a.prefix)
+	bucket := sharedName(a.prefix, "records")
 	return &records{account: a, stream: "KV_" + bucket, root: "$KV." + bucket + ".", changes: a.prefix + ".records.>"}
 }
 
@@ -53,10 +53,15 @@ func (r *records) ensureBucket(ctx context.Context, conn *connection, sourceRepl
 		Storage: jetstream.FileStorage, Discard: jetstream.DiscardNew, MaxMsgsPerSubject: 1, AllowRollup: true,
 		RePublish: &jetstream.RePublish{Source: r.root + ">", Destination: r.changes},
 	}
-	err := r.ensureStream(ctx, conn, bucket, sourceReplicas)
+	return r.ensureShared(ctx, conn, bucket, bucketBytes, sourceReplicas)
+}
+
+// ensureShared creates a stream that has a limit only if the account insists on one.
+func (a *account) ensureShared(ctx context.Context, conn *connection, stream jetstream.StreamConfig, limit int64, sourceReplicas int) error {
+	err := a.ensureStream(ctx, conn, stream, sourceReplicas)
 	if hasCode(err, codeMaxBytesRequired) {
-		bucket.MaxBytes = bucketBytes
-		err = r.ensureStream(ctx, conn, bucket, sourceReplicas)
+		stream.MaxBytes = limit
+		err = a.ensureStream(ctx, conn, stream, sourceReplicas)
 	}
 	return err
 }

@@ -45,9 +45,14 @@ func (v *vhost) enqueue(ctx context.Context, all []outgoing) (results []error) {
 }
 
 func (v *vhost) enqueueOne(ctx context.Context, to declaration, body []byte) error {
-	return v.enqueue(ctx, []outgoing{{to: to, pack: func(int) (amqp.Publishing, error) {
+	return v.enqueue(ctx, []outgoing{plain(to, body)})[0]
+}
+
+// plain is a message with nothing but a body.
+func plain(to declaration, body []byte) outgoing {
+	return outgoing{to: to, pack: func(int) (amqp.Publishing, error) {
 		return amqp.Publishing{DeliveryMode: amqp.Persistent, Body: body}, nil
-	}}})[0]
+	}}
 }
 
 // publishBatch sets no time-out: a broker that is short of memory confirms

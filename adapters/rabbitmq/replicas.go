@@ -19,20 +19,7 @@ const directReplyTo = "amq.rabbitmq.reply-to"
 func (v *vhost) subscribe(from exchange, listening func(), receive func(amqp.Delivery)) {
 	v.workers.Go(func() {
 		broker.Persist(v.ctx, func() error {
-			ch, err := v.consuming.open()
-			if err != nil {
-				return err
-			}
-			defer ch.Close()
-			deliveries, err := v.openInbox(ch, from)
-			if err != nil {
-				return err
-			}
-			listening()
-			for d := range deliveries {
-				receive(d)
-			}
-			return errCancelled
+			return v.hear(v.ctx, from, func() error { listening(); return nil }, func(d amqp.Delivery) error { receive(d); return nil })
 		}, func(err error) {
 			v.log.Debug("not listening to other replicas", zap.String("exchange", from.name), zap.Error(err))
 		})
@@ -51,7 +38,7 @@ func (v *vhost) openInbox(ch *channel, from exchange) (<-chan amqp.Delivery, err
 	if err != nil {
 		return nil, err
 	}
-	return deliveries, ch.QueueBind(name, "", from.name, false, nil)
+	return deliveries, ch.QueueBind(name, "#", from.name, false, nil)
 }
 
 func (v *vhost) Answer(reply func() []byte) {

@@ -80,8 +80,10 @@ or disabled (status only).`,
 		SilenceUsage:  true,
 	},
 		runCommand(), demoCommand(), healthCommand(), statusCommand(),
-		disableCommand(), enableCommand(), poisonHandlingCommand(), dlqCommand(),
+		disableCommand(), enableCommand(), poisonHandlingCommand(), peekCommand(), removeCommand(), dlqCommand(),
+		eventsCommand(),
 	)
+	addCompletion(root)
 	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return usageError{config.FlagError(err)} })
 	return root
 }

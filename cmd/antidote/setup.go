@@ -106,22 +106,29 @@ func operatorCommand(cmd *cobra.Command, act func(op operator.Operator, out outp
 	asJSON := cmd.Flags().Bool("json", false, "print JSON")
 	addConfigFlags(cmd, "broker")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		c, log, err := loadConfig(cmd, forAPerson)
-		if err != nil {
-			return err
-		}
-		b, err := openBroker(c, log)
-		if err != nil {
-			return err
-		}
-		defer b.Close()
-		op := operator.Operator{Broker: b, Actor: actor(), Log: log}
-		for _, q := range c.Queues {
-			op.Configured = append(op.Configured, q.Name)
-		}
-		return act(op, output{Writer: cmd.OutOrStdout(), asJSON: *asJSON}, args)
+		return withOperator(cmd, func(op operator.Operator) error {
+			return act(op, output{Writer: cmd.OutOrStdout(), asJSON: *asJSON}, args)
+		})
 	}
 	return cmd
+}
+
+// withOperator lends act an operator on the broker that cmd's configuration names.
+func withOperator(cmd *cobra.Command, act func(operator.Operator) error) error {
+	c, log, err := loadConfig(cmd, forAPerson)
+	if err != nil {
+		return err
+	}
+	b, err := openBroker(c, log)
+	if err != nil {
+		return err
+	}
+	defer b.Close()
+	op := operator.Operator{Broker: b, Actor: actor(), Config: c, Log: log}
+	for _, q := range c.Queues {
+		op.Configured = append(op.Configured, q.Name)
+	}
+	return act(op)
 }
 
 // actor names whoever runs the command, as user@host. An image may have no

@@ -27,6 +27,7 @@ type Broker interface {
 	Records() Records
 	// Announce publishes an event for any subscriber.
 	Announce(ctx context.Context, eventType string, payload []byte) error
+	Audit
 	// Answer makes this process reply to Ask, across reconnects, until Close.
 	// It is called at most once.
 	Answer(reply func() []byte)

@@ -18,6 +18,7 @@ type Config struct {
 	Metrics      string // host:port, or "" when off
 	DrainTimeout time.Duration
 	Log          Log
+	Notify       Notify
 	Policy       policy.Config // of a queue that sets none of its own
 	Queues       []Queue       // those listed by name
 	Globs        []Glob

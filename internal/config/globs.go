@@ -17,9 +17,14 @@ func isGlob(name string) bool { return strings.ContainsAny(name, "*?") }
 
 var wildcards = strings.NewReplacer(`\*`, `.*`, `\?`, `.`)
 
-func newGlob(q Queue) Glob {
-	return Glob{q, regexp.MustCompile(`(?s)^` + wildcards.Replace(regexp.QuoteMeta(q.Name)) + `$`)}
+func newGlob(q Queue) Glob { return Glob{q, compileGlob(q.Name)} }
+
+func compileGlob(glob string) *regexp.Regexp {
+	return regexp.MustCompile(`(?s)^` + GlobPattern(glob) + `$`)
 }
+
+// GlobPattern returns a glob as a regular expression, with no anchors.
+func GlobPattern(glob string) string { return wildcards.Replace(regexp.QuoteMeta(glob)) }
 
 // Named returns the entry that has exactly this name.
 func (c Config) Named(name string) (Queue, bool) {

@@ -60,6 +60,10 @@ func (d *draft) keys() []key {
 		one("log.level", &d.Log.Level, choice("debug", "info", "warn", "error"), "least level to log: debug, info, warn or error"),
 		one("log.format", &d.Log.Format, choice("json", "text"), "form of the log: json or text"),
 
+		optionalList("notify.allow", &d.Notify.Allow, text("glob"), "reply addresses that notices may go to, with * and ? (default: none)"),
+		one("notify.fallback", &d.Notify.Fallback, text("name"), "queue or subject for notices that have no allowed address"),
+		one("notify.webhook", &d.Notify.Webhook, webhookURL, "URL to POST every event to"),
+
 		one(presetPath, &d.preset, choice("default", "msmq", "service-broker"), "policy to start from: default, msmq or service-broker"),
 		one("policy.receive_retry_count", &p.RetryCount, retryCount, "immediate retries in each cycle, or unlimited"),
 		one("policy.max_retry_cycles", &p.MaxCycles, number(0, maxCount), "trips through the retry queue"),
@@ -131,6 +135,19 @@ func one[T comparable](path string, field *T, s syntax[T], help string, flags ..
 	k.set = func(texts []string) (err error) {
 		*field, err = s.parse(strings.TrimSpace(texts[len(texts)-1]))
 		return err
+	}
+	return k
+}
+
+// optionalList is list for a key that may have no value.
+func optionalList[T comparable](path string, field *[]T, s syntax[T], help string) key {
+	k := list(path, field, s, help)
+	setSome := k.set
+	k.set = func(texts []string) error {
+		if *field = nil; len(s.items(texts)) == 0 {
+			return nil
+		}
+		return setSome(texts)
 	}
 	return k
 }

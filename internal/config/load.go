@@ -111,12 +111,17 @@ func (l *loader) build() Config {
 	config := resolve(l.top, nil).Config
 	l.checkBroker(&config)
 	l.checkAddresses(config)
+	l.checkNotify(config)
 	l.placeLooseQueue()
+	if len(l.entries) == 0 {
+		l.checkConversations(config.Policy, nil)
+	}
 	named := map[string]origin{}
 	for _, e := range l.entries {
 		q := resolve(l.top, e.own).toQueue()
 		l.checkQueue(q, e, config.Broker.Kind, named)
 		l.checkDoors(q, e, config)
+		l.checkConversations(q.Policy, e.own)
 		if isGlob(q.Name) {
 			config.Globs = append(config.Globs, newGlob(q))
 		} else {

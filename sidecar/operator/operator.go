@@ -13,6 +13,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/antidote-mq/antidote/internal/broker"
+	"github.com/antidote-mq/antidote/internal/config"
 	"github.com/antidote-mq/antidote/sidecar/internal/state"
 )
 
@@ -21,6 +22,8 @@ const (
 	patience = 20 * time.Second
 	// courtesyTimeout bounds a step whose failure does not fail the action.
 	courtesyTimeout = 3 * time.Second
+	// recordTimeout bounds such a step that someone will rely on.
+	recordTimeout = 10 * time.Second
 )
 
 // ErrBadInput marks a request that could never succeed as it is.
@@ -34,7 +37,9 @@ type Operator struct {
 	// Configured lists the queues that the configuration names. They can be
 	// switched before they exist.
 	Configured []string
-	Log        *zap.Logger // is told of failures that leave the action done
+	// Config has the queues' policies, and says where notices and events go.
+	Config config.Config
+	Log    *zap.Logger // is told of failures that leave the action done
 	// Progress, if it is set, is told how far a long action has come, as often as
 	// for each message. It must return quickly.
 	Progress func(Progress)
@@ -78,16 +83,6 @@ func (o Operator) change(ctx context.Context, name string, act func(context.Cont
 	}
 	o.announce(ctx, name, *event)
 	return nil
-}
-
-// announce tells of an action. That is done, so it is told even if the caller has just gone.
-func (o Operator) announce(ctx context.Context, name string, event state.Event) {
-	event.Time, event.Queue, event.Actor = time.Now().UTC(), name, o.Actor
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), courtesyTimeout)
-	defer cancel()
-	if err := event.Announce(ctx, o.Broker); err != nil {
-		o.Log.Warn("done, but the event was not published", zap.String("type", event.Type), zap.Error(err))
-	}
 }
 
 func (o Operator) note(reason string) state.Note {

@@ -2,8 +2,11 @@ package telemetry
 
 import (
 	"context"
+	"errors"
+	"sync"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/zap"
 
 	"github.com/antidote-mq/antidote/internal/broker"
@@ -12,60 +15,120 @@ import (
 
 const (
 	maxQueuedEvents = 16384
-	eventTimeout    = 5 * time.Second
+	// keptForQueues is room that a flood of events about messages cannot take.
+	keptForQueues = 1024
+	maxEventBatch = 256
+	eventTimeout  = 10 * time.Second
 )
 
-// Events publishes events in the background, so that they never slow messages.
-// One that the broker does not take is logged and counted, not tried again.
+var errTooManyEvents = errors.New("too many events are waiting")
+
+// Events records and publishes events in the background, so that they never
+// slow messages. One that does not get through is logged and counted.
 type Events struct {
-	broker  broker.Broker
-	log     *zap.Logger
-	metrics *Metrics
-	queue   chan state.Event
-	abort   context.CancelFunc
-	done    chan struct{}
+	broker          broker.Broker
+	log             *zap.Logger
+	toBroker, toURL *outlet // toURL is nil without a webhook
+	abort           context.CancelFunc
+	workers         sync.WaitGroup
 }
 
-// StartEvents starts the publisher.
-func StartEvents(b broker.Broker, log *zap.Logger, metrics *Metrics) *Events {
+// outlet holds the events on their way to one place.
+type outlet struct {
+	queue chan state.Event
+	lost  prometheus.Counter
+	log   *zap.Logger
+	text  string // of the log's line about a loss
+}
+
+// StartEvents starts the publisher, and posts to the webhook if there is one.
+func StartEvents(b broker.Broker, webhook string, log *zap.Logger, metrics *Metrics) *Events {
 	ctx, abort := context.WithCancel(context.Background())
-	e := &Events{
-		broker: b, log: log, metrics: metrics,
-		queue: make(chan state.Event, maxQueuedEvents), abort: abort, done: make(chan struct{}),
+	e := &Events{broker: b, log: log, abort: abort}
+	e.toBroker = &outlet{make(chan state.Event, maxQueuedEvents), metrics.eventsLost, log, "event not recorded or not published"}
+	e.workers.Go(func() { e.publishAll(ctx) })
+	if webhook != "" {
+		e.toURL = &outlet{make(chan state.Event, maxQueuedEvents), metrics.webhookLost, log, "event not posted to the webhook"}
+		e.workers.Go(func() { e.postAll(ctx, state.NewWebhook(webhook)) })
 	}
-	go e.run(ctx)
 	return e
 }
 
 // Emit never blocks. It must not be called after Stop.
 func (e *Events) Emit(event state.Event) {
-	select {
-	case e.queue <- event:
-	default:
-		e.lost(event, zap.String("error", "too many events are waiting"))
+	e.toBroker.add(event)
+	if e.toURL != nil {
+		e.toURL.add(event)
 	}
 }
 
-// Stop publishes what is waiting, until ctx ends.
+// Stop sends what is waiting, until ctx ends.
 func (e *Events) Stop(ctx context.Context) {
 	defer e.abort()
 	defer context.AfterFunc(ctx, e.abort)()
-	close(e.queue)
-	<-e.done
+	close(e.toBroker.queue)
+	if e.toURL != nil {
+		close(e.toURL.queue)
+	}
+	e.workers.Wait()
 }
 
-func (e *Events) run(ctx context.Context) {
-	defer close(e.done)
-	for event := range e.queue {
-		ctx, cancel := context.WithTimeout(ctx, eventTimeout)
-		if err := event.Announce(ctx, e.broker); err != nil {
-			e.lost(event, zap.Error(err))
+func (o *outlet) add(event state.Event) {
+	if len(o.queue) < maxQueuedEvents-keptForQueues || event.ReplicaBook() == broker.BookQueues {
+		select {
+		case o.queue <- event:
+			return
+		default:
 		}
-		cancel()
+	}
+	o.count(event, errTooManyEvents)
+}
+
+// count counts the event as lost, unless err is nil.
+func (o *outlet) count(event state.Event, err error) {
+	if err != nil {
+		o.lost.Inc()
+		o.log.Warn(o.text, zap.String("queue", event.Queue), zap.String("type", event.Type), zap.Error(err))
 	}
 }
 
-func (e *Events) lost(event state.Event, why zap.Field) {
-	e.metrics.eventsLost.Inc()
-	e.log.Warn("event not published", zap.String("queue", event.Queue), zap.String("type", event.Type), why)
+func (e *Events) postAll(ctx context.Context, webhook *state.Webhook) {
+	defer webhook.Close()
+	for event := range e.toURL.queue {
+		e.toURL.count(event, webhook.Post(ctx, event))
+	}
+}
+
+func (e *Events) publishAll(ctx context.Context) {
+	queue := e.toBroker.queue
+	for first := range queue {
+		batch := []state.Event{first}
+		for len(batch) < maxEventBatch && len(queue) > 0 {
+			batch = append(batch, <-queue)
+		}
+		failures := e.record(ctx, batch)
+		for _, event := range batch {
+			ctx, cancel := context.WithTimeout(ctx, eventTimeout)
+			e.toBroker.count(event, errors.Join(failures[event.ReplicaBook()], event.Announce(ctx, e.broker)))
+			cancel()
+		}
+	}
+}
+
+// record outlasts a short outage, and returns the error of each book that it could not write.
+func (e *Events) record(ctx context.Context, batch []state.Event) map[broker.Book]error {
+	ctx, cancel := context.WithTimeout(ctx, eventTimeout)
+	defer cancel()
+	books, failures := map[broker.Book][]state.Event{}, map[broker.Book]error{}
+	for _, event := range batch {
+		books[event.ReplicaBook()] = append(books[event.ReplicaBook()], event)
+	}
+	for book, events := range books {
+		failures[book] = context.Cause(ctx)
+		broker.Persist(ctx, func() error {
+			failures[book] = state.Record(ctx, e.broker, book, events...)
+			return failures[book]
+		}, func(err error) { e.log.Debug("cannot write to the audit log; trying again", zap.Error(err)) })
+	}
+	return failures
 }

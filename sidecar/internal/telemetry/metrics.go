@@ -20,7 +20,7 @@ type Metrics struct {
 	suspects, isolations                             *prometheus.CounterVec
 	state, holdingBack                               *prometheus.GaugeVec
 	handler                                          *prometheus.HistogramVec
-	eventsLost                                       prometheus.Counter
+	eventsLost, webhookLost                          prometheus.Counter
 }
 
 // NewMetrics returns a registry with the counts that guards keep.
@@ -50,7 +50,10 @@ func NewMetrics() *Metrics {
 			Buckets: []float64{.001, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10, 30, 60, 300},
 		}, []string{"queue"}),
 		eventsLost: auto.NewCounter(prometheus.CounterOpts{
-			Name: "antidote_events_lost_total", Help: "Events that could not be published.",
+			Name: "antidote_events_lost_total", Help: "Events that could not be published, or written to the audit log.",
+		}),
+		webhookLost: auto.NewCounter(prometheus.CounterOpts{
+			Name: "antidote_webhook_lost_total", Help: "Events that the webhook did not take.",
 		}),
 	}
 }

@@ -91,7 +91,7 @@ func TestStopPublishesTheEventsThatWait(t *testing.T) {
 	if err != nil || conn.Flush() != nil {
 		t.Fatal("cannot subscribe:", err)
 	}
-	events := StartEvents(b, zap.NewNop(), NewMetrics())
+	events := StartEvents(b, "", zap.NewNop(), NewMetrics())
 	for range n {
 		events.Emit(state.Event{Type: state.QueuePaused})
 	}
@@ -107,7 +107,7 @@ func TestEventsNeverWaitForASilentBroker(t *testing.T) {
 	const n = maxQueuedEvents + 100
 	b, _ := open(t, silentQueue(t))
 	m := NewMetrics()
-	events := StartEvents(b, zap.NewNop(), m)
+	events := StartEvents(b, "", zap.NewNop(), m)
 	for range n {
 		events.Emit(state.Event{Type: state.QueuePaused})
 	}

@@ -1,0 +1,91 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/antidote-mq/antidote/cmd/antidote/internal/terminal"
+	"github.com/antidote-mq/antidote/sidecar/operator"
+)
+
+func eventsCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "events [QUEUE]",
+		Short: "Show the audit log: who did what, and when",
+		Long: `Show the audit log, oldest first. It keeps the latest 10,000 events of each of
+three kinds: what people did, what replicas did to queues, and what they did to
+messages. A flood of one kind pushes out none of another.`,
+		Example: `  antidote events --broker amqp://localhost
+  antidote events orders --type queue_disabled,queue_enabled --config antidote.yaml
+  antidote events --follow --last 10 --json --config antidote.yaml`,
+		Args: arguments(0, 1),
+	}
+	var filter operator.EventFilter
+	follow := cmd.Flags().BoolP("follow", "f", false, "go on, and print each event as it comes")
+	cmd.Flags().StringSliceVar(&filter.Types, "type", nil, "only events of these types")
+	cmd.Flags().IntVar(&filter.Last, "last", 0, "only so many of the latest in the log (default: all)")
+	return operatorCommand(cmd, func(op operator.Operator, out output, args []string) error {
+		if filter.Last < 0 {
+			return usagef("--last: want a number that is not negative")
+		}
+		if len(args) > 0 {
+			filter.Queue = args[0]
+		}
+		if *follow {
+			return op.FollowEvents(cmd.Context(), filter, func(e operator.Event) error {
+				return out.result(e, fmt.Sprintf("%s  %-23s  %s  %s  %s", eventCells(e)...))
+			})
+		}
+		events, err := op.Events(cmd.Context(), filter)
+		if err != nil {
+			return err
+		}
+		return printRows(out, events, "No event is in the audit log, or none matches.", "TIME\tTYPE\tQUEUE\tACTOR\tDETAILS", eventCells)
+	})
+}
+
+// printRows prints a list: as JSON Lines, or as a table, or the text for none.
+func printRows[T any](out output, rows []T, none, heading string, cells func(T) []any) error {
+	if out.asJSON {
+		for _, row := range rows {
+			if err := out.json(row); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	if len(rows) == 0 {
+		heading = none
+	}
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, heading)
+	for _, row := range rows {
+		var line []string
+		for _, cell := range cells(row) {
+			line = append(line, terminal.Line(fmt.Sprint(cell)))
+		}
+		fmt.Fprintln(table, strings.Join(line, "\t"))
+	}
+	return table.Flush()
+}
+
+// eventCells ends with the event's other fields, as its JSON has them.
+func eventCells(e operator.Event) []any {
+	var fields map[string]json.RawMessage
+	text, _ := json.Marshal(e) // it was read from JSON
+	_ = json.Unmarshal(text, &fields)
+	var details []string
+	for _, name := range slices.Sorted(maps.Keys(fields)) {
+		if !slices.Contains([]string{"time", "type", "queue", "actor"}, name) {
+			details = append(details, name+"="+string(fields[name]))
+		}
+	}
+	return []any{e.Time.UTC().Format(time.RFC3339), e.Type, e.Queue, e.Actor, strings.Join(details, " ")}
+}

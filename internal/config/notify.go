@@ -1,0 +1,80 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/antidote-mq/antidote/policy"
+)
+
+// Notify says where notices, returned messages and events go.
+type Notify struct {
+	Allow    []string // globs that a message's own reply address must match
+	Fallback string   // the queue or subject for a message with no allowed address, or ""
+	Webhook  string   // gets every event, or ""; it may hold a secret
+}
+
+const maxAddress = 255
+
+var webhookURL = syntax[string]{kind: "url", parse: func(s string) (string, error) {
+	if s == "" {
+		return "", nil
+	}
+	return pushURL.parse(s)
+}}
+
+// CheckAddress says why nothing may be sent to a queue or subject, whatever
+// notify.allow says, or returns nil.
+func (b Broker) CheckAddress(to string) error {
+	begins := func(start string) bool { return strings.HasPrefix(to, start) }
+	switch {
+	case to == "" || len(to) > maxAddress || !utf8.ValidString(to) || strings.ContainsFunc(to, unicode.IsControl):
+		return fmt.Errorf("want from 1 to %d bytes of text", maxAddress)
+	case begins(b.Prefix + "."):
+		return errors.New("want a name that is not under broker.prefix, as those are antidote's own")
+	case b.Kind == RabbitMQ && begins("amq.") && !begins("amq.gen-") && !begins("amq.rabbitmq.reply-to."),
+		b.Kind == JetStream && (begins("$") || begins("_") && !begins("_INBOX")):
+		return errors.New("want a name that is not one of the broker's own")
+	case b.Kind == JetStream && (strings.ContainsAny(to, "*>") || strings.ContainsFunc(to, unicode.IsSpace) || strings.Contains("."+to+".", "..")):
+		return errors.New("want a subject with no wildcard, space or empty word")
+	}
+	return nil
+}
+
+// AllowedAddresses returns the test that a message's own reply address must pass.
+func (c Config) AllowedAddresses() func(to string) bool {
+	patterns := make([]*regexp.Regexp, len(c.Notify.Allow))
+	for i, glob := range c.Notify.Allow {
+		if c.Broker.Kind == JetStream {
+			// NATS users write "all below" this way, and no address can hold the sign.
+			glob = strings.ReplaceAll(glob, ">", "*")
+		}
+		patterns[i] = compileGlob(glob)
+	}
+	return func(to string) bool {
+		return c.Broker.CheckAddress(to) == nil && slices.ContainsFunc(patterns, func(p *regexp.Regexp) bool { return p.MatchString(to) })
+	}
+}
+
+func (l *loader) checkNotify(c Config) {
+	if err := c.Broker.CheckAddress(c.Notify.Fallback); c.Notify.Fallback != "" && err != nil {
+		l.fail(l.top["notify.fallback"].origin, "%v", err)
+	}
+}
+
+// checkConversations refuses a policy that would end conversations and has none.
+func (l *loader) checkConversations(p policy.Config, own settings) {
+	if !p.EndConversation || p.ConversationHeader != "" {
+		return
+	}
+	at, found := own["policy.end_conversation"]
+	if !found {
+		at = l.top["policy.end_conversation"]
+	}
+	l.fail(at.origin, "needs policy.conversation_header, to tell which messages belong together")
+}

@@ -1,0 +1,63 @@
+package state
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	"github.com/antidote-mq/antidote/internal/broker"
+)
+
+// auditVersion is that of an entry of the audit log. Fields may be added within it.
+const auditVersion = 1
+
+// auditEntry is a stored event.
+type auditEntry struct {
+	Version int `json:"version"`
+	Event
+}
+
+// ReplicaBook returns the book of an event that a replica causes.
+func (e Event) ReplicaBook() broker.Book {
+	switch e.Type {
+	case QueueDisabled, QueuePaused, QueueResumed:
+		return broker.BookQueues
+	default:
+		return broker.BookMessages
+	}
+}
+
+// Record writes events to a book of the audit log. It is safe to repeat. Record
+// comes before Announce, so whoever listens and then reads the log misses none.
+func Record(ctx context.Context, b broker.Audit, book broker.Book, events ...Event) error {
+	entries := make([][]byte, len(events))
+	for i, e := range events {
+		var err error
+		if entries[i], err = json.Marshal(auditEntry{auditVersion, e}); err != nil {
+			return fmt.Errorf("encoding an event: %w", err)
+		}
+	}
+	return b.Append(ctx, book, entries)
+}
+
+// ReadAudit returns the events in the books, oldest first. It passes over
+// entries that this version cannot read.
+func ReadAudit(ctx context.Context, b broker.Audit, books ...broker.Book) (events []Event, err error) {
+	seen := map[string]bool{}
+	for _, book := range books {
+		entries, err := b.Entries(ctx, book)
+		if err != nil {
+			return nil, fmt.Errorf("reading the audit log: %w", err)
+		}
+		for _, data := range entries {
+			var entry auditEntry
+			if !seen[string(data)] && json.Unmarshal(data, &entry) == nil && entry.Version == auditVersion {
+				events = append(events, entry.Event)
+			}
+			seen[string(data)] = true
+		}
+	}
+	slices.SortStableFunc(events, func(a, b Event) int { return a.Time.Compare(b.Time) })
+	return events, nil
+}

@@ -1,0 +1,145 @@
+package operator
+
+import (
+	"context"
+	"encoding/json"
+	"hash/maphash"
+	"slices"
+	"time"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+	"go.uber.org/zap"
+
+	"github.com/antidote-mq/antidote/internal/broker"
+	"github.com/antidote-mq/antidote/sidecar/internal/state"
+)
+
+// lateness is how much older than the latest event one may be, and still be
+// looked for in the audit log after a break. Clocks differ, and events queue.
+const lateness = 5 * time.Minute
+
+// Event is an entry of the audit log.
+type Event = state.Event
+
+// EventFilter picks events. The zero value picks all.
+type EventFilter struct {
+	Queue string
+	Types []string
+	Since time.Time
+	// Last keeps only so many of the latest in the audit log.
+	Last int
+}
+
+func (f EventFilter) picks(e Event) bool {
+	return (f.Queue == "" || f.Queue == e.Queue) && (len(f.Types) == 0 || slices.Contains(f.Types, e.Type)) && !e.Time.Before(f.Since)
+}
+
+// Events returns the audit log, oldest first.
+func (o Operator) Events(ctx context.Context, f EventFilter) ([]Event, error) {
+	events, err := o.audit(ctx, f)
+	return f.tail(events), err
+}
+
+func (f EventFilter) tail(events []Event) []Event {
+	if f.Last > 0 && len(events) > f.Last {
+		return events[len(events)-f.Last:]
+	}
+	return events
+}
+
+func (o Operator) audit(ctx context.Context, f EventFilter) ([]Event, error) {
+	ctx, cancel := context.WithTimeout(ctx, 3*patience)
+	defer cancel()
+	events, err := state.ReadAudit(ctx, o.Broker, broker.Books...)
+	return slices.DeleteFunc(events, func(e Event) bool { return !f.picks(e) }), err
+}
+
+// FollowEvents visits what Events would return, and then each event as it
+// comes, until ctx ends or visit returns an error. Once it has begun it outlasts
+// the loss of the broker, and reads what it missed from the audit log.
+func (o Operator) FollowEvents(ctx context.Context, f EventFilter, visit func(Event) error) error {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	seen, _ := lru.New[uint64, struct{}](2 * len(broker.Books) * broker.BookSize) // the size is positive
+	follow := follower{filter: f, visit: visit, seen: seen, seed: maphash.MakeSeed()}
+	broker.Persist(ctx, func() error {
+		err := o.Broker.Overhear(ctx, func() error {
+			events, err := o.audit(ctx, f)
+			if err != nil {
+				return err
+			}
+			return follow.catchUp(events)
+		}, follow.hear)
+		if !follow.begun && ctx.Err() == nil {
+			follow.failure = err
+		}
+		if follow.failure != nil {
+			stop()
+		}
+		return err
+	}, func(err error) { o.Log.Warn("cannot hear events; trying again", zap.Error(err)) })
+	return follow.failure
+}
+
+// follower shows each event once, whether it is heard, read or both.
+type follower struct {
+	filter  EventFilter
+	visit   func(Event) error
+	seen    *lru.Cache[uint64, struct{}]
+	seed    maphash.Seed
+	latest  time.Time
+	begun   bool
+	failure error
+}
+
+func (f *follower) catchUp(events []Event) error {
+	oldest, skip := f.latest.Add(-lateness), 0
+	if !f.begun {
+		f.begun, skip = true, len(events)-len(f.filter.tail(events))
+	}
+	for i, e := range events {
+		if !e.Time.Before(oldest) && f.isNew(e) && i >= skip {
+			if f.failure = f.visit(e); f.failure != nil {
+				break
+			}
+		}
+	}
+	return f.failure
+}
+
+func (f *follower) hear(payload []byte) error {
+	if e := (Event{}); json.Unmarshal(payload, &e) == nil && e.Type != "" && f.filter.picks(e) && f.isNew(e) {
+		f.failure = f.visit(e)
+	}
+	return f.failure
+}
+
+func (f *follower) isNew(e Event) bool {
+	if e.Time.After(f.latest) {
+		f.latest = e.Time
+	}
+	text, _ := json.Marshal(e) // it was read from JSON
+	known, _ := f.seen.ContainsOrAdd(maphash.Bytes(f.seed, text), struct{}{})
+	return !known
+}
+
+// announce tells of an action. That is done, so it is told even if the caller has just gone.
+func (o Operator) announce(ctx context.Context, name string, event state.Event) {
+	event.Time, event.Queue, event.Actor = time.Now().UTC(), name, o.Actor
+	tell := func(limit time.Duration, failure string, step func(context.Context) error) {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), limit)
+		defer cancel()
+		if err := step(ctx); err != nil {
+			o.Log.Warn("done, but the event was "+failure, zap.String("type", event.Type), zap.Error(err))
+		}
+	}
+	tell(recordTimeout, "not written to the audit log", func(ctx context.Context) error {
+		return state.Record(ctx, o.Broker, broker.BookActions, event)
+	})
+	tell(courtesyTimeout, "not published", func(ctx context.Context) error { return event.Announce(ctx, o.Broker) })
+	if o.Config.Notify.Webhook != "" {
+		webhook := state.NewWebhook(o.Config.Notify.Webhook)
+		defer webhook.Close()
+		tell(recordTimeout, "not posted", func(ctx context.Context) error { return webhook.Post(ctx, event) })
+	}
+}
