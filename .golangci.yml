@@ -1,6 +1,7 @@
 version: "2"
 
 run:
+  build-tags: [clients]
   allow-parallel-runners: true
 
 issues:
