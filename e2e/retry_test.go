@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/antidote-mq/antidote/e2e/internal/rig"
-	"github.com/antidote-mq/antidote/internal/testbroker"
 )
 
 // lateness is how much later than due an attempt may come on a busy machine.
@@ -53,11 +52,6 @@ func TestBadMessageGetsItsBudgetThenIsDeadLettered(t *testing.T) {
 		expect(t, "reason", letter.Reason, "exhausted")
 		expect(t, "attempts", letter.Attempts, 6)
 		history := letter.History
-		if r.Queue.Kind == testbroker.Quorum {
-			// A quorum queue takes back what is on its way to a cancelled consumer, and
-			// marks it redelivered. So a change of prefetch can leave a free loss.
-			history = slices.DeleteFunc(history, func(a rig.Attempt) bool { return a.Outcome == "loss" && !a.Charged })
-		}
 		if len(history) != len(calls) {
 			t.Fatalf("the history of %d offers is %+v", len(calls), history)
 		}

@@ -98,24 +98,19 @@ func (s *source) read(ctx context.Context) error {
 
 // consume returns nil when the window changes or ctx ends.
 func (s *source) consume(ctx context.Context, ch *channel, window int) error {
-	var deliveries <-chan amqp.Delivery
-	var tag string
+	c := &consumer{}
 	if window > 0 {
-		err := ch.Qos(window, 0, false)
-		if err == nil {
-			tag = s.queue.names.inbox()
-			deliveries, err = ch.Consume(s.from, tag, false, false, false, false, nil)
-		}
-		if err != nil {
+		var err error
+		if c, err = s.startConsumer(ch, window); err != nil {
 			return err
 		}
 	}
 	s.sink.Trouble(nil)
 	for ctx.Err() == nil && int(s.window.Load()) == window {
 		select {
-		case d, open := <-deliveries:
+		case d, open := <-c.deliveries:
 			if open {
-				s.deliver(ch, d)
+				c.deliver(d)
 			} else if ch.IsClosed() {
 				return ch.cause()
 			} else {
@@ -133,33 +128,10 @@ func (s *source) consume(ctx context.Context, ch *channel, window int) error {
 	if window == 0 {
 		return nil
 	}
-	if err := ch.Cancel(tag, false); err != nil {
-		return err
-	}
-	for d := range deliveries {
-		s.deliver(ch, d)
-	}
-	return nil
-}
-
-func (s *source) deliver(ch *channel, d amqp.Delivery) {
-	delivered := &delivery{channel: ch, tag: d.DeliveryTag}
-	delivered.Fill(s.queue.name, rawOf(d), d.Redelivered)
-	s.sink.Deliver(delivered)
+	return c.cancel()
 }
 
 func rawOf(d amqp.Delivery) content.Raw {
 	properties, body := wire.SplitBody(d.Body)
 	return content.Raw{Exchange: d.Exchange, RoutingKey: d.RoutingKey, Properties: properties, Body: body}
 }
-
-// delivery implements [broker.Delivery]. Its tag is good on its channel alone.
-type delivery struct {
-	content.Content
-	channel *channel
-	tag     uint64
-}
-
-func (d *delivery) Alive() bool { return !d.channel.IsClosed() }
-func (d *delivery) Ack()        { _ = d.channel.Ack(d.tag, false) }
-func (d *delivery) Reject()     { _ = d.channel.Reject(d.tag, false) }

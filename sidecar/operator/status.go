@@ -21,7 +21,7 @@ import (
 
 const (
 	// askWait is how long running replicas have to answer.
-	askWait      = 300 * time.Millisecond
+	askWait      = 600 * time.Millisecond
 	queuesAtOnce = 8
 )
 

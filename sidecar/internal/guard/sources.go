@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"math/bits"
 	"slices"
 	"time"
 
@@ -109,7 +110,9 @@ func (g *Guard) setWindows() {
 		_, limit := g.policy.Allowance()
 		// One replica can give back up to twice its prefetch. Holding all of it
 		// again keeps the order, should the queue stop once more.
-		first = min(2*all, limit)
+		// A new window is costly, so it moves in steps: some apps change their
+		// prefetch with every message.
+		first = min(1<<bits.Len(uint(2*all-1)), limit)
 		if g.caughtUp() {
 			main = min(shared, limit)
 			if !g.yieldsToSuspects() {

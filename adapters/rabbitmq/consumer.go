@@ -1,0 +1,132 @@
+package rabbitmq
+
+import (
+	"sync"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/content"
+	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/wire"
+)
+
+// brakeWait is how long a consumer that is ending waits for a message that it
+// has credit for. None comes if the queue has a single active consumer elsewhere.
+const brakeWait = 100 * time.Millisecond
+
+// consumer is one basic.consume of a source. Its deliveries outlive it.
+type consumer struct {
+	source     *source
+	channel    *channel
+	tag        string
+	deliveries <-chan amqp.Delivery
+
+	mu       sync.Mutex
+	credit   int  // how many more the broker may send
+	braking  bool // settlements wait, as each would give credit
+	withheld []func()
+}
+
+func (s *source) startConsumer(ch *channel, window int) (c *consumer, err error) {
+	c = &consumer{source: s, channel: ch, tag: s.queue.names.inbox(), credit: window}
+	if err = ch.Qos(window, 0, false); err == nil {
+		c.deliveries, err = ch.Consume(s.from, c.tag, false, false, false, false, nil)
+	}
+	return c, err
+}
+
+func (c *consumer) deliver(d amqp.Delivery) {
+	c.mu.Lock()
+	c.credit--
+	c.mu.Unlock()
+	delivered, raw := &delivery{consumer: c, tag: d.DeliveryTag}, rawOf(d)
+	delivered.Fill(c.source.queue.name, raw, d.Redelivered)
+	if _, stored := delivered.Ledger(); !stored {
+		delivered.unreadable = wire.Unreadable(raw.Properties, c.channel.conn.Config.FrameSize)
+	}
+	c.source.sink.Deliver(delivered)
+}
+
+// cancel first lets all that is on its way arrive. A quorum queue takes back
+// what reaches a cancelled consumer and marks it redelivered, as if it were lost.
+func (c *consumer) cancel() error {
+	c.brake(true)
+	defer c.brake(false)
+	for c.hasCredit() {
+		// The answer comes behind what the queue has sent to this channel.
+		found, err := c.channel.QueueDeclarePassive(c.source.from, false, false, false, false, nil)
+		if err != nil {
+			return err
+		}
+		if !c.receive(found.Messages) {
+			break
+		}
+	}
+	if err := c.channel.Cancel(c.tag, false); err != nil {
+		return err
+	}
+	for d := range c.deliveries {
+		c.deliver(d)
+	}
+	return nil
+}
+
+// receive takes up to n messages, and reports whether more may follow.
+func (c *consumer) receive(n int) bool {
+	for left := n; left > 0 && c.hasCredit(); left-- {
+		select {
+		case d, open := <-c.deliveries:
+			if !open {
+				return false
+			}
+			c.deliver(d)
+		case <-time.After(brakeWait):
+			return false
+		}
+	}
+	return n > 0
+}
+
+func (c *consumer) hasCredit() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.credit > 0
+}
+
+func (c *consumer) brake(on bool) {
+	c.mu.Lock()
+	withheld := c.withheld
+	c.braking, c.withheld = on, nil
+	c.mu.Unlock()
+	for _, settle := range withheld {
+		settle()
+	}
+}
+
+// delivery implements [broker.Delivery]. Its tag is good on its channel alone.
+type delivery struct {
+	content.Content
+	consumer   *consumer
+	tag        uint64
+	unreadable error
+}
+
+func (d *delivery) Unreadable() error { return d.unreadable }
+func (d *delivery) Alive() bool       { return !d.consumer.channel.IsClosed() }
+func (d *delivery) Ack()              { d.settle((*amqp.Channel).Ack) }
+func (d *delivery) Reject()           { d.settle((*amqp.Channel).Reject) }
+
+func (d *delivery) settle(method func(ch *amqp.Channel, tag uint64, multipleOrRequeue bool) error) {
+	c := d.consumer
+	c.mu.Lock()
+	braking := c.braking
+	if braking {
+		c.withheld = append(c.withheld, func() { _ = method(c.channel.Channel, d.tag, false) })
+	} else {
+		c.credit++
+	}
+	c.mu.Unlock()
+	if !braking {
+		_ = method(c.channel.Channel, d.tag, false)
+	}
+}
