@@ -121,7 +121,7 @@ func TestDueRetriesLeaveRoomForMessagesThatAreGivenBack(t *testing.T) {
 func TestRecordsAreABucketThatKeepsNothingExpired(t *testing.T) {
 	t.Parallel()
 	f := prepared(t, newQueueOn(t), config.Storage{})
-	bucket, err := f.js.KeyValue(t.Context(), bucketName(f.prefix))
+	bucket, err := f.js.KeyValue(t.Context(), f.prefix+"_records")
 	must(t, err)
 	const newer = `{"version":2}`
 	_, err = bucket.PutString(t.Context(), "queue.newer", newer)
