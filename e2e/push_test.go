@@ -6,7 +6,6 @@ import (
 	"net/http/httptest"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/antidote-mq/antidote/e2e/internal/rig"
 	"github.com/antidote-mq/antidote/internal/testbroker"
@@ -42,9 +41,7 @@ func TestWhateverAnHTTPAppAnswersTheMessageIsKept(t *testing.T) {
 		"silent":    {func(_ http.ResponseWriter, request *http.Request) { <-request.Context().Done() }, "exhausted", "timeout"},
 		"bad-delay": {writeRaw("HTTP/1.1 503 Busy\r\nConnection: close\r\nRetry-After: soon\r\n\r\n"), "exhausted", "HTTP 503"},
 		"cut-short": {writeRaw("HTTP/1.1 500 Oops\r\nContent-Length: 99\r\n\r\n\xff\x00"), "exhausted", "HTTP 500"},
-		// These two break together, as in a crash, and again when each is alone.
-		"hang-up":  {writeRaw(""), "crashed", "the call broke"},
-		"not-http": {writeRaw(rig.ReplySecret + "\r\n"), "crashed", "the call broke"},
+		"not-http":  {writeRaw(rig.ReplySecret + "\r\n"), "exhausted", "the call broke, and the app stayed up"},
 	}
 	rig.EveryKind.Run(t, func(t *testing.T, r *rig.Rig) {
 		app := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
@@ -69,10 +66,6 @@ func TestWhateverAnHTTPAppAnswersTheMessageIsKept(t *testing.T) {
 		r.AwaitCounts(rig.Counts{Dead: len(sent)})
 		sidecar.Stop()
 		letters := expectDead(t, r, sent...)
-		// An app that is dying must have time to close its port.
-		if losses := letters["hang-up"].History; len(losses) < 2 || losses[1].Time.Sub(losses[0].Time) < 250*time.Millisecond {
-			t.Errorf("want the second loss at least 250ms after the first; got %+v", losses)
-		}
 		for id, letter := range letters {
 			expect(t, id+"'s reason", letter.Reason, answers[id].reason)
 			expectText(t, id+"'s error", letter.Error, answers[id].error)

@@ -16,6 +16,7 @@ func (s *sidecar) openDoors() error {
 	if s.listener != nil {
 		s.listener.Serve()
 	}
+	breaks := new(push.Breaks)
 	for _, q := range s.config.Queues {
 		if q.Push == nil {
 			continue
@@ -24,7 +25,7 @@ func (s *sidecar) openDoors() error {
 		if err != nil {
 			return err
 		}
-		d, err := push.Open(q.Name, *q.Push, g, s.log)
+		d, err := push.Open(q.Name, *q.Push, g, breaks, s.log)
 		if err != nil {
 			return err
 		}

@@ -25,10 +25,6 @@ const (
 	// idleTimeout is below that of common servers. A call on a connection that
 	// the app is just closing would break, and look like a crash.
 	idleTimeout = time.Second
-	// dyingTime is how long a broken call goes unreported. A process that exits
-	// closes its sockets one by one, so a message offered again at once would be
-	// lost twice to one crash.
-	dyingTime = 250 * time.Millisecond
 )
 
 // Door posts one queue's messages, from a pool of workers.
@@ -37,6 +33,7 @@ type Door struct {
 	config    config.Push
 	url       *url.URL
 	transport *http.Transport
+	breaks    *Breaks
 	log       *zap.Logger
 
 	attachment door.Attachment
@@ -50,8 +47,8 @@ type Door struct {
 }
 
 // Open attaches a pool to the guard. It asks for messages only while the app listens.
-func Open(queue string, c config.Push, guard door.Guard, log *zap.Logger) (*Door, error) {
-	return open(queue, c, guard, log, newTransport(c))
+func Open(queue string, c config.Push, guard door.Guard, breaks *Breaks, log *zap.Logger) (*Door, error) {
+	return open(queue, c, guard, breaks, log, newTransport(c))
 }
 
 // newTransport returns a bare transport, which follows no redirect and uses no proxy.
@@ -65,7 +62,7 @@ func newTransport(c config.Push) *http.Transport {
 	}
 }
 
-func open(queue string, c config.Push, guard door.Guard, log *zap.Logger, transport *http.Transport) (*Door, error) {
+func open(queue string, c config.Push, guard door.Guard, breaks *Breaks, log *zap.Logger, transport *http.Transport) (*Door, error) {
 	target, err := url.Parse(c.URL)
 	if err != nil {
 		return nil, fmt.Errorf("queue %q: push.url is not a URL", queue)
@@ -74,7 +71,7 @@ func open(queue string, c config.Push, guard door.Guard, log *zap.Logger, transp
 	d := &Door{
 		queue: queue, config: c, url: target, transport: transport, log: log.With(zap.String("queue", queue)),
 		offers: make(chan door.Offer, c.Concurrency), abort: abort,
-		away: true, missed: broker.NewSignal(),
+		breaks: breaks, away: true, missed: broker.NewSignal(),
 	}
 	d.attachment = guard.Attach(d, door.Shared)
 	d.attachment.Grant(door.Messages(c.Concurrency))
@@ -113,7 +110,7 @@ func (d *Door) work(ctx context.Context) {
 				d.appAway(verdict.Cause)
 			}
 			if verdict.Outcome == policy.Loss {
-				broker.Sleep(ctx, dyingTime)
+				verdict = d.judgeBroken(ctx, offer, verdict)
 			}
 			d.attachment.Settle(offer.ID, verdict)
 			if ctx.Err() == nil {

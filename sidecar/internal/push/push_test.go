@@ -32,12 +32,13 @@ import (
 // Whatever address a door dials, it reaches that app.
 type rig struct {
 	*guard.Guard
-	t      *testing.T
-	user   *testbroker.Queue
-	app    *httptest.Server
-	away   atomic.Bool // dials are refused
-	dials  atomic.Int32
-	dialed sync.Map // of addresses
+	t        *testing.T
+	user     *testbroker.Queue
+	app      *httptest.Server
+	away     atomic.Bool  // dials are refused
+	refusals atomic.Int32 // so many more are
+	dials    atomic.Int32
+	dialed   sync.Map // of addresses
 }
 
 func newRig(t *testing.T, app *httptest.Server) *rig {
@@ -65,12 +66,12 @@ func (r *rig) open(url string, concurrency int) *Door {
 	transport.DisableKeepAlives = true // or a call could reach an app that is away
 	transport.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
 		r.dialed.Store(address, true)
-		if r.dials.Add(1); r.away.Load() {
+		if r.dials.Add(1); r.away.Load() || r.refusals.Add(-1) >= 0 {
 			return nil, syscall.ECONNREFUSED
 		}
 		return new(net.Dialer).DialContext(ctx, network, r.app.Listener.Addr().String())
 	}
-	d, err := open("orders", c, r, zap.NewNop(), transport)
+	d, err := open("orders", c, r, new(Breaks), zap.NewNop(), transport)
 	must(r.t, err)
 	r.t.Cleanup(d.Close)
 	return d
