@@ -99,6 +99,9 @@ func (s *session) settle(d *desk, receipt wire.Receipt, a wire.Ack, reply string
 	}
 	d.mu.Unlock()
 
+	if a.Word == wire.WordInProgress && delivery != nil {
+		l.tap.attachment.Heard(l.offer)
+	}
 	if !success && (!final || delivery == nil) {
 		return false
 	}
