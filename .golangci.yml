@@ -3,6 +3,7 @@ version: "2"
 run:
   build-tags: [clients]
   allow-parallel-runners: true
+  build-tags: [deploy]
 
 issues:
   max-issues-per-linter: 0

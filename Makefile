@@ -1,8 +1,10 @@
 PKG       ?= ./...
 TESTFLAGS ?=
 RACE      ?=
+# The latest tag, such as v1.2.0, without its v, and with +COMMITS-gHASH after it if there are later commits.
+VERSION   ?= $(or $(shell git describe --tags --match 'v[0-9]*' 2>/dev/null | sed -E 's/^v//; s/-([0-9]+-g[0-9a-f]+)$$/+\1/'),0.0.0+g$(shell git rev-parse --short HEAD))
 
-.PHONY: help build test lint e2e-clients bench-amqp
+.PHONY: help build test lint image dist check-deploy e2e-compose e2e-dist e2e-clients bench-amqp
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -25,3 +27,21 @@ lint: ## Run go vet and golangci-lint, and check that go.mod is tidy
 	go vet -tags=clients ./...
 	scripts/golangci-lint run ./...
 	go mod tidy -diff
+
+image: ## Build the container image, as antidote
+	docker build --file deploy/Dockerfile --build-arg VERSION=$(VERSION) --tag antidote .
+
+dist: ## Build archives, .deb packages and checksums in dist/
+	VERSION=$(VERSION) scripts/tool goreleaser release --snapshot --clean
+
+# The tag keeps these tests, which need more than a broker, out of `make test`.
+DEPLOY_TEST = go test -tags deploy -count=1 -timeout=30m $(TESTFLAGS)
+
+check-deploy: ## Check that the files in deploy/ are valid, with no container engine
+	scripts/with-rabbitmq $(DEPLOY_TEST) ./e2e/deploy
+
+e2e-compose: ## Test the image and the compose stacks on real containers
+	scripts/with-docker scripts/with-images $(DEPLOY_TEST) ./e2e/compose
+
+e2e-dist: dist ## Run what `make dist` builds, and an install from a clone
+	VERSION=$(VERSION) $(DEPLOY_TEST) ./e2e/dist

@@ -17,3 +17,18 @@ conda_install() {
 	done
 	return 1
 }
+
+# apt_install PACKAGE [UNIT…] installs from Debian, and starts no service, now or at boot.
+apt_install() (
+	[ "$(id -u)" = 0 ] && command -v apt-get >/dev/null || return 1
+	exec >&2
+	if [ ! -e /usr/sbin/policy-rc.d ]; then
+		trap 'rm /usr/sbin/policy-rc.d' EXIT
+		printf '#!/bin/sh\nexit 101\n' >/usr/sbin/policy-rc.d
+		chmod +x /usr/sbin/policy-rc.d
+	fi
+	apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "$1" || return 1
+	if [ -d /run/systemd/system ] && [ $# -gt 1 ]; then
+		systemctl disable --now "${@:2}"
+	fi
+)

@@ -1,0 +1,23 @@
+# Set these under `antidote:` in your own chart's values.
+
+# Required: where you pushed the image.
+image: ""
+# Required: antidote's configuration file, as YAML.
+config: {}
+# A Secret of yours. Each key becomes a file in /etc/antidote/secrets.
+secretName: ""
+# More variables, as in a container.
+env: []
+resources:
+  requests: {cpu: 50m, memory: 48Mi}
+
+# Needs the Prometheus Operator.
+podMonitor:
+  enabled: false
+  labels: {}
+
+# A CronJob whose Job fails while a queue is paused or disabled.
+statusCheck:
+  enabled: false
+  schedule: "*/5 * * * *"
+  imagePullSecrets: []

@@ -1,0 +1,16 @@
+# A RabbitMQ consumer that keeps its client, and connects to antidote's listener.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+
+resources:
+  - billing.yaml
+components:
+  - ../sidecar
+  - ../status-check
+  - ../pod-monitor # needs the Prometheus Operator
+configMapGenerator:
+  - {name: antidote, files: [antidote.yaml]}
+secretGenerator:
+  - {name: antidote, literals: [password=change-me]} # or make the Secret as you make your others
+images:
+  - {name: antidote, newName: your-team/antidote, newTag: "1"}
