@@ -2,6 +2,7 @@ package jetstream
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -106,8 +107,16 @@ func (d *delivery) Size() int {
 	return d.raw.Size()
 }
 
+var errLikeAStatus = errors.New("it has a Status header and no body, so NATS clients take it for the server's status")
+
+func (d *delivery) Unreadable() error {
+	if d.copy == nil && len(d.raw.Data) == 0 && statusOf(d.raw).code != "" {
+		return errLikeAStatus
+	}
+	return nil
+}
+
 func (d *delivery) Redelivered() bool { return d.receipt.Deliveries > 1 }
-func (d *delivery) Unreadable() error { return nil }
 func (d *delivery) Alive() bool       { return d.alive.Load() }
 func (d *delivery) Ack()              { d.feed.settle(d, wordAck, d.parts) }
 func (d *delivery) Reject()           { d.feed.settle(d, wordTerm, d.parts) }

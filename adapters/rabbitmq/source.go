@@ -33,7 +33,17 @@ type source struct {
 
 var lanePlaces = map[broker.Lane]broker.Place{broker.LaneFirst: broker.PlaceFirst, broker.LaneSuspects: broker.PlaceSuspects}
 
+// emptySource is that of LaneDue: the broker itself sends a retry back to the user's queue.
+type emptySource struct{}
+
+func (emptySource) SetWindow(int)        {}
+func (emptySource) Stop(context.Context) {}
+func (emptySource) Close()               {}
+
 func (q *queue) Source(lane broker.Lane, sink broker.Sink) broker.Source {
+	if lane == broker.LaneDue {
+		return emptySource{}
+	}
 	s := &source{queue: q, from: q.name, sink: sink, resize: broker.NewSignal(), stopped: make(chan struct{})}
 	if place, ours := lanePlaces[lane]; ours {
 		s.from = q.names.place(q.name, place, 0)

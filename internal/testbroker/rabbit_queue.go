@@ -54,6 +54,19 @@ func (q *Queue) PublishAMQP(t testing.TB, messages ...amqp.Publishing) {
 	}
 }
 
+// PublishDeadLettered is PublishAMQP by way of a queue that dead-letters at once,
+// so the broker adds its x-death headers.
+func (q *Queue) PublishDeadLettered(t testing.TB, messages ...amqp.Publishing) {
+	t.Helper()
+	channel := q.AMQP(t)
+	args := amqp.Table{"x-message-ttl": int32(0), "x-dead-letter-exchange": q.Exchange, "x-dead-letter-routing-key": q.Subject}
+	before, err := channel.QueueDeclare("", false, true, true, false, args)
+	must(t, "declare a queue", err)
+	via := *q
+	via.Exchange, via.Subject = "", before.Name
+	via.PublishAMQP(t, messages...)
+}
+
 func (n *RabbitNode) channel(t testing.TB) (channel *amqp.Channel, hangUp func()) {
 	t.Helper()
 	conn, err := amqp.Dial(n.URL)

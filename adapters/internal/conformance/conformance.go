@@ -26,6 +26,7 @@ var topics = map[string]topic{
 	"Messages":    messageTests,
 	"Copies":      copyTests,
 	"DeadLetters": deadLetterTests,
+	"Suspects":    suspectTests,
 	"Records":     recordTests,
 	"Replicas":    replicaTests,
 	"Outages":     outageTests,

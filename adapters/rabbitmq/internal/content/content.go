@@ -110,7 +110,7 @@ func (c *Content) Ledger() (policy.Ledger, bool) {
 // Redelivered implements [broker.Delivery].
 func (c *Content) Redelivered() bool { return c.redelivered || c.envelope != nil && c.envelope.Marked }
 
-// Unreadable implements [broker.Delivery].
+// Unreadable implements [broker.Delivery]. Only whoever reads a message can find it so.
 func (c *Content) Unreadable() error { return nil }
 
 // Size implements [broker.Delivery].
