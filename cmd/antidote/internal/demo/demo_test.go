@@ -27,7 +27,11 @@ func TestTheStoryIsToldInOrderAndLeavesNothing(t *testing.T) {
 		"pauses the queue: 5 different messages failed in a row",
 		"`antidote status`: paused",
 		"resumes by itself",
-		"72 orders placed = 71 billed + 1 dead-lettered",
+		"1 × HTTP 500: cannot parse the amount",
+		mendedOrder,
+		"1 sent back",
+		"order-22, attempt 1, billed",
+		"72 orders placed = 72 billed + 0 dead-lettered",
 		"0 waiting, 0 retrying, 0 lost, 0 billed twice",
 	} {
 		var found bool

@@ -13,6 +13,7 @@ var scenes = []scene{
 	{"A flaky order", "Its bank is slow for a moment, so trying again at once does not help.", (*stage).flaky},
 	{"A poison order", "It can never be billed. Left to the broker, it would come back for ever.", (*stage).poison},
 	{"An outage", "Every order fails, and none is to blame.", (*stage).outage},
+	{"A repair", "The poison order is still owed. Someone corrects it and sends it back.", (*stage).repair},
 	{"The accounts", "The broker's counts, against what the app saw.", (*stage).accounts},
 }
 

@@ -1,0 +1,133 @@
+package main
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/antidote-mq/antidote/internal/config"
+	"github.com/antidote-mq/antidote/policy"
+	"github.com/antidote-mq/antidote/sidecar/operator"
+)
+
+// reasons are those of the dead letters that this version writes, for help and completion.
+var reasons = []string{
+	string(policy.Exhausted), string(policy.Rejected), string(policy.Crashed), string(policy.Expired),
+	"conversation_ended", string(policy.Removed), string(policy.Unreadable),
+}
+
+// groupings each have a flag of their name.
+var groupings = []operator.Grouping{operator.ByError, operator.ByReason, operator.BySubject, operator.ByReplica}
+
+// filterFlags are the flags that pick dead letters.
+type filterFlags struct{ *pflag.FlagSet }
+
+func addFilterFlags(cmd *cobra.Command) filterFlags {
+	f := pflag.NewFlagSet("", pflag.ContinueOnError)
+	f.SortFlags = false
+	// Each is a list so that a second value is refused, and does not replace the first.
+	for _, flag := range [][2]string{
+		{"error", "only the group of this error `text`, as dlq groups shows it"},
+		{"reason", "only this `reason`: " + strings.Join(reasons, ", ")},
+		{"subject", "only this routing key or `subject`"},
+		{"replica", "only those that this `replica` dead-lettered"},
+		{"header", "only those with this header, as `name=value`; may be repeated"},
+		{"search", "only those with this `text` in an id, the subject, the error, a header or the body"},
+		{"since", "only those dead since this `time`: an age such as 2h, or 2026-03-02T09:00"},
+		{"until", "only those dead before this `time`"},
+	} {
+		f.StringArray(flag[0], nil, flag[1])
+	}
+	f.Int("limit", 0, "at most this many, oldest first; 0 is no limit")
+	cmd.Flags().AddFlagSet(f)
+	_ = cmd.RegisterFlagCompletionFunc("reason", cobra.FixedCompletions(reasons, cobra.ShellCompDirectiveNoFileComp))
+	return filterFlags{f}
+}
+
+func (f filterFlags) values(name string) []string {
+	return f.Lookup(name).Value.(pflag.SliceValue).GetSlice()
+}
+
+// filter returns what the flags and the ids pick.
+func (f filterFlags) filter(ids []string) (filter operator.Filter, err error) {
+	filter = operator.Filter{IDs: ids, Groups: map[operator.Grouping]string{}}
+	filter.Limit, _ = f.GetInt("limit")
+	given := map[string]string{}
+	for _, name := range []string{"error", "reason", "subject", "replica", "search", "since", "until"} {
+		if values := f.values(name); len(values) > 1 {
+			return filter, usagef("give --%s once", name)
+		} else if len(values) == 1 {
+			given[name] = values[0]
+		}
+	}
+	for _, g := range groupings {
+		if key, ok := given[string(g)]; ok {
+			filter.Groups[g] = key
+		}
+	}
+	if reason, ok := given["reason"]; ok {
+		if filter.Groups[operator.ByReason] = strings.ToLower(reason); !slices.Contains(reasons, strings.ToLower(reason)) {
+			return filter, usagef("--reason: want one of %s", strings.Join(reasons, ", "))
+		}
+	}
+	for _, header := range f.values("header") {
+		name, value, ok := strings.Cut(header, "=")
+		if _, twice := filter.Groups[operator.ByHeader(name)]; !ok || name == "" || twice {
+			return filter, usagef("--header: want name=value, once for each name")
+		}
+		filter.Groups[operator.ByHeader(name)] = value
+	}
+	if text, ok := given["search"]; ok && text == "" {
+		return filter, usagef("--search: the text is empty")
+	}
+	filter.Search = given["search"]
+	for name, moment := range map[string]*time.Time{"since": &filter.Since, "until": &filter.Until} {
+		if text, ok := given[name]; ok {
+			if *moment, ok = parseMoment(text, time.Now()); !ok {
+				return filter, usagef("--%s: want an age such as 90m or 2d, or a time such as 2026-03-02 or 2026-03-02T09:00:00Z", name)
+			}
+		}
+	}
+	return filter, nil
+}
+
+// narrows reports whether a filter can leave any letter out.
+func narrows(f operator.Filter) bool {
+	return len(f.IDs)+len(f.Groups)+f.Limit > 0 || f.Search != "" || !f.Since.IsZero() || !f.Until.IsZero()
+}
+
+// parseMoment reads an age, or a time, which is in now's zone unless it names one.
+func parseMoment(text string, now time.Time) (time.Time, bool) {
+	if age, ok := config.ParseDuration(text); ok {
+		return now.Add(-age), age > 0
+	}
+	text = strings.Replace(strings.ToUpper(strings.TrimSpace(text)), " ", "T", 1)
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04Z07:00", "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly} {
+		if at, err := time.ParseInLocation(layout, text, now.Location()); err == nil {
+			return at, true
+		}
+	}
+	return time.Time{}, false
+}
+
+// flagFor returns the flag that picks a group, ready for a shell.
+func flagFor(by operator.Grouping, key string) string {
+	if name, ok := by.Header(); ok {
+		return "--header " + shellWord(name+"="+key)
+	}
+	return fmt.Sprintf("--%s %s", by, shellWord(key))
+}
+
+var plainWord = regexp.MustCompile(`^\w[\w.=@:/-]*$`)
+
+func shellWord(text string) string {
+	if plainWord.MatchString(text) {
+		return text
+	}
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+}

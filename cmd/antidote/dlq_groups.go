@@ -1,0 +1,85 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"github.com/antidote-mq/antidote/cmd/antidote/internal/terminal"
+	"github.com/antidote-mq/antidote/sidecar/operator"
+)
+
+func dlqGroupsCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "groups QUEUE",
+		Short: "Count a queue's dead letters by what they have in common",
+		Long: `Count a queue's dead letters by their error, with numbers and ids shown as #, or
+by something else. The largest group comes first. Each can be picked, in this
+and the other dlq commands, with the flag of the same name. It changes nothing.`,
+		Example: `  antidote dlq groups orders --broker amqp://localhost
+  antidote dlq groups orders --by header:tenant --since 1d`,
+		Args: arguments(1, 1),
+	}
+	byText := cmd.Flags().String("by", string(operator.ByError), "error, reason, subject, replica or header:NAME")
+	_ = cmd.RegisterFlagCompletionFunc("by", cobra.FixedCompletions([]string{"error", "reason", "subject", "replica", "header:"}, cobra.ShellCompDirectiveNoFileComp))
+	flags := addFilterFlags(cmd)
+	return sessionCommand(cmd, func(s *session, _ []string) error {
+		by, byErr := operator.ParseGrouping(*byText)
+		filter, err := flags.filter(nil)
+		if err = cmp.Or(byErr, err); err != nil {
+			return err
+		}
+		summary, err := s.Summarize(s.ctx, s.queue, filter, by)
+		if err != nil && !errors.Is(err, operator.ErrUndecodable) {
+			return err
+		}
+		return cmp.Or(s.printGroups(summary, by, filter), err)
+	})
+}
+
+func (s *session) printGroups(summary operator.Summary, by operator.Grouping, filter operator.Filter) error {
+	if s.asJSON {
+		for _, g := range summary.Groups {
+			if err := s.json(g); err != nil {
+				return err
+			}
+		}
+		s.noteOthers(summary, len(summary.Groups))
+		return nil
+	}
+	if summary.Total == 0 {
+		s.noneMatch(filter)
+		return nil
+	}
+	most := len(summary.Groups)
+	if s.screen.Width > 0 {
+		most = terminalPage
+	}
+	err := s.groupTable(s.screen, summary, by, most)
+	s.note("%s in all. See one of the largest group: antidote dlq show %s %s",
+		humanize.Comma(int64(summary.Total)), shellWord(s.queue), flagFor(by, summary.Groups[0].Key))
+	return err
+}
+
+// groupTable leaves keys whole, so that they can be copied into a flag.
+func (s *session) groupTable(to terminal.Screen, summary operator.Summary, by operator.Grouping, most int) error {
+	var rows [][]string
+	for _, g := range summary.Groups[:min(most, len(summary.Groups))] {
+		rows = append(rows, []string{humanize.Comma(int64(g.Count)), humanize.Time(g.First), humanize.Time(g.Last), cmp.Or(g.Key, "(none)")})
+	}
+	defer s.noteOthers(summary, len(rows))
+	return to.Table([]string{"COUNT", "FIRST", "LAST", strings.ToUpper(string(by))}, rows)
+}
+
+func (s *session) noteOthers(summary operator.Summary, shown int) {
+	others := summary.Others
+	for _, g := range summary.Groups[shown:] {
+		others += g.Count
+	}
+	if others > 0 {
+		s.note("Other groups hold %s.", deadLetters(others))
+	}
+}

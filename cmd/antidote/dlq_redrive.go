@@ -1,0 +1,180 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"github.com/antidote-mq/antidote/cmd/antidote/internal/terminal"
+	"github.com/antidote-mq/antidote/sidecar/operator"
+)
+
+// previewGroups is how many groups are shown above the question.
+const previewGroups = 5
+
+func dlqRedriveCommand() *cobra.Command {
+	return planCommand(operator.Redrive, &cobra.Command{
+		Use:   "redrive QUEUE [ID...]",
+		Short: "Send dead letters back to their queue, with a fresh budget",
+		Long: `Send dead letters back to their queue, and to no other, with a fresh budget of
+attempts. Pick them by ID, by filters or with --all, or give --from a file of
+edited lines from "antidote dlq export". It shows what it found, and asks.
+
+A dead letter is removed only after the broker has confirmed its copy, so it is
+safe to interrupt this and run it again.`,
+		Example: `  antidote dlq redrive orders --since 2h --limit 5 --broker amqp://localhost
+  antidote dlq redrive orders --all --rate 100 --yes
+  antidote dlq redrive orders --from mended.json --dry-run`,
+	})
+}
+
+func dlqDeleteCommand() *cobra.Command {
+	return planCommand(operator.Delete, &cobra.Command{
+		Use:   "delete QUEUE [ID...]",
+		Short: "Delete dead letters for good",
+		Long: `Delete dead letters for good. Pick them by ID, by filters or with --all. It shows
+what it found, and asks. To keep a copy, first run "antidote dlq export" with the
+same filters.`,
+		Example: `  antidote dlq delete orders order-22 --broker amqp://localhost
+  antidote dlq delete orders --reason expired --until 30d --yes`,
+	})
+}
+
+// request is the flags of redrive and delete.
+type request struct {
+	action           operator.Action
+	filters          filterFlags
+	all, dryRun, yes bool
+	rate             float64
+	from             string
+}
+
+// outcome is what they print with --json.
+type outcome struct {
+	*operator.Plan
+	DryRun bool `json:"dry_run"`
+	Done   int  `json:"done"`
+	Gone   int  `json:"gone"`
+}
+
+func planCommand(action operator.Action, cmd *cobra.Command) *cobra.Command {
+	r, flags := &request{action: action}, cmd.Flags()
+	cmd.Args = arguments(1, anyNumber)
+	flags.BoolVar(&r.all, "all", false, "every dead letter")
+	if action == operator.Redrive {
+		flags.StringVar(&r.from, "from", "", "those in this `file` of edited export lines; - is standard input")
+	}
+	r.filters = addFilterFlags(cmd)
+	flags.BoolVar(&r.dryRun, "dry-run", false, "show what would be done, and change nothing")
+	flags.Float64Var(&r.rate, "rate", 0, "at most this `number` a second; 0 is no limit")
+	flags.BoolVarP(&r.yes, "yes", "y", false, "do not ask")
+	return sessionCommand(cmd, func(s *session, ids []string) error {
+		if flags.Changed("from") && r.from == "" {
+			return usagef("--from: the file's name is empty")
+		}
+		plan, err := r.plan(s, ids)
+		if err != nil {
+			return err
+		}
+		if err = r.carryOut(s, plan); err == nil && plan.Undecodable > 0 {
+			return fmt.Errorf("%s %w, and stayed; `antidote dlq list %s` says why", deadLetters(plan.Undecodable), operator.ErrUndecodable, shellWord(s.queue))
+		}
+		return err
+	})
+}
+
+func (r *request) plan(s *session, ids []string) (plan *operator.Plan, err error) {
+	filter, err := r.filters.filter(ids)
+	switch {
+	case err != nil:
+		return nil, err
+	case operator.CheckRate(r.rate) != nil:
+		return nil, operator.CheckRate(r.rate)
+	case r.all && (len(ids) > 0 || r.from != ""), r.from != "" && len(ids) > 0:
+		return nil, usagef("ids, --all and --from each say which dead letters; give one of them")
+	case r.filters.Changed("limit") && filter.Limit < 1:
+		// A script's count of zero must not come to mean all.
+		return nil, usagef("--limit: want 1 or more; for no limit, leave it out")
+	case r.from == "-" && !r.yes && !r.dryRun:
+		return nil, usagef("with --from - the question cannot be answered; add --yes, or try --dry-run")
+	case r.from != "":
+		var edits []operator.Edit
+		if edits, err = readEdits(r.from, s.answer); err == nil {
+			plan, err = s.PlanEdits(s.ctx, s.queue, edits, filter)
+		}
+		if errors.Is(err, operator.ErrBadInput) {
+			return nil, fmt.Errorf("%w. Nothing was sent", err)
+		}
+	case !r.all && !narrows(filter):
+		return nil, usagef("say which dead letters: give their ids, a filter such as --error or --since, or --all")
+	default:
+		plan, err = s.Plan(s.ctx, s.queue, r.action, filter)
+	}
+	if err == nil && len(plan.Missing) > 0 {
+		s.note("Passing over ids that are not among the dead letters, as after an earlier run: %d, such as %q.", len(plan.Missing), plan.Missing[0])
+	}
+	if err == nil && plan.Count+plan.Undecodable == 0 {
+		s.noneMatch(filter)
+	}
+	return plan, err
+}
+
+func readEdits(path string, stdin io.Reader) ([]operator.Edit, error) {
+	if path == "-" {
+		return operator.ReadEdits(stdin)
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, usagef("--from: %w", err)
+	}
+	defer file.Close()
+	return operator.ReadEdits(file)
+}
+
+func (r *request) carryOut(s *session, plan *operator.Plan) error {
+	verb, past, what := "Redrive", "Redrove", func(n int) string { return deadLetters(n) + " to " + s.queue }
+	if r.action == operator.Delete {
+		verb, past, what = "Delete", "Deleted", func(n int) string { return deadLetters(n) + " of " + s.queue + " for good" }
+	}
+	planned := what(plan.Count)
+	if r.from != "" {
+		planned += fmt.Sprintf(" (%s edited)", humanize.Comma(int64(plan.Edited)))
+	}
+	if plan.Summary.Total > 0 && (r.dryRun && !s.asJSON || !r.dryRun && !r.yes) {
+		if err := s.groupTable(s.notes, plan.Summary, operator.ByError, previewGroups); err != nil {
+			return err
+		}
+	}
+	if r.dryRun {
+		return s.result(outcome{Plan: plan, DryRun: true}, fmt.Sprintf("Would %s %s. Nothing was changed.", r.action, planned))
+	}
+	if !r.yes && plan.Count > 0 {
+		if err := s.confirm(verb + " " + planned + "?"); err != nil {
+			return err
+		}
+	}
+
+	result, err := s.Apply(s.ctx, plan, r.rate)
+	s.meter.rest()
+	var printErr error
+	if s.asJSON {
+		printErr = s.json(outcome{Plan: plan, Done: result.Done, Gone: result.Gone})
+	} else if err == nil {
+		printErr = s.screen.Say(terminal.Green, "%s %s.", past, what(result.Done))
+	}
+	if err != nil {
+		if s.ctx.Err() != nil {
+			err = errInterrupted
+		}
+		return fmt.Errorf("%w\n%s %s of %s. The rest are still dead letters: run the same command to go on",
+			err, past, humanize.Comma(int64(result.Done)), humanize.Comma(int64(plan.Count)))
+	}
+	if result.Gone > 0 {
+		s.note("%s had gone meanwhile.", deadLetters(result.Gone))
+	}
+	return printErr
+}

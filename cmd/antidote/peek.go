@@ -1,0 +1,92 @@
+package main
+
+import (
+	"cmp"
+	"strconv"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"github.com/antidote-mq/antidote/cmd/antidote/internal/terminal"
+	"github.com/antidote-mq/antidote/sidecar/operator"
+)
+
+func peekCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "peek QUEUE [ID]",
+		Short: "Show the messages that are first in line, with their errors",
+		Long: `Show the messages that are first in line, such as those that disabled the queue,
+and then the suspects of a crash. With an ID, show one of them in full. They keep
+their order, and being looked at costs them no attempt.
+
+Messages that antidote has not yet taken from the queue are only counted.`,
+		Example: `  antidote peek orders --broker amqp://localhost
+  antidote peek orders order-22`,
+		Args: arguments(1, 2),
+	}
+	limit := cmd.Flags().Uint16("limit", 0, "at most this many; 0 is no limit, and a terminal gets 20 unless this is given")
+	whole := addWholeFlag(cmd)
+	return sessionCommand(cmd, func(s *session, ids []string) error {
+		if len(ids) == 1 {
+			return s.peekAtOne(ids[0], *whole)
+		}
+		return s.peekAtAll(s.newPage(cmd, int(*limit), "ID", "PLACE", "MESSAGE ID", "ATTEMPTS", "ERROR"))
+	})
+}
+
+func (s *session) peekAtAll(page *page) error {
+	more := false
+	behind, err := s.Peek(s.ctx, s.queue, func(w operator.Waiting) error {
+		if more = page.full(); more {
+			return operator.Enough
+		}
+		if s.asJSON {
+			page.count++
+			return s.json(w)
+		}
+		return page.add(w.ID, w.Place, terminal.Clip(w.MessageID, maxIDCell), strconv.Itoa(w.Attempts), terminal.Clip(w.Error, maxTextCell))
+	})
+	if err = cmp.Or(page.flush(), err); err != nil {
+		return err
+	}
+	queue, others := shellWord(s.queue), humanize.Comma(int64(behind))
+	switch {
+	case more:
+		s.note("More are in line: add --limit 0 for all.")
+	case page.count == 0 && behind == 0:
+		s.note("Nothing is first in line, and nothing waits in %s. Retries and dead letters: antidote status %s", s.queue, queue)
+	case page.count == 0:
+		s.note("Nothing is first in line, so no message is holding %s up.", s.queue)
+		s.note("Waiting in the queue itself: %s. Peek leaves those untouched. To see why they wait: antidote status %s", others, queue)
+	case behind > 0:
+		s.note("Waiting behind these, in the queue itself: %s.", others)
+	}
+	if page.count > 0 && !s.asJSON {
+		s.note("See one: antidote peek %s ID. Take it out: antidote remove %[1]s ID.", queue)
+	}
+	return nil
+}
+
+func (s *session) peekAtOne(id string, whole bool) error {
+	var found *operator.Waiting
+	_, err := s.Peek(s.ctx, s.queue, func(w operator.Waiting) error {
+		if w.ID != id && w.MessageID != id {
+			return nil
+		}
+		found = &w
+		return operator.Enough
+	})
+	switch {
+	case found == nil:
+		return cmp.Or(err, operator.NotInLine(s.queue, id))
+	case s.asJSON:
+		return cmp.Or(s.json(found), err)
+	}
+	return cmp.Or(s.showMessage(sheet{
+		title: "Message " + found.ID, whole: whole,
+		facts: [][]string{
+			{"Message id", found.MessageID}, {"Subject", found.Subject}, {"Place", found.Place}, {"Attempts", strconv.Itoa(found.Attempts)},
+		},
+		lastError: found.Error, history: found.History, headers: found.Headers, properties: found.Properties, body: found.Body,
+	}), err)
+}
