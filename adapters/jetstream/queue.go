@@ -34,6 +34,10 @@ func newQueue(a *account, user consumerName) *queue {
 }
 
 func (q *queue) Source(l broker.Lane, sink broker.Sink) broker.Source {
+	withUser := l == broker.LaneMain
+	if l == broker.LaneDue {
+		l = broker.LaneMain
+	}
 	line, leaf := q.streams[roleLine], lanes[l].leaf
 	origins := []origin{{
 		name: line.consumerOf(leaf), copies: &line,
@@ -43,7 +47,10 @@ func (q *queue) Source(l broker.Lane, sink broker.Sink) broker.Source {
 	if !lanes[l].main {
 		return startSource(q, sink, origins)
 	}
-	s := startSource(q, sink, append(origins, origin{name: q.user, open: q.openOriginal}))
+	if withUser {
+		origins = append(origins, origin{name: q.user, open: q.openOriginal})
+	}
+	s := startSource(q, sink, origins)
 	s.workers.Go(func() { q.promoteAll(s.ctx) })
 	return s
 }

@@ -17,6 +17,9 @@ const (
 	LaneMain
 	// LaneSuspects holds messages that may be offered only alone.
 	LaneSuspects
+	// LaneDue is LaneMain without the user's queue. It is empty on a broker that
+	// sends retries back to that queue.
+	LaneDue
 )
 
 // Source delivers one lane's messages to a Sink, in order, and keeps them from

@@ -55,6 +55,9 @@ func (l *loader) checkAddresses(c Config) {
 	if c.Observe && c.Listen == "" {
 		l.fail(l.top["observe"].origin, "only the listener can observe; set listen too")
 	}
+	if c.Observe && c.Retiring {
+		l.fail(l.top["retiring"].origin, "offers stored messages, and observe must change nothing; remove one of them")
+	}
 }
 
 // checkDoors refuses an entry that no door could serve as it is written.

@@ -13,6 +13,7 @@ type Config struct {
 	Storage      Storage
 	Listen       string // host:port of the listener, or "" when off
 	Observe      bool   // the listener only reports what it would have done
+	Retiring     bool   // only what antidote has stored is offered
 	HTTP         string // host:port, or "" when off
 	TokenFile    string // holds the bearer token that HTTP asks for, or "" for none
 	Metrics      string // host:port, or "" when off

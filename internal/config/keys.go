@@ -53,6 +53,7 @@ func (d *draft) keys() []key {
 
 		one("listen", &d.Listen, address, "where the app's own AMQP or NATS client connects, in place of the broker (default: off)"),
 		one("observe", &d.Observe, boolean, "make the listener change and create nothing, and report what it would have done"),
+		one("retiring", &d.Retiring, boolean, "offer only what antidote has stored, and leave the queues to replicas without it"),
 		one("http", &d.HTTP, address, "where to serve the pull door, /healthz, /readyz and /metrics, or off"),
 		one("token_file", &d.TokenFile, text("file"), "file that holds a bearer token for http; the pull door needs one on anything but loopback"),
 		one("metrics", &d.Metrics, address, "a second address with only /healthz, /readyz and /metrics, for kubelet and Prometheus (default: off)"),

@@ -28,6 +28,8 @@ type Options struct {
 	Log     *zap.Logger
 	Metrics *telemetry.QueueMetrics
 	Emit    func(state.Event)
+	// Retiring leaves the user's queue to others, and offers only what antidote has stored.
+	Retiring bool
 	// Unguardable is told if the queue turns out to be of a kind that cannot be guarded.
 	Unguardable func(error)
 }

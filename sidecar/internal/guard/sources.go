@@ -62,7 +62,11 @@ func (g *Guard) prepare(ctx context.Context) {
 	}
 	main.Trouble(nil)
 	for _, s := range []sink{{guard: g, lane: broker.LaneFirst, rank: rankFirst}, main} {
-		source := g.Queue.Source(s.lane, s)
+		lane := s.lane
+		if g.Retiring && lane == broker.LaneMain {
+			lane = broker.LaneDue
+		}
+		source := g.Queue.Source(lane, s)
 		g.mu.Lock()
 		g.readers[s.lane].source = source
 		g.mu.Unlock()
@@ -123,6 +127,10 @@ func (g *Guard) setWindows() {
 	g.readers[broker.LaneFirst].setWindow(first)
 	g.readers[broker.LaneMain].setWindow(main)
 	for _, a := range g.attachments {
+		flow := flow
+		if g.Retiring && a.feed == door.Own && flow == door.Open {
+			flow = door.Quiet
+		}
 		if a.flow != flow {
 			a.flow = flow
 			a.consumer.Flow(flow)
