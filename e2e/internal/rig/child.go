@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"slices"
+	"sync/atomic"
 	"syscall"
 )
 
@@ -35,13 +36,13 @@ func (h Handler) Handle(m Message, reply *Reply) error {
 func (p *Pod) StartChildApp(handle Handler, afterExit func()) {
 	t := p.rig.t
 	t.Helper()
-	server := rpc.NewServer()
-	must(t, "serve the handler", server.Register(p.rig.recording(handle)))
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, "serve the handler", err)
 	t.Cleanup(func() { _ = listener.Close() })
 	go func() {
 		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
+			server := rpc.NewServer()
+			_ = server.Register(p.rig.recording(oneLife(handle)))
 			go server.ServeConn(conn)
 		}
 	}()
@@ -66,6 +67,19 @@ func (p *Pod) StartChildApp(handle Handler, afterExit func()) {
 		}
 		return err
 	})
+}
+
+// oneLife is the handler of one process. What it has not finished when it crashes, it never does.
+func oneLife(handle Handler) Handler {
+	var crashed atomic.Bool
+	return func(m Message) Reply {
+		reply := handle(m)
+		if reply.Outcome == Crash || crashed.Load() {
+			crashed.Store(true)
+			return Reply{Outcome: Crash}
+		}
+		return reply
+	}
 }
 
 // SignalApp sends a signal to the child app's current process.
