@@ -90,10 +90,14 @@ func (*relayed) View(from broker.Delivery) listener.Message {
 }
 
 // Confirm repeats the ack, which is harmless.
-func (*relayed) Confirm(from broker.Delivery, reply string) bool {
+func (*relayed) Confirm(ctx context.Context, from broker.Delivery) error {
 	d := from.(*delivery)
 	d.feed.source.mu.Lock()
 	conn, subject := d.feed.conn, d.ackSubject
 	d.feed.source.mu.Unlock()
-	return !d.Alive() && conn != nil && conn.PublishRequest(subject, reply, wordAck) == nil
+	if d.Alive() || conn == nil {
+		return errors.New("the ack has not been sent")
+	}
+	_, err := conn.request(ctx, subject, wordAck)
+	return err
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/antidote-mq/antidote/adapters/jetstream/internal/wire"
+	"github.com/antidote-mq/antidote/internal/broker"
 	"github.com/antidote-mq/antidote/internal/door"
 	"github.com/antidote-mq/antidote/policy"
 )
@@ -30,24 +31,42 @@ func verdictOf(a wire.Ack) (door.Verdict, bool) {
 // even if its lease is unknown: the server would apply it to whatever has that
 // sequence, and a +TERM would discard a message with no dead letter.
 func (s *session) ack(receipt wire.Receipt, a wire.Ack, reply string) {
-	confirmTo := reply
-	if a.Word == wire.WordNext {
-		confirmTo = ""
-	}
-	confirmed := false
+	var acked broker.Delivery
 	if d := s.desk(receipt.Queue); d != nil && s.mayAck(receipt.Queue) {
-		confirmed = s.settle(d, receipt, a, confirmTo)
+		acked = d.settle(receipt, a)
 	}
 	switch {
-	case confirmTo != "" && !confirmed:
-		s.injectIdleAck(receipt.Queue, confirmTo)
-	case a.Word == wire.WordNext && reply != "":
+	case reply == "":
+	case a.Word != wire.WordNext:
+		s.answer(receipt.Queue, reply, acked)
+	default:
 		subject := jetstream.DefaultAPIPrefix + wire.PullEndpoint + receipt.Queue
 		frame := wire.PubFrame(subject, reply, a.Rest)
 		if !s.request(subject, &wire.Frame{Raw: frame, Reply: []byte(reply), Body: a.Rest}) {
 			s.inject(frame)
 		}
 	}
+}
+
+// answer replies to an ack that asks for it: if it was a success, only once the server has it.
+func (s *session) answer(queue, reply string, acked broker.Delivery) {
+	if acked == nil {
+		s.injectIdleAck(queue, reply)
+		return
+	}
+	s.mu.Lock()
+	sub := s.subs.receiver(reply)
+	s.mu.Unlock()
+	s.workers.Go(func() {
+		switch {
+		case s.account.Confirm(s.ctx, acked) != nil:
+			// The app's request times out, as it would with the server away.
+		case sub == nil:
+			s.injectIdleAck(queue, reply)
+		default:
+			s.deliver(sub, reply, nil, nil, nil)
+		}
+	})
 }
 
 // observe tells the host of an ack that passes through.
@@ -70,8 +89,8 @@ func (s *session) mayAck(queue string) bool {
 	return s.proveAck(r) == nil
 }
 
-// settle gives the app's verdict to the guard. It reports whether the server will answer at reply.
-func (s *session) settle(d *desk, receipt wire.Receipt, a wire.Ack, reply string) bool {
+// settle gives the app's verdict to the guard. It returns the delivery if the guard has now acked it.
+func (d *desk) settle(receipt wire.Receipt, a wire.Ack) broker.Delivery {
 	verdict, final := verdictOf(a)
 	success := verdict.Outcome == policy.Success
 	now := time.Now()
@@ -89,7 +108,7 @@ func (s *session) settle(d *desk, receipt wire.Receipt, a wire.Ack, reply string
 	}
 	if l == nil {
 		d.mu.Unlock()
-		return false
+		return nil
 	}
 	delivery := l.delivery
 	if final {
@@ -103,8 +122,12 @@ func (s *session) settle(d *desk, receipt wire.Receipt, a wire.Ack, reply string
 		l.tap.attachment.Heard(l.offer)
 	}
 	if !success && (!final || delivery == nil) {
-		return false
+		return nil
 	}
-	confirmable := success && reply != "" && delivery != nil && delivery.Alive()
-	return l.tap.attachment.Settle(l.offer, verdict) && confirmable && s.account.Confirm(delivery, reply)
+	// One that was not alive has died with its consumer, and its ack could hit another message.
+	alive := delivery != nil && delivery.Alive()
+	if l.tap.attachment.Settle(l.offer, verdict) && success && alive {
+		return delivery
+	}
+	return nil
 }

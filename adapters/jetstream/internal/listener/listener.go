@@ -34,9 +34,8 @@ type Account interface {
 	Answered(ctx context.Context, ask func(inbox string)) (bool, error)
 	// View shows a delivery as its producer sent it.
 	View(d broker.Delivery) Message
-	// Confirm has the server answer at reply when it has taken d's ack. It reports
-	// false if d is not acked.
-	Confirm(d broker.Delivery, reply string) bool
+	// Confirm returns nil when the server has taken the ack that the guard sent for d.
+	Confirm(ctx context.Context, d broker.Delivery) error
 }
 
 // Message is a delivery in the terms of the protocol.

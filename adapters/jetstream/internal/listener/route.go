@@ -232,6 +232,9 @@ func (s *session) vet(r *route, subject string) (*tap, error) {
 	s.mu.Unlock()
 	if t == nil {
 		t = s.openTap(r.queue, guard)
+		if info.Config.PriorityPolicy != jetstream.PriorityPolicyNone {
+			s.log.Warn("the priorities and thresholds of pulls have no effect on a guarded consumer", zap.String("queue", r.queue))
+		}
 	}
 	t.configure(info)
 	return t, nil

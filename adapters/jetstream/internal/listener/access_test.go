@@ -1,0 +1,190 @@
+package listener_test
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/nats-io/jwt/v2"
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+	"github.com/nats-io/nkeys"
+
+	"github.com/antidote-mq/antidote/internal/config"
+	"github.com/antidote-mq/antidote/internal/testbroker"
+)
+
+const password = "s3cret"
+
+func login(user string) nats.Option { return nats.UserInfo(user, password) }
+
+// startWithUsers starts a sidecar that logs in as admin, on a server with the accounts in conf.
+func startWithUsers(t *testing.T, conf string) *pod {
+	t.Helper()
+	file := filepath.Join(t.TempDir(), "nats.conf")
+	must(t, os.WriteFile(file, []byte(strings.ReplaceAll(conf, "PW", "password: "+password)), 0o600))
+	s := testbroker.StartNATS(t, func(o *server.Options) { must(t, o.ProcessConfigFile(file)) })
+	s.Login = []nats.Option{login("admin")}
+	return start(t, newQueue(t, s, nil), func(c *config.Config) {
+		c.Broker.URLs[0] = strings.Replace(s.URL, "://", "://admin:"+password+"@", 1)
+	})
+}
+
+const users = `accounts {
+	SHOP { jetstream: enabled, users: [
+		{user: admin, PW}
+		{user: narrow, PW, permissions: {publish: ["$JS.API.CONSUMER.MSG.NEXT.*.*", "$JS.ACK.>"], subscribe: ["mine.>"]}}
+		{user: nopull, PW, permissions: {publish: {deny: ["$JS.API.>"]}}}
+		{user: noack, PW, permissions: {publish: {deny: ["$JS.ACK.>"]}}}
+		{user: noinbox, PW, permissions: {subscribe: {deny: ["_INBOX.>"]}}}
+	]}
+	OTHER { jetstream: enabled, users: [{user: stranger, PW}] }
+}`
+
+func awaitRefusal(t *testing.T, conn *nats.Conn) {
+	t.Helper()
+	testbroker.Eventually(t, "the server's refusal", func() bool { return errors.Is(conn.LastError(), nats.ErrPermissionViolation) })
+}
+
+func TestALoginGetsOnlyWhatItsOwnPermissionsAllow(t *testing.T) {
+	t.Parallel()
+	p := startWithUsers(t, users)
+	p.publish("a")
+	app := p.puller(login("narrow"), nats.CustomInboxPrefix("mine"))
+	say(t, app.conn, app.ask("1").expect("a", 1), "-NAK")
+
+	var refused []*puller
+	for _, user := range []string{"nopull", "noack", "noinbox"} {
+		other := p.puller(login(user)).ask("1")
+		awaitRefusal(t, other.conn)
+		refused = append(refused, other)
+	}
+	p.awaitLog("may not ack")
+	m := app.ask("1").expect("a", 2)
+
+	// Nor may one settle a message that another was given.
+	other := p.connect(login("noack"))
+	must(t, other.Publish(m.Reply, []byte("+TERM")))
+	must(t, other.FlushTimeout(testbroker.Patience))
+	awaitRefusal(t, other)
+	say(t, app.conn, m, "+ACK")
+	p.finish()
+	for _, other := range refused {
+		n, _, _ := other.inbox.Pending()
+		equal(t, "messages for a refused login", n, 0)
+	}
+	equal(t, "the allowed login's error", app.conn.LastError(), nil)
+}
+
+func TestAnotherAccountsConsumerOfTheSameNamePassesThrough(t *testing.T) {
+	t.Parallel()
+	p := startWithUsers(t, users)
+	p.publish("ours", "also ours")
+	p.puller(login("admin")).ask("1").expect("ours", 1)
+
+	js := p.jetStream(login("stranger"))
+	got(js.CreateStream(t.Context(), jetstream.StreamConfig{Name: p.Stream, Subjects: []string{p.Subject}}))(t)
+	got(js.CreateConsumer(t.Context(), p.Stream, jetstream.ConsumerConfig{Durable: p.Consumer}))(t)
+	got(js.Publish(t.Context(), p.Subject, []byte("theirs")))(t)
+	say(t, js.Conn(), newPuller(t, js.Conn(), p.Name).ask("5").expect("theirs", 1), "+ACK")
+	p.awaitLog("in another account")
+}
+
+func TestPasswordsTokensAndKeysAreTheAppsOwn(t *testing.T) {
+	t.Parallel()
+	newKey := func(create func() (nkeys.KeyPair, error)) (nkeys.KeyPair, string) {
+		pair := got(create())(t)
+		return pair, got(pair.PublicKey())(t)
+	}
+	operator, operatorID := newKey(nkeys.CreateOperator)
+	tenant, tenantID := newKey(nkeys.CreateAccount)
+	user, userID := newKey(nkeys.CreateUser)
+	resolver := &server.MemAccResolver{}
+	must(t, resolver.Store(tenantID, got(jwt.NewAccountClaims(tenantID).Encode(operator))(t)))
+
+	for name, c := range map[string]struct {
+		server func(*server.Options)
+		app    nats.Option
+	}{
+		"password": {func(o *server.Options) { o.Username, o.Password = "app", password }, login("app")},
+		"token":    {func(o *server.Options) { o.Authorization = password }, nats.Token(password)},
+		"nkey":     {func(o *server.Options) { o.Nkeys = []*server.NkeyUser{{Nkey: userID}} }, nats.Nkey(userID, user.Sign)},
+		"JWT": {
+			func(o *server.Options) { o.JetStream, o.TrustedKeys, o.AccountResolver = false, []string{operatorID}, resolver },
+			nats.UserJWTAndSeed(got(jwt.NewUserClaims(userID).Encode(tenant))(t), string(got(user.Seed())(t))),
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := testbroker.StartNATS(t, func(o *server.Options) {
+				o.AuthTimeout = testbroker.Patience.Seconds()
+				c.server(o)
+			})
+			p := start(t, s.Reserve(t), nil)
+			must(t, p.connect(c.app).FlushTimeout(testbroker.Patience))
+			if _, err := p.dial(); !errors.Is(err, nats.ErrAuthorization) {
+				t.Errorf("with no login: %v", err)
+			}
+			if strings.Contains(p.log(), password) {
+				t.Error("the log has the password")
+			}
+		})
+	}
+}
+
+func startWithCertificate(t *testing.T, tune func(*server.Options)) *pod {
+	t.Helper()
+	certs := testbroker.NewCerts(t)
+	s := testbroker.StartNATS(t, func(o *server.Options) {
+		o.TLSConfig, o.TLSVerify, o.TLSTimeout = certs.ServerTLS(t), true, testbroker.Patience.Seconds()
+		tune(o)
+	})
+	return start(t, s.Reserve(t), func(c *config.Config) {
+		c.Broker.TLS = config.TLS{CAFile: certs.CAFile, CertFile: certs.ClientCertFile, KeyFile: certs.ClientKeyFile}
+	})
+}
+
+func TestTLSEndsAtTheSidecar(t *testing.T) {
+	t.Parallel()
+	p := startWithCertificate(t, func(o *server.Options) { o.Username, o.Password = "app", password })
+	must(t, p.connect(login("app")).FlushTimeout(testbroker.Patience))
+}
+
+func TestTheSidecarsCertificateIsNeverLentAsALogin(t *testing.T) {
+	t.Parallel()
+	p := startWithCertificate(t, func(o *server.Options) { o.TLSMap, o.Users = true, []*server.User{{Username: "CN=client"}} })
+	said := string(got(io.ReadAll(p.socket()))(t))
+	if !strings.HasPrefix(said, "-ERR") || !strings.Contains(said, "as a login") {
+		t.Errorf("the listener said %q", said)
+	}
+}
+
+func TestAppsLearnNoAddressOfTheCluster(t *testing.T) {
+	t.Parallel()
+	node := func(route string) (*testbroker.NATSServer, string) {
+		var port int
+		address := testbroker.FreeAddr(t)
+		got(fmt.Sscanf(address, "127.0.0.1:%d", &port))(t)
+		return testbroker.StartNATS(t, func(o *server.Options) {
+			o.JetStream, o.Cluster = false, server.ClusterOpts{Name: "shop", Host: o.Host, Port: port}
+			if route != "" {
+				o.Routes = server.RoutesFromStr("nats://" + route)
+			}
+		}), address
+	}
+	first, route := node("")
+	p := start(t, first.Reserve(t), nil)
+	early, direct := p.connect(), first.Connect(t)
+	node(route)
+	testbroker.Eventually(t, "news of the second node", func() bool { return len(direct.DiscoveredServers()) == 1 })
+	for _, conn := range []*nats.Conn{early, p.connect()} {
+		must(t, conn.FlushTimeout(time.Minute))
+		equal(t, "servers", conn.Servers(), []string{"nats://" + p.addr})
+	}
+}
