@@ -26,6 +26,7 @@ var topics = map[string]topic{
 	"Messages":    messageTests,
 	"Copies":      copyTests,
 	"DeadLetters": deadLetterTests,
+	"Repairs":     repairTests,
 	"Suspects":    suspectTests,
 	"Records":     recordTests,
 	"Replicas":    replicaTests,
