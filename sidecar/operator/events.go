@@ -60,16 +60,9 @@ func (o Operator) audit(ctx context.Context, f EventFilter) ([]Event, error) {
 func (o Operator) FollowEvents(ctx context.Context, f EventFilter, visit func(Event) error) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	seen, _ := lru.New[uint64, struct{}](2 * len(broker.Books) * broker.BookSize) // the size is positive
-	follow := follower{filter: f, visit: visit, seen: seen, seed: maphash.MakeSeed()}
+	follow := newFollower(f, visit)
 	broker.Persist(ctx, func() error {
-		err := o.Broker.Overhear(ctx, func() error {
-			events, err := o.audit(ctx, f)
-			if err != nil {
-				return err
-			}
-			return follow.catchUp(events)
-		}, follow.hear)
+		err := o.overhear(ctx, follow, func() {})
 		if !follow.begun && ctx.Err() == nil {
 			follow.failure = err
 		}
@@ -81,6 +74,20 @@ func (o Operator) FollowEvents(ctx context.Context, f EventFilter, visit func(Ev
 	return follow.failure
 }
 
+// overhear feeds follow until it can hear no more. It calls caughtUp once it has read the audit log.
+func (o Operator) overhear(ctx context.Context, follow *follower, caughtUp func()) error {
+	return o.Broker.Overhear(ctx, func() error {
+		events, err := o.audit(ctx, follow.filter)
+		if err == nil {
+			err = follow.catchUp(events)
+		}
+		if err == nil {
+			caughtUp()
+		}
+		return err
+	}, follow.hear)
+}
+
 // follower shows each event once, whether it is heard, read or both.
 type follower struct {
 	filter  EventFilter
@@ -90,6 +97,11 @@ type follower struct {
 	latest  time.Time
 	begun   bool
 	failure error
+}
+
+func newFollower(f EventFilter, visit func(Event) error) *follower {
+	seen, _ := lru.New[uint64, struct{}](2 * len(broker.Books) * broker.BookSize) // the size is positive
+	return &follower{filter: f, visit: visit, seen: seen, seed: maphash.MakeSeed()}
 }
 
 func (f *follower) catchUp(events []Event) error {

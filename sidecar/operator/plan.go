@@ -65,23 +65,21 @@ func (o Operator) PlanEdits(ctx context.Context, name string, edits []Edit, f Fi
 }
 
 func (o Operator) plan(ctx context.Context, p *Plan, f Filter) (*Plan, error) {
-	if p.Action != Redrive && p.Action != Delete {
-		return nil, fmt.Errorf("%w: there is no action %q", ErrBadInput, p.Action)
-	}
 	picked, err := newPicker(f)
 	if err != nil {
 		return nil, err
 	}
-	q, err := o.find(ctx, p.Queue)
+	q, err := o.beginPlan(ctx, p)
 	if err != nil {
 		return nil, err
 	}
-	if err := p.checkTarget(ctx, q); err != nil {
-		return nil, err
-	}
-	p.ids = map[string]int{}
 	t := newTally(ByError)
-	err = o.walk(ctx, q, picked, func(d *broker.DeadLetter) error { return p.add(q, d, t) })
+	err = o.walk(ctx, q, picked, func(d *broker.DeadLetter) error {
+		if d.Err == nil {
+			t.add(d)
+		}
+		return p.add(q, d)
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -90,6 +88,19 @@ func (o Operator) plan(ctx context.Context, p *Plan, f Filter) (*Plan, error) {
 		return nil, noSuchLetter(p.Queue, p.Missing[0])
 	}
 	return p, nil
+}
+
+// beginPlan checks what p is to do, and readies it for add.
+func (o Operator) beginPlan(ctx context.Context, p *Plan) (state.Queue, error) {
+	if p.Action != Redrive && p.Action != Delete {
+		return state.Queue{}, fmt.Errorf("%w: there is no action %q", ErrBadInput, p.Action)
+	}
+	q, err := o.find(ctx, p.Queue)
+	if err != nil {
+		return q, err
+	}
+	p.ids = map[string]int{}
+	return q, p.checkTarget(ctx, q)
 }
 
 // checkTarget refuses to redrive to a queue that is gone.
@@ -106,7 +117,7 @@ func (p *Plan) checkTarget(ctx context.Context, q state.Queue) error {
 	return err
 }
 
-func (p *Plan) add(q state.Queue, d *broker.DeadLetter, t *tally) error {
+func (p *Plan) add(q state.Queue, d *broker.DeadLetter) error {
 	if d.Err != nil && p.Action == Redrive {
 		p.Undecodable++
 		return nil
@@ -121,9 +132,6 @@ func (p *Plan) add(q state.Queue, d *broker.DeadLetter, t *tally) error {
 		} else if changed {
 			p.Edited++
 		}
-	}
-	if d.Err == nil {
-		t.add(d)
 	}
 	p.ids[d.ID]++
 	p.Count++

@@ -65,8 +65,10 @@ func newTally(by Grouping) *tally {
 	return &tally{by: by, groups: map[string]*Group{}, deaths: timeline{width: 1, counts: map[int64]int{}}}
 }
 
-func (t *tally) add(d *broker.DeadLetter) {
-	key, at := t.by.keyOf(d), d.Death.Time
+func (t *tally) add(d *broker.DeadLetter) { t.addAs(t.by.keyOf(d), d) }
+
+func (t *tally) addAs(key string, d *broker.DeadLetter) {
+	at := d.Death.Time
 	t.total++
 	t.deaths.add(at)
 	g := t.groups[key]
