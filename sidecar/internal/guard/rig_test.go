@@ -50,6 +50,11 @@ func budget(retries, cycles int) policy.Config {
 
 func startReplica(t *testing.T, user *testbroker.Queue, c policy.Config, storage config.Storage) *rig {
 	t.Helper()
+	return startBehind(t, new(guard.Gate), user, c, storage)
+}
+
+func startBehind(t *testing.T, gate *guard.Gate, user *testbroker.Queue, c policy.Config, storage config.Storage) *rig {
+	t.Helper()
 	b, err := jetstream.Open(config.Broker{Kind: config.JetStream, URLs: []string{user.URL}, Prefix: user.Prefix}, storage, zap.NewNop())
 	must(t, err)
 	t.Cleanup(b.Close)
@@ -58,7 +63,7 @@ func startReplica(t *testing.T, user *testbroker.Queue, c policy.Config, storage
 	core, logs := observer.New(zap.InfoLevel)
 	r := &rig{t: t, user: user, logs: logs}
 	r.Guard = guard.Start(guard.Options{
-		Queue: queue, Policy: c, Replica: "here", Gate: new(guard.Gate), Log: zap.New(core),
+		Queue: queue, Policy: c, Replica: "here", Gate: gate, Log: zap.New(core),
 		Metrics: telemetry.NewMetrics().Queue(user.Name), Emit: r.emit,
 		Unguardable: func(err error) { t.Error(err) },
 	})

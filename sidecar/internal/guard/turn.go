@@ -2,6 +2,7 @@ package guard
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"go.uber.org/zap"
@@ -64,6 +65,12 @@ func (g *Guard) awaitVerdict(ctx context.Context) {
 		g.suspects.alone = nil
 		g.giveBack(&g.shared[rankAlone])
 	})
+	// Until its copy is stored, the crash of any message could leave it marked.
+	poll(ctx, func() bool { return !locked(g, g.movesSuspect) })
+}
+
+func (g *Guard) movesSuspect() bool {
+	return g.mover.refusal == nil && slices.ContainsFunc(g.mover.pending, func(m *move) bool { return m.held.isolated })
 }
 
 // noteOutlasted comes before other messages resume. Should one of them take the
