@@ -1,9 +1,8 @@
 version: "2"
 
 run:
-  build-tags: [clients]
+  build-tags: [clients, deploy, long]
   allow-parallel-runners: true
-  build-tags: [deploy]
 
 issues:
   max-issues-per-linter: 0
