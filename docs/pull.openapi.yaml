@@ -135,6 +135,33 @@ paths:
         "403": {$ref: "#/components/responses/Forbidden"}
         "413": {$ref: "#/components/responses/TooLarge"}
 
+  /v1/leases/{lease}/end-conversation:
+    post:
+      operationId: endConversation
+      summary: Dead-letter the message, and end its conversation
+      parameters:
+        - $ref: "#/components/parameters/Lease"
+      requestBody: {$ref: "#/components/requestBodies/Ending"}
+      responses:
+        "204": {$ref: "#/components/responses/Done"}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "410": {$ref: "#/components/responses/Gone"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+
+  /v1/leases/end-conversation:
+    post:
+      operationId: endConversationMany
+      summary: Dead-letter these messages, and end their conversations
+      requestBody: {$ref: "#/components/requestBodies/EndingOfMany"}
+      responses:
+        "200": {$ref: "#/components/responses/Report"}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+
   /v1/leases/{lease}/extend:
     post:
       operationId: extend
@@ -225,6 +252,29 @@ components:
               leases: {$ref: "#/components/schemas/Leases"}
               error: {$ref: "#/components/schemas/Error"}
               delay: {$ref: "#/components/schemas/Duration"}
+    Ending:
+      content:
+        application/json:
+          schema:
+            type: object
+            additionalProperties: false
+            properties:
+              error: {$ref: "#/components/schemas/Error"}
+              code: {$ref: "#/components/schemas/Code"}
+              description: {$ref: "#/components/schemas/Description"}
+    EndingOfMany:
+      required: true
+      content:
+        application/json:
+          schema:
+            type: object
+            additionalProperties: false
+            required: [leases]
+            properties:
+              leases: {$ref: "#/components/schemas/Leases"}
+              error: {$ref: "#/components/schemas/Error"}
+              code: {$ref: "#/components/schemas/Code"}
+              description: {$ref: "#/components/schemas/Description"}
 
   responses:
     Done:
@@ -297,6 +347,16 @@ components:
     Error:
       type: string
       description: Why the attempt failed. Its first 1 KiB is kept in the message's history. `ack` and `extend` ignore it.
+    Code:
+      type: integer
+      description: The error code that the sender is told.
+      minimum: 1
+      maximum: 2147483647
+      default: 127
+    Description:
+      type: string
+      description: The error that the sender is told. The default is the start of `error`.
+      maxLength: 3000
     Duration:
       type: string
       pattern: '^(0|([0-9.]+(ms|s|m|h))+)$'

@@ -23,6 +23,7 @@ type Verdict struct {
 	// Passable says that the broker's own handling of a rejection still applies
 	// to the message, and DeadLetterExchange that this handling keeps it.
 	Passable, DeadLetterExchange bool
+	Ends                         bool // with Poison: the app ends the message's conversation
 }
 
 // Attempt describes one offer. It goes back to [Queue.Settle] with the verdict.
@@ -46,6 +47,7 @@ const (
 	Isolate    Action = "isolate"     // copy it to the suspects
 	DeadLetter Action = "dead-letter" // copy it to the dead letters, for Reason
 	Drop       Action = "drop"        // discard it, for Reason
+	Return     Action = "return"      // send it back to its sender or, failing that, dead-letter it, for Reason
 	Pass       Action = "pass"        // reject it upstream
 )
 

@@ -72,6 +72,8 @@ func (q *Queue) judge(l *Ledger, a Attempt, v Verdict, now time.Time) (d Decisio
 	switch {
 	case v.Outcome == Loss:
 		return q.lose(l, v.Alone, now)
+	case v.Ends:
+		return endByApp(l)
 	case q.status.State == Disabled:
 		return q.GiveBack(l), false
 	case a.spared:
@@ -127,6 +129,8 @@ func (q *Queue) endCycle(l *Ledger, reason Reason, now time.Time) Decision {
 	switch q.config.Handling {
 	case HandlingDrop:
 		return Decision{Action: Drop, Reason: reason}
+	case HandlingReject:
+		return Decision{Action: Return, Reason: reason}
 	case HandlingFault:
 		q.Disable("a message used up its attempts", now)
 		// Nothing is offered before the queue is enabled, so this is the fresh

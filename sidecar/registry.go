@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/antidote-mq/antidote/internal/broker"
+	"github.com/antidote-mq/antidote/sidecar/internal/conversation"
 	"github.com/antidote-mq/antidote/sidecar/internal/guard"
 	"github.com/antidote-mq/antidote/sidecar/internal/state"
 )
@@ -18,9 +19,10 @@ var errStopped = errors.New("the sidecar has stopped")
 // registry holds the process's guards, one for each queue. It is safe for
 // concurrent use.
 type registry struct {
-	sidecar *sidecar
-	replica string
-	gate    guard.Gate
+	sidecar  *sidecar
+	replica  string
+	gate     guard.Gate
+	notifier *conversation.Notifier
 
 	mu     sync.Mutex
 	guards map[string]*guard.Guard
@@ -28,7 +30,7 @@ type registry struct {
 }
 
 func newRegistry(s *sidecar, replica string) *registry {
-	return &registry{sidecar: s, replica: replica, guards: map[string]*guard.Guard{}}
+	return &registry{sidecar: s, replica: replica, notifier: conversation.NewNotifier(s.broker, s.config), guards: map[string]*guard.Guard{}}
 }
 
 // get returns the queue's guard, and starts it if need be. It does no I/O.
@@ -49,7 +51,7 @@ func (r *registry) get(name string) (*guard.Guard, error) {
 	entry, _ := s.config.Covering(name)
 	options := guard.Options{
 		Queue: queue, Policy: entry.Policy, Replica: r.replica, Gate: &r.gate, Retiring: s.config.Retiring,
-		Log: s.log, Metrics: s.metrics.Queue(name), Emit: s.events.Emit,
+		Log: s.log, Metrics: s.metrics.Queue(name), Emit: s.events.Emit, Notifier: r.notifier,
 		// An app's choice of queue must not stop the process. The guard logs the cause.
 		Unguardable: func(error) {},
 	}
@@ -81,10 +83,10 @@ func (r *registry) queues() (queues []state.Queue) {
 }
 
 // changed passes a change of shared state to the guards that it may concern.
-func (r *registry) changed(key broker.Key) {
+func (r *registry) changed(c broker.Change) {
 	for _, g := range r.all() {
-		if key.Queue == "" || key.Queue == g.Queue.Name {
-			g.Changed(key)
+		if c.Queue == "" || c.Queue == g.Queue.Name {
+			g.Changed(c)
 		}
 	}
 }

@@ -136,7 +136,7 @@ func TestThePermissionsInTheManualAreEnough(t *testing.T) {
 
 	prepared(t, their, config.Storage{})
 	f := prepared(t, their, config.Storage{MaxBytes: 64 << 20})
-	f.Records().Watch(func(broker.Key) {})
+	f.Records().Watch(func(broker.Change) {})
 	f.Answer(func() []byte { return []byte("here") })
 	large := make([]byte, 1<<20)
 	f.keep(copyTo(broker.PlaceFirst, "f", nil), copyTo(broker.PlaceRetry, "r", large), copyTo(broker.PlaceDead, "d", large))

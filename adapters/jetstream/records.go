@@ -177,12 +177,8 @@ func (r *records) sweep(ctx context.Context, conn *connection) {
 	}
 }
 
-func (r *records) Watch(changed func(broker.Key)) {
-	r.link.listen(r.changes, func() { changed(broker.Key{}) }, func(m *nats.Msg) {
-		// A write that cannot be read gives the zero key: anything may have changed.
-		e, _ := envelope.OpenEntry(m.Data)
-		changed(e.Key)
-	})
+func (r *records) Watch(changed func(broker.Change)) {
+	r.link.listen(r.changes, func() { changed(broker.Change{}) }, func(m *nats.Msg) { changed(envelope.OpenChange(m.Data)) })
 }
 
 func (q *queue) switchKey(s broker.Switch) broker.Key {

@@ -10,6 +10,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/antidote-mq/antidote/adapters/internal/envelope"
 	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/content"
 	"github.com/antidote-mq/antidote/internal/broker"
 )
@@ -114,7 +115,8 @@ func (q *queue) SetSwitch(ctx context.Context, s broker.Switch, on bool) error {
 	if err != nil {
 		return err
 	}
-	return records{q.vhost}.hint(ctx, broker.Key{Kind: broker.KindSwitch, Queue: q.name, Item: string(s)})
+	key := broker.Key{Kind: broker.KindSwitch, Queue: q.name, Item: string(s)}
+	return records{q.vhost}.hint(ctx, envelope.Entry{Record: broker.Record{Key: key}})
 }
 
 func (q *queue) Counts(ctx context.Context) (counts broker.Counts, err error) {

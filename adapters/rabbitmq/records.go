@@ -2,7 +2,6 @@ package rabbitmq
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -35,27 +34,25 @@ func (r records) write(ctx context.Context, e envelope.Entry) error {
 		return err
 	}
 	r.delays.changed(e.Key)
-	return r.hint(ctx, e.Key)
+	return r.hint(ctx, e)
 }
 
-// hint tells the watchers of a change.
-func (r records) hint(ctx context.Context, key broker.Key) error {
-	body, err := json.Marshal(key)
+// hint tells the watchers of a change, in full, so that they need not read the queue.
+func (r records) hint(ctx context.Context, e envelope.Entry) error {
+	body, err := envelope.SealEntry(e)
 	if err != nil {
-		return fmt.Errorf("encoding a key: %w", err)
+		return err
 	}
 	return r.broadcast(ctx, r.names.changes(), "", amqp.Publishing{Body: body})
 }
 
-func (r records) Watch(changed func(broker.Key)) {
-	notify := func(key broker.Key) {
-		r.delays.changed(key)
-		changed(key)
+func (r records) Watch(changed func(broker.Change)) {
+	notify := func(c broker.Change) {
+		r.delays.changed(c.Key)
+		changed(c)
 	}
-	r.subscribe(r.names.changes(), func() { notify(broker.Key{}) }, func(d amqp.Delivery) {
-		if key := (broker.Key{}); json.Unmarshal(rawOf(d).Body, &key) == nil {
-			notify(key)
-		}
+	r.subscribe(r.names.changes(), func() { notify(broker.Change{}) }, func(d amqp.Delivery) {
+		notify(envelope.OpenChange(rawOf(d).Body))
 	})
 }
 
@@ -100,11 +97,8 @@ func compact(s *scan) ([]broker.Record, error) {
 			live = append(live, w.Record)
 		}
 	}
-	slices.Sort(spent)
-	for _, tag := range spent {
-		if err := s.remove(tag); err != nil {
-			return nil, fmt.Errorf("removing an old record: %w", err)
-		}
+	if err := s.remove(spent...); err != nil {
+		return nil, err
 	}
 	return live, nil
 }

@@ -28,6 +28,8 @@ type Broker interface {
 	// Announce publishes an event for any subscriber.
 	Announce(ctx context.Context, eventType string, payload []byte) error
 	Audit
+	// Send publishes a notice, and returns nil once it is kept at its address.
+	Send(ctx context.Context, n Notice) error
 	// Answer makes this process reply to Ask, across reconnects, until Close.
 	// It is called at most once.
 	Answer(reply func() []byte)

@@ -16,11 +16,17 @@ type Records interface {
 	// List returns the unexpired records of the given kinds, in no set order.
 	// Those of a newer format are passed over and left alone.
 	List(ctx context.Context, kinds ...Kind) ([]Record, error)
-	// Watch calls changed, until Close, with the key of each Put, Delete and
-	// SetSwitch by any process. It passes the zero Key each time it starts to
+	// Watch calls changed, until Close, with each Put, Delete and
+	// SetSwitch by any process. It passes the zero Change each time it starts to
 	// listen, as any change may have been missed before. Expiry is silent.
 	// Watch is called at most once, and changed returns quickly.
-	Watch(changed func(Key))
+	Watch(changed func(Change))
+}
+
+// Change is a write to the records. Of a switch, only the key counts.
+type Change struct {
+	Record
+	Deleted bool
 }
 
 // Kind is a family of records.
@@ -34,6 +40,9 @@ const (
 	KindDelay     Kind = "delay"     // a retry queue was made; Item is its milliseconds
 	KindOutlasted Kind = "outlasted" // a suspect was held beyond its turn alone; Item names the turn
 	KindSwitch    Kind = "switch"    // only watched: Item names the Switch
+
+	KindConversation Kind = "conversation" // a conversation has ended; Item is its id
+	KindNotified     Kind = "notified"     // its sender has been told
 )
 
 // Key names a record. Its JSON form is a stored format.

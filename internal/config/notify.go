@@ -21,6 +21,15 @@ type Notify struct {
 
 const maxAddress = 255
 
+var headerPattern = regexp.MustCompile(`^[!-9;-~]{0,255}$`)
+
+var headerName = syntax[string]{kind: "name", parse: func(s string) (string, error) {
+	if !headerPattern.MatchString(s) {
+		return "", want(s, "a header's name: up to 255 ASCII characters, with no space or colon")
+	}
+	return s, nil
+}}
+
 var webhookURL = syntax[string]{kind: "url", parse: func(s string) (string, error) {
 	if s == "" {
 		return "", nil

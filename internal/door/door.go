@@ -90,6 +90,8 @@ type Verdict struct {
 	// with the message and nowhere else.
 	Detail string
 	Delay  time.Duration // the app asked for the next attempt to come no sooner
+	// End, with Poison, ends the message's conversation with this error.
+	End *policy.Fault
 	// DeadLetterExchange says that the queue was seen declared with one.
 	DeadLetterExchange bool
 	// Lapsed marks a loss by a deadline of the door's: the app may still be up.

@@ -59,10 +59,10 @@ func (r *replica) watch() (await func(broker.Key)) {
 	r.w.Helper()
 	var mu sync.Mutex
 	var heard []broker.Key
-	r.Records().Watch(func(key broker.Key) {
+	r.Records().Watch(func(c broker.Change) {
 		mu.Lock()
 		defer mu.Unlock()
-		heard = append(heard, key)
+		heard = append(heard, c.Key)
 	})
 	await = func(key broker.Key) {
 		r.w.Helper()

@@ -83,6 +83,16 @@ func OpenEntry(data []byte) (Entry, error) {
 	return e, err
 }
 
+// OpenChange is OpenEntry for a watcher. What cannot be read gives the zero
+// Change: anything may have changed.
+func OpenChange(data []byte) broker.Change {
+	e, err := OpenEntry(data)
+	if err != nil {
+		return broker.Change{}
+	}
+	return broker.Change{Record: e.Record, Deleted: e.Deleted}
+}
+
 // decode reads the version alone first, as a newer one may change any other field.
 func decode[T Envelope | Entry](data []byte, into *T) error {
 	var probe struct {

@@ -15,19 +15,21 @@ import (
 
 	"github.com/antidote-mq/antidote/internal/broker"
 	"github.com/antidote-mq/antidote/policy"
+	"github.com/antidote-mq/antidote/sidecar/internal/conversation"
 	"github.com/antidote-mq/antidote/sidecar/internal/state"
 	"github.com/antidote-mq/antidote/sidecar/internal/telemetry"
 )
 
 // Options is what a guard is made from.
 type Options struct {
-	Queue   state.Queue
-	Policy  policy.Config
-	Replica string
-	Gate    *Gate
-	Log     *zap.Logger
-	Metrics *telemetry.QueueMetrics
-	Emit    func(state.Event)
+	Queue    state.Queue
+	Policy   policy.Config
+	Replica  string
+	Gate     *Gate
+	Log      *zap.Logger
+	Metrics  *telemetry.QueueMetrics
+	Emit     func(state.Event)
+	Notifier *conversation.Notifier
 	// Retiring leaves the user's queue to others, and offers only what antidote has stored.
 	Retiring bool
 	// Unguardable is told if the queue turns out to be of a kind that cannot be guarded.
@@ -66,6 +68,7 @@ type Guard struct {
 	graceTimer  alarm
 	catchUp     catchUp
 	switches    switches
+	endings     endings
 	mover       mover
 }
 
@@ -81,6 +84,7 @@ func Start(o Options) *Guard {
 		inFlight: map[uint64]*held{},
 		delayed:  map[*held]*time.Timer{},
 		switches: switches{wanted: 1},
+		endings:  newEndings(o.Policy),
 	}
 	g.life, g.endLife = context.WithCancel(context.Background())
 	g.Log = o.Log.With(zap.String("queue", o.Queue.Name))
@@ -91,6 +95,7 @@ func Start(o Options) *Guard {
 	g.workers.Go(func() { g.followSwitches(ctx) })
 	g.workers.Go(func() { g.followFirstInLine(ctx) })
 	g.workers.Go(func() { g.followSuspects(ctx) })
+	g.workers.Go(func() { g.followEndings(ctx) })
 	g.workers.Go(func() { g.storeMoves(ctx) })
 	return g
 }
@@ -121,6 +126,7 @@ func (g *Guard) advance(now time.Time) {
 	g.policy.Tick(now)
 	g.probeTimer.set(g.policy.NextTick(), g.wake)
 	g.reportStatus()
+	g.considerClearing(now)
 	// Windows come before offers, as opening one starts the wait for those first
 	// in line; and again after, as offers can end that wait or a round of probes.
 	g.setWindows()
@@ -152,6 +158,9 @@ func (g *Guard) Status() state.Replica {
 		if r.Reason == "" && reader.trouble != nil {
 			r.Reason = "not reading: " + reader.trouble.Error()
 		}
+	}
+	if r.Reason == "" && g.endings.trouble != nil && !g.endings.current() {
+		r.Reason = "not reading: " + g.endings.trouble.Error()
 	}
 	return r
 }

@@ -104,6 +104,7 @@ func (g *Guard) receive(h *held, r rank, now time.Time) {
 		decision := g.policy.Refuse(&h.ledger, policy.Unreadable, h.cause, now)
 		g.reportDecision(h, "", decision)
 		g.act(h, decision, now)
+	case g.abandonIfEnded(h, now):
 	case h.delivery.Redelivered() && g.countRedelivery(h, r, now):
 	case h.stored:
 		g.admit(h, r, now)

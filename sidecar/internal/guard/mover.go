@@ -34,9 +34,11 @@ type mover struct {
 }
 
 type move struct {
-	held *held
-	copy broker.Copy
-	done bool
+	held         *held
+	copy         broker.Copy
+	done         bool
+	returning    bool   // it goes back to its sender, and the copy is stored only if it cannot
+	conversation string // the ended one that its dead letter belongs to
 }
 
 func (g *Guard) move(h *held, d policy.Decision) {
@@ -44,12 +46,18 @@ func (g *Guard) move(h *held, d policy.Decision) {
 		return
 	}
 	h.noteExpiry()
+	now := time.Now()
+	d = g.unlessEnded(h, d, now)
+	returning := d.Action == policy.Return && g.Notifier.Address(h.delivery.Message()) != ""
 	c := broker.Copy{ID: strings.ToLower(rand.Text()), Ledger: h.ledger}
 	switch d.Action {
 	case policy.Wait:
 		c.Place, c.Delay = broker.PlaceRetry, d.Delay
-	case policy.DeadLetter:
-		c.Place, c.Death = broker.PlaceDead, &broker.Death{Reason: d.Reason, Time: time.Now().UTC(), Replica: g.Replica}
+	case policy.DeadLetter, policy.Return:
+		c.Place, c.Death = broker.PlaceDead, &broker.Death{Reason: d.Reason, Time: now.UTC(), Replica: g.Replica}
+		if !returning {
+			g.followDeath(h, d.Reason, now)
+		}
 	case policy.Isolate:
 		h.tag()
 		c.Place, c.Ledger = broker.PlaceSuspects, h.ledger
@@ -59,7 +67,7 @@ func (g *Guard) move(h *held, d policy.Decision) {
 		g.mover.goingFirst++
 		g.catchUp.expected++
 	}
-	g.mover.pending = append(g.mover.pending, &move{held: h, copy: c})
+	g.mover.pending = append(g.mover.pending, &move{held: h, copy: c, returning: returning})
 	g.movesReady.Wake()
 }
 
@@ -67,6 +75,9 @@ func (g *Guard) storeMoves(ctx context.Context) {
 	for {
 		batch, disable := g.nextBatch()
 		if len(batch) == 0 && disable == nil {
+			if g.clearLine(ctx) {
+				continue
+			}
 			select {
 			case <-g.movesReady:
 				continue
@@ -124,16 +135,20 @@ func (g *Guard) storeBatch(ctx context.Context, batch []*move, disable *state.No
 		}
 	}
 	var live []*move
-	var copies []broker.Copy
 	for _, m := range batch {
 		// One that can no longer be acked comes again, so a copy would double it.
 		if m.done = !m.held.delivery.Alive(); !m.done {
 			m.copy.Original = m.held.delivery.Original()
-			live, copies = append(live, m), append(copies, m.copy)
+			live = append(live, m)
 		}
 	}
-	if len(copies) == 0 {
-		return nil
+	live, err := g.tellSenders(ctx, live)
+	if err != nil || len(live) == 0 {
+		return err
+	}
+	copies := make([]broker.Copy, len(live))
+	for i, m := range live {
+		copies[i] = m.copy
 	}
 	for i, err := range g.Queue.Store(ctx, copies) {
 		if m := live[i]; err == nil {

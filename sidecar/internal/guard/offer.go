@@ -9,7 +9,7 @@ import (
 // dispatch offers messages to consumers in turn, while any has credit for one.
 // It reports whether it took any out of line.
 func (g *Guard) dispatch(now time.Time) (took bool) {
-	if !g.switches.current() {
+	if !g.switches.current() || !g.endings.current() {
 		return false
 	}
 	for idle := 0; idle < len(g.attachments) && !g.stopped(); {
@@ -23,7 +23,7 @@ func (g *Guard) dispatch(now time.Time) (took bool) {
 		switch h := from.pop(); {
 		case !h.delivery.Alive():
 			g.release(h)
-		case g.ackIfSucceeded(h):
+		case g.ackIfSucceeded(h), g.abandonIfEnded(h, now):
 		case h.writeAhead:
 			g.writeAhead(h, from)
 		case g.policy.Suspect(&h.ledger) && !h.isolated:

@@ -1,7 +1,6 @@
 package guard
 
 import (
-	"strings"
 	"time"
 
 	"go.uber.org/zap"
@@ -11,13 +10,7 @@ import (
 	"github.com/antidote-mq/antidote/sidecar/internal/state"
 )
 
-// maxShownID keeps a producer from filling logs and events through an id.
-const maxShownID = 255
-
-func messageID(h *held) string {
-	id := h.delivery.Message().ID
-	return strings.ToValidUTF8(id[:min(len(id), maxShownID)], "?")
-}
+func messageID(h *held) string { return state.ShownID(h.delivery.Message().ID) }
 
 // decisionLines gives each action a text of its own. Logs are sampled by text,
 // so a flood of retries hides no dead letter.
@@ -27,6 +20,7 @@ var decisionLines = map[policy.Action]string{
 	policy.KeepFirst:  "keeping the message first in line",
 	policy.Isolate:    "keeping the suspect until it can be offered alone",
 	policy.DeadLetter: "dead-lettering the message",
+	policy.Return:     "returning the message to its sender, or else dead-lettering it",
 	policy.Drop:       "dropping the message",
 	policy.Pass:       "passing the rejection to the broker",
 }
@@ -66,7 +60,7 @@ func (g *Guard) reportStored(m *move) {
 		death := m.copy.Death
 		g.Metrics.DeadLetters[death.Reason].Inc()
 		event := g.messageEvent(state.MessageDeadLettered, m.held, death.Reason, death.Time)
-		event.ID = m.copy.ID
+		event.ID, event.Conversation = m.copy.ID, m.conversation
 		g.Emit(event)
 	case broker.PlaceFirst, broker.PlaceSuspects:
 	}

@@ -110,18 +110,21 @@ func (g *Guard) setWindows() {
 	if g.stopped() || g.mover.refusal != nil {
 		flow = door.Quiet
 	}
-	if g.setReading(flow != door.Quiet && g.switches.read > 0 && all > 0) {
+	if g.setReading(flow != door.Quiet && g.switches.read > 0 && g.endings.letRead() && all > 0) {
 		_, limit := g.policy.Allowance()
 		// One replica can give back up to twice its prefetch. Holding all of it
 		// again keeps the order, should the queue stop once more.
 		// A new window is costly, so it moves in steps: some apps change their
 		// prefetch with every message.
 		first = min(1<<bits.Len(uint(2*all-1)), limit)
-		if g.caughtUp() {
+		// Once open, the queue stays so while others go first. On JetStream a message
+		// that meets a closing window can come again only after those behind it.
+		caughtUp := g.caughtUp()
+		if caughtUp || g.readers[broker.LaneMain].window > 0 {
 			main = min(shared, limit)
-			if !g.yieldsToSuspects() {
-				flow = door.Open
-			}
+		}
+		if caughtUp && !g.yieldsToSuspects() {
+			flow = door.Open
 		}
 	}
 	g.readers[broker.LaneFirst].setWindow(first)

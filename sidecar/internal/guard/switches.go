@@ -31,17 +31,22 @@ func (g *Guard) doubtSwitches() {
 }
 
 // Changed tells the guard that a record of its queue has changed or, with the
-// zero key, that any may have.
-func (g *Guard) Changed(key broker.Key) {
-	switch key.Kind {
+// zero change, that any may have.
+func (g *Guard) Changed(c broker.Change) {
+	switch c.Kind {
 	case broker.KindEnabled:
 		g.update(func(now time.Time) {
 			if g.policy.Status().State != policy.Disabled {
 				g.policy.Enable(now)
 			}
 		})
-	case broker.KindSwitch, "":
+	case broker.KindSwitch:
 		g.switchesStale.Wake()
+	case broker.KindConversation, broker.KindNotified:
+		g.endingChanged(c)
+	case "":
+		g.switchesStale.Wake()
+		g.endingChanged(c)
 	default:
 	}
 }

@@ -32,10 +32,11 @@ func (g *Guard) settle(id uint64, v door.Verdict, now time.Time) policy.Action {
 		h.unsaved, h.cause = true, v.Cause
 	}
 
+	ends := v.Outcome == policy.Poison && v.End != nil && g.endByApp(h, *v.End, now)
 	before := g.snapshot(h)
 	decision := g.policy.Settle(&h.ledger, h.attempt, policy.Verdict{
 		Outcome: v.Outcome, Error: describe(v), Delay: v.Delay, Alone: g.endTurn(h, v.Outcome, now),
-		Passable: !h.stored, DeadLetterExchange: v.DeadLetterExchange,
+		Passable: !h.stored, DeadLetterExchange: v.DeadLetterExchange, Ends: ends,
 	}, now)
 	if failed {
 		g.followFailure(h, before, v.Outcome, decision, now)
@@ -106,7 +107,7 @@ func (g *Guard) act(h *held, d policy.Decision, now time.Time) {
 		} else {
 			g.lineOf(h)[rankAgain].push(h)
 		}
-	case policy.Wait, policy.KeepFirst, policy.Isolate, policy.DeadLetter:
+	case policy.Wait, policy.KeepFirst, policy.Isolate, policy.DeadLetter, policy.Return:
 		g.move(h, d)
 	case policy.Drop:
 		g.reportDropped(h, d.Reason, now)

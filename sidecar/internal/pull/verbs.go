@@ -1,6 +1,7 @@
 package pull
 
 import (
+	"cmp"
 	"math"
 	"net/http"
 
@@ -16,10 +17,13 @@ var verbs = map[string]verb{
 	"retry":       {prepare: settleAs(policy.Failure, "the app asked for a retry")},
 	"dead-letter": {prepare: settleAs(policy.Poison, "the app asked for a dead letter")},
 	"extend":      {prepare: extend, parameters: []string{"lease"}},
+
+	"end-conversation": {prepare: endConversation, takesFault: true},
 }
 
 type verb struct {
 	parameters []string
+	takesFault bool
 	// prepare checks a call, before any of its leases is touched.
 	prepare func(call) (action, error)
 }
@@ -29,10 +33,12 @@ type action func(all *leases, id string) bool
 
 // call is a verb's body and query.
 type call struct {
-	Leases []string `json:"leases"`
-	Error  string   `json:"error"`
-	Delay  string   `json:"delay"`
-	query  query
+	Leases      []string `json:"leases"`
+	Error       string   `json:"error"`
+	Delay       string   `json:"delay"`
+	Code        *int     `json:"code"`
+	Description *string  `json:"description"`
+	query       query
 }
 
 var errDelay = badRequest("only retry takes a delay")
@@ -52,6 +58,27 @@ func settleAs(outcome policy.Outcome, cause string) func(call) (action, error) {
 	}
 }
 
+func endConversation(c call) (action, error) {
+	fault := policy.Fault{Code: policy.DefaultCode}
+	if c.Code != nil {
+		fault.Code = *c.Code
+	}
+	if c.Description != nil {
+		fault.Description = *c.Description
+	}
+	if err := fault.Check(); err != nil {
+		return nil, badRequest("%v", err)
+	}
+	if c.Delay != "" {
+		return nil, errDelay
+	}
+	if c.Description == nil {
+		fault.Description = c.Error
+	}
+	verdict := door.Verdict{Outcome: policy.Poison, Cause: "the app ended the conversation", Detail: cmp.Or(c.Error, fault.Description), End: &fault}
+	return func(all *leases, id string) bool { return all.settle(id, verdict) }, nil
+}
+
 func extend(c call) (action, error) {
 	if c.Delay != "" {
 		return nil, errDelay
@@ -66,6 +93,9 @@ func (v verb) read(w http.ResponseWriter, r *http.Request) (listed []string, act
 	}
 	if err := httpapi.ReadJSON(w, r, maxBody, &c); err != nil {
 		return nil, nil, err
+	}
+	if !v.takesFault && (c.Code != nil || c.Description != nil) {
+		return nil, nil, badRequest("only end-conversation takes a code or a description")
 	}
 	act, err = v.prepare(c)
 	return c.Leases, act, err

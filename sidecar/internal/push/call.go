@@ -22,6 +22,8 @@ const (
 	maxReply = 64 << 10
 	// replyWait is how long a reply's body may lag its status, which alone decides.
 	replyWait = time.Second
+
+	headerEndConversation = "Antidote-End-Conversation"
 )
 
 // call makes one attempt.
@@ -82,6 +84,14 @@ func judge(response *http.Response) door.Verdict {
 	}
 	detail, _ := io.ReadAll(body)
 	verdict.Detail = strings.TrimSpace(string(detail))
+	if code := response.Header.Get(headerEndConversation); code != "" && verdict.Outcome == policy.Poison {
+		fault := policy.Fault{}
+		if fault.Code, _ = strconv.Atoi(code); fault.Check() == nil {
+			fault.Description, verdict.End = verdict.Detail, &fault
+		} else {
+			verdict.Cause += ", with an " + headerEndConversation + " that is not a positive code"
+		}
+	}
 	return verdict
 }
 

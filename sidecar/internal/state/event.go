@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/antidote-mq/antidote/internal/broker"
@@ -24,6 +25,10 @@ const (
 	DeadLetterEdited      = "dead_letter_edited"
 	DeadLettersRedriven   = "dead_letters_redriven"
 	DeadLettersDeleted    = "dead_letters_deleted"
+	MessageReturned       = "message_returned"
+	ConversationEnded     = "conversation_ended"
+	ConversationReopened  = "conversation_reopened"
+	QueueRetired          = "queue_retired"
 )
 
 // Event tells subscribers of something that a person may need to know. It
@@ -44,6 +49,14 @@ type Event struct {
 	IDs            []string  `json:"ids,omitzero"` // of the first of Count dead letters
 	OldBodySHA256  string    `json:"old_body_sha256,omitzero"`
 	NewBodySHA256  string    `json:"new_body_sha256,omitzero"`
+	Conversation   string    `json:"conversation,omitzero"`
+	Code           int       `json:"code,omitzero"`
+}
+
+// ShownID keeps a producer from filling logs and events through a message's id.
+func ShownID(id string) string {
+	const longest = 255
+	return strings.ToValidUTF8(id[:min(len(id), longest)], "?")
 }
 
 // Announce publishes the event on the broker.

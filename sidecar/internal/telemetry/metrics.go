@@ -17,7 +17,7 @@ type Metrics struct {
 	Registry *prometheus.Registry
 
 	attempts, deadLetters, dropped, retries, refused *prometheus.CounterVec
-	suspects, isolations                             *prometheus.CounterVec
+	suspects, isolations, returned, undelivered      *prometheus.CounterVec
 	state, holdingBack                               *prometheus.GaugeVec
 	handler                                          *prometheus.HistogramVec
 	eventsLost, webhookLost                          prometheus.Counter
@@ -39,6 +39,8 @@ func NewMetrics() *Metrics {
 		attempts:    counter("antidote_attempts_total", "Offers that reached the app, by how they ended.", "outcome"),
 		deadLetters: counter("antidote_dead_letters_total", "Messages moved to the dead letters.", "reason"),
 		dropped:     counter("antidote_dropped_total", "Messages discarded by receive_error_handling: drop."),
+		returned:    counter("antidote_returned_total", "Messages sent back by receive_error_handling: reject."),
+		undelivered: counter("antidote_notices_undelivered_total", "Notices of an ended conversation that their address did not take."),
 		retries:     counter("antidote_retries_scheduled_total", "Messages moved to a retry queue."),
 		refused:     counter("antidote_copies_refused_total", "Tries at a copy that the broker did not confirm."),
 		suspects:    counter("antidote_suspects_total", "Messages that were lost twice, and became suspects."),
@@ -60,14 +62,14 @@ func NewMetrics() *Metrics {
 
 // QueueMetrics is one queue's series, looked up once.
 type QueueMetrics struct {
-	Attempts                  map[policy.Outcome]prometheus.Counter
-	DeadLetters               map[policy.Reason]prometheus.Counter
-	State                     map[policy.State]prometheus.Gauge
-	Isolations                map[string]prometheus.Counter
-	Dropped, Retries, Refused prometheus.Counter
-	Suspects                  prometheus.Counter
-	HoldingBack               prometheus.Gauge
-	Handler                   prometheus.Observer
+	Attempts                        map[policy.Outcome]prometheus.Counter
+	DeadLetters                     map[policy.Reason]prometheus.Counter
+	State                           map[policy.State]prometheus.Gauge
+	Isolations                      map[string]prometheus.Counter
+	Dropped, Retries, Refused       prometheus.Counter
+	Suspects, Returned, Undelivered prometheus.Counter
+	HoldingBack                     prometheus.Gauge
+	Handler                         prometheus.Observer
 }
 
 // Queue returns a queue's series. All start at zero, so that an alert on a
@@ -76,11 +78,13 @@ func (m *Metrics) Queue(name string) *QueueMetrics {
 	name = queueLabel(name)
 	return &QueueMetrics{
 		Attempts:    series(m.attempts.WithLabelValues, name, policy.Success, policy.Failure, policy.Poison, policy.Loss),
-		DeadLetters: series(m.deadLetters.WithLabelValues, name, policy.Exhausted, policy.Rejected, policy.Expired, policy.Crashed, policy.Unreadable),
+		DeadLetters: series(m.deadLetters.WithLabelValues, name, policy.Exhausted, policy.Rejected, policy.Expired, policy.Crashed, policy.Unreadable, policy.ConversationEnded),
 		Isolations:  series(m.isolations.WithLabelValues, name, "success", "failure", "poison", "loss", "held"),
 		Suspects:    m.suspects.WithLabelValues(name),
 		State:       series(m.state.WithLabelValues, name, policy.Enabled, policy.Paused, policy.Disabled),
 		Dropped:     m.dropped.WithLabelValues(name),
+		Returned:    m.returned.WithLabelValues(name),
+		Undelivered: m.undelivered.WithLabelValues(name),
 		Retries:     m.retries.WithLabelValues(name),
 		Refused:     m.refused.WithLabelValues(name),
 		HoldingBack: m.holdingBack.WithLabelValues(name),

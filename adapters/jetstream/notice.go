@@ -1,0 +1,101 @@
+package jetstream
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/antidote-mq/antidote/internal/broker"
+)
+
+// answerWait is how long a plain subscriber has to confirm a notice. It need not.
+const answerWait = time.Second
+
+// Send makes a request, which a stream or a subscriber confirms by answering.
+func (a *account) Send(ctx context.Context, n broker.Notice) error {
+	conn, err := a.link.current(ctx)
+	if err != nil {
+		return err
+	}
+	m, err := noticeMessage(n)
+	if err != nil {
+		return fmt.Errorf("%w: %w", broker.ErrUndeliverable, err)
+	}
+	covering, err := call[struct{ Streams []string }](ctx, conn, "STREAM.NAMES", map[string]string{"subject": n.To})
+	if err != nil {
+		return fmt.Errorf("looking for a stream on the subject: %w", err)
+	}
+	wait, toStream := answerWait, len(covering.Streams) > 0
+	if toStream {
+		wait = requestTimeout
+	}
+	waiting, cancel := context.WithTimeout(ctx, wait)
+	defer cancel()
+	sentAt := time.Now()
+	reply, err := conn.RequestMsgWithContext(waiting, m)
+	switch {
+	case err == nil:
+		var ack struct{ Error *jetstream.APIError }
+		if toStream && json.Unmarshal(reply.Data, &ack) == nil && ack.Error != nil {
+			return fmt.Errorf("%w: %w", broker.ErrUndeliverable, ack.Error)
+		}
+		return nil
+	case errors.Is(err, nats.ErrNoResponders) && !toStream:
+		return fmt.Errorf("%w: no stream or subscriber has the subject", broker.ErrUndeliverable)
+	case errors.Is(err, nats.ErrMaxPayload), errors.Is(err, nats.ErrBadHeaderMsg), errors.Is(err, nats.ErrBadSubject):
+		return fmt.Errorf("%w: %w", broker.ErrUndeliverable, err)
+	case !errors.Is(err, context.DeadlineExceeded) || ctx.Err() != nil:
+		return err
+	}
+	return conn.judgeSilence(ctx, sentAt, toStream)
+}
+
+// judgeSilence explains why no one has answered a notice.
+func (c *connection) judgeSilence(ctx context.Context, sentAt time.Time, toStream bool) error {
+	if err := c.flush(ctx); err != nil {
+		return err
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	switch {
+	case errors.Is(c.complaint, nats.ErrPermissionViolation) && c.complaintAt.After(sentAt):
+		return fmt.Errorf("%w: %w", broker.ErrUndeliverable, c.complaint)
+	case toStream:
+		return errors.New("the stream on the subject does not answer")
+	}
+	return broker.ErrUnconfirmed
+}
+
+// noticeMessage leaves out the headers that a server acts on. With its old
+// Nats-Msg-Id, a stream could take a returned message for a repeat, and drop it.
+func noticeMessage(n broker.Notice) (*nats.Msg, error) {
+	m := &nats.Msg{Subject: n.To, Header: nats.Header{}, Data: n.JSON}
+	keep := func(name string) bool { return !strings.HasPrefix(name, "Nats-") && !strings.EqualFold(name, "Reply-To") }
+	if n.Returned == nil {
+		m.Header.Set("Content-Type", "application/json")
+	} else {
+		h, err := decodeHead(n.Returned.Head)
+		if err != nil {
+			return nil, err
+		}
+		m.Data = n.Returned.Body
+		for _, f := range h.headers() {
+			if keep(f.Name) {
+				m.Header.Add(f.Name, f.Text)
+			}
+		}
+	}
+	for _, f := range n.Headers {
+		if keep(f.Name) {
+			m.Header.Set(f.Name, f.Text)
+		}
+	}
+	m.Header.Set(jetstream.MsgIDHeader, n.ID)
+	return m, nil
+}

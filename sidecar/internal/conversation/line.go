@@ -1,0 +1,81 @@
+package conversation
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/antidote-mq/antidote/internal/broker"
+	"github.com/antidote-mq/antidote/sidecar/internal/state"
+)
+
+// Teller tells the senders of one queue's messages, once for each ending.
+type Teller struct {
+	*Notifier
+	Queue  state.Queue
+	Header string
+	Log    *zap.Logger
+}
+
+// Tell sends the notice with m, and records that. It reports false if it cannot
+// be delivered, so that a later message may try again. After an error the
+// broker is away.
+func (t Teller) Tell(ctx context.Context, e Ended, m *broker.Message) (told bool, err error) {
+	err = t.notify(ctx, e, t.Header, m)
+	if errors.Is(err, broker.ErrUndeliverable) {
+		t.Log.Warn("cannot tell the sender that its conversation has ended",
+			zap.String("conversation", e.ID), zap.String("address", t.Address(m)), zap.Error(err))
+		return false, nil
+	}
+	if err != nil {
+		return false, err
+	}
+	if err := t.Queue.Records.Put(ctx, e.Receipt()); err != nil {
+		t.Log.Debug("cannot record a notice, so it may be sent again", zap.Error(err))
+	}
+	return true, nil
+}
+
+// Clearing dead-letters the messages of ended conversations that wait first in
+// line or as suspects, where no replica is reading them.
+type Clearing struct {
+	Teller
+	Actor string
+	// Find reports whether a conversation has ended, and whether its sender was told.
+	Find func(id string) (e Ended, ended, told bool)
+	// Cleared is called with the event of each dead letter.
+	Cleared func(state.Event)
+}
+
+// Run leaves alone what a replica may hold: that replica deals with it.
+func (c Clearing) Run(ctx context.Context) error {
+	tried := map[string]bool{}
+	return c.Queue.Line(ctx, func(w broker.Waiting) (remove bool, err error) {
+		if w.Err != nil || w.Handed {
+			return false, nil
+		}
+		e, ended, told := c.Find(Of(w.Message, c.Header))
+		if !ended {
+			return false, nil
+		}
+		if !told && !tried[e.ID] && c.Address(w.Message) != "" {
+			tried[e.ID] = true
+			if _, err := c.Tell(ctx, e, w.Message); err != nil {
+				return false, err
+			}
+		}
+		now := time.Now().UTC()
+		death := &broker.Death{Reason: e.Abandon(&w.Ledger, c.Actor, now).Reason, Time: now, Replica: c.Actor}
+		// With the copy's own id, two processes that get here at once make one dead letter.
+		if err := c.Queue.Store(ctx, []broker.Copy{{ID: w.ID, Place: broker.PlaceDead, Death: death, Ledger: w.Ledger, Original: w.Original}})[0]; err != nil {
+			return false, err
+		}
+		c.Cleared(state.Event{
+			Type: state.MessageDeadLettered, Time: now, Queue: c.Queue.Name, Actor: c.Actor, Reason: string(death.Reason),
+			ID: w.ID, MessageID: state.ShownID(w.Message.ID), Attempts: w.Ledger.Attempts, Conversation: e.ID,
+		})
+		return true, nil
+	})
+}
