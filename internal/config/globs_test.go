@@ -1,0 +1,45 @@
+package config
+
+import (
+	"strings"
+	"testing"
+)
+
+func TestANameWinsAndThenTheFirstGlob(t *testing.T) {
+	c := input{flags: "--broker amqp://rabbit --listen :5673", file: `
+queues:
+  - name: "orders.*"
+  - name: "*.eu"
+  - name: "job-?"
+  - name: "a+[b]*"
+  - name: orders.new
+`}.mustLoad(t)
+	for queue, want := range map[string]string{
+		"orders.new": "orders.new", "orders.new.eu": "orders.*", "orders.": "orders.*", "a/b\n.eu": "*.eu", "job-é": "job-?", "a+[b]": "a+[b]*",
+		"orders": "", "ordersXnew": "", "job-12": "", "aab": "", "my-orders.old": "",
+	} {
+		if entry, covered := c.Covering(queue); covered != (want != "") || covered && entry.Name != want {
+			t.Errorf("%q is covered by %q (%t), want %q", queue, entry.Name, covered, want)
+		}
+	}
+	wantEqual(t, []string{"orders.new"}, c.Pulled())
+}
+
+func TestAListenerWithNoListCoversEveryQueue(t *testing.T) {
+	entry, covered := input{flags: "--broker nats://nats --listen :4223 --max-retry-cycles 7"}.mustLoad(t).Covering("ORDERS.billing")
+	wantEqual(t, []any{true, 7}, []any{covered, entry.Policy.MaxCycles})
+}
+
+func TestDoorsThatCannotWorkAreRefused(t *testing.T) {
+	for flags, want := range map[string]string{
+		"--queue orders*": "set listen too",
+		"--observe":       "only the listener can observe",
+		"--listen :5673 --queue orders* --push http://app":          "with push, want one queue's name",
+		"--listen :5673 --observe --queue orders --push http://app": "observe must change nothing",
+		"--listen 127.0.0.1:7470":                                   "has this address",
+	} {
+		if _, _, err := (input{flags: "--broker amqp://rabbit " + flags}).load(t); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: the error is %v, want one with %q", flags, err, want)
+		}
+	}
+}
