@@ -4,7 +4,7 @@ RACE      ?=
 # The latest tag, such as v1.2.0, without its v, and with +COMMITS-gHASH after it if there are later commits.
 VERSION   ?= $(or $(shell git describe --tags --match 'v[0-9]*' 2>/dev/null | sed -E 's/^v//; s/-([0-9]+-g[0-9a-f]+)$$/+\1/'),0.0.0+g$(shell git rev-parse --short HEAD))
 
-.PHONY: help build test lint image dist check-deploy e2e-compose e2e-dist e2e-clients bench-amqp
+.PHONY: help build test test-crashes lint image dist check-deploy e2e-compose e2e-dist e2e-clients bench-amqp bench-nats
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -16,12 +16,18 @@ build: ## Build bin/antidote
 test: ## Run the tests on real brokers. Options: RACE=1 PKG=./e2e TESTFLAGS='-run Drain -v'
 	scripts/with-rabbitmq go test $(if $(RACE),-race) -count=1 -parallel=12 -timeout=20m $(PKG) $(TESTFLAGS)
 
+test-crashes: ## Run every crash scenario through every door, with the slow ones and the comparison
+	scripts/with-rabbitmq go test -tags=long -count=1 -parallel=12 -timeout=40m -run=TestCrashes -v ./e2e $(TESTFLAGS)
+
 e2e-clients: ## Run apps on other clients and languages through the listeners. It installs those clients
 	scripts/install-clients
 	scripts/with-rabbitmq go test -tags=clients -count=1 -parallel=4 -timeout=15m ./e2e/clients $(TESTFLAGS)
 
 bench-amqp: ## Compare the AMQP listener's rate with a direct connection's
 	scripts/with-rabbitmq go test -run='^$$' -bench=AMQPListener -benchtime=9x ./e2e
+
+bench-nats: ## Compare the NATS listener's rate with a direct connection's
+	go test -run='^$$' -bench=NATSListener -benchtime=9x ./e2e
 
 lint: ## Run go vet and golangci-lint, and check that go.mod is tidy
 	go vet -tags=clients ./...

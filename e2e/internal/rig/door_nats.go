@@ -3,7 +3,6 @@ package rig
 import (
 	"cmp"
 	"context"
-	"net/url"
 	"strconv"
 	"strings"
 	"time"
@@ -20,14 +19,9 @@ var NATS = &Door{
 	Name: "nats", Kinds: []testbroker.Kind{testbroker.JetStream}, Delays: true, Listener: true,
 	Configure: func(c *Config, w Wiring) { c.Listen = w.Addr },
 	Serve: func(ctx context.Context, w Wiring, handle Handler) error {
-		address, err := url.Parse(w.BrokerURL)
-		if err != nil {
-			return err
-		}
-		address.Host = w.Addr
 		ctx, hangUp := context.WithCancel(ctx)
 		defer hangUp()
-		conn, err := nats.Connect(address.String(), nats.NoReconnect(), nats.ClosedHandler(func(*nats.Conn) { hangUp() }))
+		conn, err := nats.Connect(w.ListenerURL(), nats.NoReconnect(), nats.ClosedHandler(func(*nats.Conn) { hangUp() }))
 		if err != nil {
 			return err
 		}
