@@ -5,13 +5,9 @@ import (
 	"context"
 	"slices"
 	"sync/atomic"
-	"time"
 
 	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/wire"
 )
-
-// detachTimeout is how long a closing channel waits for its guards' copies.
-const detachTimeout = 10 * time.Second
 
 // channel is one channel of a guarded connection.
 //
@@ -103,7 +99,7 @@ func (c *channel) advance() {
 	}
 	c.session.readMail()
 	c.servePoll()
-	if c.session.parting && !c.busy() && len(c.backlog) == 0 {
+	if c.session.parting && !c.leaving && !c.busy() && len(c.backlog) == 0 {
 		c.leave(nil)
 	}
 }
@@ -115,7 +111,7 @@ func (c *channel) interject() {
 	}
 	c.flush()
 	if c.leaving && !c.busy() {
-		c.die()
+		c.goOnLeaving()
 	}
 	for _, k := range c.watched {
 		if !c.busy() && !c.leaving {
@@ -253,82 +249,3 @@ func (c *channel) answerArrives(f wire.Frame, method wire.Method) {
 	}
 }
 
-// leave ends the channel from the app's side. The broker's side stays open until
-// the guards are done with its deliveries: a copy whose original could not be
-// acked would be a duplicate.
-func (c *channel) leave(lastWord []byte) {
-	if c.rejecting.isSet() {
-		c.afterRejects(0, wire.Decoder{})
-	}
-	c.leaving, c.lastWord = true, lastWord
-	if c.publishing.due() {
-		c.die()
-		return
-	}
-	if c.tx.dirty {
-		c.rollBack(nil)
-	}
-	// No consumer may be offered what another's detaching frees.
-	for _, k := range c.watched {
-		k.tellGuard()
-	}
-	c.handOverHeld()
-	c.session.readMail()
-	if detaching := c.detach(); len(detaching) > 0 {
-		c.holds++
-		c.session.workers.Go(func() { c.awaitGuards(detaching) })
-	}
-	c.stir()
-}
-
-func (c *channel) detach() (detaching []<-chan struct{}) {
-	for _, k := range c.watched {
-		k.stop()
-		if k.attachment != nil {
-			detaching = append(detaching, k.attachment.Detach())
-		}
-	}
-	c.watched = nil
-	return detaching
-}
-
-func (c *channel) awaitGuards(detaching []<-chan struct{}) {
-	ctx, cancel := context.WithTimeout(c.life, detachTimeout)
-	defer cancel()
-	for _, done := range detaching {
-		select {
-		case <-done:
-		case <-ctx.Done():
-		}
-	}
-	c.session.locked(c.release)
-}
-
-// release undoes one of the holds.
-func (c *channel) release() {
-	if !c.dead.Load() {
-		c.holds--
-		c.stir()
-	}
-}
-
-// die leaves all that is unsettled to the broker. What the app still sends on the
-// channel then passes as it is.
-func (c *channel) die() {
-	if c.dead.Swap(true) {
-		return
-	}
-	c.endLife()
-	c.rejecting.stop()
-	c.detach()
-	for _, k := range c.getters {
-		k.stop()
-	}
-	if c.poll != nil {
-		c.poll.stop()
-	}
-	c.calls, c.holds, c.poll, c.fetching = nil, 0, nil, nil
-	c.handed, c.unsettled = handed{}, unsettled{}
-	c.session.toBroker.add(c.lastWord)
-	c.stir()
-}

@@ -142,7 +142,7 @@ func (k *consumer) stop() {
 func (k *consumer) take(d *delivery) {
 	c := k.channel
 	switch {
-	case k.treatment != passing && c.leaving:
+	case k.treatment == undecided && c.leaving:
 	case k.treatment == guarded:
 		k.own, k.unoffered, d.unoffered = k.own+1, k.unoffered+d.weight(), true
 		k.attachment.Deliver(d)
