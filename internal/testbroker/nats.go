@@ -61,6 +61,13 @@ func (s *NATSServer) Restart(t testing.TB) {
 	s.Start(t)
 }
 
+// Reload changes the options of the running server, as an edit of its file and a SIGHUP do.
+func (s *NATSServer) Reload(t testing.TB, configure func(*server.Options)) {
+	t.Helper()
+	configure(s.options)
+	must(t, "reload NATS", s.running.ReloadOptions(s.options.Clone()))
+}
+
 // Connect opens a connection that is closed after the test.
 func (s *NATSServer) Connect(t testing.TB) *nats.Conn {
 	t.Helper()
