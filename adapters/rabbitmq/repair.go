@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -26,12 +25,11 @@ func (q *queue) Sweep(ctx context.Context, visit func([]broker.DeadLetter, broke
 		var batch []broker.DeadLetter
 		var tags []uint64
 		remove := func(_ context.Context, positions []int) error {
-			for _, i := range positions {
-				if err := s.remove(tags[i]); err != nil {
-					return fmt.Errorf("removing from queue %q: %w", s.name, err)
-				}
+			doomed := make([]uint64, len(positions))
+			for n, i := range positions {
+				doomed[n] = tags[i]
 			}
-			return nil
+			return s.remove(doomed...)
 		}
 		return s.inChunks(ctx, func(d amqp.Delivery) error {
 			batch, tags = append(batch, content.DeadLetter(q.name, rawOf(d))), append(tags, d.DeliveryTag)
@@ -83,10 +81,11 @@ func (r *rewrite) run(ctx context.Context) error {
 	}
 	defer unlock()
 	// Replicas may be consuming, so the scan does not wait to be alone.
-	s := &scan{vhost: r.vhost, name: name, removed: map[uint64]bool{}}
-	if s.left, err = r.depth(ctx, name); err != nil {
+	found, err := r.inspect(ctx, name)
+	if err != nil {
 		return err
 	}
+	s := &scan{vhost: r.vhost, name: name, removed: map[uint64]bool{}, left: found.Messages, others: found.Consumers}
 	if s.channel, err = await(ctx, r.control, r.control.open); err != nil {
 		return err
 	}
@@ -94,10 +93,7 @@ func (r *rewrite) run(ctx context.Context) error {
 
 	// Once begun it goes to the end, whatever becomes of the caller.
 	err = s.inChunks(r.ctx, func(d amqp.Delivery) error { r.take(ctx, d); return nil }, r.replace)
-	for _, tag := range r.spent {
-		err = cmp.Or(err, s.remove(tag))
-	}
-	return cmp.Or(err, r.refusal, r.stopped)
+	return cmp.Or(err, s.remove(r.spent...), r.refusal, r.stopped)
 }
 
 // takesMessages keeps a lane from being taken while its copies would have to wait.

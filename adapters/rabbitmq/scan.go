@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"sync/atomic"
 	"time"
@@ -23,6 +24,8 @@ const (
 	// A scan waits up to returnWait for the messages of another to be back.
 	returnWait = 30 * time.Second
 	returnPoll = 5 * time.Millisecond
+	// nacksAtOnce is well below the broker's limit on pending commands; see giveBack.
+	nacksAtOnce = 8
 )
 
 // scan reads one of antidote's queues without emptying it: it holds each
@@ -35,7 +38,9 @@ type scan struct {
 	chunks  []uint64 // the last tag of each chunk
 	removed map[uint64]bool
 	gone    atomic.Int64 // how many are removed
+	cleared uint64       // every tag up to this is removed
 	lastTag uint64
+	others  int // the queue's consumers that are not this scan's
 }
 
 // browse runs read on a scan of the queue, unless that is missing. It holds a
@@ -53,7 +58,7 @@ func (v *vhost) browse(ctx context.Context, name string, read func(*scan) error)
 	defer unlock()
 
 	s := &scan{vhost: v, name: name, removed: map[uint64]bool{}}
-	if s.left, err = v.countUnheld(ctx, name); err != nil || s.left == 0 {
+	if s.left, err = v.countOnceLeftTo(ctx, name, 0); err != nil || s.left == 0 {
 		return err
 	}
 	if s.channel, err = await(ctx, v.control, v.control.open); err != nil {
@@ -61,17 +66,17 @@ func (v *vhost) browse(ctx context.Context, name string, read func(*scan) error)
 	}
 	err = read(s)
 	s.giveBack()
-	if _, waitErr := v.countUnheld(v.ctx, name); err == nil {
+	if _, waitErr := v.countOnceLeftTo(v.ctx, name, 0); err == nil {
 		err = waitErr
 	}
 	return err
 }
 
-// countUnheld counts a queue once it has no consumer. The broker counts a
-// cancelled one for as long as it holds a message.
-func (v *vhost) countUnheld(ctx context.Context, name string) (int, error) {
+// countOnceLeftTo counts a queue once it has at most so many consumers. The
+// broker counts a cancelled one for as long as it holds a message.
+func (v *vhost) countOnceLeftTo(ctx context.Context, name string, consumers int) (int, error) {
 	for deadline := time.Now().Add(returnWait); time.Now().Before(deadline); broker.Sleep(ctx, returnPoll) {
-		if found, err := v.inspect(ctx, name); err != nil || found.Consumers == 0 {
+		if found, err := v.inspect(ctx, name); err != nil || found.Consumers <= consumers {
 			return found.Messages, err
 		}
 	}
@@ -157,26 +162,53 @@ func (s *scan) chunk(size int, visit func(amqp.Delivery)) error {
 	return s.channel.Cancel(tag, false)
 }
 
-// remove takes a message that the scan has read out of the queue.
-func (s *scan) remove(tag uint64) error {
-	s.removed[tag] = true
-	s.gone.Add(1)
-	return s.channel.Ack(tag, false)
+// remove takes messages that the scan has read out of the queue, oldest first.
+// Those that nothing held comes before go with one ack.
+func (s *scan) remove(tags ...uint64) error {
+	slices.Sort(tags)
+	s.gone.Add(int64(len(tags)))
+	for _, tag := range tags {
+		s.removed[tag] = true
+	}
+	for s.removed[s.cleared+1] {
+		s.cleared++
+	}
+	together, _ := slices.BinarySearch(tags, s.cleared+1)
+	for i := max(together-1, 0); i < len(tags); i++ {
+		if err := s.channel.Ack(tags[i], i < together); err != nil {
+			return fmt.Errorf("removing from queue %q: %w", s.name, err)
+		}
+	}
+	return nil
 }
 
 // giveBack returns the chunks one by one. Closing the channel would return them
 // too, but in no set order.
+//
+// A channel with a few dozen commands pending at a quorum queue keeps further
+// acks and nacks to itself. It sends them later in no set order, or never if it
+// is closed. So this waits to see them take effect.
 func (s *scan) giveBack() {
+	var held []uint64 // the last tag of each chunk that has any left
 	var previous uint64
 	for _, last := range s.chunks {
-		held := last
-		for held > previous && s.removed[held] {
-			held--
+		tag := last
+		for tag > previous && s.removed[tag] {
+			tag--
 		}
-		if held > previous {
-			_ = s.channel.Nack(held, true, true)
+		if tag > previous {
+			held = append(held, tag)
 		}
 		previous = last
+	}
+	for i, tag := range held {
+		if i > 0 && (len(s.removed) > 0 || i%nacksAtOnce == 0) {
+			_, _ = s.vhost.countOnceLeftTo(s.vhost.ctx, s.name, s.others+len(held)-i)
+		}
+		_ = s.channel.Nack(tag, true, true)
+	}
+	if len(s.removed) > 0 {
+		_, _ = s.vhost.countOnceLeftTo(s.vhost.ctx, s.name, s.others)
 	}
 	_ = s.channel.Close()
 }
