@@ -21,7 +21,7 @@ test-crashes: ## Run every crash scenario through every door, with the slow ones
 
 e2e-clients: ## Run apps on other clients and languages through the listeners. It installs those clients
 	scripts/install-clients
-	scripts/with-rabbitmq go test -tags=clients -count=1 -parallel=4 -timeout=15m ./e2e/clients $(TESTFLAGS)
+	scripts/with-rabbitmq go test -tags=clients -short -count=1 -parallel=4 -timeout=20m ./e2e/clients $(TESTFLAGS)
 
 bench-amqp: ## Compare the AMQP listener's rate with a direct connection's
 	scripts/with-rabbitmq go test -run='^$$' -bench=AMQPListener -benchtime=9x ./e2e

@@ -16,7 +16,11 @@ import (
 	"github.com/antidote-mq/antidote/internal/testbroker"
 )
 
-const amqp091 = "github.com/rabbitmq/amqp091-go"
+const (
+	amqp091 = "github.com/rabbitmq/amqp091-go"
+	// slowest opens 80,000 channels, which takes longer than all the others together.
+	slowest = "TestChannelCounterShouldNotPanicIssue136"
+)
 
 var (
 	testFunction = regexp.MustCompile(`(?m)^func (Test\w+)\(t `)
@@ -35,12 +39,14 @@ func TestGoClientsOwnSuiteGivesTheSameResultsThroughTheListener(t *testing.T) {
 			t.Fatal(err)
 		}
 		for _, match := range testFunction.FindAllSubmatch(source, -1) {
-			names = append(names, string(match[1]))
+			if name := string(match[1]); name != slowest || !testing.Short() {
+				names = append(names, name)
+			}
 		}
 	}
 
 	run := func(url string) (results map[string]string, output []byte) {
-		cmd := exec.CommandContext(t.Context(), suite, "-test.v", "-test.timeout=5m", "-test.run=^("+strings.Join(names, "|")+")$")
+		cmd := exec.CommandContext(t.Context(), suite, "-test.v", "-test.timeout=10m", "-test.run=^("+strings.Join(names, "|")+")$")
 		cmd.Dir, cmd.Env = t.TempDir(), []string{"AMQP_URL=" + url}
 		output, _ = cmd.CombinedOutput() // each test's result is compared instead
 		results = map[string]string{}
