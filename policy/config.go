@@ -98,6 +98,9 @@ func (c Config) WithPreset(name string) (Config, bool) {
 // KeepsOrder reports whether later messages must wait for one that is retried.
 func (c Config) KeepsOrder() bool { return c.MaxCycles == 0 }
 
+// Delays returns the waits between cycles. The last repeats for any further cycle.
+func (c Config) Delays() []time.Duration { return c.CycleDelays[:min(c.MaxCycles, len(c.CycleDelays))] }
+
 // cycleDelay returns the wait that follows the given cycle.
 func (c Config) cycleDelay(cycle int) time.Duration {
 	return c.CycleDelays[min(cycle, len(c.CycleDelays)-1)]

@@ -29,24 +29,18 @@ func (q *queue) Prepare(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	source, err := conn.streamInfo(ctx, q.user.stream, "")
+	source, consumer, err := q.examine(ctx, conn)
 	if err != nil {
-		return q.userError(err)
-	}
-	if q.owns(source.Config) {
-		return q.unguardable("the stream is one of antidote's own")
-	}
-	consumer, err := conn.consumerInfo(ctx, q.user)
-	if err != nil {
-		return q.userError(err)
-	}
-	if err := q.checkConsumer(consumer.Config); err != nil {
 		return err
 	}
-	q.warn.Do(func() { q.warnOfConflicts(source.Config, consumer.Config) })
+	q.warn.Do(func() {
+		for _, conflict := range conflicts(source, consumer) {
+			q.log.Warn(conflict)
+		}
+	})
 
 	for _, r := range roles {
-		if err := q.ensureStream(ctx, conn, q.streamConfig(r), source.Config.Replicas); err != nil {
+		if err := q.ensureStream(ctx, conn, q.streamConfig(r), source.Replicas); err != nil {
 			return err
 		}
 	}
@@ -55,7 +49,23 @@ func (q *queue) Prepare(ctx context.Context) error {
 			return err
 		}
 	}
-	return q.records.ensureBucket(ctx, conn, source.Config.Replicas)
+	return q.records.ensureBucket(ctx, conn, source.Replicas)
+}
+
+// examine returns the user's stream and consumer, if they are there and can be guarded.
+func (q *queue) examine(ctx context.Context, conn *connection) (s jetstream.StreamConfig, c jetstream.ConsumerConfig, err error) {
+	stream, err := conn.streamInfo(ctx, q.user.stream, "")
+	if err != nil {
+		return s, c, q.userError(err)
+	}
+	if q.owns(stream.Config) {
+		return s, c, q.unguardable("the stream is one of antidote's own")
+	}
+	consumer, err := conn.consumerInfo(ctx, q.user)
+	if err != nil {
+		return s, c, q.userError(err)
+	}
+	return stream.Config, consumer.Config, q.checkConsumer(consumer.Config)
 }
 
 func (a *account) owns(stream jetstream.StreamConfig) bool {
@@ -81,17 +91,6 @@ func (q *queue) checkConsumer(c jetstream.ConsumerConfig) error {
 		return q.unguardable("it is pinned to one client; want another priority policy, or none")
 	}
 	return nil
-}
-
-func (q *queue) warnOfConflicts(stream jetstream.StreamConfig, consumer jetstream.ConsumerConfig) {
-	if consumer.MaxDeliver > 0 {
-		q.log.Warn("the consumer has MaxDeliver: a message that is in flight at that many restarts is never delivered again; set it to -1",
-			zap.Int("max_deliver", consumer.MaxDeliver))
-	}
-	if stream.MaxAge > 0 {
-		q.log.Warn("the stream has MaxAge: it deletes messages that wait that long, as in a paused or disabled queue",
-			zap.Duration("max_age", stream.MaxAge))
-	}
 }
 
 const streamDescription = "Kept by antidote. It may hold the only copy of a message."

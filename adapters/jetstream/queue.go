@@ -87,16 +87,9 @@ func (q *queue) Counts(ctx context.Context) (broker.Counts, error) {
 	tallies := map[role]*int{roleRetry: &counts.Retrying, roleLine: &counts.Waiting, roleDead: &counts.Dead}
 	for _, r := range roles {
 		stream := q.streams[r]
-		// Parts are few, and letters many: count all but the parts.
-		info, err := conn.streamInfo(ctx, stream.name, stream.root+leafPart+".>")
-		if err != nil && !missing(err) {
+		if *tallies[r], err = conn.countCopies(ctx, stream); err != nil && !missing(err) {
 			return broker.Counts{}, fmt.Errorf("counting %s: %w", stream.name, err)
 		}
-		n := int(info.State.Msgs)
-		for _, parts := range info.State.Subjects {
-			n -= int(parts)
-		}
-		*tallies[r] = max(n, 0)
 	}
 	info, err := conn.consumerInfo(ctx, q.user)
 	if err != nil {

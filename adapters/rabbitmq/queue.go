@@ -24,7 +24,8 @@ type queue struct {
 	recorded sync.Map
 }
 
-func (q *queue) Prepare(ctx context.Context) error {
+// examine returns nil if the user's queue is there, and can be guarded.
+func (q *queue) examine(ctx context.Context) error {
 	_, err := q.inspect(ctx, q.name)
 	if refusedWith(err, amqp.ResourceLocked) {
 		return unguardable(q.name, "it is exclusive to one connection")
@@ -41,11 +42,15 @@ func (q *queue) Prepare(ctx context.Context) error {
 		}
 		q.vetted.Store(true)
 	}
+	return nil
+}
+
+func (q *queue) Prepare(ctx context.Context) error {
+	if err := q.examine(ctx); err != nil {
+		return err
+	}
 	group, ctx := errgroup.WithContext(ctx)
-	for _, d := range []declaration{
-		q.place(broker.PlaceFirst, 0), q.place(broker.PlaceSuspects, 0), q.place(broker.PlaceDead, 0),
-		q.marker(broker.SwitchDisabled), q.marker(broker.SwitchHandlingOff),
-	} {
+	for _, d := range append(q.holders(), q.markers()...) {
 		group.Go(func() error { return q.ensure(ctx, d) })
 	}
 	// Subscribers can bind before the first event.

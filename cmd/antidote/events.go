@@ -2,11 +2,9 @@ package main
 
 import (
 	"encoding/json"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -40,19 +38,20 @@ messages. A flood of one kind pushes out none of another.`,
 		}
 		if *follow {
 			return op.FollowEvents(cmd.Context(), filter, func(e operator.Event) error {
-				return out.result(e, fmt.Sprintf("%s  %-23s  %s  %s  %s", eventCells(e)...))
+				return out.result(e, strings.Join(eventCells(e), "  "))
 			})
 		}
 		events, err := op.Events(cmd.Context(), filter)
 		if err != nil {
 			return err
 		}
-		return printRows(out, events, "No event is in the audit log, or none matches.", "TIME\tTYPE\tQUEUE\tACTOR\tDETAILS", eventCells)
+		heading := []string{"TIME", "TYPE", "QUEUE", "ACTOR", "DETAILS"}
+		return printRows(out, events, "No event is in the audit log, or none matches.", heading, eventCells)
 	})
 }
 
 // printRows prints a list: as JSON Lines, or as a table, or the text for none.
-func printRows[T any](out output, rows []T, none, heading string, cells func(T) []any) error {
+func printRows[T any](out output, rows []T, none string, heading []string, cells func(T) []string) error {
 	if out.asJSON {
 		for _, row := range rows {
 			if err := out.json(row); err != nil {
@@ -61,23 +60,19 @@ func printRows[T any](out output, rows []T, none, heading string, cells func(T) 
 		}
 		return nil
 	}
+	screen := terminal.Of(out.Writer)
 	if len(rows) == 0 {
-		heading = none
+		return screen.Say(terminal.Plain, "%s", none)
 	}
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, heading)
-	for _, row := range rows {
-		var line []string
-		for _, cell := range cells(row) {
-			line = append(line, terminal.Line(fmt.Sprint(cell)))
-		}
-		fmt.Fprintln(table, strings.Join(line, "\t"))
+	table := make([][]string, len(rows))
+	for i, row := range rows {
+		table[i] = cells(row)
 	}
-	return table.Flush()
+	return screen.Table(heading, table)
 }
 
 // eventCells ends with the event's other fields, as its JSON has them.
-func eventCells(e operator.Event) []any {
+func eventCells(e operator.Event) []string {
 	var fields map[string]json.RawMessage
 	text, _ := json.Marshal(e) // it was read from JSON
 	_ = json.Unmarshal(text, &fields)
@@ -87,5 +82,5 @@ func eventCells(e operator.Event) []any {
 			details = append(details, name+"="+string(fields[name]))
 		}
 	}
-	return []any{e.Time.UTC().Format(time.RFC3339), e.Type, e.Queue, e.Actor, strings.Join(details, " ")}
+	return []string{e.Time.UTC().Format(time.RFC3339), e.Type, e.Queue, e.Actor, strings.Join(details, " ")}
 }

@@ -81,7 +81,7 @@ or disabled (status only).`,
 	},
 		runCommand(), demoCommand(), healthCommand(), statusCommand(),
 		disableCommand(), enableCommand(), poisonHandlingCommand(), peekCommand(), removeCommand(), dlqCommand(),
-		eventsCommand(),
+		conversationCommand(), eventsCommand(), checkCommand(), retireCommand(),
 	)
 	addCompletion(root)
 	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return usageError{config.FlagError(err)} })

@@ -30,6 +30,8 @@ type Broker interface {
 	Audit
 	// Send publishes a notice, and returns nil once it is kept at its address.
 	Send(ctx context.Context, n Notice) error
+	// Footprint does no I/O.
+	Footprint(needs Needs) Footprint
 	// Answer makes this process reply to Ask, across reconnects, until Close.
 	// It is called at most once.
 	Answer(reply func() []byte)
@@ -69,6 +71,7 @@ type Queue interface {
 	// memory, until visit returns an error. It removes and reorders none.
 	DeadLetters(ctx context.Context, visit func(DeadLetter) error) error
 	Repairs
+	Upkeep
 }
 
 // Switch is a durable bit of a queue, cheap enough for every replica to poll.

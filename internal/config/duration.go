@@ -21,13 +21,13 @@ var (
 
 // duration is a whole number of milliseconds, which is what brokers count in.
 func duration(least, most time.Duration) syntax[time.Duration] {
-	return syntax[time.Duration]{kind: "duration", format: formatDuration, parse: func(s string) (time.Duration, error) {
+	return syntax[time.Duration]{kind: "duration", format: FormatDuration, parse: func(s string) (time.Duration, error) {
 		d, ok := ParseDuration(s)
 		switch {
 		case !ok:
 			return 0, want(s, "a duration with a unit (ms, s, m, h or d), such as 30s or 1h30m")
 		case d < least || d > most:
-			return 0, want(s, "a duration from %s to %s", formatDuration(least), formatDuration(most))
+			return 0, want(s, "a duration from %s to %s", FormatDuration(least), FormatDuration(most))
 		case d%time.Millisecond != 0:
 			return 0, want(s, "a whole number of milliseconds")
 		}
@@ -61,7 +61,8 @@ func ParseDuration(s string) (time.Duration, bool) {
 	return d, err == nil
 }
 
-func formatDuration(d time.Duration) string {
+// FormatDuration writes a duration as a user would.
+func FormatDuration(d time.Duration) string {
 	switch {
 	case d == 0:
 		return "0"

@@ -135,23 +135,29 @@ func (f *follower) isNew(e Event) bool {
 	return !known
 }
 
-// announce tells of an action. That is done, so it is told even if the caller has just gone.
+// announce tells of an action.
 func (o Operator) announce(ctx context.Context, name string, event state.Event) {
 	event.Time, event.Queue, event.Actor = time.Now().UTC(), name, o.Actor
-	tell := func(limit time.Duration, failure string, step func(context.Context) error) {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), limit)
+	o.tell(ctx, broker.BookActions, event)
+}
+
+// tell is for what has been done, so it goes on even if the caller has just gone.
+func (o Operator) tell(ctx context.Context, book broker.Book, events ...state.Event) {
+	step := func(failure string, send func(context.Context, state.Event) error) {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), recordTimeout)
 		defer cancel()
-		if err := step(ctx); err != nil {
-			o.Log.Warn("done, but the event was "+failure, zap.String("type", event.Type), zap.Error(err))
+		for _, event := range events {
+			if err := send(ctx, event); err != nil {
+				o.Log.Warn("done, but the event was not "+failure, zap.String("type", event.Type), zap.Error(err))
+				return
+			}
 		}
 	}
-	tell(recordTimeout, "not written to the audit log", func(ctx context.Context) error {
-		return state.Record(ctx, o.Broker, broker.BookActions, event)
-	})
-	tell(courtesyTimeout, "not published", func(ctx context.Context) error { return event.Announce(ctx, o.Broker) })
+	step("written to the audit log", func(ctx context.Context, e state.Event) error { return state.Record(ctx, o.Broker, book, e) })
+	step("published", func(ctx context.Context, e state.Event) error { return e.Announce(ctx, o.Broker) })
 	if o.Config.Notify.Webhook != "" {
 		webhook := state.NewWebhook(o.Config.Notify.Webhook)
 		defer webhook.Close()
-		tell(recordTimeout, "not posted", func(ctx context.Context) error { return webhook.Post(ctx, event) })
+		step("posted", webhook.Post)
 	}
 }

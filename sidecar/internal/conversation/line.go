@@ -45,7 +45,8 @@ type Clearing struct {
 	Actor string
 	// Find reports whether a conversation has ended, and whether its sender was told.
 	Find func(id string) (e Ended, ended, told bool)
-	// Cleared is called with the event of each dead letter.
+	// Told is called after each notice, and Cleared with the event of each dead letter.
+	Told    func(Ended)
 	Cleared func(state.Event)
 }
 
@@ -62,8 +63,10 @@ func (c Clearing) Run(ctx context.Context) error {
 		}
 		if !told && !tried[e.ID] && c.Address(w.Message) != "" {
 			tried[e.ID] = true
-			if _, err := c.Tell(ctx, e, w.Message); err != nil {
+			if told, err = c.Tell(ctx, e, w.Message); err != nil {
 				return false, err
+			} else if told {
+				c.Told(e)
 			}
 		}
 		now := time.Now().UTC()

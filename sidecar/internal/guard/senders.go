@@ -117,11 +117,16 @@ func (g *Guard) tell(ctx context.Context, e conversation.Ended, h *held) error {
 	case err != nil:
 		return fmt.Errorf("sending a notice: %w", err)
 	case told:
-		g.update(func(now time.Time) { g.applyEnding(broker.Change{Record: e.Receipt()}, now) })
+		g.noteTold(e)
 	default:
 		g.Metrics.Undelivered.Inc()
 	}
 	return nil
+}
+
+// noteTold does not wait for the broker's word of the receipt.
+func (g *Guard) noteTold(e conversation.Ended) {
+	g.update(func(now time.Time) { g.applyEnding(broker.Change{Record: e.Receipt()}, now) })
 }
 
 // clearLine runs when the mover has nothing to store, so it sees all that was given back.
@@ -131,7 +136,7 @@ func (g *Guard) clearLine(ctx context.Context) (ran bool) {
 		return false
 	}
 	err := conversation.Clearing{
-		Teller: g.teller(), Actor: g.Replica,
+		Teller: g.teller(), Actor: g.Replica, Told: g.noteTold,
 		Find: func(id string) (e conversation.Ended, ended, told bool) {
 			g.mu.Lock()
 			defer g.mu.Unlock()

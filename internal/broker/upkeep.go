@@ -1,0 +1,58 @@
+package broker
+
+import (
+	"context"
+	"errors"
+	"time"
+)
+
+// ErrInUse says that what antidote keeps for a queue holds a message, or has a reader.
+var ErrInUse = errors.New("in use")
+
+// Upkeep is the part of a [Queue] for before it is guarded, and after.
+type Upkeep interface {
+	// Layout names what is created for the queue, with these retry delays. It does no I/O.
+	Layout(delays []time.Duration) []Object
+	// Review returns the error that Prepare would for the user's queue, and
+	// creates nothing.
+	Review(ctx context.Context) (Findings, error)
+	// Retire deletes what was created for the queue, but for its Records. It
+	// deletes nothing that holds a message, and returns ErrInUse for that.
+	Retire(ctx context.Context) (Retired, error)
+}
+
+// Object is something that antidote creates on the broker.
+type Object struct {
+	Kind string `json:"kind"`
+	Name string `json:"name"`
+}
+
+// Findings are sentences for a person, about the user's queue.
+type Findings struct {
+	Conflicts  []string // settings that can lose messages, or keep antidote from working
+	Unverified []string // what the broker does not show
+}
+
+// Retired says what Retire has done.
+type Retired struct {
+	Deleted []Object
+	Kept    []Object // they may hold messages that the broker does not count
+	Why     string   // any were kept
+}
+
+// Needs says what a configuration uses, with * and ? as wildcards where a field says so.
+type Needs struct {
+	Queues     []string // by name
+	QueueGlobs []string
+	// Notices go to the fallback, if there is one, and to addresses that match the globs.
+	Fallback     string
+	AddressGlobs []string
+}
+
+// Footprint is what antidote has of a broker, beside its queues' layouts.
+type Footprint struct {
+	Shared []Object
+	// Permissions holds, for each of the broker's operations, the patterns of what
+	// a login must be allowed, in the broker's own syntax.
+	Permissions map[string][]string
+}

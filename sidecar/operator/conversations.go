@@ -1,0 +1,141 @@
+package operator
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/antidote-mq/antidote/internal/broker"
+	"github.com/antidote-mq/antidote/policy"
+	"github.com/antidote-mq/antidote/sidecar/internal/conversation"
+	"github.com/antidote-mq/antidote/sidecar/internal/state"
+)
+
+// Conversation is an ended conversation.
+type Conversation struct {
+	Queue string `json:"queue"`
+	ID    string `json:"id"`
+	policy.Ending
+	NoticeID string `json:"notice_id"`
+	Notified bool   `json:"notified"` // the sender has been sent its notice
+}
+
+func shown(t conversation.Table, e conversation.Ended) Conversation {
+	return Conversation{Queue: e.Queue, ID: e.ID, Ending: e.Ending, NoticeID: e.NoticeID(), Notified: t.Notified(e)}
+}
+
+// Conversations returns a queue's ended conversations, oldest first, or only
+// the one with that id if it is not "".
+func (o Operator) Conversations(ctx context.Context, name, id string) (all []Conversation, err error) {
+	err = o.change(ctx, name, func(ctx context.Context, q state.Queue) (*state.Event, error) {
+		table, err := conversation.Read(ctx, q)
+		for _, e := range table.All(time.Now()) {
+			if id == "" || e.ID == policy.ConversationID(id) {
+				all = append(all, shown(table, e))
+			}
+		}
+		return nil, err
+	})
+	return all, err
+}
+
+// Ended is the result of [Operator.EndConversation].
+type Ended struct {
+	Conversation
+	Changed bool `json:"changed"` // false: it had ended already, and keeps its first error
+	// DeadLettered counts its messages that were taken out of line. It is nil if
+	// the configuration has no conversation_header, which leaves them to replicas.
+	DeadLettered *int `json:"dead_lettered,omitzero"`
+}
+
+// EndConversation ends a conversation on every replica, and dead-letters its
+// messages that are first in line. It is safe to repeat.
+func (o Operator) EndConversation(ctx context.Context, name, id string, fault policy.Fault) (result Ended, err error) {
+	if err := cmp.Or(checkConversation(id), fault.Check()); err != nil {
+		return result, fmt.Errorf("%w: %w", ErrBadInput, err)
+	}
+	entry, _ := o.Config.Covering(name)
+	header, now := entry.Policy.ConversationHeader, time.Now()
+	e := conversation.Ended{Queue: name, ID: policy.ConversationID(id), Ending: entry.Policy.End(fault, o.Actor, now), Cleared: header != ""}
+	var queue state.Queue
+	var table conversation.Table
+	err = o.change(ctx, name, func(ctx context.Context, q state.Queue) (_ *state.Event, err error) {
+		if table, err = conversation.Read(ctx, q); err != nil {
+			return nil, err
+		}
+		earlier, had := table.Find(e.ID, now)
+		if had {
+			// It is written again, as the replicas may not have heard the first time.
+			e.Ending = earlier.Ending
+		} else if table.Full(policy.MaxEndedByOperator, now) {
+			return nil, fmt.Errorf("%s has %d ended conversations, which is the limit; reopen some, or lower policy.conversation_ttl",
+				name, policy.MaxEndedByOperator)
+		}
+		queue, result = q, Ended{Conversation: shown(table, e), Changed: !had}
+		if err := q.Records.Put(ctx, e.Record()); err != nil || had {
+			return nil, err
+		}
+		event := e.Event()
+		event.Reason = e.Description
+		return &event, nil
+	})
+	if err != nil || header == "" {
+		return result, err
+	}
+	return result, o.clearLine(ctx, queue, header, e, &result)
+}
+
+func (o Operator) clearLine(ctx context.Context, q state.Queue, header string, e conversation.Ended, result *Ended) error {
+	var events []state.Event
+	err := conversation.Clearing{
+		Teller:  conversation.Teller{Notifier: conversation.NewNotifier(o.Broker, o.Config), Queue: q, Header: header, Log: o.Log},
+		Actor:   o.Actor,
+		Find:    func(id string) (_ conversation.Ended, ended, told bool) { return e, id == e.ID, result.Notified },
+		Told:    func(conversation.Ended) { result.Notified = true },
+		Cleared: func(event state.Event) { events = append(events, event) },
+	}.Run(ctx)
+	result.DeadLettered = new(len(events))
+	o.tell(ctx, broker.BookMessages, events...)
+	if err != nil {
+		return fmt.Errorf("the conversation has ended, but some of its messages may still be first in line; run this again: %w", err)
+	}
+	return nil
+}
+
+// Reopened is the result of [Operator.ReopenConversation].
+type Reopened struct {
+	Queue   string `json:"queue"`
+	ID      string `json:"id"`
+	Changed bool   `json:"changed"` // false: it had not ended
+}
+
+// ReopenConversation lets a conversation's messages be offered again. Those
+// that are dead letters stay so until they are redriven.
+func (o Operator) ReopenConversation(ctx context.Context, name, id string) (Reopened, error) {
+	result := Reopened{Queue: name, ID: policy.ConversationID(id)}
+	if err := checkConversation(id); err != nil {
+		return result, fmt.Errorf("%w: %w", ErrBadInput, err)
+	}
+	err := o.change(ctx, name, func(ctx context.Context, q state.Queue) (*state.Event, error) {
+		table, err := conversation.Read(ctx, q)
+		if err != nil {
+			return nil, err
+		}
+		_, result.Changed = table.Find(result.ID, time.Now())
+		// Even if it is gone, the replicas may not have heard the first time.
+		if err := q.Records.Delete(ctx, broker.Key{Kind: broker.KindConversation, Queue: name, Item: result.ID}); err != nil || !result.Changed {
+			return nil, err
+		}
+		return &state.Event{Type: state.ConversationReopened, Conversation: result.ID}, nil
+	})
+	return result, err
+}
+
+func checkConversation(id string) error {
+	if id == "" {
+		return errors.New("a conversation's id cannot be empty")
+	}
+	return nil
+}

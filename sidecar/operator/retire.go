@@ -1,0 +1,76 @@
+package operator
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/antidote-mq/antidote/internal/broker"
+	"github.com/antidote-mq/antidote/sidecar/internal/state"
+)
+
+const recordsAtOnce = 8
+
+// Retired is the result of [Operator.Retire].
+type Retired struct {
+	Queue   string   `json:"queue"`
+	Deleted []Object `json:"deleted"`
+	Kept    []Object `json:"kept"` // they may hold messages that the broker does not count
+	Why     string   `json:"why_kept,omitzero"`
+}
+
+// Retire deletes what antidote created for a queue, and leaves the queue itself
+// and the audit log. It refuses while any of that holds a message, or a replica
+// guards the queue. It is safe to interrupt and repeat.
+func (o Operator) Retire(ctx context.Context, name string) (Retired, error) {
+	result := Retired{Queue: name, Deleted: []Object{}, Kept: []Object{}}
+	q, err := o.find(ctx, name)
+	if err != nil {
+		return result, err
+	}
+	if replicas := o.askReplicas(ctx)[name]; len(replicas) > 0 {
+		return result, fmt.Errorf("%s is %w: the replica %q guards it; stop its sidecars first", name, broker.ErrInUse, replicas[0].ID)
+	}
+	bounded, cancel := context.WithTimeout(ctx, 3*patience)
+	defer cancel()
+	done, err := q.Retire(bounded)
+	result.Deleted, result.Kept = append(result.Deleted, done.Deleted...), append(result.Kept, done.Kept...)
+	if len(done.Kept) > 0 {
+		result.Why = done.Why
+	}
+	if errors.Is(err, broker.ErrInUse) {
+		err = fmt.Errorf("%w; redrive or delete the dead letters, and let a sidecar finish those that are retrying or first in line", err)
+	}
+	if err == nil {
+		err = forget(ctx, q, len(done.Kept) > 0)
+	}
+	if err == nil || len(done.Deleted) > 0 {
+		o.announce(ctx, name, state.Event{Type: state.QueueRetired, Count: len(done.Deleted)})
+	}
+	return result, err
+}
+
+// forget deletes a queue's records. While retry queues are kept, so are the
+// records that lead to them.
+func forget(ctx context.Context, q state.Queue, keepRetries bool) error {
+	steps := [][]broker.Kind{{broker.KindConversation, broker.KindNotified, broker.KindOutlasted, broker.KindDisabled, broker.KindEnabled}}
+	if !keepRetries {
+		steps = append(steps, []broker.Kind{broker.KindDelay, broker.KindQueue})
+	}
+	for _, kinds := range steps {
+		records, err := q.Records.List(ctx, kinds...)
+		var deleting errgroup.Group
+		deleting.SetLimit(recordsAtOnce)
+		for _, r := range records {
+			if r.Queue == q.Name {
+				deleting.Go(func() error { return q.Records.Delete(ctx, r.Key) })
+			}
+		}
+		if err = errors.Join(err, deleting.Wait()); err != nil {
+			return fmt.Errorf("deleting the queue's records: %w", err)
+		}
+	}
+	return nil
+}
