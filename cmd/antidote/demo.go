@@ -15,9 +15,9 @@ func demoCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "demo",
 		Short: "Watch antidote at work, with nothing to set up",
-		Long: `Watch antidote guard a queue of orders against a flaky order, a poison one and
-an outage. It runs the real sidecar, an embedded NATS server and a small app,
-all on this machine, and cleans up after itself.`,
+		Long: `Watch antidote guard a queue of orders against a flaky order, a poison one, an
+outage and an order that kills the app. It runs the real sidecar, an embedded
+NATS server and a small app, all on this machine, and cleans up after itself.`,
 		Example: `  antidote demo`,
 		Args:    arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {

@@ -14,6 +14,7 @@ import (
 type order struct {
 	Cents int    `json:"cents"`
 	Bank  string `json:"bank,omitzero"`
+	Pages int    `json:"pages,omitzero"` // of its invoice
 }
 
 // slowBank does not answer during an order's first cycle.

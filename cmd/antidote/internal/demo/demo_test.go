@@ -31,7 +31,11 @@ func TestTheStoryIsToldInOrderAndLeavesNothing(t *testing.T) {
 		mendedOrder,
 		"1 sent back",
 		"order-22, attempt 1, billed",
-		"72 orders placed = 72 billed + 0 dead-lettered",
+		"the app dies (process ", "signal: killed)",
+		"order-73 runs alone, and the app dies",
+		"order-73 is a dead letter (crashed), after 5 crashes",
+		"the 7 orders beside it are billed, and 0 were charged an attempt",
+		"80 orders placed = 79 billed + 1 dead-lettered",
 		"0 waiting, 0 retrying, 0 lost, 0 billed twice",
 	} {
 		var found bool

@@ -14,6 +14,7 @@ var scenes = []scene{
 	{"A poison order", "It can never be billed. Left to the broker, it would come back for ever.", (*stage).poison},
 	{"An outage", "Every order fails, and none is to blame.", (*stage).outage},
 	{"A repair", "The poison order is still owed. Someone corrects it and sends it back.", (*stage).repair},
+	{"A killer order", "Its invoice runs the app out of memory, so there is no error to count.", (*stage).killer},
 	{"The accounts", "The broker's counts, against what the app saw.", (*stage).accounts},
 }
 

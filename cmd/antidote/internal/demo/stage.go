@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"os"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
@@ -40,6 +41,7 @@ type stage struct {
 	shop     natsjs.JetStream
 	events   *nats.Subscription
 	app      app
+	worker   supervisor
 	operator operator.Operator
 	orders   []string // the ids of all that the shop has placed
 
@@ -113,7 +115,24 @@ func (s *stage) startApp() (url string, err error) {
 	web := &http.Server{Handler: &s.app}
 	go func() { _ = web.Serve(listener) }()
 	s.atEnd(func() { _ = web.Close() })
-	return "http://" + listener.Addr().String(), nil
+	return s.startWorker("http://" + listener.Addr().String())
+}
+
+func (s *stage) startWorker(appURL string) (url string, err error) {
+	free, err := net.Listen("tcp", net.JoinHostPort(loopback, "0"))
+	if err != nil {
+		return "", err
+	}
+	address := free.Addr().String()
+	_ = free.Close()
+	ctx, stop := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	running.Go(func() { s.worker.run(ctx, address, appURL) })
+	s.atEnd(func() {
+		stop()
+		running.Wait()
+	})
+	return "http://" + address, nil
 }
 
 // openShop makes the queue, and subscribes to antidote's events as anyone may.
