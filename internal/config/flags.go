@@ -2,6 +2,7 @@ package config
 
 import (
 	"errors"
+	"slices"
 
 	"github.com/spf13/pflag"
 )
@@ -50,7 +51,8 @@ func (l *loader) readFlags(fs *pflag.FlagSet) {
 			continue
 		}
 		from := origin{place: "--" + k.flags[0], key: k.path}
-		if k.path == namePath && len(texts) > 1 {
+		// Shell completion parses the flags twice.
+		if k.path == namePath && slices.Min(texts) != slices.Max(texts) {
 			l.fail(from, "give it once; for several queues, use a file")
 		}
 		l.accept(l.top, k, setting{from, texts})
