@@ -17,11 +17,11 @@ func pullRig(t *testing.T) *rig.Rig {
 func TestPullGivesEveryResponseInItsOpenAPIFile(t *testing.T) {
 	r := pullRig(t)
 	r.Set("--token-file", rig.WriteFile(t, "token", rig.ReplySecret+"\r\n"), "--queue-disable-mode=off")
-	publish(t, r, "order", 8)
+	publish(t, r, "order", 10)
 	c := startCaller(t, r)
 	c.header.Set("Authorization", "Bearer "+rig.ReplySecret)
 
-	leased := c.take(8)
+	leased := c.take(10)
 	refusals := func(path, body string) {
 		c.post(400, path+"?colour=red", body)
 		c.post(413, path, strings.Repeat(" ", 1<<20+1))
@@ -34,7 +34,7 @@ func TestPullGivesEveryResponseInItsOpenAPIFile(t *testing.T) {
 	}
 	refusals(c.receive, "")
 	c.post(404, "queues/a%2Fb/receive", "")
-	for i, verb := range []string{"ack", "retry", "dead-letter", "extend"} {
+	for i, verb := range []string{"ack", "retry", "dead-letter", "extend", "end-conversation"} {
 		one, many := "leases/"+leased[2*i].Lease+"/"+verb, listOf(leased[2*i+1])
 		refusals(one, "")
 		refusals("leases/"+verb, many)
@@ -43,6 +43,9 @@ func TestPullGivesEveryResponseInItsOpenAPIFile(t *testing.T) {
 		expect(t, verb, c.post(200, "leases/"+verb, many), `{"gone":[]}`)
 		c.post(410, "leases/unknown/"+verb, "")
 	}
+	expectText(t, "a bad code", c.post(400, "leases/unknown/end-conversation", `{"code": 0}`), "from 1 to")
+	expectText(t, "a long description", c.post(400, "leases/unknown/end-conversation", `{"description": "`+strings.Repeat("x", 3001)+`"}`), "at most 3000")
+	expectText(t, "a code for another verb", c.post(400, "leases/unknown/dead-letter", `{"code": 5}`), "only end-conversation")
 	expect(t, "responses that were never seen", c.spec.Unseen(), nil)
 }
 

@@ -68,6 +68,13 @@ func (s *NATSServer) Reload(t testing.TB, configure func(*server.Options)) {
 	must(t, "reload NATS", s.running.ReloadOptions(s.options.Clone()))
 }
 
+// Reconfigure is Restart, with options that configure has changed.
+func (s *NATSServer) Reconfigure(t testing.TB, configure func(*server.Options)) {
+	t.Helper()
+	configure(s.options)
+	s.Restart(t)
+}
+
 // Connect opens a connection that is closed after the test.
 func (s *NATSServer) Connect(t testing.TB) *nats.Conn {
 	t.Helper()

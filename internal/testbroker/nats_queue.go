@@ -130,6 +130,9 @@ func (m Message) nats() *nats.Msg {
 	if m.ContentType != "" {
 		header.Set("Content-Type", m.ContentType)
 	}
+	if m.ReplyTo != "" {
+		header.Set("Reply-To", m.ReplyTo)
+	}
 	if m.TTL > 0 {
 		header.Set(jetstream.MsgTTLHeader, m.TTL.String())
 	}

@@ -39,6 +39,7 @@ type Message struct {
 	ID          string // message_id, or Nats-Msg-Id
 	Body        []byte
 	ContentType string // content_type, or the Content-Type header
+	ReplyTo     string // reply_to, or the Reply-To header
 	Headers     map[string]string
 	TTL         time.Duration // expiration, or Nats-TTL (a second at least)
 }

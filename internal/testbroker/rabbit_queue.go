@@ -123,7 +123,7 @@ func (*RabbitNode) publish(t testing.TB, q *Queue, messages []Message) {
 
 func (m Message) amqp() amqp.Publishing {
 	publishing := amqp.Publishing{
-		MessageId: m.ID, Body: m.Body, ContentType: m.ContentType,
+		MessageId: m.ID, Body: m.Body, ContentType: m.ContentType, ReplyTo: m.ReplyTo,
 		DeliveryMode: amqp.Persistent, Headers: amqp.Table{},
 	}
 	for name, value := range m.Headers {

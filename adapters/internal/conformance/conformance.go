@@ -30,6 +30,7 @@ var topics = map[string]topic{
 	"Suspects":    suspectTests,
 	"Records":     recordTests,
 	"Replicas":    replicaTests,
+	"Notices":     noticeTests,
 	"Outages":     outageTests,
 }
 

@@ -43,6 +43,7 @@ type Reply struct {
 	Outcome Outcome
 	Error   string
 	Delay   time.Duration // in whole seconds
+	End     int           // with Poison, the code that ends the conversation; only HTTP doors carry it
 }
 
 // Every test fails if a sidecar's log holds one of these.

@@ -82,7 +82,10 @@ func (p puller) process(ctx context.Context, m Leased) error {
 		select {
 		case reply := <-replied:
 			verb := map[Outcome]string{Success: "/ack", Failure: "/retry", Poison: "/dead-letter"}[reply.Outcome]
-			body := map[string]string{"error": reply.Error}
+			body := map[string]any{"error": reply.Error}
+			if reply.End > 0 {
+				verb, body["code"] = "/end-conversation", reply.End
+			}
 			if reply.Delay > 0 {
 				body["delay"] = reply.Delay.String()
 			}

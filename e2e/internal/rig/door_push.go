@@ -36,6 +36,9 @@ func pushApp(handle Handler) http.HandlerFunc {
 		switch {
 		case reply.Outcome == Success:
 		case reply.Outcome == Poison:
+			if reply.End > 0 {
+				w.Header().Set("Antidote-End-Conversation", strconv.Itoa(reply.End))
+			}
 			w.WriteHeader(http.StatusUnprocessableEntity)
 		case reply.Delay > 0:
 			w.Header().Set("Retry-After", strconv.Itoa(int(reply.Delay.Seconds())))

@@ -48,12 +48,18 @@ func (g *Guard) endingChanged(c broker.Change) {
 		return
 	}
 	g.update(func(now time.Time) {
-		if c.Kind == "" {
+		switch {
+		case c.Kind == "":
 			g.endings.wanted++
 			g.endings.stale.Wake()
-		} else {
-			g.applyEnding(c, now)
+			return
+		case c.Kind != broker.KindConversation:
+		case c.Deleted:
+			g.Log.Info("a conversation is open again", zap.String("conversation", c.Item))
+		default:
+			g.Log.Info("a conversation has ended", zap.String("conversation", c.Item))
 		}
+		g.applyEnding(c, now)
 	})
 }
 
