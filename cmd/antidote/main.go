@@ -79,7 +79,7 @@ or disabled (status only).`,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	},
-		runCommand(), demoCommand(), healthCommand(), statusCommand(),
+		runCommand(), demoCommand(), consoleCommand(), healthCommand(), statusCommand(),
 		disableCommand(), enableCommand(), poisonHandlingCommand(), peekCommand(), removeCommand(), dlqCommand(),
 		conversationCommand(), eventsCommand(), checkCommand(), retireCommand(),
 	)

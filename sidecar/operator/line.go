@@ -9,6 +9,7 @@ import (
 
 	"github.com/antidote-mq/antidote/internal/broker"
 	"github.com/antidote-mq/antidote/policy"
+	"github.com/antidote-mq/antidote/sidecar/internal/conversation"
 	"github.com/antidote-mq/antidote/sidecar/internal/state"
 )
 
@@ -27,6 +28,8 @@ type Waiting struct {
 	Headers    Fields         `json:"headers"`
 	Properties Fields         `json:"properties"`
 	Body       []byte         `json:"body_base64"`
+	// Conversation is its conversation's id, if the configuration has a conversation_header.
+	Conversation string `json:"conversation,omitzero"`
 }
 
 // Peek visits the messages that are first in line, and then the suspects. It
@@ -42,6 +45,7 @@ func (o Operator) Peek(ctx context.Context, name string, visit func(Waiting) err
 	}
 	var skipped undecodable
 	visited := 0
+	entry, _ := o.Config.Covering(name)
 	err = q.Line(ctx, func(w broker.Waiting) (bool, error) {
 		if w.Err != nil {
 			skipped.add(w.Err)
@@ -51,6 +55,7 @@ func (o Operator) Peek(ctx context.Context, name string, visit func(Waiting) err
 		err := visit(Waiting{
 			ID: w.ID, Place: string(w.Place), MessageID: d.MessageID, Subject: d.Subject, Error: d.Error,
 			Attempts: d.Attempts, History: d.History, Headers: d.Headers, Properties: d.Properties, Body: d.Body,
+			Conversation: conversation.Of(w.Message, entry.Policy.ConversationHeader),
 		})
 		if err == nil {
 			visited++

@@ -29,9 +29,22 @@ func Run(ctx context.Context, out io.Writer, pause time.Duration) error {
 	if err := s.build(ctx); err != nil {
 		return fmt.Errorf("setting up the demo: %w", err)
 	}
+	if err := s.tell(ctx, pause); err != nil {
+		return err
+	}
+	fmt.Fprint(out, `
+See more in the web console, or put it in front of your own app:
+
+  antidote demo --stay
+  antidote run --broker amqp://localhost --queue orders --push http://127.0.0.1:8080/
+`)
+	return nil
+}
+
+func (s *stage) tell(ctx context.Context, pause time.Duration) error {
 	s.introduce()
 	for i, scene := range scenes {
-		fmt.Fprintf(out, "\n%d. %s\n   %s\n", i+1, scene.title, scene.premise)
+		fmt.Fprintf(s.out, "\n%d. %s\n   %s\n", i+1, scene.title, scene.premise)
 		broker.Sleep(ctx, pause)
 		playing, cancel := context.WithTimeout(ctx, patience)
 		err := scene.play(s, playing)
@@ -43,11 +56,6 @@ func Run(ctx context.Context, out io.Writer, pause time.Duration) error {
 			return fmt.Errorf("%s: %w", scene.title, err)
 		}
 	}
-	fmt.Fprint(out, `
-Now put it in front of your own app:
-
-  antidote run --broker amqp://localhost --queue orders --push http://127.0.0.1:8080/
-`)
 	return nil
 }
 

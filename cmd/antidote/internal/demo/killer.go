@@ -2,7 +2,6 @@ package demo
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"slices"
 )
@@ -41,24 +40,17 @@ func (s *stage) killer(ctx context.Context) error {
 // followSuspects tells of antidote's events, until the killer is a dead letter.
 func (s *stage) followSuspects(ctx context.Context, killer string) error {
 	for {
-		m, err := s.events.NextMsgWithContext(ctx)
+		e, err := s.nextEvent(ctx)
 		if err != nil {
 			return fmt.Errorf("waiting for the killer to be named: %w", err)
 		}
-		var e struct {
-			Type, Outcome, Reason string
-			Order                 string `json:"message_id"`
-		}
-		if err := json.Unmarshal(m.Data, &e); err != nil {
-			return err
-		}
 		switch {
 		case e.Type == "message_isolated" && e.Outcome == "loss":
-			s.say("%s runs alone, and the app dies. That is charged", e.Order)
+			s.say("%s runs alone, and the app dies. That is charged", e.MessageID)
 		case e.Type == "message_isolated":
-			s.say("%s runs alone: %s", e.Order, e.Outcome)
-		case e.Type == "message_dead_lettered" && e.Order == killer:
-			s.say("%s is a dead letter (%s), after %d crashes", e.Order, e.Reason, len(s.worker.died()))
+			s.say("%s runs alone: %s", e.MessageID, e.Outcome)
+		case e.Type == "message_dead_lettered" && e.MessageID == killer:
+			s.say("%s is a dead letter (%s), after %d crashes", e.MessageID, e.Reason, len(s.worker.died()))
 			return nil
 		}
 	}

@@ -67,7 +67,10 @@ func (s *stage) build(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	appURL, err := s.startApp()
+	appURL, err := s.serve(&s.app)
+	if err == nil {
+		appURL, err = s.startWorker(appURL)
+	}
 	if err != nil {
 		return err
 	}
@@ -81,6 +84,13 @@ func (s *stage) build(ctx context.Context) error {
 	if err := s.openShop(ctx, c.Broker); err != nil {
 		return err
 	}
+	log := zap.NewNop()
+	b, err := jetstream.Open(c.Broker, c.Storage, log)
+	if err != nil {
+		return err
+	}
+	s.atEnd(b.Close)
+	s.operator = operator.Operator{Broker: b, Actor: "demo", Config: c, Log: log}
 	return s.startSidecar(c)
 }
 
@@ -107,15 +117,15 @@ func (s *stage) startBroker() (url string, err error) {
 	return running.ClientURL(), nil
 }
 
-func (s *stage) startApp() (url string, err error) {
+func (s *stage) serve(app http.Handler) (url string, err error) {
 	listener, err := net.Listen("tcp", net.JoinHostPort(loopback, "0"))
 	if err != nil {
 		return "", err
 	}
-	web := &http.Server{Handler: &s.app}
+	web := &http.Server{Handler: app}
 	go func() { _ = web.Serve(listener) }()
 	s.atEnd(func() { _ = web.Close() })
-	return s.startWorker("http://" + listener.Addr().String())
+	return "http://" + listener.Addr().String(), nil
 }
 
 func (s *stage) startWorker(appURL string) (url string, err error) {
@@ -158,13 +168,6 @@ func (s *stage) openShop(ctx context.Context, c config.Broker) error {
 
 func (s *stage) startSidecar(c config.Config) error {
 	log := zap.NewNop()
-	operators, err := jetstream.Open(c.Broker, c.Storage, log)
-	if err != nil {
-		return err
-	}
-	s.atEnd(operators.Close)
-	s.operator = operator.Operator{Broker: operators, Actor: "demo", Log: log}
-
 	sidecars, err := jetstream.Open(c.Broker, c.Storage, log)
 	if err != nil {
 		return err

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"strings"
 	"time"
 
 	natsjs "github.com/nats-io/nats.go/jetstream"
@@ -68,14 +67,26 @@ func (s *stage) follow(ctx context.Context, id string, told, last int) error {
 // awaitEvent returns the reason of the next event of a type.
 func (s *stage) awaitEvent(ctx context.Context, eventType string) (string, error) {
 	for {
-		m, err := s.events.NextMsgWithContext(ctx)
+		event, err := s.nextEvent(ctx)
 		if err != nil {
 			return "", fmt.Errorf("waiting for the event %s: %w", eventType, err)
 		}
-		if strings.HasSuffix(m.Subject, "."+eventType) {
-			var event struct{ Reason string }
-			err := json.Unmarshal(m.Data, &event)
-			return event.Reason, err
+		if event.Type == eventType {
+			return event.Reason, nil
+		}
+	}
+}
+
+// nextEvent passes over those of any queue but the story's.
+func (s *stage) nextEvent(ctx context.Context) (operator.Event, error) {
+	for {
+		var event operator.Event
+		m, err := s.events.NextMsgWithContext(ctx)
+		if err == nil {
+			err = json.Unmarshal(m.Data, &event)
+		}
+		if err != nil || event.Queue == queue {
+			return event, err
 		}
 	}
 }

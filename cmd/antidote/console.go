@@ -1,0 +1,39 @@
+package main
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/antidote-mq/antidote/sidecar/console"
+	"github.com/antidote-mq/antidote/sidecar/operator"
+)
+
+func consoleCommand() *cobra.Command {
+	var options console.Options
+	cmd := &cobra.Command{
+		Use:   "console",
+		Short: "Serve the web console and the admin API",
+		Long: `Serve the web console, and the admin API under /api/v1, for every queue that
+antidote knows on the broker. On any address but loopback it needs --token-file,
+and the page asks for that token. It speaks plain HTTP: put TLS in front of it.`,
+		Example: `  antidote console --broker amqp://localhost
+  antidote console --config antidote.yaml --addr :7480 --token-file /run/secrets/token --read-only`,
+		Args: arguments(0, 0),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return withOperator(cmd, func(op operator.Operator) error {
+				options.TokenFile, options.Version = op.Config.TokenFile, cmd.Root().Version
+				server, err := console.Listen(op, options)
+				if err != nil {
+					return err
+				}
+				fmt.Fprintln(cmd.OutOrStdout(), "The console is at", server.URL())
+				return server.Serve(cmd.Context())
+			})
+		},
+	}
+	cmd.Flags().StringVar(&options.Address, "addr", console.DefaultAddress, "the `host:port` to serve on")
+	cmd.Flags().BoolVar(&options.ReadOnly, "read-only", false, "refuse every action")
+	addConfigFlags(cmd, "broker", "token-file")
+	return cmd
+}

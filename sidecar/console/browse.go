@@ -1,0 +1,152 @@
+package console
+
+import (
+	"cmp"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/antidote-mq/antidote/sidecar/internal/httpapi"
+	"github.com/antidote-mq/antidote/sidecar/operator"
+)
+
+const defaultLimit, maxLimit = 50, 1000
+
+// query reads a request's parameters, and keeps the first thing that is wrong with them.
+type query struct {
+	url.Values
+	err error
+}
+
+func newQuery(r *http.Request, known ...string) *query {
+	values, err := url.ParseQuery(r.URL.RawQuery)
+	q := &query{Values: values}
+	if err != nil {
+		q.refuse("the query is not percent-encoded")
+	}
+	known = append(known, "offset", "limit")
+	for name := range values {
+		if !slices.Contains(known, name) {
+			q.refuse("there is no parameter %.50q; this path takes %s", name, strings.Join(known, ", "))
+		}
+	}
+	return q
+}
+
+func (q *query) refuse(format string, args ...any) {
+	q.err = cmp.Or(q.err, httpapi.Problemf(http.StatusBadRequest, format, args...))
+}
+
+func (q *query) time(name string) (t time.Time) {
+	if text := q.Get(name); text != "" && t.UnmarshalText([]byte(text)) != nil {
+		q.refuse("%s: want a time such as 2026-01-31T09:00:00Z", name)
+	}
+	return t
+}
+
+func (q *query) window() (offset, limit int) {
+	offset, err := strconv.Atoi(cmp.Or(q.Get("offset"), "0"))
+	if err != nil || offset < 0 {
+		q.refuse("offset: want a whole number, from 0")
+	}
+	limit, err = strconv.Atoi(cmp.Or(q.Get("limit"), strconv.Itoa(defaultLimit)))
+	if err != nil || limit < 1 || limit > maxLimit {
+		q.refuse("limit: want a whole number from 1 to %d", maxLimit)
+	}
+	return offset, limit
+}
+
+func cut[T any](all []T, offset, limit int) []T {
+	rest := all[min(offset, len(all)):]
+	return rest[:min(limit, len(rest))]
+}
+
+// selection picks dead letters, in a query or in a job's body.
+type selection struct {
+	By     string    `json:"by"`
+	Key    *string   `json:"key"` // "" is a key too
+	Search string    `json:"search"`
+	Since  time.Time `json:"since"`
+	Until  time.Time `json:"until"`
+}
+
+func (s selection) filter() (operator.Filter, operator.Grouping, error) {
+	f := operator.Filter{Search: s.Search, Since: s.Since, Until: s.Until}
+	by, err := operator.ParseGrouping(cmp.Or(s.By, string(operator.ByError)))
+	if s.Key != nil {
+		f.Groups = map[operator.Grouping]string{by: *s.Key}
+	}
+	return f, by, err
+}
+
+// browse returns what a question about dead letters asks for, and the reading to answer it from.
+func (s *Server) browse(r *http.Request) (f operator.Filter, by operator.Grouping, v view, err error) {
+	q := newQuery(r, "by", "key", "search", "since", "until")
+	picked := selection{By: q.Get("by"), Search: q.Get("search"), Since: q.time("since"), Until: q.time("until")}
+	if q.Has("key") {
+		picked.Key = new(q.Get("key"))
+	}
+	f, by, err = picked.filter()
+	f.Offset, f.Limit = q.window()
+	if err = cmp.Or(q.err, err); err == nil {
+		v, err = s.queue(r.PathValue("queue")).letters.look(r.Context())
+	}
+	return f, by, v, err
+}
+
+type groups struct {
+	operator.Breakdown
+	Reading view `json:"reading"`
+}
+
+func (s *Server) groups(r *http.Request) (groups, error) {
+	f, by, v, err := s.browse(r)
+	if err != nil {
+		return groups{}, err
+	}
+	breakdown, err := v.reading.Breakdown(f, by)
+	return groups{breakdown, v}, err
+}
+
+type deadLetters struct {
+	operator.Page
+	Reading view `json:"reading"`
+}
+
+func (s *Server) deadLetters(r *http.Request) (deadLetters, error) {
+	f, _, v, err := s.browse(r)
+	if err != nil {
+		return deadLetters{}, err
+	}
+	page, err := v.reading.Page(f)
+	return deadLetters{page, v}, err
+}
+
+func (s *Server) deadLetter(r *http.Request) (operator.DeadLetter, error) {
+	id := r.PathValue("id")
+	reading, err := s.queue(r.PathValue("queue")).letters.holding(r.Context(), id)
+	if err != nil {
+		return operator.DeadLetter{}, err
+	}
+	return s.op.Letter(r.Context(), reading, id)
+}
+
+type events struct {
+	Total  int              `json:"total"`
+	Events []operator.Event `json:"events"` // the latest first
+}
+
+func (s *Server) events(r *http.Request) (events, error) {
+	q := newQuery(r, "queue", "type", "since")
+	f := operator.EventFilter{Queue: q.Get("queue"), Types: q.Values["type"], Since: q.time("since")}
+	offset, limit := q.window()
+	if q.err != nil {
+		return events{}, q.err
+	}
+	all, err := s.journal.Events(r.Context(), f)
+	slices.Reverse(all)
+	return events{len(all), cut(all, offset, limit)}, err
+}

@@ -1,0 +1,185 @@
+// Package console serves the web console and the admin API. It presents the
+// operator's actions, and shares what it reads among all who ask, so that the
+// load on the broker does not grow with their number.
+package console
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"sync"
+	"time"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+	"go.uber.org/zap"
+
+	"github.com/antidote-mq/antidote/internal/config"
+	"github.com/antidote-mq/antidote/sidecar/internal/httpapi"
+	"github.com/antidote-mq/antidote/sidecar/internal/state"
+	"github.com/antidote-mq/antidote/sidecar/operator"
+)
+
+// DefaultAddress is where the console listens unless it is told otherwise.
+const DefaultAddress = "127.0.0.1:7480"
+
+const (
+	// tick is how often the broker is asked for what someone is watching.
+	tick = 2 * time.Second
+	// What was read of a queue is forgotten after keptFor, or when maxQueues others have been looked at.
+	keptFor   = 10 * time.Minute
+	maxQueues = 32
+
+	headerTimeout, idleTimeout, partingTimeout = 10 * time.Second, 2 * time.Minute, time.Second
+)
+
+// Options says how the console is served.
+type Options struct {
+	Address   string
+	TokenFile string // needed on any address but loopback
+	ReadOnly  bool
+	Version   string // of antidote, for show
+}
+
+// Server is a console that has its address.
+type Server struct {
+	op       operator.Operator
+	options  Options
+	access   *httpapi.Access
+	listener net.Listener
+
+	// life ends when the server stops. All that outlasts a request runs in workers, on life.
+	life    context.Context
+	workers sync.WaitGroup
+
+	status  *shared[overview]
+	journal *operator.Journal
+	jobs    *lru.Cache[string, *job]
+
+	mu     sync.Mutex
+	queues *lru.Cache[string, *queue]
+}
+
+// Listen checks the options and takes the address. Call [Server.Serve] next. An
+// error that wraps [operator.ErrBadInput] is the options' fault.
+func Listen(op operator.Operator, options Options) (*Server, error) {
+	if _, _, err := net.SplitHostPort(options.Address); err != nil {
+		return nil, fmt.Errorf("%w: %w; want host:port, such as %s", operator.ErrBadInput, err, DefaultAddress)
+	}
+	if options.TokenFile == "" && !config.IsLoopback(options.Address) {
+		return nil, fmt.Errorf("%w: other machines could read and delete messages at %s; give --token-file, or keep --addr on 127.0.0.1",
+			operator.ErrBadInput, options.Address)
+	}
+	access, err := httpapi.NewAccess(options.TokenFile)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", operator.ErrBadInput, err)
+	}
+	listener, err := net.Listen("tcp", options.Address)
+	if err != nil {
+		return nil, fmt.Errorf("%w; give --addr another address", err)
+	}
+	s := &Server{op: op, options: options, access: access, listener: listener, journal: operator.NewJournal()}
+	s.status = share(s, tick, s.readStatus)
+	// The sizes are positive.
+	s.queues, _ = lru.New[string, *queue](maxQueues)
+	s.jobs, _ = lru.New[string, *job](maxJobs)
+	return s, nil
+}
+
+// URL is the address of the first page.
+func (s *Server) URL() string { return "http://" + s.listener.Addr().String() }
+
+// Serve serves until ctx ends. It returns when each job has finished the step
+// that it is in, and the broker has back all that was being read.
+func (s *Server) Serve(ctx context.Context) error {
+	life, stop := context.WithCancel(ctx)
+	s.life = life
+	defer s.workers.Wait()
+	defer stop()
+
+	web := &http.Server{
+		Handler: s.routes(), ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout, ErrorLog: zap.NewStdLog(s.op.Log),
+		BaseContext: func(net.Listener) context.Context { return life },
+	}
+	s.workers.Go(func() { s.op.Keep(life, s.journal, s.hearing(time.Now())) })
+	s.workers.Go(s.forgetIdleQueues)
+	s.workers.Go(func() {
+		<-life.Done()
+		parting, cancel := context.WithTimeout(context.Background(), partingTimeout)
+		defer cancel()
+		_ = web.Shutdown(parting)
+		_ = web.Close()
+	})
+	if err := web.Serve(s.listener); !errors.Is(err, http.ErrServerClosed) {
+		return fmt.Errorf("serving the console: %w", err)
+	}
+	return nil
+}
+
+// hearing returns what marks as old whatever an event has changed. Messages can
+// die faster than anything can be read, so they hurry nothing.
+func (s *Server) hearing(started time.Time) func(operator.Event) {
+	return func(e operator.Event) {
+		if e.Time.Before(started.Add(-time.Minute)) {
+			return
+		}
+		q, watched := s.queues.Peek(e.Queue)
+		switch e.Type {
+		case state.MessageDeadLettered, state.MessageRemoved:
+			if watched {
+				q.letters.grew()
+			}
+		case state.QueueDisabled, state.QueueEnabled, state.QueuePaused, state.QueueResumed, state.PoisonHandlingChanged, state.QueueRetired:
+			s.status.expire()
+		}
+	}
+}
+
+// queue is what the console has read of one queue.
+type queue struct {
+	letters       *letters
+	line          *shared[line]
+	conversations *shared[[]operator.Conversation]
+	asked         time.Time // guarded by the server's lock
+}
+
+// expire follows an action that may have changed anything.
+func (q *queue) expire() {
+	q.letters.checks.expire()
+	q.line.expire()
+	q.conversations.expire()
+}
+
+func (s *Server) queue(name string) *queue {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	q, known := s.queues.Get(name)
+	if !known {
+		q = &queue{
+			letters: newLetters(s, name),
+			line:    share(s, lineTick, func(ctx context.Context) (line, error) { return s.readLine(ctx, name) }),
+			conversations: share(s, tick, func(ctx context.Context) ([]operator.Conversation, error) {
+				return s.op.Conversations(ctx, name, "")
+			}),
+		}
+		s.queues.Add(name, q)
+	}
+	q.asked = time.Now()
+	return q
+}
+
+func (s *Server) forgetIdleQueues() {
+	for {
+		select {
+		case <-s.life.Done():
+			return
+		case <-time.After(keptFor / 10):
+		}
+		s.mu.Lock()
+		for _, q, ok := s.queues.GetOldest(); ok && time.Since(q.asked) > keptFor; _, q, ok = s.queues.GetOldest() {
+			s.queues.RemoveOldest()
+		}
+		s.mu.Unlock()
+	}
+}

@@ -1,0 +1,225 @@
+package console
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/antidote-mq/antidote/sidecar/internal/httpapi"
+	"github.com/antidote-mq/antidote/sidecar/operator"
+)
+
+const (
+	// maxJobs are remembered. One that is running is never the least recently used, as it reports its progress.
+	maxJobs = 100
+	// maxEdit has room for RabbitMQ's longest message by default, in base64.
+	maxEdit = 24 << 20
+)
+
+// The states of a job.
+const (
+	planned   = "planned"
+	running   = "running"
+	done      = "done"
+	cancelled = "cancelled"
+	failed    = "failed"
+)
+
+// job is a plan that outlasts requests, so that any tab can watch or cancel it.
+type job struct {
+	mu     sync.Mutex
+	plan   *operator.Plan // nil once it has begun
+	cancel context.CancelFunc
+	report report
+}
+
+// report is a job as callers see it.
+type report struct {
+	ID    string `json:"id"`
+	State string `json:"state"`
+	Actor string `json:"actor"`
+	operator.Plan
+	operator.Result
+	Stage operator.Stage `json:"stage,omitzero"`
+	Began time.Time      `json:"began,omitzero"`
+	Ended time.Time      `json:"ended,omitzero"`
+	Error string         `json:"error,omitzero"`
+	// DeadAgain counts those of MessageIDs that are dead letters once more.
+	DeadAgain int `json:"dead_again"`
+}
+
+func (j *job) change(apply func(*report)) report {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	apply(&j.report)
+	return j.report
+}
+
+func (j *job) read() report { return j.change(func(*report) {}) }
+
+type jobRequest struct {
+	Action operator.Action `json:"action"`
+	// One of these three says which letters.
+	IDs    []string       `json:"ids"`
+	Filter *selection     `json:"filter"`
+	Edit   *operator.Edit `json:"edit"`
+	Limit  int            `json:"limit"`
+}
+
+func (s *Server) plan(a action, in jobRequest) (report, error) {
+	plan, err := s.makePlan(a, in)
+	if err != nil {
+		return report{}, err
+	}
+	j := &job{plan: plan, report: report{
+		ID: strings.ToLower(rand.Text()), State: planned, Actor: a.Actor,
+		Plan: operator.Plan{
+			Queue: plan.Queue, Action: plan.Action, Count: plan.Count, Edited: plan.Edited, Missing: plan.Missing, Undecodable: plan.Undecodable,
+		},
+		Result: operator.Result{IDs: []string{}, MessageIDs: []string{}},
+	}}
+	s.jobs.Add(j.report.ID, j)
+	return j.read(), nil
+}
+
+// makePlan changes nothing, so it ends with the request.
+func (s *Server) makePlan(a action, in jobRequest) (*operator.Plan, error) {
+	ctx, letters := a.Context(), s.queue(a.queue).letters
+	var f operator.Filter
+	var err error
+	switch byIDs := len(in.IDs) > 0; {
+	case in.Edit != nil && !byIDs && in.Filter == nil:
+		if in.Action != operator.Redrive {
+			return nil, httpapi.Problemf(http.StatusBadRequest, "an edit goes with the action redrive")
+		}
+		reading, err := letters.holding(ctx, in.Edit.ID)
+		if err != nil {
+			return nil, err
+		}
+		return a.PlanEditFrom(ctx, reading, *in.Edit)
+	case in.Edit == nil && byIDs && in.Filter == nil:
+		f.IDs = in.IDs
+	case in.Edit == nil && !byIDs && in.Filter != nil:
+		if f, _, err = in.Filter.filter(); err != nil {
+			return nil, err
+		}
+	default:
+		return nil, httpapi.Problemf(http.StatusBadRequest, `want one of ids, filter and edit; "filter": {} picks all`)
+	}
+	f.Limit = in.Limit
+	v, err := letters.await(ctx, func(v view) bool { return v.Complete || len(f.IDs) == 1 && v.reading.Has(f.IDs[0]) })
+	if err != nil {
+		return nil, err
+	}
+	return a.PlanFrom(ctx, v.reading, in.Action, f)
+}
+
+func (s *Server) job(r *http.Request) (*job, error) {
+	if j, known := s.jobs.Peek(r.PathValue("job")); known {
+		return j, nil
+	}
+	return nil, httpapi.Problemf(http.StatusNotFound, "there is no such job; the console remembers the last %d, until it stops", maxJobs)
+}
+
+type starting struct {
+	Rate float64 `json:"rate"`
+}
+
+func (s *Server) start(a action, in starting) (report, error) {
+	j, err := s.job(a.Request)
+	if err == nil {
+		err = operator.CheckRate(in.Rate)
+	}
+	if err != nil {
+		return report{}, err
+	}
+	r := j.change(func(r *report) {
+		if r.State != planned {
+			err = httpapi.Problemf(http.StatusConflict, "the job is %s, and can be started only once", r.State)
+			return
+		}
+		ctx, cancel := context.WithCancel(s.life)
+		plan := j.plan
+		j.plan, j.cancel = nil, cancel
+		r.State, r.Actor, r.Began = running, a.Actor, time.Now().UTC()
+		s.workers.Go(func() { defer cancel(); s.run(ctx, a.Operator, j, plan, in.Rate) })
+	})
+	return r, err
+}
+
+func (s *Server) run(ctx context.Context, op operator.Operator, j *job, plan *operator.Plan, rate float64) {
+	id := j.read().ID
+	op.Progress = func(p operator.Progress) {
+		s.jobs.Add(id, j)
+		j.change(func(r *report) { r.Stage, r.Done = p.Stage, max(r.Done, p.Done) })
+	}
+	end := s.queue(plan.Queue).letters.work(plan)
+	result, err := op.Apply(ctx, plan, rate)
+	end(err == nil)
+	s.status.expire()
+	j.change(func(r *report) {
+		r.State, r.Result, r.Stage, r.Ended = done, result, "", time.Now().UTC()
+		if errors.Is(err, context.Canceled) {
+			r.State = cancelled
+		} else if err != nil {
+			r.State, r.Error = failed, err.Error()
+		}
+	})
+}
+
+func (s *Server) cancel(a action, _ struct{}) (report, error) {
+	j, err := s.job(a.Request)
+	if err != nil {
+		return report{}, err
+	}
+	return j.change(func(r *report) {
+		switch r.State {
+		case planned:
+			r.State, j.plan = cancelled, nil
+		case running:
+			j.cancel()
+		}
+	}), nil
+}
+
+func (s *Server) showJob(r *http.Request) (report, error) {
+	j, err := s.job(r)
+	if err != nil {
+		return report{}, err
+	}
+	return s.followUp(r.Context(), j.read()), nil
+}
+
+type jobList struct {
+	Jobs []report `json:"jobs"` // the latest first
+}
+
+// listJobs lists those that are running, or ended a short while ago.
+func (s *Server) listJobs(r *http.Request) (jobList, error) {
+	const shownFor = time.Hour
+	list := jobList{Jobs: []report{}}
+	for _, j := range s.jobs.Values() {
+		if report := j.read(); report.Queue == r.PathValue("queue") && (report.State == running || time.Since(report.Ended) < shownFor) {
+			list.Jobs = append(list.Jobs, s.followUp(r.Context(), report))
+		}
+	}
+	slices.SortFunc(list.Jobs, func(a, b report) int { return b.Began.Compare(a.Began) })
+	return list, nil
+}
+
+// followUp says what has come of a redrive. That is worth no error of its own.
+func (s *Server) followUp(ctx context.Context, r report) report {
+	if r.Action != operator.Redrive || len(r.MessageIDs) == 0 {
+		return r
+	}
+	if v, err := s.queue(r.Queue).letters.look(ctx); err == nil {
+		page, _ := v.reading.Page(r.Result.DeadAgain())
+		r.DeadAgain = page.Total
+	}
+	return r
+}

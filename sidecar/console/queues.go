@@ -1,0 +1,123 @@
+package console
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"time"
+
+	"github.com/antidote-mq/antidote/internal/config"
+	"github.com/antidote-mq/antidote/sidecar/internal/httpapi"
+	"github.com/antidote-mq/antidote/sidecar/operator"
+)
+
+const (
+	// On RabbitMQ a look at the line copies it, so it is repeated seldom unless the queue's state changes.
+	lineTick              = 30 * time.Second
+	maxLine, maxLineBytes = 20, 8 << 20
+)
+
+type description struct {
+	Version  string            `json:"version"`
+	Broker   config.BrokerKind `json:"broker"`
+	Address  string            `json:"address"`
+	ReadOnly bool              `json:"read_only"`
+	Actor    string            `json:"actor"`
+}
+
+func (s *Server) describe(r *http.Request) (d description, err error) {
+	d = description{Version: s.options.Version, Broker: s.op.Config.Broker.Kind, ReadOnly: s.options.ReadOnly}
+	// All else in a broker's URL may be a secret.
+	if urls := s.op.Config.Broker.URLs; len(urls) > 0 {
+		if u, err := url.Parse(urls[0]); err == nil {
+			d.Address = u.Host + u.Path
+		}
+	}
+	d.Actor, err = s.actor(r)
+	return d, err
+}
+
+// overview is what `status --json` prints, and what it would print on standard error.
+type overview struct {
+	operator.Status
+	Error string `json:"error,omitzero"`
+}
+
+func (s *Server) readStatus(ctx context.Context) (overview, error) {
+	status, err := s.op.Status(ctx)
+	if err != nil && len(status.Queues) > 0 {
+		return overview{status, err.Error()}, nil
+	}
+	return overview{Status: status}, err
+}
+
+type disabling struct {
+	Reason string `json:"reason"`
+}
+
+func disable(a action, in disabling) (operator.Switched, error) {
+	return a.Disable(a.ctx, a.queue, in.Reason)
+}
+
+func enable(a action, _ struct{}) (operator.Switched, error) { return a.Enable(a.ctx, a.queue) }
+
+type poisonHandling struct {
+	On *bool `json:"on"`
+}
+
+func setPoisonHandling(a action, in poisonHandling) (operator.Switched, error) {
+	if in.On == nil {
+		return operator.Switched{}, httpapi.Problemf(http.StatusBadRequest, `want {"on": true} or {"on": false}`)
+	}
+	return a.SetPoisonHandling(a.ctx, a.queue, *in.On)
+}
+
+// line is the first of the messages that `peek` shows.
+type line struct {
+	Messages []operator.Waiting `json:"messages"`
+	Behind   int                `json:"behind"`
+	Error    string             `json:"error,omitzero"` // says that some could not be decoded
+}
+
+func (s *Server) readLine(ctx context.Context, name string) (l line, err error) {
+	l.Messages = []operator.Waiting{}
+	size := 0
+	l.Behind, err = s.op.Peek(ctx, name, func(w operator.Waiting) error {
+		if len(l.Messages) == maxLine || size > maxLineBytes {
+			return operator.Enough
+		}
+		l.Messages, size = append(l.Messages, w), size+len(w.Body)
+		return nil
+	})
+	if errors.Is(err, operator.ErrUndecodable) {
+		l.Error, err = err.Error(), nil
+	}
+	return l, err
+}
+
+func (s *Server) line(r *http.Request) (line, error) {
+	name := r.PathValue("queue")
+	status, err := s.status.get(r.Context())
+	if err != nil {
+		return line{}, err
+	}
+	// Replicas give back what they hold just after a queue is disabled, and no
+	// event tells of that. Neither does one when the line is worked off.
+	shared := s.queue(name).line
+	if i := slices.IndexFunc(status.Queues, func(q operator.QueueStatus) bool { return q.Name == name }); i >= 0 {
+		q, holding := status.Queues[i], false
+		for _, replica := range q.Replicas {
+			holding = holding || replica.Held > 0
+		}
+		shared.dependOn(fmt.Sprint(q.State, q.Since, q.Dead, holding))
+	}
+	return shared.get(r.Context())
+}
+
+func (s *Server) remove(a action, _ struct{}) (operator.Removed, error) {
+	defer s.queue(a.queue).expire()
+	return a.Remove(a.ctx, a.queue, a.PathValue("id"))
+}

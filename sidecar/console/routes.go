@@ -1,0 +1,187 @@
+package console
+
+import (
+	"context"
+	"embed"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/http"
+	"net/url"
+	"path"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/antidote-mq/antidote/internal/broker"
+	"github.com/antidote-mq/antidote/sidecar/internal/httpapi"
+	"github.com/antidote-mq/antidote/sidecar/operator"
+)
+
+//go:embed web
+var web embed.FS
+
+// With trusted types required and none allowed, the browser itself refuses to make markup of a string.
+const contentSecurityPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
+	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
+
+// Some systems' own tables call a script text/plain, which a browser will not run.
+var contentTypes = map[string]string{
+	".html": "text/html; charset=utf-8", ".js": "text/javascript; charset=utf-8", ".css": "text/css; charset=utf-8", ".svg": "image/svg+xml",
+}
+
+const (
+	actorHeader = "Antidote-Actor"
+	maxActor    = 100
+	maxRequest  = 1 << 20
+)
+
+func (s *Server) routes() http.Handler {
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
+	mux.Handle("/api/", s.access.Protect(s.enforceReadOnly(s.api())))
+
+	// A browser cannot send a token for a page. The pages hold nothing, and ask for it.
+	files := func(pattern string, name func(*http.Request) string) {
+		handler := serveFile(name)
+		if s.options.TokenFile == "" {
+			handler = s.access.Protect(handler)
+		}
+		mux.Handle(pattern, handler)
+	}
+	files("GET /assets/{file...}", func(r *http.Request) string { return r.PathValue("file") })
+	for _, page := range []string{"/{$}", "/events", "/queues/"} {
+		files("GET "+page, func(*http.Request) string { return "index.html" })
+	}
+
+	routes := httpapi.Routes(mux)
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		h := w.Header()
+		h.Set("Content-Security-Policy", contentSecurityPolicy)
+		h.Set("Cross-Origin-Opener-Policy", "same-origin")
+		h.Set("Cross-Origin-Resource-Policy", "same-origin")
+		h.Set("Referrer-Policy", "same-origin")
+		h.Set("X-Content-Type-Options", "nosniff")
+		h.Set("Cache-Control", "no-store")
+		routes.ServeHTTP(w, r)
+	})
+}
+
+func serveFile(name func(*http.Request) string) http.Handler {
+	return httpapi.Handler(func(w http.ResponseWriter, r *http.Request) error {
+		content, err := fs.ReadFile(web, "web/"+name(r))
+		if err != nil {
+			return httpapi.Problemf(http.StatusNotFound, "there is nothing at this path")
+		}
+		w.Header().Set("Content-Type", contentTypes[path.Ext(name(r))])
+		_, _ = w.Write(content) // only the caller's going away makes it fail
+		return nil
+	})
+}
+
+// enforceReadOnly goes by the method, so no route can be left out.
+func (s *Server) enforceReadOnly(next http.Handler) http.Handler {
+	return httpapi.Handler(func(w http.ResponseWriter, r *http.Request) error {
+		if s.options.ReadOnly && r.Method != http.MethodGet && r.Method != http.MethodHead {
+			return httpapi.Problemf(http.StatusForbidden, "this console was started with --read-only, and changes nothing")
+		}
+		next.ServeHTTP(w, r)
+		return nil
+	})
+}
+
+func (s *Server) api() http.Handler {
+	const queue = "/api/v1/queues/{queue}"
+	mux := http.NewServeMux()
+	mux.Handle("GET /api/v1/console", reads(s.describe))
+	mux.Handle("GET /api/v1/events", reads(s.events))
+	mux.Handle("GET /api/v1/queues", reads(func(r *http.Request) (overview, error) { return s.status.get(r.Context()) }))
+	mux.Handle("POST "+queue+"/disable", acts(s, maxRequest, disable))
+	mux.Handle("POST "+queue+"/enable", acts(s, maxRequest, enable))
+	mux.Handle("POST "+queue+"/poison-handling", acts(s, maxRequest, setPoisonHandling))
+	mux.Handle("GET "+queue+"/line", reads(s.line))
+	mux.Handle("POST "+queue+"/line/{id}/remove", acts(s, maxRequest, s.remove))
+	mux.Handle("GET "+queue+"/conversations", reads(s.conversations))
+	mux.Handle("POST "+queue+"/conversations/end", acts(s, maxRequest, s.endConversation))
+	mux.Handle("POST "+queue+"/conversations/reopen", acts(s, maxRequest, s.reopenConversation))
+	mux.Handle("GET "+queue+"/groups", reads(s.groups))
+	mux.Handle("GET "+queue+"/dead-letters", reads(s.deadLetters))
+	mux.Handle("GET "+queue+"/dead-letters/{id}", reads(s.deadLetter))
+	mux.Handle("GET "+queue+"/jobs", reads(s.listJobs))
+	mux.Handle("POST "+queue+"/jobs", acts(s, maxEdit, s.plan))
+	mux.Handle("GET /api/v1/jobs/{job}", reads(s.showJob))
+	mux.Handle("POST /api/v1/jobs/{job}/start", acts(s, maxRequest, s.start))
+	mux.Handle("POST /api/v1/jobs/{job}/cancel", acts(s, maxRequest, s.cancel))
+	return httpapi.Routes(mux)
+}
+
+// reads makes a handler of what answers a question.
+func reads[T any](answer func(*http.Request) (T, error)) http.Handler {
+	return httpapi.Handler(func(w http.ResponseWriter, r *http.Request) error {
+		value, err := answer(r)
+		if err != nil {
+			return asProblem(err)
+		}
+		httpapi.WriteJSON(w, value)
+		return nil
+	})
+}
+
+// action is a request to change something, with an operator that acts in the caller's name.
+type action struct {
+	operator.Operator
+	*http.Request
+	ctx   context.Context
+	queue string
+}
+
+// acts makes a handler of what carries out an action, given a body of at most limit bytes.
+func acts[In, Out any](s *Server, limit int64, act func(action, In) (Out, error)) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		reads(func(r *http.Request) (out Out, err error) {
+			// A tab that is closed must not leave an action half done.
+			a := action{Operator: s.op, Request: r, ctx: s.life, queue: r.PathValue("queue")}
+			if a.Actor, err = s.actor(r); err != nil {
+				return out, err
+			}
+			var in In
+			if err := httpapi.ReadJSON(w, r, limit, &in); err != nil {
+				return out, err
+			}
+			defer s.status.expire()
+			return act(a, in)
+		}).ServeHTTP(w, r)
+	})
+}
+
+// actor names the caller for the audit log. The name that a caller gives is only
+// its word, so the account that runs the console always stands beside it.
+func (s *Server) actor(r *http.Request) (string, error) {
+	name, err := url.PathUnescape(r.Header.Get(actorHeader))
+	name = strings.TrimSpace(name)
+	switch {
+	case err != nil || !utf8.ValidString(name) || utf8.RuneCountInString(name) > maxActor || strings.ContainsFunc(name, unicode.IsControl):
+		return "", httpapi.Problemf(http.StatusBadRequest, "%s: want a name of at most %d characters, percent-encoded", actorHeader, maxActor)
+	case name == "":
+		return s.op.Actor + " (console)", nil
+	default:
+		return name + " (console of " + s.op.Actor + ")", nil
+	}
+}
+
+// asProblem tells the caller all that the commands would print.
+func asProblem(err error) error {
+	if _, is := errors.AsType[*httpapi.Problem](err); is {
+		return err
+	}
+	status := http.StatusServiceUnavailable
+	switch {
+	case errors.Is(err, operator.ErrBadInput):
+		return httpapi.Problemf(http.StatusBadRequest, "%s", strings.TrimPrefix(err.Error(), operator.ErrBadInput.Error()+": "))
+	case errors.Is(err, broker.ErrNoQueue), errors.Is(err, broker.ErrUnguardable), errors.Is(err, operator.ErrNotFound):
+		status = http.StatusNotFound
+	case errors.Is(err, operator.ErrUndecodable):
+		status = http.StatusUnprocessableEntity
+	}
+	return httpapi.Problemf(status, "%v", err)
+}

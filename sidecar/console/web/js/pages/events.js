@@ -1,0 +1,78 @@
+// The audit log, of all queues or of one.
+import { get } from '../api.js';
+import { h } from '../dom.js';
+import { at, capital, count, words } from '../format.js';
+import { choices, currentPage, empty, facts, pager, table } from '../parts.js';
+import { loadQueue, queueFrame } from '../queue.js';
+import { links } from '../router.js';
+
+const KINDS = {
+  states: ['queue_disabled', 'queue_enabled', 'queue_paused', 'queue_resumed', 'poison_handling_changed'],
+  repairs: ['dead_letters_redriven', 'dead_letters_deleted', 'dead_letter_edited', 'message_removed', 'conversation_ended', 'conversation_reopened'],
+  messages: ['message_dead_lettered', 'message_dropped', 'message_returned', 'message_suspected', 'message_isolated'],
+};
+const CHOICES = [['', 'All'], ['states', 'Queue states'], ['repairs', 'Repairs'], ['messages', 'Messages']];
+
+const TONES = { queue_disabled: 'disabled', queue_paused: 'paused', queue_enabled: 'enabled', queue_resumed: 'enabled' };
+
+function sentence(e) {
+  const message = e.id ? h('a', { href: links.letter(e.queue, e.id) }, e.message_id) : e.message_id;
+  switch (e.type) {
+    case 'message_dead_lettered': return [message, ' became a dead letter'];
+    case 'message_dropped': return [message, ' was dropped'];
+    case 'message_removed': return [message, ' was removed from the line'];
+    case 'message_suspected': return [message, ' is suspected of a crash'];
+    case 'message_isolated': return [message, ' was offered alone'];
+    case 'dead_letter_edited': return `${e.message_id} was edited`;
+    case 'dead_letters_redriven': return `${count(e.count, 'dead letter')} redriven`;
+    case 'dead_letters_deleted': return `${count(e.count, 'dead letter')} deleted`;
+    case 'poison_handling_changed': return `Poison handling turned ${e.poison_handling ? 'on' : 'off'}`;
+    default: return [capital(words(e.type)), (e.conversation || e.message_id) && `: ${e.conversation || e.message_id}`];
+  }
+}
+
+function details(e) {
+  const reason = e.type.startsWith('message_') && e.reason ? words(e.reason) : e.reason;
+  const notes = [reason, e.attempts && count(e.attempts, 'attempt'), e.outcome, e.cause, e.code && `code ${e.code}`].filter(Boolean);
+  return [
+    notes.length > 0 && h('p.faint.small.clamp', capital(notes.join(' · '))),
+    e.old_body_sha256 && facts('hashes', [['Old body', e.old_body_sha256], ['New body', e.new_body_sha256]]),
+  ];
+}
+
+const load = ({ queue, query: { kind } }) => get('/events', { queue, type: Object.hasOwn(KINDS, kind) ? KINDS[kind] : null, ...currentPage() });
+
+function log({ total, events }, { queue, query: { kind } }) {
+  const tone = (e) => TONES[e.type] ?? (KINDS.repairs.includes(e.type) ? 'accent' : 'idle');
+  const columns = [
+    ['Event', (e) => h(`.event.${tone(e)}`, h('span.dot'), h('', h('span.name', sentence(e)), details(e))), 'lead'],
+    !queue && ['Queue', (e) => h('a', { href: links.queue(e.queue) }, e.queue), 'who'],
+    ['By', (e) => e.actor, 'who'],
+    ['Time', (e) => at(e.time), 'when.end'],
+  ];
+  return [
+    h('.toolbar', choices('Kind of event', 'kind', CHOICES)),
+    h('.card', total
+      ? table('events', columns.filter(Boolean), events, (e) => e.time + e.type)
+      : empty(kind ? 'Nothing of this kind' : 'Nothing has happened yet', 'Pauses, dead letters and all that people do are written here, with who did it and when.')),
+    pager(total),
+  ];
+}
+
+export const auditLog = {
+  load,
+  title: () => 'Audit log',
+  view: (found, route) => [
+    h('header.heading', h('', h('h1', 'Audit log'), h('p.faint', 'What antidote and its operators did, the latest first.'))),
+    log(found, route),
+  ],
+};
+
+export const activity = {
+  async load(route) {
+    const [frame, found] = await Promise.all([loadQueue(route.queue), load(route)]);
+    return { ...frame, found };
+  },
+  title: (_, { queue }) => `Activity of ${queue}`,
+  view: (data, route) => queueFrame(data, route, log(data.found, route)),
+};

@@ -1,0 +1,121 @@
+// One message: a dead letter, or one that is first in line.
+import { Problem, get, path } from '../api.js';
+import { decode, hexDump, layOut } from '../body.js';
+import { h } from '../dom.js';
+import { edit } from '../editor.js';
+import { ago, count, size, words } from '../format.js';
+import { propose } from '../jobs.js';
+import { action, badge, crumbs, facts, toast } from '../parts.js';
+import { lineActions } from '../queue.js';
+import { go, hereWith, links } from '../router.js';
+import { timeline } from '../timeline.js';
+import { stoppedNotice } from './letters.js';
+
+// More would make the page slow. A download has it all.
+const MAX_TEXT = 200_000;
+const MAX_HEX = 16_384;
+const MAX_COLOURED = 5000;
+
+function shownBody({ kind, text, bytes }, as) {
+  if (as === 'hex' || kind === 'binary') {
+    const width = matchMedia('(width < 45rem)').matches ? 8 : 16;
+    return { style: 'hex', shown: hexDump(bytes.subarray(0, MAX_HEX), width), cut: bytes.length > MAX_HEX };
+  }
+  if (kind === 'json' && as !== 'text') {
+    const parts = layOut(text);
+    if (parts.length <= MAX_COLOURED && text.length <= MAX_TEXT) return { shown: parts.map(([token, part]) => (token ? h(`span.${token}`, part) : part)) };
+    text = parts.map(([, part]) => part).join('');
+  }
+  return { shown: text.slice(0, MAX_TEXT), cut: text.length > MAX_TEXT };
+}
+
+function download(message, bytes) {
+  const href = URL.createObjectURL(new Blob([bytes], { type: 'application/octet-stream' }));
+  h('a', { href, download: `${message.id}.bin` }).click();
+  URL.revokeObjectURL(href);
+}
+
+function bodyCard(message, content, as) {
+  const forms = { json: ['json', 'text', 'hex'], text: ['text', 'hex'], binary: ['hex'] }[content.kind];
+  const current = forms.includes(as) ? as : forms[0];
+  const { style = '', shown, cut } = shownBody(content, current);
+  const copy = () => navigator.clipboard.writeText(content.text).then(() => toast('The body is copied.'), () => toast('The browser did not allow that.'));
+  const names = { json: 'JSON', text: 'Text', hex: 'Hex' };
+  if (!content.bytes.length) return h('section.card', h('header', h('h2', 'Body')), h('p.inset.faint', 'The body is empty.'));
+  return h('section.card',
+    h('header',
+      h('h2', 'Body ', h('span.faint', size(content.bytes.length))),
+      h('.actions',
+        content.text && navigator.clipboard && h('button.plain', { onclick: copy }, 'Copy'),
+        h('button.plain', { onclick: () => download(message, content.bytes) }, 'Download'),
+        forms.length > 1 && h('nav.choices', { 'aria-label': 'Show as' },
+          forms.map((form) => h('a', { href: hereWith({ as: form }), 'aria-current': form === current && 'true' }, names[form]))))),
+    h(`pre.body.${style}`, { tabindex: 0 }, shown),
+    cut && h('footer.faint', 'This is only the beginning. Download it to see the rest.'));
+}
+
+function fieldsCard(title, fields) {
+  const pairs = Object.entries(fields).map(([name, value]) => [name, typeof value === 'string' ? value : JSON.stringify(value)]);
+  return h('section.card', h('header', h('h2', title)), pairs.length ? facts('fields', pairs) : h('p.inset.faint', 'None.'));
+}
+
+function messageView({ message, content }, { queue, query }, { trail = [], state, summary, actions, note }) {
+  const ids = { message_id: message.message_id, subject: message.subject, [message.dead_at ? 'dead_letter_id' : 'id']: message.id };
+  return [
+    crumbs([queue, links.queue(queue)], ...trail),
+    h('header.heading', h('', h('.title', h('h1', message.message_id), state), h('p.faint', summary)), h('.actions', actions)),
+    note,
+    message.error && h('section.last-error', h('h2', 'Last error'), h('p', message.error)),
+    h('.columns',
+      h('', bodyCard(message, content, query.as), fieldsCard('Headers', message.headers), fieldsCard('Properties', { ...ids, ...message.properties })),
+      h('section.card', h('header', h('h2', 'Timeline')), timeline(message))),
+  ];
+}
+
+const loaded = (message) => ({ message, content: decode(message.body_base64) });
+
+export const deadLetter = {
+  // A dead letter never changes, and may be large, so it is fetched once.
+  async load({ queue, id }, earlier) {
+    const [letter, { queues }] = await Promise.all([earlier ?? get(path`/queues/${queue}/dead-letters/${id}`).then(loaded), get('/queues')]);
+    return { ...letter, status: queues.find((q) => q.name === queue) };
+  },
+
+  title: ({ message }) => message.message_id,
+
+  view(data, route) {
+    const { message, content, status } = data;
+    const { queue } = route;
+    const list = sessionStorage.getItem(`list ${queue}`) ?? links.letters(queue);
+    const back = () => go(list);
+    const act = (name) => () => propose(queue, { action: name, ids: [message.id] }, back);
+    return messageView(data, route, {
+      trail: [['Dead letters', list]],
+      state: badge('idle', `Dead letter: ${words(message.reason)}`),
+      summary: ['Died ', ago(message.dead_at), `, after ${count(message.attempts, 'attempt')}`],
+      note: stoppedNotice(status),
+      actions: [
+        action('Edit and redrive', () => edit(queue, message, content, back), 'primary'),
+        action('Redrive', act('redrive')),
+        action('Delete', act('delete'), 'risky'),
+      ],
+    });
+  },
+};
+
+export const waitingMessage = {
+  async load({ queue, id }, earlier) {
+    if (earlier) return earlier;
+    const message = (await get(path`/queues/${queue}/line`)).messages.find((m) => m.id === id);
+    if (!message) throw new Problem(404, 'this message is no longer first in line; it was removed, or the queue has moved on');
+    return loaded(message);
+  },
+
+  title: ({ message }) => message.message_id,
+
+  view: (data, route) => messageView(data, route, {
+    state: badge('paused', data.message.place === 'suspects' ? 'Suspect' : 'First in line'),
+    summary: `${count(data.message.attempts, 'attempt')} so far`,
+    actions: lineActions(route.queue, data.message, () => go(links.queue(route.queue))),
+  }),
+};

@@ -1,0 +1,66 @@
+// Is anything wrong?
+import { get } from '../api.js';
+import { h } from '../dom.js';
+import { capital, count, number } from '../format.js';
+import { command, empty, figure, notice, searchBox, table } from '../parts.js';
+import { since, stateBadge, trouble } from '../queue.js';
+import { links } from '../router.js';
+
+const MANY = 12;
+
+const sum = (queues, name) => queues.reduce((total, q) => total + q[name], 0);
+const rank = (q) => trouble(q)?.rank ?? (q.dead ? 8 : 9);
+
+function verdict(queues) {
+  const troubled = queues.filter(trouble);
+  const dead = queues.filter((q) => q.dead);
+  const counts = `${number(sum(queues, 'waiting'))} waiting, ${number(sum(queues, 'retrying'))} retrying, ${
+    dead.length ? `and ${count(sum(dead, 'dead'), 'dead letter')} in ${count(dead.length, 'queue')}` : 'and no dead letters'}.`;
+  if (troubled.length) {
+    const headline = `${count(troubled.length, 'queue needs', 'queues need')} attention`;
+    return { tone: trouble(troubled[0]).tone, headline, counts };
+  }
+  if (!queues.some((q) => q.replicas.length)) return { tone: 'idle', headline: 'No sidecar is running', counts };
+  return { tone: 'enabled', headline: dead.length ? 'Messages are flowing' : 'All is well', counts };
+}
+
+const COLUMNS = [
+  ['Queue', (q) => [
+    h('a.name.cover', { href: links.queue(q.name) }, q.name),
+    trouble(q) && h('p.clamp.small', capital(trouble(q).why)),
+    since(q) && h('p.faint.small', `${capital(q.state)} `, since(q)),
+    !q.poison_handling && h('p.faint.small', 'Poison handling is off'),
+  ], 'lead'],
+  ['State', stateBadge, 'state'],
+  ['Waiting', (q) => figure(q.waiting), 'number'],
+  ['Retrying', (q) => figure(q.retrying), 'number'],
+  ['Dead', (q) => (q.dead ? h('strong', number(q.dead)) : figure(0)), 'number'],
+  ['Replicas', (q) => figure(q.replicas.length), 'number'],
+];
+
+export const overview = {
+  async load() {
+    const { queues, error } = await get('/queues');
+    return { queues: queues.toSorted((a, b) => rank(a) - rank(b)), error };
+  },
+
+  title: ({ queues }) => queues.length > 0 && verdict(queues).headline,
+
+  view({ queues, error }, { query: { search = '' } }) {
+    if (!queues.length) {
+      return h('.card.alone',
+        empty('No guarded queues yet', 'A queue shows up here as soon as a sidecar guards it. If one is running, check that the console has the same vhost or account, and the same broker.prefix.'),
+        command('antidote run --broker URL --queue NAME --push http://127.0.0.1:8080/'));
+    }
+    const { tone, headline, counts } = verdict(queues);
+    const found = queues.filter((q) => q.name.toLowerCase().includes(search.toLowerCase()));
+    return [
+      h(`header.verdict.${error ? 'paused' : tone}`,
+        h('span.sign', { 'aria-hidden': 'true' }),
+        h('', h('h1', { 'aria-live': 'polite' }, error ? 'Some queues cannot be read' : headline), h('p.faint', counts))),
+      error && notice('paused', capital(error)),
+      (queues.length > MANY || search) && h('.toolbar', searchBox('Find a queue')),
+      h('.card', found.length ? table('queues', COLUMNS, found, (q) => q.name) : empty('No queue has that name', 'Try a part of it.')),
+    ];
+  },
+};

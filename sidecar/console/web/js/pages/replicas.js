@@ -1,0 +1,33 @@
+// The sidecars that are running for a queue, and the switch that they all follow.
+import { setPoisonHandling } from '../actions.js';
+import { h } from '../dom.js';
+import { ago, capital } from '../format.js';
+import { action, badge, empty, figure, table } from '../parts.js';
+import { loadQueue, queueFrame } from '../queue.js';
+
+const STATES = ['enabled', 'paused', 'disabled'];
+
+const COLUMNS = [
+  ['Replica', (r) => [h('span.name', r.id), r.reason && h('p.small', capital(r.reason))], 'lead'],
+  ['State', (r) => badge(STATES.includes(r.state) ? r.state : 'idle', capital(r.state)), 'state'],
+  ['Changed', (r) => (r.since ? ago(r.since) : h('span.faint', 'never')), 'when'],
+  ['Holds', (r) => figure(r.held), 'number'],
+];
+
+export const replicas = {
+  load: ({ queue }) => loadQueue(queue),
+
+  title: (_, { queue }) => `Replicas of ${queue}`,
+
+  view(data, route) {
+    const { replicas: running, poison_handling: on } = data.status;
+    return queueFrame(data, route,
+      h('.card', running.length
+        ? table('replicas', COLUMNS, running, (r) => r.id)
+        : empty('No replica is running', 'Messages wait on the broker until a sidecar starts. You can still read and redrive the dead letters.')),
+      h('section.card.setting',
+        h('', h('h2', `Poison handling is ${on ? 'on' : 'off'}`),
+          h('p.faint', on ? 'Failures in a row pause or disable the queue, as its policy says.' : 'Failures in a row never stop the queue. Retries and dead letters go on as ever.')),
+        action(on ? 'Turn off' : 'Turn on', () => setPoisonHandling(route.queue, !on))));
+  },
+};

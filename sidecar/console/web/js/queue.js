@@ -1,0 +1,113 @@
+// What every page of a queue has: its state, what to do about it, and the tabs.
+import { disable, enable, endConversation, remove } from './actions.js';
+import { Problem, get, path } from './api.js';
+import { decode } from './body.js';
+import { h } from './dom.js';
+import { ago, at, capital, count, number } from './format.js';
+import { action, badge, crumbs, facts, figure, notice } from './parts.js';
+import { links } from './router.js';
+
+const LINE_SHOWN = 3;
+const PREVIEW = 240;
+
+/** What is wrong with a queue, or null. A lower rank is worse. */
+export function trouble(q) {
+  if (q.state === 'disabled') return { rank: 0, tone: 'disabled', label: 'Disabled', why: q.reason };
+  if (q.state === 'paused') return { rank: 1, tone: 'paused', label: 'Paused', why: q.reason };
+  if (q.reason) return { rank: 2, tone: 'paused', label: 'Held up', why: q.reason };
+  if (!q.replicas.length && q.waiting) return { rank: 3, tone: 'paused', label: 'No replica', why: 'messages are waiting, and no sidecar is running for it' };
+  return null;
+}
+
+export function stateBadge(q) {
+  const wrong = trouble(q);
+  return wrong ? badge(wrong.tone, wrong.label) : badge(q.replicas.length ? 'enabled' : 'idle', 'Enabled');
+}
+
+export const since = (q) => q.state !== 'enabled' && q.since && [ago(q.since), q.actor && `, by ${q.actor}`];
+
+/** Returns the queue's status and, if it is disabled, the messages first in line. */
+export async function loadQueue(name) {
+  const { queues, error } = await get('/queues');
+  const status = queues.find((q) => q.name === name);
+  if (!status) throw new Problem(error ? 503 : 404, error ?? `antidote knows no queue named “${name}” on this broker`);
+  const line = status.state === 'disabled' ? await get(path`/queues/${name}/line`).catch((failure) => ({ messages: [], error: failure.message })) : null;
+  return { status, line };
+}
+
+/** The buttons for a message that is first in line. */
+export const lineActions = (queue, message, afterRemove) => [
+  action('Remove', () => remove(queue, message, afterRemove)),
+  action('End conversation', () => endConversation(queue, message.conversation)),
+];
+
+function inLine(queue, message) {
+  const { text, bytes } = decode(message.body_base64.slice(0, 1 << 16));
+  return h('li', { 'data-key': message.id },
+    h('',
+      h('p', h('a.name', { href: links.waiting(queue, message.id) }, message.message_id), ' ',
+        h('span.faint', [count(message.attempts, 'attempt'), message.place === 'suspects' && 'suspected of a crash'].filter(Boolean).join(' · '))),
+      message.error && h('p.clamp', message.error),
+      bytes.length > 0 && h('p.preview', text?.slice(0, PREVIEW) ?? 'A binary body')),
+    h('.actions', lineActions(queue, message)));
+}
+
+function firstInLine(queue, { messages, behind, error }) {
+  const others = Math.max(messages.length - LINE_SHOWN, 0) + behind;
+  return [
+    error && h('p', capital(error), '.'),
+    messages.length > 0 && h('.line',
+      h('h3', 'First in line', others > 0 && h('span.faint', ` · ${number(others)} more behind`)),
+      h('ol', messages.slice(0, LINE_SHOWN).map((message) => inLine(queue, message)))),
+  ];
+}
+
+const ADVICE = {
+  Disabled: 'No message is offered until it is enabled. None is lost meanwhile.',
+  Paused: 'This looks like an outage. Antidote keeps probing the app, and resumes by itself at the first success.',
+};
+
+function incident({ status, line }) {
+  const wrong = trouble(status);
+  if (!wrong) return null;
+  const caution = line?.messages.some((m) => m.error) && 'A message that failed is still first in line. Unless the app is mended, it will fail again.';
+  return h(`section.incident.${wrong.tone}`,
+    h('header',
+      h('', h('h2', wrong.label, ' ', h('span.faint', since(status))), h('p', capital(wrong.why)), h('p.faint', ADVICE[wrong.label])),
+      status.state === 'disabled' && action('Enable', () => enable(status.name, caution), 'primary'),
+      status.state === 'paused' && action('Resume now', () => enable(status.name))),
+    line && firstInLine(status.name, line));
+}
+
+export function queueFrame(data, { queue, section }, ...content) {
+  const { status } = data;
+  const tab = (name, href, ...text) => h('a', { href, 'aria-current': name === section && 'page' }, text);
+  return [
+    crumbs(),
+    h('header.heading',
+      h('.title', h('h1', queue), stateBadge(status), !status.poison_handling && h('span.tag', 'Poison handling off')),
+      status.state !== 'disabled' && action('Disable', () => disable(queue), 'risky')),
+    facts('figures', [
+      ['Waiting', figure(status.waiting)], ['Retrying', figure(status.retrying)], ['Dead', figure(status.dead)], ['Replicas', figure(status.replicas.length)],
+    ]),
+    incident(data),
+    h('nav.tabs', { 'aria-label': 'Queue' },
+      tab('', links.queue(queue), 'Dead letters'), tab('conversations', links.conversations(queue), 'Conversations'),
+      tab('replicas', links.replicas(queue), 'Replicas'), tab('events', links.activity(queue), 'Activity')),
+    h('.content', content),
+  ];
+}
+
+/** Says how the server's reading of the dead letters falls short, if it does. */
+export function readingNotes(reading, searching) {
+  const age = Date.now() - Date.parse(reading.as_of);
+  return [
+    !reading.complete && h('.reading', { role: 'status' },
+      h('p', reading.read ? `Reading the dead letters: ${number(reading.read)} of ${number(reading.total)} so far.` : 'Waiting to read the dead letters…'),
+      h('progress', { max: reading.total || 1, value: reading.read || null, 'aria-label': 'Read so far' })),
+    reading.stale && age > 10_000 && h('p.faint.small', 'As read at ', at(reading.as_of), '. They have changed since, and will be read again shortly.'),
+    reading.full && notice('idle', `Only the oldest ${number(reading.read)} fit in the console’s memory. Its actions leave the others alone; the dlq commands reach all.`),
+    reading.undecodable > 0 && notice('idle', `${count(reading.undecodable, 'dead letter')} cannot be read by this version, and cannot be listed.`),
+    searching && reading.unsearched > 0 && notice('idle', `The bodies of ${count(reading.unsearched, 'long message')} were not searched. “antidote dlq list --search” reads all.`),
+  ];
+}
