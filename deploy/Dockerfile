@@ -7,11 +7,13 @@ COPY go.mod go.sum ./
 RUN go mod download
 COPY . .
 ARG VERSION
-RUN CGO_ENABLED=0 go build -trimpath -ldflags "-s -w -X main.version=${VERSION}" -o /antidote ./cmd/antidote
+# The tag leaves out gRPC's debugging page, whose templates make the linker keep every method.
+RUN CGO_ENABLED=0 go build -tags grpcnotrace -trimpath -ldflags "-s -w -X main.version=${VERSION}" -o /out/usr/bin/antidote ./cmd/antidote
+# Only `antidote demo` writes to /tmp.
+RUN install -D -m 644 /etc/ssl/certs/ca-certificates.crt /out/etc/ssl/certs/ca-certificates.crt && mkdir -m 1777 /out/tmp
 
 FROM scratch
-COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
-COPY --from=build /antidote /usr/bin/
+COPY --from=build /out /
 # A number, so that Kubernetes can tell that it is not root.
 USER 65532:65532
 HEALTHCHECK --interval=10s --timeout=10s CMD ["antidote", "health"]

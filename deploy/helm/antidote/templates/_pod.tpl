@@ -11,7 +11,6 @@ It has no readiness probe, as that would take the app out of service whenever th
 {{- define "antidote.sidecar" -}}
 - {{- include "antidote.container" . | nindent 2 }}
   restartPolicy: Always
-  args: [run, "--metrics=:7471"]
   ports:
     - {name: antidote, containerPort: 7471}
   startupProbe:
@@ -39,6 +38,7 @@ name: antidote
 image: {{ required "set antidote.image to where you pushed the image" .image | quote }}
 env:
   - {name: ANTIDOTE_CONFIG, value: /etc/antidote/config/antidote.yaml}
+  - {name: ANTIDOTE_METRICS, value: ":7471"}
   {{- with .env }}{{ toYaml . | nindent 2 }}{{ end }}
 resources: {{- toYaml .resources | nindent 2 }}
 securityContext:
