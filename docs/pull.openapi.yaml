@@ -333,6 +333,8 @@ components:
         cycle: {type: integer, minimum: 0}
         last_attempt: {type: boolean, description: A failure now spends the message's budget.}
         content_type: {type: string}
+        traceparent: {type: string, description: "With tracing on, this attempt's span: the parent for the app's own."}
+        tracestate: {type: string, description: "With tracing on, the producer's, if it sent one."}
         headers: {$ref: "#/components/schemas/Fields"}
         properties: {$ref: "#/components/schemas/Fields"}
         body_base64: {type: string, format: byte}

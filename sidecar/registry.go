@@ -51,7 +51,7 @@ func (r *registry) get(name string) (*guard.Guard, error) {
 	entry, _ := s.config.Covering(name)
 	options := guard.Options{
 		Queue: queue, Policy: entry.Policy, Replica: r.replica, Gate: &r.gate, Retiring: s.config.Retiring,
-		Log: s.log, Metrics: s.metrics.Queue(name), Emit: s.events.Emit, Notifier: r.notifier,
+		Log: s.log, Metrics: s.metrics.Queue(name), Spans: s.traces.Queue(name), Emit: s.events.Emit, Notifier: r.notifier,
 		// An app's choice of queue must not stop the process. The guard logs the cause.
 		Unguardable: func(error) {},
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/antidote-mq/antidote/internal/config"
 	"github.com/antidote-mq/antidote/sidecar/internal/listen"
 	"github.com/antidote-mq/antidote/sidecar/internal/telemetry"
+	"github.com/antidote-mq/antidote/sidecar/internal/tracing"
 )
 
 const (
@@ -25,6 +26,8 @@ const (
 	copiesTimeout = 3 * time.Second
 	// partingTimeout bounds each courtesy of a shutdown.
 	partingTimeout = time.Second
+	// tracesTimeout is how long a collector has to take the last spans.
+	tracesTimeout = 3 * time.Second
 )
 
 type sidecar struct {
@@ -33,6 +36,7 @@ type sidecar struct {
 	log      *zap.Logger
 	metrics  *telemetry.Metrics
 	events   *telemetry.Events
+	traces   *tracing.Provider // nil when off
 	guards   *registry
 	doors    []openDoor
 	listener *listen.Server // nil when off; it is one of the doors too
@@ -58,6 +62,7 @@ func Run(ctx context.Context, c config.Config, b broker.Broker, log *zap.Logger)
 	}
 	s.events = telemetry.StartEvents(b, c.Notify.Webhook, log, s.metrics)
 	s.guards = newRegistry(s, replicaID())
+	s.traces = tracing.Start(c.Broker.Kind, s.guards.replica, log)
 	defer s.shutDown()
 
 	if err := s.start(); err != nil {
@@ -142,6 +147,7 @@ func (s *sidecar) shutDown() {
 	each(s.servers, (*server).close)
 	within(partingTimeout, s.events.Stop)
 	s.broker.Close()
+	within(tracesTimeout, s.traces.Stop)
 	s.log.Info("stopped")
 }
 

@@ -18,6 +18,12 @@ const (
 	HeaderUserID      = "Antidote-User-Id"
 )
 
+// The W3C headers of a [Trace].
+const (
+	HeaderTraceParent = "traceparent"
+	HeaderTraceState  = "tracestate"
+)
+
 // Guard applies one queue's policy to the consumers that attach to it.
 type Guard interface {
 	// Attach adds a consumer, with no prefetch and no credit.
@@ -67,7 +73,11 @@ type Offer struct {
 	Attempt  policy.Attempt
 	Suspect  bool // it is offered alone
 	Again    bool // the app may have been offered the message before
+	Trace    Trace
 }
+
+// Trace names an attempt's span, in the W3C's form. It is zero while tracing is off.
+type Trace struct{ Parent, State string }
 
 // Credit is how much a consumer can take. Each offer uses some up.
 type Credit struct {

@@ -18,6 +18,7 @@ import (
 	"github.com/antidote-mq/antidote/sidecar/internal/conversation"
 	"github.com/antidote-mq/antidote/sidecar/internal/state"
 	"github.com/antidote-mq/antidote/sidecar/internal/telemetry"
+	"github.com/antidote-mq/antidote/sidecar/internal/tracing"
 )
 
 // Options is what a guard is made from.
@@ -28,6 +29,7 @@ type Options struct {
 	Gate     *Gate
 	Log      *zap.Logger
 	Metrics  *telemetry.QueueMetrics
+	Spans    *tracing.Queue // nil while tracing is off
 	Emit     func(state.Event)
 	Notifier *conversation.Notifier
 	// Retiring leaves the user's queue to others, and offers only what antidote has stored.

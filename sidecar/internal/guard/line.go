@@ -5,6 +5,7 @@ import (
 
 	"github.com/antidote-mq/antidote/internal/broker"
 	"github.com/antidote-mq/antidote/policy"
+	"github.com/antidote-mq/antidote/sidecar/internal/tracing"
 )
 
 // held is a delivery that the guard has not settled. It is in exactly one of a
@@ -28,6 +29,7 @@ type held struct {
 	offeredAt time.Time
 	heardAt   time.Time // see [door.Attachment.Heard]
 	turn      turn
+	span      *tracing.Span
 }
 
 // rank orders the messages of a line.

@@ -68,8 +68,9 @@ func (g *Guard) offer(a *attachment, h *held, now time.Time) {
 	h.attempt, h.offeredTo, h.offeredAt = g.policy.Begin(&h.ledger, now), a, now
 	g.lastOffer, g.lastOfferAt = g.lastOffer+1, now
 	g.inFlight[g.lastOffer] = h
+	h.span = g.Spans.Begin(h.delivery, &h.ledger, h.attempt, now)
 	a.consumer.Offer(door.Offer{
 		ID: g.lastOffer, Delivery: h.delivery, Attempt: h.attempt, Suspect: h.isolated,
-		Again: len(h.ledger.History) > 0 || h.delivery.Redelivered(),
+		Again: len(h.ledger.History) > 0 || h.delivery.Redelivered(), Trace: h.span.Trace(),
 	})
 }

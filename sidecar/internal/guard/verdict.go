@@ -14,7 +14,7 @@ const maxDetail = 1024
 // settle ends an offer. The caller passes the result to conclude, once it has
 // released the mutex.
 func (g *Guard) settle(id uint64, v door.Verdict, now time.Time) policy.Action {
-	h := g.inFlight[id]
+	h, told := g.inFlight[id], v
 	delete(g.inFlight, id)
 	if v.Outcome != policy.Unsent {
 		g.Metrics.Attempts[v.Outcome].Inc()
@@ -38,6 +38,7 @@ func (g *Guard) settle(id uint64, v door.Verdict, now time.Time) policy.Action {
 		Outcome: v.Outcome, Error: describe(v), Delay: v.Delay, Alone: g.endTurn(h, v.Outcome, now),
 		Passable: !h.stored, DeadLetterExchange: v.DeadLetterExchange, Ends: ends,
 	}, now)
+	h.span.End(&h.ledger, told, decision, now)
 	if failed {
 		g.followFailure(h, before, v.Outcome, decision, now)
 	}

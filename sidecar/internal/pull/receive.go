@@ -25,6 +25,8 @@ type message struct {
 	Cycle       int           `json:"cycle"`
 	LastAttempt bool          `json:"last_attempt"`
 	ContentType string        `json:"content_type"`
+	TraceParent string        `json:"traceparent,omitzero"`
+	TraceState  string        `json:"tracestate,omitzero"`
 	Headers     broker.Fields `json:"headers"`
 	Properties  broker.Fields `json:"properties"`
 	Body        []byte        `json:"body_base64"`
@@ -69,6 +71,7 @@ func describe(lease string, offer door.Offer) message {
 	described := message{
 		Lease: lease, MessageID: m.ID, Subject: m.Subject,
 		Attempt: attempt.Number, Cycle: attempt.Cycle, LastAttempt: attempt.Last,
+		TraceParent: offer.Trace.Parent, TraceState: offer.Trace.State,
 		ContentType: m.ContentType, Headers: headers(m, attempt), Properties: m.Properties, Body: m.Body,
 	}
 	if m.Body == nil {

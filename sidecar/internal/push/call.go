@@ -42,7 +42,7 @@ func (d *Door) call(parent context.Context, offer door.Offer) door.Verdict {
 	if err != nil {
 		return door.Verdict{Outcome: policy.Unsent, Cause: "push.url is not a URL"}
 	}
-	request.Header = headers(d.queue, message, offer.Attempt)
+	request.Header = headers(d.queue, message, offer.Attempt, offer.Trace)
 	if user := d.url.User; user != nil {
 		password, _ := user.Password()
 		request.SetBasicAuth(user.Username(), password)

@@ -11,7 +11,7 @@ import (
 )
 
 // headers returns the HTTP headers of one attempt.
-func headers(queue string, m *broker.Message, attempt policy.Attempt) http.Header {
+func headers(queue string, m *broker.Message, attempt policy.Attempt, span door.Trace) http.Header {
 	h := make(http.Header, 8+len(m.Headers)+len(m.Properties))
 	// Writing to the map keeps the letter case of a message's header names.
 	add := func(name, value string) { h[name] = append(h[name], escapeValue(value)) }
@@ -37,9 +37,15 @@ func headers(queue string, m *broker.Message, attempt policy.Attempt) http.Heade
 	}
 	for _, f := range m.Headers {
 		add("Antidote-Header-"+escapeName(f.Name), f.Text)
-		if strings.EqualFold(f.Name, "traceparent") || strings.EqualFold(f.Name, "tracestate") {
+		if span.Parent == "" && (strings.EqualFold(f.Name, door.HeaderTraceParent) || strings.EqualFold(f.Name, door.HeaderTraceState)) {
 			addStandard(f.Name, f.Text)
 		}
+	}
+	if span.Parent != "" {
+		h.Set(door.HeaderTraceParent, span.Parent)
+	}
+	if span.State != "" {
+		h.Set(door.HeaderTraceState, span.State)
 	}
 	return h
 }

@@ -1,0 +1,135 @@
+package tracing
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/codes"
+	"go.opentelemetry.io/otel/propagation"
+	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/antidote-mq/antidote/internal/broker"
+	"github.com/antidote-mq/antidote/internal/config"
+	"github.com/antidote-mq/antidote/internal/door"
+	"github.com/antidote-mq/antidote/policy"
+)
+
+// maxText keeps a producer from filling spans through an id or a subject.
+const maxText = 255
+
+// Queue makes one queue's spans. Nothing that it does waits for the collector.
+type Queue struct {
+	tracer     trace.Tracer
+	spanName   string
+	attributes []attribute.KeyValue // those that all its spans have
+	subject    attribute.Key
+}
+
+// Queue returns the maker of the named queue's spans.
+func (p *Provider) Queue(name string) *Queue {
+	if p == nil {
+		return nil
+	}
+	system, subject := semconv.MessagingSystemNameRabbitMQ, semconv.RabbitMQDestinationRoutingKeyKey
+	if p.broker == config.JetStream {
+		system, subject = semconv.MessagingSystemNameKey.String("nats"), "antidote.subject"
+	}
+	return &Queue{
+		tracer:   p.sdk.Tracer("github.com/antidote-mq/antidote", trace.WithSchemaURL(semconv.SchemaURL)),
+		spanName: "process " + text(name),
+		subject:  subject,
+		attributes: []attribute.KeyValue{
+			system, semconv.MessagingDestinationName(text(name)),
+			semconv.MessagingOperationName("process"), semconv.MessagingOperationTypeProcess,
+		},
+	}
+}
+
+// Span is an attempt that has not ended.
+type Span struct {
+	span trace.Span
+	root bool
+}
+
+// Begin starts an attempt's span under the producer's or, if the message has
+// none, under that of its first attempt.
+func (q *Queue) Begin(d broker.Delivery, l *policy.Ledger, a policy.Attempt, now time.Time) *Span {
+	if q == nil {
+		return nil
+	}
+	m := d.Message()
+	options := []trace.SpanStartOption{trace.WithSpanKind(trace.SpanKindConsumer), trace.WithTimestamp(now)}
+	parent := parse(door.Trace{Parent: header(m, door.HeaderTraceParent), State: header(m, door.HeaderTraceState)})
+	if parent.IsValid() {
+		options = append(options, trace.WithLinks(trace.Link{SpanContext: parent}))
+	} else {
+		parent = parse(door.Trace{Parent: l.Trace})
+	}
+	_, span := q.tracer.Start(trace.ContextWithSpanContext(context.Background(), parent), q.spanName, options...)
+	if span.IsRecording() {
+		span.SetAttributes(slices.Concat(q.attributes, []attribute.KeyValue{
+			semconv.MessagingMessageID(text(m.ID)), semconv.MessagingMessageBodySize(len(m.Body)), q.subject.String(text(m.Subject)),
+			attribute.Int("antidote.attempt", a.Number), attribute.Int("antidote.cycle", a.Cycle),
+		})...)
+	}
+	return &Span{span, !parent.IsValid()}
+}
+
+// Trace returns what makes the span a parent of the app's.
+func (s *Span) Trace() door.Trace {
+	if s == nil {
+		return door.Trace{}
+	}
+	headers := propagation.MapCarrier{}
+	propagation.TraceContext{}.Inject(trace.ContextWithSpan(context.Background(), s.span), headers)
+	return door.Trace{Parent: headers[door.HeaderTraceParent], State: headers[door.HeaderTraceState]}
+}
+
+// End ends the span with the door's verdict, of which it never reads the Detail,
+// and with what follows. Call it before the ledger is copied.
+func (s *Span) End(l *policy.Ledger, v door.Verdict, d policy.Decision, now time.Time) {
+	// What never reached the app was no attempt. A span that is not ended is not sent.
+	if s == nil || v.Outcome == policy.Unsent {
+		return
+	}
+	s.span.SetAttributes(attribute.String("antidote.outcome", string(v.Outcome)), attribute.String("antidote.action", string(d.Action)))
+	if d.Delay > 0 {
+		s.span.SetAttributes(attribute.Float64("antidote.delay", d.Delay.Seconds()))
+	}
+	if d.Reason != "" {
+		s.span.SetAttributes(attribute.String("antidote.reason", string(d.Reason)))
+	}
+	if v.Outcome != policy.Success {
+		s.span.SetAttributes(semconv.ErrorTypeKey.String(string(v.Outcome)))
+		s.span.SetStatus(codes.Error, text(v.Cause))
+		if s.root {
+			l.Trace = s.Trace().Parent
+		}
+	}
+	s.span.End(trace.WithTimestamp(now))
+}
+
+// parse returns an invalid context for a missing or malformed parent.
+func parse(t door.Trace) trace.SpanContext {
+	headers := propagation.MapCarrier{door.HeaderTraceParent: t.Parent, door.HeaderTraceState: t.State}
+	return trace.SpanContextFromContext(propagation.TraceContext{}.Extract(context.Background(), headers))
+}
+
+func header(m *broker.Message, name string) string {
+	for _, f := range m.Headers {
+		if strings.EqualFold(f.Name, name) {
+			return strings.TrimSpace(f.Text)
+		}
+	}
+	return ""
+}
+
+// text fits a producer's string for a span. One byte that is not UTF-8 would
+// cost a whole batch, and a mere slice would keep the rest in memory.
+func text(s string) string {
+	return strings.Clone(strings.ToValidUTF8(s[:min(len(s), maxText)], "?"))
+}
