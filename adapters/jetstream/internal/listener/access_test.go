@@ -82,6 +82,47 @@ func TestALoginGetsOnlyWhatItsOwnPermissionsAllow(t *testing.T) {
 	equal(t, "the allowed login's error", app.conn.LastError(), nil)
 }
 
+func TestARightThatIsTakenAwayIsSoonGone(t *testing.T) {
+	t.Parallel()
+	denying := func(subjects ...string) func(*server.Options) {
+		return func(o *server.Options) {
+			o.NoAuthUser, o.Users = "admin", []*server.User{
+				{Username: "admin"},
+				{Username: "app", Password: password, Permissions: &server.Permissions{Publish: &server.SubjectPermission{Deny: subjects}}},
+			}
+		}
+	}
+	for _, denied := range []string{"$JS.API.>", "$JS.ACK.>"} {
+		t.Run(denied, func(t *testing.T) {
+			t.Parallel()
+			p := start(t, newQueue(t, testbroker.StartNATS(t, denying("other")), nil), nil)
+			p.publish("a")
+			app := p.puller(login("app"))
+			m := app.ask("1").expect("a", 1)
+			p.Server.Reload(t, denying(denied))
+			testbroker.Eventually(t, "the server's refusal", func() bool {
+				must(t, app.conn.PublishRequest(app.subject, app.inbox.Subject, []byte(`{"no_wait":true}`)))
+				must(t, m.InProgress())
+				return errors.Is(app.conn.LastError(), nats.ErrPermissionViolation)
+			})
+
+			// Neither a new pull nor an ack has any effect now, where it is denied.
+			if denied == "$JS.ACK.>" {
+				must(t, m.Term())
+			}
+			must(t, app.inbox.Unsubscribe())
+			late := newPuller(t, app.conn, p.Name).ask("1")
+			must(t, app.conn.FlushTimeout(testbroker.Patience))
+			admin := p.puller()
+			say(t, admin.conn, m, "-NAK")
+			say(t, admin.conn, admin.ask("1").expect("a", 2), "+ACK")
+			p.finish()
+			n, _, _ := late.inbox.Pending()
+			equal(t, "messages for the refused login", n, 0)
+		})
+	}
+}
+
 func TestAnotherAccountsConsumerOfTheSameNamePassesThrough(t *testing.T) {
 	t.Parallel()
 	p := startWithUsers(t, users)

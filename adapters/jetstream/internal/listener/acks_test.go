@@ -50,6 +50,17 @@ func TestEveryAckVerb(t *testing.T) {
 	}))
 }
 
+func TestAProducerCannotSetTheAttemptHeaders(t *testing.T) {
+	t.Parallel()
+	p := start(t, newQueue(t, nil, nil), nil)
+	p.PublishNATS(t, &nats.Msg{Data: []byte("a"), Header: nats.Header{"Antidote-Attempt": {"9"}, "Antidote-Last-Attempt": {"true"}, "Tag": {"b", "a"}}})
+	app := p.puller().ask("2")
+	first := app.expect("a", 1)
+	equal(t, "first headers", first.Header, nats.Header{"Tag": {"b", "a"}})
+	must(t, first.Nak())
+	equal(t, "second headers", app.expect("a", 2).Header, nats.Header{"Tag": {"b", "a"}, "Antidote-Attempt": {"2"}, "Antidote-Cycle": {"0"}})
+}
+
 func TestAnAckMayComeByAnotherConnection(t *testing.T) {
 	t.Parallel()
 	p := start(t, newQueue(t, nil, nil), nil)

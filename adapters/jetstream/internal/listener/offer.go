@@ -13,7 +13,7 @@ import (
 // Offer writes the message to the oldest pull that it fits.
 func (t *tap) Offer(o door.Offer) {
 	m := t.session.account.View(o.Delivery)
-	if o.Attempt.Number > 1 {
+	if o.Attempt.Number > 1 || bytes.Contains(m.Header, []byte("\nAntidote-")) {
 		m.Header = withAttempt(m.Header, o)
 	}
 	d := t.desk
@@ -79,15 +79,18 @@ func deliveries(o door.Offer) uint64 {
 var attemptHeaders = []string{door.HeaderAttempt, door.HeaderCycle, door.HeaderLastAttempt}
 
 // withAttempt returns a header block with the attempt's headers in place of any
-// of those names. They come first, where a malformed line cannot hide them.
+// of those names. A first attempt has none. They come first, where a malformed line cannot hide them.
 func withAttempt(block []byte, o door.Offer) []byte {
 	first, rest, _ := bytes.Cut(block, []byte("\r\n"))
 	if len(rest) == 0 {
 		first, rest = []byte("NATS/1.0"), []byte("\r\n")
 	}
-	with := fmt.Appendf(nil, "%s\r\n%s: %d\r\n%s: %d\r\n", first, door.HeaderAttempt, o.Attempt.Number, door.HeaderCycle, o.Attempt.Cycle)
-	if o.Attempt.Last {
-		with = append(with, door.HeaderLastAttempt+": true\r\n"...)
+	with := fmt.Appendf(nil, "%s\r\n", first)
+	if a := o.Attempt; a.Number > 1 {
+		with = fmt.Appendf(with, "%s: %d\r\n%s: %d\r\n", door.HeaderAttempt, a.Number, door.HeaderCycle, a.Cycle)
+		if a.Last {
+			with = append(with, door.HeaderLastAttempt+": true\r\n"...)
+		}
 	}
 	for line := range bytes.Lines(rest) {
 		if name, _, _ := bytes.Cut(line, []byte(":")); !slices.Contains(attemptHeaders, string(name)) {
