@@ -23,7 +23,7 @@ var update = flag.Bool("update", false, "rewrite the answers in testdata")
 //
 //	policy KEY=VALUE…      start afresh, from the defaults
 //	OUTCOME MESSAGE…       offer each message as soon as it is due, and settle it;
-//	                       times=N repeats, and retry-after=D, alone=true, passable=true and
+//	                       times=N repeats, and retry-after=D, alone=true, ends=true, passable=true and
 //	                       dead-letter-exchange=true go into the verdict
 //	redelivered MESSAGE…   the broker's mark; from=suspects says where it was read, and
 //	                       outlasted=true that it was held beyond its turn
@@ -106,6 +106,7 @@ func (p *player) command(name string, args []string) {
 		verdict := policy.Verdict{
 			Outcome: policy.Outcome(name), Delay: p.duration(p.option("retry-after", "0s")),
 			Alone:    p.option("alone", "") == "true",
+			Ends:     p.option("ends", "") == "true",
 			Passable: p.option("passable", "") == "true", DeadLetterExchange: p.option("dead-letter-exchange", "") == "true",
 		}
 		for range p.number(p.option("times", "1")) {

@@ -17,6 +17,7 @@ import (
 	"github.com/antidote-mq/antidote/internal/config"
 	"github.com/antidote-mq/antidote/internal/testbroker"
 	"github.com/antidote-mq/antidote/policy"
+	"github.com/antidote-mq/antidote/sidecar/internal/conversation"
 	"github.com/antidote-mq/antidote/sidecar/internal/guard"
 	"github.com/antidote-mq/antidote/sidecar/internal/state"
 	"github.com/antidote-mq/antidote/sidecar/internal/telemetry"
@@ -64,7 +65,7 @@ func startBehind(t *testing.T, gate *guard.Gate, user *testbroker.Queue, c polic
 	r := &rig{t: t, user: user, logs: logs}
 	r.Guard = guard.Start(guard.Options{
 		Queue: queue, Policy: c, Replica: "here", Gate: gate, Log: zap.New(core),
-		Metrics: telemetry.NewMetrics().Queue(user.Name), Emit: r.emit,
+		Metrics: telemetry.NewMetrics().Queue(user.Name), Emit: r.emit, Notifier: conversation.NewNotifier(b, config.Default()),
 		Unguardable: func(err error) { t.Error(err) },
 	})
 	t.Cleanup(r.Close)

@@ -24,6 +24,7 @@ func TestSharedFormats(t *testing.T) {
 			Reason: "exhausted", ID: "k3x9", MessageID: "order-7", Attempts: 12, Cause: "HTTP 500",
 		},
 		Event{Type: PoisonHandlingChanged, Time: at, Queue: "orders", Actor: "ana@desk", PoisonHandling: new(false)},
+		auditEntry{auditVersion, Event{Type: ConversationEnded, Time: at, Queue: "orders", Actor: "pod-1", Conversation: "cart-17", Code: 127}},
 	} {
 		if err := json.NewEncoder(&got).Encode(value); err != nil {
 			t.Fatal(err)

@@ -118,3 +118,17 @@ func TestEventsNeverWaitForASilentBroker(t *testing.T) {
 		t.Errorf("%v events were counted as lost, want %d", lost, n)
 	}
 }
+
+func TestAFloodOfDeadLettersLeavesRoomForNewsOfTheQueue(t *testing.T) {
+	t.Parallel()
+	m := NewMetrics()
+	stuck := &outlet{make(chan state.Event, maxQueuedEvents), m.eventsLost, zap.NewNop(), "lost"}
+	for range 2 * maxQueuedEvents {
+		stuck.add(state.Event{Type: state.MessageDeadLettered})
+	}
+	lost := testutil.ToFloat64(m.eventsLost)
+	stuck.add(state.Event{Type: state.QueueDisabled})
+	if after := testutil.ToFloat64(m.eventsLost); lost == 0 || after != lost {
+		t.Errorf("%v events were lost in the flood, and %v after the next", lost, after)
+	}
+}
