@@ -4,7 +4,7 @@ RACE      ?=
 # The latest tag, such as v1.2.0, without its v, and with +COMMITS-gHASH after it if there are later commits.
 VERSION   ?= $(or $(shell git describe --tags --match 'v[0-9]*' 2>/dev/null | sed -E 's/^v//; s/-([0-9]+-g[0-9a-f]+)$$/+\1/'),0.0.0+g$(shell git rev-parse --short HEAD))
 
-.PHONY: help build test test-crashes lint image dist check-deploy e2e-compose e2e-dist e2e-clients bench-amqp bench-nats
+.PHONY: help build test test-crashes lint image dist check-deploy e2e-compose e2e-dist e2e-clients bench-amqp bench-nats bench-dlq
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -28,6 +28,9 @@ bench-amqp: ## Compare the AMQP listener's rate with a direct connection's
 
 bench-nats: ## Compare the NATS listener's rate with a direct connection's
 	go test -run='^$$' -bench=NATSListener -benchtime=9x ./e2e
+
+bench-dlq: ## Time the dlq commands on up to 100,000 dead letters
+	scripts/with-rabbitmq go test -run='^$$' -bench=DeadLetters -benchtime=1x -timeout=60m ./e2e
 
 lint: ## Run go vet and golangci-lint, and check that go.mod is tidy
 	go vet -tags=clients ./...

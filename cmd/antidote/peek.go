@@ -30,7 +30,7 @@ Messages that antidote has not yet taken from the queue are only counted.`,
 		if len(ids) == 1 {
 			return s.peekAtOne(ids[0], *whole)
 		}
-		return s.peekAtAll(s.newPage(cmd, int(*limit), "ID", "PLACE", "MESSAGE ID", "ATTEMPTS", "ERROR"))
+		return s.peekAtAll(s.newPage(cmd, int(*limit), "ID", "PLACE", "MESSAGE ID", "FAILURES", "ERROR"))
 	})
 }
 
@@ -44,7 +44,7 @@ func (s *session) peekAtAll(page *page) error {
 			page.count++
 			return s.json(w)
 		}
-		return page.add(w.ID, w.Place, terminal.Clip(w.MessageID, maxIDCell), strconv.Itoa(w.Attempts), terminal.Clip(w.Error, maxTextCell))
+		return page.add(w.ID, w.Place, terminal.Clip(w.MessageID, maxIDCell), strconv.Itoa(len(w.History)), terminal.Clip(w.Error, maxTextCell))
 	})
 	if err = cmp.Or(page.flush(), err); err != nil {
 		return err
@@ -85,7 +85,7 @@ func (s *session) peekAtOne(id string, whole bool) error {
 	return cmp.Or(s.showMessage(sheet{
 		title: "Message " + found.ID, whole: whole,
 		facts: [][]string{
-			{"Message id", found.MessageID}, {"Subject", found.Subject}, {"Place", found.Place}, {"Attempts", strconv.Itoa(found.Attempts)},
+			{"Message id", found.MessageID}, {"Subject", found.Subject}, {"Place", found.Place}, {"Attempts", strconv.Itoa(found.Attempts) + " of its budget used"},
 		},
 		lastError: found.Error, history: found.History, headers: found.Headers, properties: found.Properties, body: found.Body,
 	}), err)
