@@ -22,6 +22,7 @@ type Message struct {
 	Last                            bool
 	Headers                         map[string]string // the producer's, by name in lower case
 	Body                            []byte
+	TraceParent, TraceState         string // those that an HTTP door passes beside the headers
 }
 
 // Is reports whether the message is one of the [Orders] of that name.

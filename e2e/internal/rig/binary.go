@@ -69,8 +69,10 @@ func build(name string, flags ...string) (string, error) {
 	return path, nil
 }
 
-// environ is the test's environment, without any setting of antidote's.
+// environ is the test's environment, without any setting of antidote's or OpenTelemetry's.
 func environ(extra []string) []string {
-	inherited := slices.DeleteFunc(os.Environ(), func(variable string) bool { return strings.HasPrefix(variable, "ANTIDOTE_") })
+	inherited := slices.DeleteFunc(os.Environ(), func(variable string) bool {
+		return strings.HasPrefix(variable, "ANTIDOTE_") || strings.HasPrefix(variable, "OTEL_")
+	})
 	return slices.Concat(inherited, []string{"GORACE=halt_on_error=1 atexit_sleep_ms=0"}, extra)
 }

@@ -52,6 +52,8 @@ type Leased struct {
 	Cycle       int            `json:"cycle"`
 	LastAttempt bool           `json:"last_attempt"`
 	ContentType string         `json:"content_type"`
+	TraceParent string         `json:"traceparent"`
+	TraceState  string         `json:"tracestate"`
 	Headers     map[string]any `json:"headers"`
 	Body        []byte         `json:"body_base64"`
 }
@@ -122,6 +124,7 @@ func (m Leased) seenBy(queue string) Message {
 	seen := Message{
 		Queue: queue, ID: m.MessageID, Subject: m.Subject, ContentType: m.ContentType,
 		Attempt: m.Attempt, Cycle: m.Cycle, Last: m.LastAttempt, Headers: map[string]string{}, Body: m.Body,
+		TraceParent: m.TraceParent, TraceState: m.TraceState,
 	}
 	for name, value := range m.Headers {
 		if !strings.HasPrefix(name, "Antidote-") {

@@ -59,7 +59,7 @@ func pushedMessage(h http.Header, body []byte) Message {
 	m := Message{
 		Queue: text("Antidote-Queue"), ID: text("Antidote-Message-Id"), Subject: text("Antidote-Subject"),
 		ContentType: text("Content-Type"), Last: text("Antidote-Last-Attempt") == "true",
-		Headers: map[string]string{}, Body: body,
+		Headers: map[string]string{}, Body: body, TraceParent: h.Get("Traceparent"), TraceState: h.Get("Tracestate"),
 	}
 	m.Attempt, _ = strconv.Atoi(text("Antidote-Attempt"))
 	m.Cycle, _ = strconv.Atoi(text("Antidote-Cycle"))

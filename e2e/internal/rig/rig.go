@@ -27,6 +27,7 @@ type Rig struct {
 	// Race runs the sidecar with the race detector, if the test has it. That costs
 	// several times the CPU.
 	Race bool
+	Env  []string // for sidecars, as NAME=value
 
 	t     testing.TB
 	flags []string
