@@ -27,6 +27,8 @@ var (
 	connectedDesc = prometheus.NewDesc("antidote_broker_connected", "1 while the broker is reached.", nil, nil)
 	messagesDesc  = prometheus.NewDesc("antidote_queue_messages",
 		"Messages on the broker, by where they are. Every replica reports the same.", []string{"queue", "where"}, nil)
+	runnableDesc = prometheus.NewDesc("antidote_runnable_messages",
+		"Messages that could be worked on now: none waiting out a delay, and none of a disabled queue.", []string{"queue"}, nil)
 )
 
 // brokerCollector asks the broker when it is scraped, so it costs nothing otherwise.
@@ -48,6 +50,7 @@ func (m *Metrics) WatchBroker(b broker.Broker, queues func() []state.Queue, log 
 func (c *brokerCollector) Describe(descs chan<- *prometheus.Desc) {
 	descs <- connectedDesc
 	descs <- messagesDesc
+	descs <- runnableDesc
 }
 
 func (c *brokerCollector) Collect(metrics chan<- prometheus.Metric) {
@@ -91,7 +94,17 @@ func count(ctx context.Context, q state.Queue) ([]prometheus.Metric, error) {
 	if err != nil && !errors.Is(err, broker.ErrNoQueue) {
 		return nil, err
 	}
+	// The switch, not this replica's state: other replicas can work while it is paused.
+	disabled, err := q.Switch(ctx, broker.SwitchDisabled)
+	if err != nil {
+		return nil, err
+	}
+	runnable := counts.Waiting
+	if disabled {
+		runnable = 0
+	}
 	return []prometheus.Metric{
+		reading(runnableDesc, runnable, queueLabel(q.Name)),
 		reading(messagesDesc, counts.Waiting, queueLabel(q.Name), "waiting"),
 		reading(messagesDesc, counts.Retrying, queueLabel(q.Name), "retrying"),
 		reading(messagesDesc, counts.Dead, queueLabel(q.Name), "dead"),

@@ -1,0 +1,30 @@
+package e2e
+
+import (
+	"net/http"
+	"testing"
+
+	"github.com/antidote-mq/antidote/e2e/internal/rig"
+)
+
+func TestRunnableLeavesOutWhatIsDelayedDeadOrDisabled(t *testing.T) {
+	// With no receive, the pull door takes nothing from the broker.
+	rig.EveryDoor.Where(func(row rig.Row) bool { return row.Door == rig.Pull }).Run(t, func(t *testing.T, r *rig.Rig) {
+		r.Set("--receive-retry-count=0", "--retry-cycle-delay=1h")
+		publish(t, r, "bad", 2)
+		publish(t, r, "rejected", 1)
+		pod := r.Start(rig.Replies(map[string]rig.Reply{"bad": rig.Fail, "rejected": rig.Reject}))
+		r.Finish(rig.Counts{Retrying: 2, Dead: 1})
+		publish(t, r, "good", 7)
+		pod.StartSidecar()
+		pod.AwaitHTTP("/readyz", http.StatusOK)
+
+		queue := "queue=" + r.Queue.Name
+		pod.AwaitMetric(7, "antidote_runnable_messages", queue)
+		r.Do("disable", r.Queue.Name, "--reason=migration")
+		pod.AwaitMetric(0, "antidote_runnable_messages", queue)
+		pod.AwaitMetric(7, "antidote_queue_messages", queue, "where=waiting")
+		r.Do("enable", r.Queue.Name)
+		pod.AwaitMetric(7, "antidote_runnable_messages", queue)
+	})
+}
