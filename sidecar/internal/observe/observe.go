@@ -153,11 +153,11 @@ func (q *queue) judge(m *message, s door.Sighting) {
 		}
 		q.would(action, fields...)
 	}
-	switch is := q.policy.Status(); {
-	case is.State == was:
-	case is.State == policy.Paused:
+	switch is := q.policy.Status(); is.State {
+	case was, policy.Enabled:
+	case policy.Paused:
 		q.would(pause, zap.String("reason", is.Reason))
-	case is.State == policy.Disabled:
+	case policy.Disabled:
 		q.would(disable, zap.String("reason", is.Reason))
 	}
 }

@@ -248,4 +248,3 @@ func (c *channel) answerArrives(f wire.Frame, method wire.Method) {
 		then(f)
 	}
 }
-

@@ -10,14 +10,14 @@ import (
 	"github.com/antidote-mq/antidote/internal/testbroker"
 )
 
-// awaitConsumers counts, on a quorum queue, also a cancelled one that holds a message.
-func (f *fixture) awaitConsumers(want int) {
+// awaitNoConsumer counts, on a quorum queue, also a cancelled one that holds a message.
+func (f *fixture) awaitNoConsumer() {
 	f.t.Helper()
 	ch := f.AMQP(f.t)
 	testbroker.Await(f.t, func() error {
 		q, err := ch.QueueDeclarePassive(f.Name, true, false, false, false, nil)
-		if err == nil && q.Consumers != want {
-			return fmt.Errorf("the broker has %d consumers, want %d", q.Consumers, want)
+		if err == nil && q.Consumers > 0 {
+			return fmt.Errorf("the broker has %d consumers, want none", q.Consumers)
 		}
 		return err
 	})
@@ -79,7 +79,7 @@ func TestDisabledQueueLooksQuietAndKeepsItsConsumersPrefetch(t *testing.T) {
 
 		f.setDisabled(true)
 		must(t, a.Ack(false))
-		f.awaitConsumers(0)
+		f.awaitNoConsumer()
 		must(t, ch.Publish(f.Exchange, f.Subject, false, false, amqp.Publishing{MessageId: "b"}))
 		f.awaitCounts(broker.Counts{Waiting: 1})
 		f.publish("c", "d")
@@ -111,7 +111,7 @@ func TestCancelledConsumerStillSettles(t *testing.T) {
 		must(t, take(t, again, "b")[0].Ack(false))
 		f.awaitOutcomes(2, 0, 1)
 		must(t, ch.Cancel("again", true))
-		f.awaitConsumers(0)
+		f.awaitNoConsumer()
 		f.finish(broker.Counts{})
 	})
 }
@@ -122,12 +122,12 @@ func TestConsumerIsCancelledWhileItsQueueIsDisabled(t *testing.T) {
 	f.consume(ch, 1)
 	f.awaitLog("guarding the queue", "")
 	f.setDisabled(true)
-	f.awaitConsumers(0)
+	f.awaitNoConsumer()
 	must(t, ch.Cancel("app", false))
 	f.publish("a")
 	f.setDisabled(false)
 	must(t, get(t, ch, f.Name, "a").Ack(false))
-	f.awaitConsumers(0)
+	f.awaitNoConsumer()
 }
 
 func TestGetIsRetriedAndDeadLettered(t *testing.T) {

@@ -87,7 +87,7 @@ func TestGlobChoosesTheQueuesToGuard(t *testing.T) {
 func TestBrokersErrorsArriveExactly(t *testing.T) {
 	f := classic(t, "")
 	for name, misuse := range map[string]func(*amqp.Channel, amqp.Delivery) error{
-		"second ack":          func(ch *amqp.Channel, d amqp.Delivery) error { return errors.Join(d.Ack(false), d.Ack(false)) },
+		"second ack":          func(_ *amqp.Channel, d amqp.Delivery) error { return errors.Join(d.Ack(false), d.Ack(false)) },
 		"unknown tag":         func(ch *amqp.Channel, _ amqp.Delivery) error { return ch.Nack(99, true, true) },
 		"recover, no requeue": func(ch *amqp.Channel, _ amqp.Delivery) error { return ch.Recover(false) }, //nolint:staticcheck // apps still send it
 		"commit, no select":   func(ch *amqp.Channel, _ amqp.Delivery) error { return ch.TxCommit() },
