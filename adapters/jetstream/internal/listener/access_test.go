@@ -157,7 +157,9 @@ func TestPasswordsTokensAndKeysAreTheAppsOwn(t *testing.T) {
 		"token":    {func(o *server.Options) { o.Authorization = password }, nats.Token(password)},
 		"nkey":     {func(o *server.Options) { o.Nkeys = []*server.NkeyUser{{Nkey: userID}} }, nats.Nkey(userID, user.Sign)},
 		"JWT": {
-			func(o *server.Options) { o.JetStream, o.TrustedKeys, o.AccountResolver = false, []string{operatorID}, resolver },
+			func(o *server.Options) {
+				o.JetStream, o.TrustedKeys, o.AccountResolver = false, []string{operatorID}, resolver
+			},
 			nats.UserJWTAndSeed(got(jwt.NewUserClaims(userID).Encode(tenant))(t), string(got(user.Seed())(t))),
 		},
 	} {

@@ -264,7 +264,7 @@ func answers(app *puller, maxBytes, n int) (all []string) {
 			return append(all, fmt.Sprint(m.Header["Status"], m.Header["Description"], m.Header["Nats-Pending-Messages"]))
 		}
 		about := got(m.Metadata())(app.t)
-		all, maxBytes = append(all, fmt.Sprint(m.Subject, m.Header, m.Data, about.Sequence, about.NumPending, about.Timestamp)), maxBytes-m.Size()
+		all, maxBytes = append(all, fmt.Sprint(m.Subject, m.Header, string(m.Data), about.Sequence, about.NumPending, about.Timestamp)), maxBytes-m.Size()
 		if len(all) == n {
 			return all
 		}

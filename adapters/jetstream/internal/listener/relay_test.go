@@ -147,12 +147,12 @@ func TestBadInputEndsOnlyItsConnection(t *testing.T) {
 	p := start(t, newQueue(t, nil, nil), nil)
 	bystander := p.puller().ask("1")
 	for input, reason := range map[string]string{
-		"AMQP\x00\x00\x09\x01":             "want the NATS client protocol",
-		"\x16\x03\x01\x02\x00":             "does not speak TLS",
-		"CONNECT {}\r\nPUB a 99999999\r\n": "Maximum Payload Violation",
+		"AMQP\x00\x00\x09\x01":                 "want the NATS client protocol",
+		"\x16\x03\x01\x02\x00":                 "does not speak TLS",
+		"CONNECT {}\r\nPUB a 99999999\r\n":     "Maximum Payload Violation",
 		"CONNECT {}\r\nPUB a 1\r\n" + password: "stated size",
-		"SUB " + strings.Repeat("a", 1<<20): "Maximum Control Line Exceeded",
-		"":                                 "sent no CONNECT",
+		"SUB " + strings.Repeat("a", 1<<20):    "Maximum Control Line Exceeded",
+		"":                                     "sent no CONNECT",
 	} {
 		app := p.socket()
 		got(io.WriteString(app, input))(t)

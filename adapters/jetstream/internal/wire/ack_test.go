@@ -50,7 +50,7 @@ func TestAckBodies(t *testing.T) {
 }
 
 var pullBodies = map[string]Pull{
-	"": {Batch: 1}, " 7 ": {Batch: 7}, "many": {Batch: 1}, "{}": {Batch: 1}, `{"batch":-3,"max_bytes":-1}`: {Batch: 1},
+	"": {Batch: 1}, "7\r\n": {Batch: 7}, "many": {Batch: 1}, "{}": {Batch: 1}, `{"batch":-3,"max_bytes":-1}`: {Batch: 1},
 	`{"batch":5,"expires":10,"idle_heartbeat":5,"no_wait":true,"max_bytes":9}`: {Batch: 5, Expires: 10, Heartbeat: 5, NoWait: true, MaxBytes: 9},
 	"{": {}, `{"expires":10,"idle_heartbeat":6}`: {}, `{"batch":"5"}`: {},
 }
