@@ -8,7 +8,7 @@ const MAX_INDENT = 40;
 const TOKEN = /"[^"\\]*(?:\\.[^"\\]*)*"|[{}[\],:]|[^\s{}[\],:"]+/g;
 const CONTROL = /[\0-\x08\x0b\x0c\x0e-\x1a\x1c-\x1f]/;
 
-export const fromBase64 = (text) => Uint8Array.from(atob(text), (c) => c.charCodeAt(0));
+const fromBase64 = (text) => Uint8Array.from(atob(text), (c) => c.charCodeAt(0));
 export const toBase64 = (bytes) => btoa(Array.from(bytes, (byte) => String.fromCharCode(byte)).join(''));
 
 /** Returns why text is not JSON, or '' if it is. */

@@ -49,6 +49,7 @@ function update(old, node) {
     if (old.data !== node.data) old.data = node.data;
     return;
   }
+  if (old.defaultValue !== node.defaultValue) old.value = node.defaultValue;
   for (const name of old.getAttributeNames()) if (name !== 'open' && !node.hasAttribute(name)) old.removeAttribute(name);
   for (const { name, value } of node.attributes) {
     // The content security policy refuses a style that is set as an attribute.

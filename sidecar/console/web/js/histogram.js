@@ -2,21 +2,21 @@
 import { h } from './dom.js';
 import { clock, count, duration, number } from './format.js';
 
-// A short history is drawn at the right of so many slots, so that its bars are as thin as any.
-const SLOTS = 60;
+// A short history is drawn at the right of so many slots, so that its bars stay slim.
+const SLOTS = 24;
 
-const padded = (counts, slots) => [...Array(Math.max(slots - counts.length, 0)).fill(0), ...counts];
+const padded = (counts) => [...Array(Math.max(SLOTS - counts.length, 0)).fill(0), ...counts];
 
 /** A group's deaths, on the same span as the histogram above it. */
 export function sparkline(counts) {
   const most = Math.max(...counts, 1);
-  return h('.bars.spark', { 'aria-hidden': 'true' }, padded(counts, SLOTS).map((n) => h(`span.${n ? 'some' : ''}`, { share: n / most })));
+  return h('.bars.spark', { 'aria-hidden': 'true' }, padded(counts).map((n) => h(`span.${n ? 'some' : ''}`, { share: n / most })));
 }
 
 /** Each bar is a link to linkTo({since, until}). */
 export function histogram({ start, bucket_seconds: seconds, counts }, linkTo) {
   if (!counts.length) return null;
-  const bars = padded(counts, SLOTS);
+  const bars = padded(counts);
   const most = Math.max(...bars);
   const edge = (i) => new Date(Date.parse(start) + (i - bars.length + counts.length) * seconds * 1000).toISOString();
   const bar = (n, i) => (n

@@ -6,16 +6,17 @@ import { h } from './dom.js';
 import { ago, at, capital, count, number } from './format.js';
 import { action, badge, crumbs, facts, figure, notice } from './parts.js';
 import { links } from './router.js';
+import { attemptsOf } from './timeline.js';
 
 const LINE_SHOWN = 3;
 const PREVIEW = 240;
 
 /** What is wrong with a queue, or null. A lower rank is worse. */
 export function trouble(q) {
-  if (q.state === 'disabled') return { rank: 0, tone: 'disabled', label: 'Disabled', why: q.reason };
-  if (q.state === 'paused') return { rank: 1, tone: 'paused', label: 'Paused', why: q.reason };
-  if (q.reason) return { rank: 2, tone: 'paused', label: 'Held up', why: q.reason };
-  if (!q.replicas.length && q.waiting) return { rank: 3, tone: 'paused', label: 'No replica', why: 'messages are waiting, and no sidecar is running for it' };
+  if (q.state === 'disabled') return { rank: 0, tone: 'disabled', label: 'Disabled', short: 'is disabled', why: q.reason };
+  if (q.state === 'paused') return { rank: 1, tone: 'paused', label: 'Paused', short: 'is paused', why: q.reason };
+  if (q.reason) return { rank: 2, tone: 'paused', label: 'Held up', short: 'is held up', why: q.reason };
+  if (!q.replicas.length && q.waiting) return { rank: 3, tone: 'paused', label: 'No replica', short: 'has no replica', why: 'messages are waiting, and no sidecar is running for it' };
   return null;
 }
 
@@ -46,7 +47,7 @@ function inLine(queue, message) {
   return h('li', { 'data-key': message.id },
     h('',
       h('p', h('a.name', { href: links.waiting(queue, message.id) }, message.message_id), ' ',
-        h('span.faint', [count(message.attempts, 'attempt'), message.place === 'suspects' && 'suspected of a crash'].filter(Boolean).join(' · '))),
+        h('span.faint', [attemptsOf(message), message.place === 'suspects' && 'suspected of a crash'].filter(Boolean).join(' · '))),
       message.error && h('p.clamp', message.error),
       bytes.length > 0 && h('p.preview', text?.slice(0, PREVIEW) ?? 'A binary body')),
     h('.actions', lineActions(queue, message)));

@@ -11,9 +11,12 @@ export const links = {
   activity: (queue) => path`/queues/${queue}/events`,
 };
 
+// Unlike decodeURIComponent, this takes bytes that are not UTF-8.
+const unescaped = (part) => new URLSearchParams(`part=${part.replace(/[+&]/g, encodeURIComponent)}`).get('part');
+
 /** The current address: its parts, and its query as an object. */
 export function here() {
-  const [top, queue, section = '', id] = location.pathname.split('/').slice(1).map(decodeURIComponent);
+  const [top, queue, section = '', id] = location.pathname.split('/').slice(1).map(unescaped);
   return { top, queue, section, id, query: Object.fromEntries(new URLSearchParams(location.search)) };
 }
 

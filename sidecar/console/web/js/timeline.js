@@ -1,8 +1,8 @@
 // A message's attempts, waits and crashes.
 import { h } from './dom.js';
-import { at, duration, number, words } from './format.js';
+import { at, count, duration, number, words } from './format.js';
 
-export const REASONS = {
+const REASONS = {
   exhausted: 'It used up its attempts.',
   rejected: 'The app said that it is poison.',
   crashed: 'It kept taking the app down.',
@@ -11,6 +11,9 @@ export const REASONS = {
   removed: 'Someone removed it from the line.',
   unreadable: 'The broker’s client cannot read it.',
 };
+
+/** A message that disabled its queue has a fresh budget, so only its history tells how often it was tried. */
+export const attemptsOf = ({ attempts, history }) => count(Math.max(attempts, history.at(-1)?.attempt ?? 0), 'attempt');
 
 const step = (tone, title, when, ...details) => h(`li.${tone}`, h('p', h('strong', title), when && h('span.faint', at(when))), details);
 

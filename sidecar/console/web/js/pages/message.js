@@ -3,12 +3,12 @@ import { Problem, get, path } from '../api.js';
 import { decode, hexDump, layOut } from '../body.js';
 import { h } from '../dom.js';
 import { edit } from '../editor.js';
-import { ago, count, size, words } from '../format.js';
+import { ago, size, words } from '../format.js';
 import { propose } from '../jobs.js';
 import { action, badge, crumbs, facts, toast } from '../parts.js';
 import { lineActions } from '../queue.js';
 import { go, hereWith, links } from '../router.js';
-import { timeline } from '../timeline.js';
+import { attemptsOf, timeline } from '../timeline.js';
 import { stoppedNotice } from './letters.js';
 
 // More would make the page slow. A download has it all.
@@ -56,7 +56,7 @@ function bodyCard(message, content, as) {
 
 function fieldsCard(title, fields) {
   const pairs = Object.entries(fields).map(([name, value]) => [name, typeof value === 'string' ? value : JSON.stringify(value)]);
-  return h('section.card', h('header', h('h2', title)), pairs.length ? facts('fields', pairs) : h('p.inset.faint', 'None.'));
+  return h('section.card.aside', h('header', h('h2', title)), pairs.length ? facts('fields', pairs) : h('p.inset.faint', 'None.'));
 }
 
 function messageView({ message, content }, { queue, query }, { trail = [], state, summary, actions, note }) {
@@ -92,7 +92,7 @@ export const deadLetter = {
     return messageView(data, route, {
       trail: [['Dead letters', list]],
       state: badge('idle', `Dead letter: ${words(message.reason)}`),
-      summary: ['Died ', ago(message.dead_at), `, after ${count(message.attempts, 'attempt')}`],
+      summary: ['Died ', ago(message.dead_at), `, after ${attemptsOf(message)}`],
       note: stoppedNotice(status),
       actions: [
         action('Edit and redrive', () => edit(queue, message, content, back), 'primary'),
@@ -115,7 +115,7 @@ export const waitingMessage = {
 
   view: (data, route) => messageView(data, route, {
     state: badge('paused', data.message.place === 'suspects' ? 'Suspect' : 'First in line'),
-    summary: `${count(data.message.attempts, 'attempt')} so far`,
+    summary: `${attemptsOf(data.message)} so far`,
     actions: lineActions(route.queue, data.message, () => go(links.queue(route.queue))),
   }),
 };

@@ -17,8 +17,8 @@ function verdict(queues) {
   const counts = `${number(sum(queues, 'waiting'))} waiting, ${number(sum(queues, 'retrying'))} retrying, ${
     dead.length ? `and ${count(sum(dead, 'dead'), 'dead letter')} in ${count(dead.length, 'queue')}` : 'and no dead letters'}.`;
   if (troubled.length) {
-    const headline = `${count(troubled.length, 'queue needs', 'queues need')} attention`;
-    return { tone: trouble(troubled[0]).tone, headline, counts };
+    const { tone, short } = trouble(troubled[0]);
+    return { tone, headline: troubled.length > 1 ? `${troubled.length} queues need attention` : `${troubled[0].name} ${short}`, counts };
   }
   if (!queues.some((q) => q.replicas.length)) return { tone: 'idle', headline: 'No sidecar is running', counts };
   return { tone: 'enabled', headline: dead.length ? 'Messages are flowing' : 'All is well', counts };

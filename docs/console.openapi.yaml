@@ -1,0 +1,593 @@
+openapi: 3.0.3
+info:
+  title: Antidote's admin API
+  version: "1"
+  description: |
+    What `antidote console` serves under /api/v1. console.md explains it.
+    Unknown fields of a body are refused, as are unknown parameters of a list.
+    A POST may name its caller for the audit log, in a percent-encoded `Antidote-Actor` header.
+servers:
+  - url: http://127.0.0.1:7480
+security:
+  - token: []
+  - {}
+
+paths:
+  /api/v1/console:
+    get:
+      operationId: describe
+      summary: What this console is
+      responses:
+        "200":
+          description: Its settings.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Console"}}}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /api/v1/queues:
+    get:
+      operationId: status
+      summary: Every queue that antidote knows, as `status --json` gives them
+      responses:
+        "200":
+          description: The queues. Their counts may be three seconds old.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Status"}}}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /api/v1/queues/{queue}/disable:
+    parameters: [{$ref: "#/components/parameters/queue"}]
+    post:
+      operationId: disable
+      summary: Stop the queue on every replica
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties: {reason: {type: string, maxLength: 3000}}
+      responses:
+        "200": {$ref: "#/components/responses/Switched"}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /api/v1/queues/{queue}/enable:
+    parameters: [{$ref: "#/components/parameters/queue"}]
+    post:
+      operationId: enable
+      summary: Start the queue on every replica, and end its pauses
+      responses:
+        "200": {$ref: "#/components/responses/Switched"}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /api/v1/queues/{queue}/poison-handling:
+    parameters: [{$ref: "#/components/parameters/queue"}]
+    post:
+      operationId: setPoisonHandling
+      summary: Switch queue disable for every replica
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: ["on"]
+              properties: {"on": {type: boolean}}
+      responses:
+        "200": {$ref: "#/components/responses/Switched"}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /api/v1/queues/{queue}/line:
+    parameters: [{$ref: "#/components/parameters/queue"}]
+    get:
+      operationId: peek
+      summary: The messages first in line, as `peek` gives them
+      responses:
+        "200":
+          description: At most 20. They are read again when the queue's state changes, and otherwise every 30 seconds.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [messages, behind]
+                properties:
+                  messages: {type: array, maxItems: 20, items: {$ref: "#/components/schemas/Waiting"}}
+                  behind: {type: integer, description: How many others are waiting.}
+                  error: {type: string, description: Says that some could not be decoded.}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /api/v1/queues/{queue}/line/{id}/remove:
+    parameters: [{$ref: "#/components/parameters/queue"}, {$ref: "#/components/parameters/id"}]
+    post:
+      operationId: remove
+      summary: Dead-letter a message that is first in line
+      responses:
+        "200":
+          description: The new dead letter.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [queue, id, message_id]
+                properties: {queue: {type: string}, id: {type: string}, message_id: {type: string}}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /api/v1/queues/{queue}/groups:
+    parameters: &browsing
+      - $ref: "#/components/parameters/queue"
+      - {name: by, in: query, schema: {$ref: "#/components/schemas/Grouping"}}
+      - {name: key, in: query, allowEmptyValue: true, description: Only this group of `by`., schema: {type: string}}
+      - {name: search, in: query, description: "Text, in any case, in an id, the subject, the error, a header or the body.", schema: {type: string}}
+      - {name: since, in: query, schema: {$ref: "#/components/schemas/Time"}}
+      - {name: until, in: query, description: This time itself is left out., schema: {$ref: "#/components/schemas/Time"}}
+      - $ref: "#/components/parameters/offset"
+      - $ref: "#/components/parameters/limit"
+    get:
+      operationId: groups
+      summary: Count dead letters by what they have in common
+      responses:
+        "200":
+          description: The groups, the largest first. `offset` and `limit` count groups.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [total, group_count, groups, others, histogram, reading]
+                properties:
+                  total: {type: integer, description: Dead letters in all groups.}
+                  group_count: {type: integer}
+                  groups: {type: array, items: {$ref: "#/components/schemas/Group"}}
+                  others: {type: integer, description: "Dead letters of groups after the first 10,000."}
+                  histogram: {$ref: "#/components/schemas/Histogram"}
+                  reading: {$ref: "#/components/schemas/Reading"}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /api/v1/queues/{queue}/dead-letters:
+    parameters: *browsing
+    get:
+      operationId: listDeadLetters
+      summary: List dead letters, oldest first
+      responses:
+        "200":
+          description: A page of them.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [total, letters, histogram, reading]
+                properties:
+                  total: {type: integer}
+                  letters: {type: array, items: {$ref: "#/components/schemas/Row"}}
+                  histogram: {$ref: "#/components/schemas/Histogram"}
+                  reading: {$ref: "#/components/schemas/Reading"}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /api/v1/queues/{queue}/dead-letters/{id}:
+    parameters: [{$ref: "#/components/parameters/queue"}, {$ref: "#/components/parameters/id"}]
+    get:
+      operationId: showDeadLetter
+      summary: One dead letter, as a line of `dlq export`
+      responses:
+        "200":
+          description: The dead letter.
+          content: {application/json: {schema: {$ref: "#/components/schemas/DeadLetter"}}}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /api/v1/queues/{queue}/jobs:
+    parameters: [{$ref: "#/components/parameters/queue"}]
+    get:
+      operationId: listJobs
+      summary: The jobs that are running, or ended in the last hour
+      responses:
+        "200":
+          description: The jobs, the latest first.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [jobs]
+                properties: {jobs: {type: array, items: {$ref: "#/components/schemas/Job"}}}
+        default: {$ref: "#/components/responses/Problem"}
+    post:
+      operationId: plan
+      summary: Plan to redrive or delete dead letters. Nothing changes until the job is started
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/JobRequest"}}}
+      responses:
+        "200": {$ref: "#/components/responses/Job"}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /api/v1/jobs/{job}:
+    parameters: [{$ref: "#/components/parameters/job"}]
+    get:
+      operationId: showJob
+      summary: How far a job has come
+      responses:
+        "200": {$ref: "#/components/responses/Job"}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /api/v1/jobs/{job}/start:
+    parameters: [{$ref: "#/components/parameters/job"}]
+    post:
+      operationId: startJob
+      summary: Start a planned job, without waiting for it
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties: {rate: {type: number, minimum: 0, description: "Messages a second, or 0 for no limit."}}
+      responses:
+        "200": {$ref: "#/components/responses/Job"}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /api/v1/jobs/{job}/cancel:
+    parameters: [{$ref: "#/components/parameters/job"}]
+    post:
+      operationId: cancelJob
+      summary: Stop a job after the step that it is in
+      responses:
+        "200": {$ref: "#/components/responses/Job"}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /api/v1/queues/{queue}/conversations:
+    parameters: [{$ref: "#/components/parameters/queue"}]
+    get:
+      operationId: listConversations
+      summary: The ended conversations, the latest first
+      parameters:
+        - {name: search, in: query, description: Text in an id or a description., schema: {type: string}}
+        - $ref: "#/components/parameters/offset"
+        - $ref: "#/components/parameters/limit"
+      responses:
+        "200":
+          description: A page of them.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [total, conversations]
+                properties:
+                  total: {type: integer}
+                  conversations: {type: array, items: {$ref: "#/components/schemas/Conversation"}}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /api/v1/queues/{queue}/conversations/end:
+    parameters: [{$ref: "#/components/parameters/queue"}]
+    post:
+      operationId: endConversation
+      summary: End a conversation with an error
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [id, code]
+              properties: {id: {type: string}, code: {type: integer, minimum: 1}, description: {type: string, maxLength: 3000}}
+      responses:
+        "200":
+          description: The conversation, with `changed`.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Conversation"}}}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /api/v1/queues/{queue}/conversations/reopen:
+    parameters: [{$ref: "#/components/parameters/queue"}]
+    post:
+      operationId: reopenConversation
+      summary: Let a conversation's messages be offered again
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {type: object, additionalProperties: false, required: [id], properties: {id: {type: string}}}
+      responses:
+        "200":
+          description: Whether it had been ended.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [queue, id, changed]
+                properties: {queue: {type: string}, id: {type: string}, changed: {type: boolean}}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /api/v1/events:
+    get:
+      operationId: events
+      summary: The audit log, the latest first
+      parameters:
+        - {name: queue, in: query, schema: {type: string}}
+        - {name: type, in: query, schema: {type: array, items: {type: string}}}
+        - {name: since, in: query, schema: {$ref: "#/components/schemas/Time"}}
+        - $ref: "#/components/parameters/offset"
+        - $ref: "#/components/parameters/limit"
+      responses:
+        "200":
+          description: A page of events. monitoring.md lists their types, and the further fields of each.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [total, events]
+                properties:
+                  total: {type: integer}
+                  events:
+                    type: array
+                    items:
+                      type: object
+                      required: [type, time, queue, actor]
+                      properties: {type: {type: string}, time: {$ref: "#/components/schemas/Time"}, queue: {type: string}, actor: {type: string}}
+        default: {$ref: "#/components/responses/Problem"}
+
+components:
+  securitySchemes:
+    token: {type: http, scheme: bearer, description: What `token_file` holds. Without that only this machine may call.}
+
+  parameters:
+    queue: {name: queue, in: path, required: true, schema: {type: string}}
+    id: {name: id, in: path, required: true, description: The `id` that a list gives., schema: {type: string}}
+    job: {name: job, in: path, required: true, schema: {type: string}}
+    offset: {name: offset, in: query, schema: {type: integer, minimum: 0, default: 0}}
+    limit: {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 1000, default: 50}}
+
+  responses:
+    Job:
+      description: The job.
+      content: {application/json: {schema: {$ref: "#/components/schemas/Job"}}}
+    Switched:
+      description: The switch as it is now.
+      content:
+        application/json:
+          schema:
+            type: object
+            additionalProperties: false
+            required: [queue, changed]
+            properties:
+              queue: {type: string}
+              state: {$ref: "#/components/schemas/State"}
+              poison_handling: {type: boolean}
+              changed: {type: boolean, description: False if it was so already.}
+    Problem:
+      description: |
+        400: bad input. 401: no token, or a wrong one. 403: another origin or host, or the console is read-only.
+        404: no such queue, message or job. 409: the job was started before. 413: the body is too long.
+        422: the dead letter cannot be decoded. 503: the broker did not answer, or refused.
+      content:
+        application/problem+json:
+          schema:
+            type: object
+            additionalProperties: false
+            required: [title, status, detail]
+            properties:
+              title: {type: string}
+              status: {type: integer, enum: [400, 401, 403, 404, 409, 413, 422, 503]}
+              detail: {type: string}
+
+  schemas:
+    Time: {type: string, format: date-time}
+    State: {type: string, enum: [enabled, paused, disabled]}
+    Strings: {type: array, items: {type: string}}
+    Counts: {type: array, maxItems: 60, items: {type: integer}}
+    Fields: {type: object, description: A name that repeats has an array of its values.}
+    Grouping: {type: string, default: error, description: "error, reason, subject, replica or header:NAME."}
+
+    Console:
+      type: object
+      additionalProperties: false
+      required: [version, broker, address, read_only, actor]
+      properties:
+        version: {type: string}
+        broker: {type: string, enum: [rabbitmq, jetstream]}
+        address: {type: string, description: "The broker's first host and its vhost, with no login."}
+        read_only: {type: boolean}
+        actor: {type: string, description: What the audit log would call this caller.}
+
+    Status:
+      type: object
+      additionalProperties: false
+      required: [queues]
+      properties:
+        error: {type: string, description: Why some queues are missing.}
+        queues:
+          type: array
+          items:
+            type: object
+            required: [name, state, reason, since, waiting, retrying, dead, poison_handling, replicas]
+            properties:
+              name: {type: string}
+              state: {$ref: "#/components/schemas/State"}
+              reason: {type: string}
+              since: {type: string, format: date-time, nullable: true}
+              actor: {type: string, description: Who disabled it.}
+              waiting: {type: integer}
+              retrying: {type: integer}
+              dead: {type: integer}
+              poison_handling: {type: boolean}
+              replicas:
+                type: array
+                items:
+                  type: object
+                  required: [id, state, reason, held]
+                  properties:
+                    id: {type: string}
+                    state: {$ref: "#/components/schemas/State"}
+                    reason: {type: string}
+                    since: {$ref: "#/components/schemas/Time"}
+                    held: {type: integer}
+
+    Reading:
+      description: The pass over the dead letters that the answer comes from.
+      type: object
+      additionalProperties: false
+      required: [as_of, complete, stale, read, total, full, unsearched, undecodable]
+      properties:
+        as_of: {$ref: "#/components/schemas/Time"}
+        complete: {type: boolean, description: False while the first pass goes on. Ask again for more.}
+        stale: {type: boolean, description: "The dead letters have changed since, and will be read again."}
+        read: {type: integer}
+        total: {type: integer}
+        full: {type: boolean, description: Only the oldest fit in memory.}
+        unsearched: {type: integer, description: Letters whose bodies a search leaves out.}
+        undecodable: {type: integer, description: Letters that no list or group has.}
+
+    Histogram:
+      type: object
+      additionalProperties: false
+      required: [bucket_seconds, counts]
+      properties:
+        start: {$ref: "#/components/schemas/Time"}
+        bucket_seconds: {type: integer}
+        counts: {$ref: "#/components/schemas/Counts"}
+
+    Group:
+      type: object
+      additionalProperties: false
+      required: [key, count, first_dead_at, last_dead_at, example_id, counts]
+      properties:
+        key: {type: string}
+        count: {type: integer}
+        first_dead_at: {$ref: "#/components/schemas/Time"}
+        last_dead_at: {$ref: "#/components/schemas/Time"}
+        example_id: {type: string}
+        counts: {$ref: "#/components/schemas/Counts"}
+
+    Row:
+      type: object
+      additionalProperties: false
+      required: [id, message_id, subject, reason, error, attempts, dead_at, body_bytes, preview]
+      properties:
+        id: {type: string}
+        message_id: {type: string}
+        subject: {type: string}
+        reason: {type: string}
+        error: {type: string, description: Its first 240 bytes.}
+        attempts: {type: integer}
+        dead_at: {$ref: "#/components/schemas/Time"}
+        body_bytes: {type: integer}
+        preview: {type: string, description: The first 240 bytes of a body that is text.}
+
+    Message:
+      type: object
+      required: [id, message_id, subject, error, attempts, history, headers, properties, body_base64]
+      properties:
+        id: {type: string}
+        message_id: {type: string}
+        subject: {type: string}
+        error: {type: string}
+        attempts: {type: integer}
+        headers: {$ref: "#/components/schemas/Fields"}
+        properties: {$ref: "#/components/schemas/Fields"}
+        body_base64: {type: string}
+        history:
+          type: array
+          items:
+            type: object
+            required: [time, attempt, cycle, outcome, error, replica, charged]
+            properties:
+              time: {$ref: "#/components/schemas/Time"}
+              attempt: {type: integer}
+              cycle: {type: integer}
+              outcome: {type: string, enum: [failure, poison, loss, unsent]}
+              error: {type: string}
+              replica: {type: string}
+              charged: {type: boolean}
+              alone: {type: boolean}
+
+    DeadLetter:
+      allOf:
+        - $ref: "#/components/schemas/Message"
+        - type: object
+          required: [reason, dead_at, replica]
+          properties: {reason: {type: string}, dead_at: {$ref: "#/components/schemas/Time"}, replica: {type: string}}
+
+    Waiting:
+      allOf:
+        - $ref: "#/components/schemas/Message"
+        - type: object
+          required: [place]
+          properties:
+            place: {type: string, enum: [first, suspects]}
+            conversation: {type: string, description: Set if the console's configuration has a `conversation_header`.}
+
+    Conversation:
+      type: object
+      required: [queue, id, code, description, ended_at, actor, expires_at, notice_id, notified]
+      properties:
+        queue: {type: string}
+        id: {type: string}
+        code: {type: integer}
+        description: {type: string}
+        ended_at: {$ref: "#/components/schemas/Time"}
+        actor: {type: string}
+        expires_at: {$ref: "#/components/schemas/Time"}
+        notice_id: {type: string}
+        notified: {type: boolean}
+        changed: {type: boolean, description: False if it had ended already.}
+        dead_lettered: {type: integer, description: Its messages that were taken out of line.}
+
+    JobRequest:
+      description: It has one of `ids`, `filter` and `edit`, and is at most 24 MiB.
+      type: object
+      additionalProperties: false
+      required: [action]
+      properties:
+        action: {type: string, enum: [redrive, delete]}
+        limit: {type: integer, minimum: 0, description: Only so many of the oldest.}
+        ids: {$ref: "#/components/schemas/Strings"}
+        filter:
+          description: As the parameters of a list. `{}` picks all.
+          type: object
+          additionalProperties: false
+          properties:
+            by: {$ref: "#/components/schemas/Grouping"}
+            key: {type: string}
+            search: {type: string}
+            since: {$ref: "#/components/schemas/Time"}
+            until: {$ref: "#/components/schemas/Time"}
+        edit:
+          description: One dead letter, to be redriven with changes. What is left out stays as it is.
+          type: object
+          additionalProperties: false
+          required: [id]
+          properties:
+            id: {type: string}
+            subject: {type: string}
+            headers: {$ref: "#/components/schemas/Fields"}
+            body_json: {}
+            body_text: {type: string}
+            body_base64: {type: string}
+
+    Job:
+      type: object
+      additionalProperties: false
+      required: [id, state, actor, queue, action, matched, edited, missing, undecodable, done, gone, ids, message_ids, dead_again]
+      properties:
+        id: {type: string}
+        state: {type: string, enum: [planned, running, done, cancelled, failed]}
+        stage: {type: string, enum: [redriving, deleting, finishing]}
+        actor: {type: string}
+        queue: {type: string}
+        action: {type: string, enum: [redrive, delete]}
+        matched: {type: integer, description: The dead letters that it acts on. Later ones are never among them.}
+        edited: {type: integer}
+        missing: {$ref: "#/components/schemas/Strings"}
+        undecodable: {type: integer}
+        began: {$ref: "#/components/schemas/Time"}
+        ended: {$ref: "#/components/schemas/Time"}
+        done: {type: integer}
+        gone: {type: integer, description: Those that someone else had removed.}
+        ids: {$ref: "#/components/schemas/Strings"}
+        message_ids: {$ref: "#/components/schemas/Strings"}
+        dead_again: {type: integer, description: How many of the first 100 that were redriven are dead letters once more.}
+        error: {type: string}
