@@ -4,7 +4,7 @@ RACE      ?=
 # The latest tag, such as v1.2.0, without its v, and with +COMMITS-gHASH after it if there are later commits.
 VERSION   ?= $(or $(shell git describe --tags --match 'v[0-9]*' 2>/dev/null | sed -E 's/^v//; s/-([0-9]+-g[0-9a-f]+)$$/+\1/'),0.0.0+g$(shell git rev-parse --short HEAD))
 
-.PHONY: help build test test-crashes lint image dist check-deploy e2e-compose e2e-dist e2e-clients bench-amqp bench-nats bench-dlq
+.PHONY: help build test test-crashes lint image dist check-deploy check-monitoring e2e-compose e2e-dist e2e-clients bench-amqp bench-nats bench-dlq
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -48,6 +48,12 @@ DEPLOY_TEST = go test -tags deploy -count=1 -timeout=30m $(TESTFLAGS)
 
 check-deploy: ## Check that the files in deploy/ are valid, with no container engine
 	scripts/with-rabbitmq $(DEPLOY_TEST) ./e2e/deploy
+
+check-monitoring: ## Test the alert rules and the dashboard's queries on a real Prometheus. It installs one
+	scripts/install-prometheus
+	promtool check rules deploy/monitoring/alerts.yaml
+	promtool test rules deploy/monitoring/alerts_test.yaml
+	$(DEPLOY_TEST) ./e2e/monitoring
 
 e2e-compose: ## Test the image and the compose stacks on real containers
 	scripts/with-docker scripts/with-images $(DEPLOY_TEST) ./e2e/compose

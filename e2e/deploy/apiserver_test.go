@@ -96,17 +96,7 @@ func startAPIServer(t *testing.T) *apiServer {
 // serve runs a tool until the test ends.
 func serve(t *testing.T, name string, args ...string) {
 	shell.Do(t, shell.Tool(name, "--version")) // installs it
-	var log bytes.Buffer
-	cmd := shell.Tool(name, args...)
-	cmd.Stdout, cmd.Stderr = &log, &log
-	shell.Must(t, cmd.Start())
-	t.Cleanup(func() {
-		_ = cmd.Process.Kill()
-		_ = cmd.Wait()
-		if t.Failed() {
-			t.Logf("%s ended with:\n%s", name, log.Bytes()[max(log.Len()-1000, 0):])
-		}
-	})
+	shell.Serve(t, shell.Tool(name, args...))
 }
 
 // admit puts an object through all of validation and admission, and stores nothing.

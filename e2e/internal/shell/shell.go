@@ -47,6 +47,21 @@ func Run(t testing.TB, program string, args ...string) string {
 	return Do(t, exec.Command(program, args...))
 }
 
+// Serve runs a server until the test ends. A failed test shows the end of its log.
+func Serve(t testing.TB, cmd *exec.Cmd) {
+	t.Helper()
+	var log strings.Builder
+	cmd.Stdout, cmd.Stderr = &log, &log
+	Must(t, cmd.Start())
+	t.Cleanup(func() {
+		_ = cmd.Process.Kill()
+		_ = cmd.Wait()
+		if t.Failed() {
+			t.Logf("%s ended with:\n%s", cmd, log.String()[max(log.Len()-1000, 0):])
+		}
+	})
+}
+
 // Must ends the test on an error.
 func Must(t testing.TB, err error) {
 	t.Helper()

@@ -1,0 +1,48 @@
+# Prometheus alert rules. This file is also the spec of a PrometheusRule.
+# Replicas are folded into one alert for each queue. namespace and job tell apart queues of one name.
+groups:
+  - name: antidote
+    rules:
+      - alert: AntidoteQueueDisabled
+        expr: max by (namespace, job, queue) (antidote_queue_state{state="disabled"}) == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.queue }} is disabled"
+          description: Nothing is offered until a person acts. Read the reason in `antidote status`, fix it, then `antidote enable`.
+
+      # Folded before it is timed, so that a replica's restart does not restart the wait.
+      - alert: AntidoteQueuePausedForLong
+        expr: max by (namespace, job, queue) (antidote_queue_state{state="paused"}) == 1
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.queue }} has been paused for 10 minutes"
+          description: The app fails every message on the replicas that `antidote status` names. They resume by themselves when it recovers.
+
+      # The broker's count sees what a replica added just before it died, unscraped.
+      # The counter sees what a redrive or an expiry has hidden from that count.
+      - alert: AntidoteDeadLettersGrowing
+        expr: |
+          max by (namespace, job, queue) (antidote_queue_messages{where="dead"})
+            > max by (namespace, job, queue) (antidote_queue_messages{where="dead"} offset 15m)
+          or sum by (namespace, job, queue) (increase(antidote_dead_letters_total[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.queue }} has new dead letters"
+          description: See why with `antidote dlq groups`, fix it, then `antidote dlq redrive`.
+
+      - alert: AntidoteCopiesRefused
+        expr: max by (namespace, job, queue) (antidote_holding_back) == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "The broker refuses copies for {{ $labels.queue }}"
+          description: Nothing is lost, but the queue holds back. `antidote status` has the refusal, often a full queue or disk, or a missing permission.
+
+      - alert: AntidoteBrokerUnreachable
+        expr: min by (namespace, job) (antidote_broker_connected) == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "A sidecar of {{ $labels.job }} cannot reach its broker"
+          description: The query antidote_broker_connected == 0 shows which. Its log says why.
