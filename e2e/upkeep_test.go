@@ -3,6 +3,7 @@ package e2e
 import (
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/nats-io/nats-server/v2/server"
@@ -80,15 +81,16 @@ func TestTheWholeProductWorksWithOnlyThePermissionsThatCheckPrints(t *testing.T)
 		}
 		do("is reached", "check")
 		follow := r.Begin("events", "--follow")
-		var app patient
+		var cured atomic.Bool
+		app := func(m rig.Message) rig.Reply {
+			if cured.Load() {
+				return rig.Succeed
+			}
+			return rig.Replies(map[string]rig.Reply{"poison": rig.Reject, "bad": rig.Fail})(m)
+		}
 		pod := r.NewPod()
 		pod.Wiring.BrokerURL = r.Queue.URL // the app has its own login
-		pod.StartApp(func(m rig.Message) rig.Reply {
-			if m.Is("poison") && !app.cured.Load() {
-				return rig.Reject
-			}
-			return app.handle(m)
-		})
+		pod.StartApp(app)
 		pod.StartSidecar()
 
 		// A retry, a return, dead letters (one stored in parts on NATS), a notice and a success.
@@ -114,7 +116,7 @@ func TestTheWholeProductWorksWithOnlyThePermissionsThatCheckPrints(t *testing.T)
 		publish(t, r, "bad-stuck", 1)
 		second := r.NewPod()
 		second.Wiring.BrokerURL = r.Queue.URL
-		second.StartApp(app.handle)
+		second.StartApp(app)
 		second.StartSidecar()
 		second.AwaitState("disabled")
 		r.AwaitCounts(rig.Counts{Waiting: 1, Dead: 4})
@@ -128,7 +130,7 @@ func TestTheWholeProductWorksWithOnlyThePermissionsThatCheckPrints(t *testing.T)
 		do("poison", "dlq", "show", queue, ids[1])
 		do("removed", "dlq", "groups", queue, "--by=reason")
 		exported := rig.WriteFile(t, "letters.jsonl", do("", "dlq", "export", queue, "--reason=conversation_ended"))
-		app.cured.Store(true)
+		cured.Store(true)
 		do("", "dlq", "redrive", queue, "--from", exported, "--yes")
 		do("", "dlq", "redrive", queue, "--reason=rejected", "--yes")
 		do("", "dlq", "delete", queue, "--all", "--yes")
