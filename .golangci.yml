@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [clients, deploy, long]
+  build-tags: [browser, clients, deploy, long]
   allow-parallel-runners: true
 
 issues:

@@ -4,7 +4,7 @@ RACE      ?=
 # The latest tag, such as v1.2.0, without its v, and with +COMMITS-gHASH after it if there are later commits.
 VERSION   ?= $(or $(shell git describe --tags --match 'v[0-9]*' 2>/dev/null | sed -E 's/^v//; s/-([0-9]+-g[0-9a-f]+)$$/+\1/'),0.0.0+g$(shell git rev-parse --short HEAD))
 
-.PHONY: help build test test-crashes lint image dist check-deploy check-monitoring e2e-compose e2e-dist e2e-clients bench-amqp bench-nats bench-dlq
+.PHONY: help build test test-crashes lint image dist check-deploy check-monitoring e2e-compose e2e-dist e2e-clients e2e-console bench-console bench-amqp bench-nats bench-dlq
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -22,6 +22,14 @@ test-crashes: ## Run every crash scenario through every door, with the slow ones
 e2e-clients: ## Run apps on other clients and languages through the listeners. It installs those clients
 	scripts/install-clients
 	scripts/with-rabbitmq go test -tags=clients -short -count=1 -parallel=4 -timeout=20m ./e2e/clients $(TESTFLAGS)
+
+e2e-console: ## Use the console in a real Chromium, on both brokers. It installs one
+	scripts/install-chromium
+	scripts/with-rabbitmq go test -tags=browser -count=1 -parallel=3 ./e2e/browser $(TESTFLAGS)
+
+bench-console: ## Time the console's pages on up to 100,000 dead letters
+	scripts/install-chromium
+	scripts/with-rabbitmq go test -tags=browser -run='^$$' -bench=Console -benchtime=1x -timeout=60m ./e2e/browser $(TESTFLAGS)
 
 bench-amqp: ## Compare the AMQP listener's rate with a direct connection's
 	scripts/with-rabbitmq go test -run='^$$' -bench=AMQPListener -benchtime=9x ./e2e
