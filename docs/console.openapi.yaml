@@ -546,7 +546,7 @@ components:
         limit: {type: integer, minimum: 0, description: Only so many of the oldest.}
         ids: {$ref: "#/components/schemas/Strings"}
         filter:
-          description: As the parameters of a list. `{}` picks all.
+          description: As the parameters of a list. `{}` picks all, and `by` needs `key`.
           type: object
           additionalProperties: false
           properties:

@@ -10,6 +10,7 @@ import (
 	"github.com/chromedp/chromedp"
 
 	"github.com/antidote-mq/antidote/e2e/internal/rig"
+	"github.com/antidote-mq/antidote/e2e/internal/shell"
 	"github.com/antidote-mq/antidote/internal/testbroker"
 )
 
@@ -19,7 +20,11 @@ func BenchmarkConsole(b *testing.B) {
 		first := startChromium(b)
 		// seconds returns how long a page takes, from asking for it, to show all that the expression wants.
 		seconds := func(expression string) float64 {
-			return run(first, chromedp.Poll[float64]("("+expression+") && performance.now()", chromedp.WithPollingInterval(20*time.Millisecond))) / 1000
+			poll := chromedp.Poll[float64]("("+expression+") && performance.now()",
+				chromedp.WithPollingInterval(50*time.Millisecond), chromedp.WithPollingTimeout(10*time.Minute))
+			milliseconds, err := chromedp.Run(first.ctx, poll)
+			shell.Must(b, err)
+			return milliseconds / 1000
 		}
 		const aRow = `document.querySelector('main tbody tr')`
 		whole := fmt.Sprintf(`document.body.innerText.includes('List all ' + (%d).toLocaleString('en')) && !document.querySelector('.reading')`, n)

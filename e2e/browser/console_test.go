@@ -86,7 +86,7 @@ func TestAnOperatorMendsAMessageAndRecoversAQueue(t *testing.T) {
 
 		push(r.Queue.Name)
 		b.seeAsText("no price in")
-		push("no price in")
+		push("HTTP 422: no price in")
 		b.see("3 dead letters with this error")
 		b.seeAsText("body")
 		push("bad-1")

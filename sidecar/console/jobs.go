@@ -105,6 +105,10 @@ func (s *Server) makePlan(a action, in jobRequest) (*operator.Plan, error) {
 	case in.Edit == nil && byIDs && in.Filter == nil:
 		f.IDs = in.IDs
 	case in.Edit == nil && !byIDs && in.Filter != nil:
+		// Whoever names a grouping means one group, and must not get all.
+		if in.Filter.By != "" && in.Filter.Key == nil {
+			return nil, httpapi.Problemf(http.StatusBadRequest, "a filter with by needs the key of a group")
+		}
 		if f, _, err = in.Filter.filter(); err != nil {
 			return nil, err
 		}

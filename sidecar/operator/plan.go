@@ -93,7 +93,7 @@ func (o Operator) plan(ctx context.Context, p *Plan, f Filter) (*Plan, error) {
 // beginPlan checks what p is to do, and readies it for add.
 func (o Operator) beginPlan(ctx context.Context, p *Plan) (state.Queue, error) {
 	if p.Action != Redrive && p.Action != Delete {
-		return state.Queue{}, fmt.Errorf("%w: there is no action %q", ErrBadInput, p.Action)
+		return state.Queue{}, fmt.Errorf("%w: there is no action %.50q; want redrive or delete", ErrBadInput, p.Action)
 	}
 	q, err := o.find(ctx, p.Queue)
 	if err != nil {

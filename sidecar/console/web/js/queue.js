@@ -53,8 +53,9 @@ function inLine(queue, message) {
     h('.actions', lineActions(queue, message)));
 }
 
-function firstInLine(queue, { messages, behind, error }) {
-  const others = Math.max(messages.length - LINE_SHOWN, 0) + behind;
+function firstInLine(queue, waiting, { messages, error }) {
+  // The line is read seldom, so its own count would lag behind the one above it.
+  const others = waiting - Math.min(messages.length, LINE_SHOWN);
   return [
     error && h('p', capital(error), '.'),
     messages.length > 0 && h('.line',
@@ -77,7 +78,7 @@ function incident({ status, line }) {
       h('', h('h2', wrong.label, ' ', h('span.faint', since(status))), h('p', capital(wrong.why)), h('p.faint', ADVICE[wrong.label])),
       status.state === 'disabled' && action('Enable', () => enable(status.name, caution), 'primary'),
       status.state === 'paused' && action('Resume now', () => enable(status.name))),
-    line && firstInLine(status.name, line));
+    line && firstInLine(status.name, status.waiting, line));
 }
 
 export function queueFrame(data, { queue, section }, ...content) {

@@ -30,7 +30,7 @@ function toolbar(queue, by) {
   const options = /^header:/i.test(by) ? [...GROUPINGS, [by, by.slice('header:'.length)]] : GROUPINGS;
   const picker = choices('Group by', 'by', options);
   picker.append(h('button', { onclick: chooseHeader }, 'Header…'));
-  return h('.toolbar', picker, searchBox('Search all dead letters', (search) => links.letters(queue, { search })));
+  return h('.toolbar', h('.grouping', h('span.faint.small', { 'aria-hidden': 'true' }, 'Group by'), picker), searchBox('Search all dead letters', (search) => links.letters(queue, { search })));
 }
 
 function list(queue, by, found) {

@@ -9,7 +9,7 @@ import { readingNotes } from '../queue.js';
 import { hereWith, links } from '../router.js';
 import { groupName, groupingName } from './groups.js';
 
-const filterOf = ({ by, key, search, since, until }) => ({ by, key, search, since, until });
+const filterOf = ({ by, key, search, since, until }) => ({ by: key === undefined ? undefined : by, key, search, since, until });
 
 /** Warns that what is redriven will only wait. */
 export const stoppedNotice = (status) => status && status.state !== 'enabled' && notice(status.state,
