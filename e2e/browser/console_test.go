@@ -144,7 +144,9 @@ func TestSignInThenSearchTryCancelAndDelete(t *testing.T) {
 	b.keys(kb.Enter)
 	b.see("Page 2 of 2", "bad-29")
 
-	b.keys("/BAD-2" + kb.Enter)
+	b.keys("/")
+	b.replace("BAD-2")
+	b.keys(kb.Enter)
 	b.see("11 in " + r.Queue.Name)
 	b.click("Try 5")
 	b.confirm(b.click, "Redrive 5")

@@ -78,8 +78,7 @@ function draw({ page, route, data, loaded }, problem) {
     problem && notice('paused', h('strong', 'This is how it was at ', at(loaded), '. '), capital(problem.message), '. Trying again…'),
     h(`.page.${problem ? 'outdated' : ''}`, { 'data-key': location.pathname }, page.view(data, route)),
   ]);
-  // The browser itself would do this only once, and a frame later.
-  if (problem?.status === 401 && !main.contains(document.activeElement)) main.querySelector('[autofocus]')?.focus();
+  if (problem?.status === 401 && !main.contains(document.activeElement)) main.querySelector('input:invalid')?.focus();
 }
 
 addEventListener('popstate', arrive);

@@ -21,8 +21,8 @@ function enter({ token, name }) {
 
 const signInForm = () => h('form.sign-in.card', { onsubmit: withFields(enter) },
   h('h1', 'Sign in'),
-  field('Your name', h('input', { name: 'name', value: ownName(), required: true, autofocus: !ownName(), maxlength: 100, autocomplete: 'username' }), 'The audit log records it with what you do.'),
-  field('Token', h('input', { name: 'token', type: 'password', required: true, autofocus: true, pattern: '\\s*[!-~]+\\s*', autocomplete: 'current-password' }), 'What the console’s token file holds. Only this tab keeps it.'),
+  field('Your name', h('input', { name: 'name', value: ownName(), required: true, maxlength: 100, autocomplete: 'username' }), 'The audit log records it with what you do.'),
+  field('Token', h('input', { name: 'token', type: 'password', required: true, pattern: '\\s*[!-~]+\\s*', autocomplete: 'current-password' }), 'What the console’s token file holds. Only this tab keeps it.'),
   hasToken() && h('p.problem', { role: 'alert' }, 'That is not the token.'),
   h('button.primary', 'Sign in'));
 
