@@ -57,6 +57,8 @@ func TestKubernetes(t *testing.T) {
 		})
 	}
 
+	t.Run("the console", func(t *testing.T) { testConsoles(t, server) })
+
 	t.Run("the namespace enforces the profile", func(t *testing.T) {
 		pod := workloadPod(kustomize(t))
 		delete(sidecarOf(pod), "securityContext")

@@ -21,3 +21,11 @@ statusCheck:
   enabled: false
   schedule: "*/5 * * * *"
   imagePullSecrets: []
+
+# The web console, with a Service. It needs the key console-token in the Secret.
+console:
+  enabled: false
+  readOnly: false
+  imagePullSecrets: []
+  resources:
+    requests: {cpu: 50m, memory: 256Mi}

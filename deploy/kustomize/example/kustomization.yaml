@@ -8,6 +8,7 @@ components:
   - ../sidecar
   - ../status-check
   - ../pod-monitor # needs the Prometheus Operator
+  # - ../console # needs console-token in the Secret
 configMapGenerator:
   - {name: antidote, files: [antidote.yaml]}
 secretGenerator:

@@ -21,6 +21,10 @@ spec:
   podMetricsEndpoints:
     - port: antidote
 {{- end }}
+{{- if $values.console.enabled }}
+---
+{{ include "antidote.console" . }}
+{{- end }}
 {{- if $values.statusCheck.enabled }}
 ---
 apiVersion: batch/v1

@@ -31,7 +31,7 @@ It has no readiness probe, as that would take the app out of service whenever th
 {{- end }}
 {{- end }}
 
-{{/* What the sidecar and the status check share. */}}
+{{/* What the sidecar, the status check and the console share. */}}
 {{- define "antidote.container" -}}
 {{- with .Values.antidote -}}
 name: antidote
