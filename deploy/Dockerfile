@@ -10,7 +10,7 @@ ARG VERSION
 # The tag leaves out gRPC's debugging page, whose templates make the linker keep every method.
 RUN CGO_ENABLED=0 go build -tags grpcnotrace -trimpath -ldflags "-s -w -X main.version=${VERSION}" -o /out/usr/bin/antidote ./cmd/antidote
 # Only `antidote demo` writes to /tmp.
-RUN install -D -m 644 /etc/ssl/certs/ca-certificates.crt /out/etc/ssl/certs/ca-certificates.crt && mkdir -m 1777 /out/tmp
+RUN mkdir -p /out/etc/ssl/certs && cp /etc/ssl/certs/ca-certificates.crt /out/etc/ssl/certs/ && mkdir -m 1777 /out/tmp
 
 FROM scratch
 COPY --from=build /out /
