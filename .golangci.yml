@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [browser, clients, deploy, long]
+  build-tags: [bench, browser, clients, deploy, long]
   allow-parallel-runners: true
 
 issues:

@@ -15,10 +15,12 @@ import (
 	"testing"
 )
 
+const antidote = "github.com/antidote-mq/antidote/cmd/antidote"
+
 var (
 	binDir      string
-	plainBinary = sync.OnceValues(func() (string, error) { return build("antidote") })
-	raceBinary  = sync.OnceValues(func() (string, error) { return build("antidote-race", "-race") })
+	plainBinary = sync.OnceValues(func() (string, error) { return Build(antidote, "antidote") })
+	raceBinary  = sync.OnceValues(func() (string, error) { return Build(antidote, "antidote-race", "-race") })
 )
 
 // Main is the TestMain of a package that uses the rig.
@@ -59,12 +61,13 @@ func binary(race bool) (string, error) {
 	return plainBinary()
 }
 
-func build(name string, flags ...string) (string, error) {
+// Build compiles a main package, and returns the path of a program that lasts as long as [Main].
+func Build(pkg, name string, flags ...string) (string, error) {
 	path := filepath.Join(binDir, name)
 	// Without debug information, linking takes half the time.
-	args := slices.Concat([]string{"build", "-ldflags=-w", "-o", path}, flags, []string{"github.com/antidote-mq/antidote/cmd/antidote"})
+	args := slices.Concat([]string{"build", "-ldflags=-w", "-o", path}, flags, []string{pkg})
 	if output, err := exec.Command("go", args...).CombinedOutput(); err != nil {
-		return "", fmt.Errorf("building antidote: %w\n%s", err, output)
+		return "", fmt.Errorf("building %s: %w\n%s", name, err, output)
 	}
 	return path, nil
 }

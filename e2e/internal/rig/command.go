@@ -37,6 +37,9 @@ func (p *Process) PeakMemory() (peak int) {
 	return peak << 10
 }
 
+// PID returns the process's id.
+func (p *Process) PID() int { return p.cmd.Process.Pid }
+
 // CPUSeconds returns the processor time of a process that has ended.
 func (p *Process) CPUSeconds() float64 {
 	return (p.cmd.ProcessState.UserTime() + p.cmd.ProcessState.SystemTime()).Seconds()

@@ -2,6 +2,7 @@ package rig
 
 import (
 	"bytes"
+	"cmp"
 	"os/exec"
 	"strings"
 	"sync"
@@ -17,6 +18,8 @@ type Command struct {
 	Args []string
 	Env  []string // as NAME=value
 	Race bool     // as in [Rig]
+	// Program, if it is set, runs in place of antidote.
+	Program string
 }
 
 // Result is how a run ended. The code is -1 after a signal that was not caught.
@@ -63,7 +66,7 @@ func (c Command) start(t testing.TB) *Process {
 	t.Helper()
 	path, err := binary(c.Race)
 	must(t, "find antidote", err)
-	p := &Process{t: t, cmd: exec.Command(path, c.Args...), exited: make(chan struct{})}
+	p := &Process{t: t, cmd: exec.Command(cmp.Or(c.Program, path), c.Args...), exited: make(chan struct{})}
 	p.cmd.Env, p.cmd.Stdout, p.cmd.Stderr = environ(c.Env), &p.stdout, &p.stderr
 	p.cmd.SysProcAttr = dieWithTest()
 	must(t, "start antidote", p.cmd.Start())

@@ -1,0 +1,96 @@
+//go:build bench
+
+package bench
+
+import (
+	"strconv"
+	"testing"
+
+	"github.com/antidote-mq/antidote/e2e/internal/rig"
+	"github.com/antidote-mq/antidote/internal/testbroker"
+)
+
+const (
+	usualPrefetch = 256
+	concurrency   = 64
+)
+
+// setup is what every way is given.
+type setup struct {
+	queue    *testbroker.Queue
+	prefetch int
+	handle   handler
+	flags    []string // for antidote
+}
+
+// way is one way for messages to reach an app. Its start runs the app and the
+// sidecar until the test ends, and returns the sidecar if there is one.
+type way struct {
+	name  string
+	start func(*testing.T, setup) *rig.Process
+}
+
+var (
+	direct = way{"direct", func(t *testing.T, s setup) *rig.Process {
+		s.consume(t, s.queue.URL)
+		return nil
+	}}
+	relay = way{"TCP relay", func(t *testing.T, s setup) *rig.Process {
+		wiring := rig.Wiring{Addr: testbroker.FreeAddr(t), BrokerURL: s.queue.URL}
+		process := baseline(t, "relay", wiring.Addr, s.queue.Addr())
+		process.AwaitLog("listening")
+		s.consume(t, wiring.ListenerURL())
+		return process
+	}}
+	listener = way{"antidote listener", func(t *testing.T, s setup) *rig.Process {
+		door := rig.AMQP
+		if s.queue.Kind == testbroker.JetStream {
+			door = rig.NATS
+		}
+		pod := s.startPod(t, door)
+		s.consume(t, pod.Wiring.ListenerURL())
+		return pod.Sidecar
+	}}
+	pull = way{"antidote pull", func(t *testing.T, s setup) *rig.Process {
+		pod := s.startPod(t, rig.Pull)
+		s.pull(t, pod.Wiring.HTTP)
+		return pod.Sidecar
+	}}
+
+	push = pushing("antidote push", func(t *testing.T, s setup, app string) *rig.Process {
+		return s.startPod(t, s.pushDoor(app)).Sidecar
+	})
+	bridge = pushing("net/http bridge", func(t *testing.T, s setup, app string) *rig.Process {
+		return baseline(t, "bridge", s.queue.URL, s.queue.Name, ordersAt(app), strconv.Itoa(s.prefetch), strconv.Itoa(concurrency))
+	})
+)
+
+// pusher starts a sidecar that posts to the app at an address.
+type pusher func(t *testing.T, s setup, app string) *rig.Process
+
+func pushing(name string, start pusher) way {
+	return way{name, func(t *testing.T, s setup) *rig.Process {
+		app := testbroker.FreeAddr(t)
+		s.serve(t, app)
+		return start(t, s, app)
+	}}
+}
+
+func ordersAt(app string) string { return "http://" + app + "/orders" }
+
+func (s setup) pushDoor(app string) *rig.Door {
+	return &rig.Door{Configure: func(c *rig.Config, _ rig.Wiring) {
+		for i := range c.Queues {
+			c.Queues[i].Push = rig.Keys{"url": ordersAt(app), "concurrency": concurrency, "prefetch": s.prefetch}
+		}
+	}}
+}
+
+func (s setup) startPod(t *testing.T, door *rig.Door) *rig.Pod {
+	r := rig.New(t, door, s.queue)
+	r.Set(s.flags...)
+	pod := r.NewPod()
+	pod.StartSidecar()
+	pod.Sidecar.AwaitLog("guarding the queue")
+	return pod
+}
