@@ -4,7 +4,6 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -110,7 +109,7 @@ func (n *RabbitNode) environ() []string {
 		"ERL_EPMD_PORT="+strconv.Itoa(n.Ports.EPMD),
 		"ERL_CRASH_DUMP_SECONDS=0",
 		"ERL_ZFLAGS="+onLoopback+" "+noBusyWait, // read by every Erlang VM, helpers and rabbitmqctl too
-		fmt.Sprintf("RABBITMQ_NODENAME=test%d@localhost", n.Ports.AMQP),
+		"RABBITMQ_NODENAME="+n.erlangName(),
 		"RABBITMQ_DIST_PORT="+strconv.Itoa(n.Ports.Distribution),
 		"RABBITMQ_CONF_ENV_FILE="+n.file("rabbitmq-env.conf"),
 		"RABBITMQ_CONFIG_FILE="+n.file("rabbitmq.conf"),

@@ -100,6 +100,9 @@ type Call struct {
 }
 
 func (r *Rig) recording(handle Handler) Handler {
+	if r.Unrecorded {
+		return handle
+	}
 	return func(m Message) Reply {
 		call := &Call{Message: m, At: time.Now()}
 		r.mu.Lock()

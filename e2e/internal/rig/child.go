@@ -88,6 +88,12 @@ func (p *Pod) SignalApp(signal syscall.Signal) {
 	must(p.rig.t, "signal the app", p.child.Load().Signal(signal))
 }
 
+// SignalSidecar sends a signal to the sidecar's current process.
+func (p *Pod) SignalSidecar(signal syscall.Signal) {
+	p.rig.t.Helper()
+	must(p.rig.t, "signal the sidecar", p.Sidecar.cmd.Process.Signal(signal))
+}
+
 // runChild is the child's main function. It returns when the test's process is
 // gone, or after SIGTERM.
 func runChild(ctx context.Context, description string) error {

@@ -56,7 +56,7 @@ func (p *Pod) StartSidecar() {
 	config := r.Config
 	config.HTTP, config.Queues = p.Wiring.HTTP, slices.Clone(config.Queues)
 	r.Door.Configure(&config, p.Wiring)
-	p.Sidecar = Command{Args: r.arguments(config, "run"), Env: r.Env, Race: r.Race}.Start(r.t)
+	p.Sidecar = Command{Args: r.arguments(config, "run"), Env: r.Env, Race: r.Race, Program: r.Program}.Start(r.t)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.sidecars = append(r.sidecars, p.Sidecar)

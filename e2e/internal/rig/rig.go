@@ -28,6 +28,10 @@ type Rig struct {
 	// several times the CPU.
 	Race bool
 	Env  []string // for sidecars, as NAME=value
+	// Program, if it is set, runs in place of the sidecar, as a [Mutant] does.
+	Program string
+	// Unrecorded keeps no [Call], for a run that is too long for that.
+	Unrecorded bool
 
 	t     testing.TB
 	flags []string

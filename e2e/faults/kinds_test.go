@@ -1,0 +1,315 @@
+package faults
+
+import (
+	"regexp"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/antidote-mq/antidote/e2e/faults/history"
+	"github.com/antidote-mq/antidote/internal/testbroker"
+)
+
+// kind is a kind of fault. It records one, or several in a row.
+type kind struct {
+	name   string
+	fits   func(site) bool // nil: every site
+	inject func(*run)
+}
+
+var (
+	onePod   = history.Fault{Sidecars: 1}
+	everyPod = history.Fault{Sidecars: podCount}
+)
+
+func onRabbitMQ(s site) bool { return s.queue().Kind != testbroker.JetStream }
+func onCluster(s site) bool  { return len(s.URLs()) > 1 }
+
+var kinds = []kind{
+	{history.NoFault, nil, func(r *run) { r.fault(history.Fault{}, func() {}) }},
+	{"sidecar-kill", nil, killSidecar},
+	{"sidecar-term", nil, terminateSidecar},
+	{"sidecar-stop", nil, freezeSidecar},
+	{"app-kill", nil, endApp(syscall.SIGKILL)},
+	{"app-term", nil, endApp(syscall.SIGTERM)},
+	{"app-stop", nil, freezeApp},
+	{"killer-message", nil, sendKiller},
+
+	{"cut", nil, cut},
+	{"stall", nil, stall},
+	{"latency", nil, addLatency},
+	{"half-open", nil, halfOpen},
+	{"cut-before-copy", nil, atCopy(false, cutAndOpen)},
+	{"cut-before-ack", nil, atCopy(true, cutAndOpen)},
+	{"kill-before-copy", nil, atCopy(false, killAndStart)},
+	{"kill-before-ack", nil, atCopy(true, killAndStart)},
+
+	{"broker-restart", nil, restartNodeByNode},
+	{"broker-kill", nil, killBroker},
+	{"leader-kill", onCluster, killLeader("")},
+	{"retry-leader-kill", onCluster, killLeader(placeRetry)},
+	{"memory-alarm", onRabbitMQ, raiseAlarm},
+	{"consumer-timeout", onRabbitMQ, timeOut},
+	{"retry-full", nil, fillUp(placeRetry)},
+	{"dead-full", nil, fillUp(placeDead)},
+	{"queue-deleted", nil, deleteQueue},
+	{"retry-deleted", nil, deletePlace(placeRetry, history.Failing)},
+	{"first-deleted", nil, deletePlace(placeFirst, history.Anything)},
+	{"dead-deleted", nil, deletePlace(placeDead, history.Failing)},
+
+	{"policy-change", nil, changePolicy},
+	{"disable-enable", nil, disableAndEnable},
+}
+
+func kindsLike(pattern string) []kind {
+	return slices.DeleteFunc(slices.Clone(kinds), func(k kind) bool { return !regexp.MustCompile(pattern).MatchString(k.name) })
+}
+
+func killSidecar(r *run) { r.fault(onePod, func() { killAndStart(r) }) }
+
+func killAndStart(r *run) {
+	r.target.Sidecar.Kill()
+	cutAndOpen(r) // The broker must hear of it, though a trap has silenced a connection.
+	r.restart(r.target)
+}
+
+func cutAndOpen(r *run) {
+	r.target.network.cut()
+	r.pause(0, time.Second)
+	r.target.network.open()
+}
+
+func terminateSidecar(r *run) {
+	r.fault(onePod, func() {
+		r.target.Sidecar.Stop()
+		r.restart(r.target)
+	})
+}
+
+// A freeze or a stall is as often shorter than a lease or an ack wait as longer.
+const shortest, longest = 500 * time.Millisecond, 2 * ackWait
+
+func freezeSidecar(r *run) {
+	r.fault(onePod, func() {
+		r.target.SignalSidecar(syscall.SIGSTOP)
+		r.pause(shortest, longest)
+		r.target.SignalSidecar(syscall.SIGCONT)
+	})
+}
+
+func endApp(signal syscall.Signal) func(*run) {
+	return func(r *run) {
+		r.fault(onePod, func() {
+			r.target.SignalApp(signal)
+			// What is sent from now on cannot be the work of the process that is ending.
+			time.Sleep(100 * time.Millisecond)
+		})
+	}
+}
+
+func freezeApp(r *run) {
+	r.fault(onePod, func() {
+		r.target.SignalApp(syscall.SIGSTOP)
+		r.pause(shortest, longest)
+		r.target.SignalApp(syscall.SIGCONT)
+	})
+}
+
+// sendKiller lasts until the message that crashes the apps is a dead letter.
+func sendKiller(r *run) {
+	r.fault(history.Fault{Sidecars: cycles + 4}, func() {
+		r.change(func() { r.killers++ })
+		testbroker.Eventually(r.t, "the killer to be sent", func() bool { return read(&r.load, func() bool { return r.killers == 0 }) })
+		r.awaitBroker()
+		r.operating.Lock()
+		defer r.operating.Unlock()
+		r.awaitEnds(r.now())
+	})
+}
+
+func cut(r *run) {
+	r.fault(onePod, func() {
+		r.target.network.cut()
+		r.pause(0, 4*time.Second)
+		r.target.network.open()
+	})
+}
+
+func stall(r *run) {
+	r.fault(onePod, func() {
+		defer r.target.network.stall()()
+		r.pause(shortest, longest)
+	})
+}
+
+func addLatency(r *run) {
+	r.fault(onePod, func() {
+		defer r.target.network.delay(time.Duration(50+r.random.IntN(450)) * time.Millisecond)()
+		r.pause(time.Second, 4*time.Second)
+	})
+}
+
+// silenceNoticed is how long antidote's heartbeats take to find a silent connection.
+const silenceNoticed = 15 * time.Second
+
+// halfOpen is never lifted. It counts as ended when the sidecar should have noticed.
+func halfOpen(r *run) {
+	r.fault(onePod, func() {
+		r.target.network.silence()
+		time.Sleep(silenceNoticed)
+	})
+}
+
+// atCopy strikes as the sidecar sends a copy: just before it arrives, or between it and the ack.
+func atCopy(arrives bool, strike func(*run)) func(*run) {
+	return func(r *run) {
+		r.fault(onePod, func() {
+			select {
+			case <-r.target.network.setTrap(r.site.copyMarker(), arrives):
+			case <-time.After(r.patience):
+				r.t.Fatal("the sidecar sent no copy")
+			}
+			r.pause(100*time.Millisecond, 300*time.Millisecond) // for what was let through to arrive
+			strike(r)
+		})
+	}
+}
+
+func restartNodeByNode(r *run) {
+	for node := range r.site.URLs() {
+		r.fault(everyPod, func() {
+			r.site.Shutdown(r.t, node)
+			r.rejoin(node)
+		})
+	}
+}
+
+func (r *run) rejoin(node int) {
+	r.site.Boot(r.t, node)
+	testbroker.Await(r.t, r.site.whole)
+	r.awaitBroker()
+}
+
+func killBroker(r *run) {
+	r.fault(history.Fault{Sidecars: podCount, Forgets: true}, func() {
+		node := r.random.IntN(len(r.site.URLs()))
+		r.site.Kill(node)
+		r.rejoin(node)
+	})
+}
+
+// killLeader wants work to resume while the node is still down.
+func killLeader(of place) func(*run) {
+	return func(r *run) {
+		node := r.site.leader(of)
+		r.fault(history.Fault{Sidecars: podCount, Forgets: true}, func() {
+			r.site.Kill(node)
+			r.awaitBroker()
+		})
+		r.kind = "node-rejoins"
+		r.fault(everyPod, func() { r.rejoin(node) })
+	}
+}
+
+func raiseAlarm(r *run) {
+	node := r.site.queue().Node
+	r.fault(everyPod, func() {
+		node.Ctl(r.t, "set_vm_memory_high_watermark", "absolute", "1")
+		r.pause(2*time.Second, longest)
+		node.Ctl(r.t, "set_vm_memory_high_watermark", "absolute", testbroker.MemoryLimit)
+		r.awaitBroker()
+	})
+}
+
+// timeOut has an app keep a message until the broker has taken it back.
+func timeOut(r *run) {
+	q := r.site.queue()
+	r.fault(everyPod, func() {
+		defer q.Node.SetPolicy(r.t, q.Name, `{"consumer-timeout": 3000}`)()
+		h := &holder{number: -1, released: make(chan struct{})}
+		r.change(func() { r.holder = h })
+		select {
+		case <-h.released:
+		case <-time.After(r.patience):
+			r.t.Fatal("the message that the app kept was not offered again")
+		}
+	})
+}
+
+// fillUp lasts until a sidecar has been refused, and a while longer.
+func fillUp(p place) func(*run) {
+	return func(r *run) {
+		r.fault(everyPod, func() {
+			defer r.site.fill(p)()
+			testbroker.Eventually(r.t, "a sidecar to hold back", func() bool {
+				return slices.ContainsFunc(r.pods[:], func(p *pod) bool {
+					holding, _ := p.Metric("antidote_holding_back")
+					return holding == 1
+				})
+			})
+			r.pause(shortest, 4*time.Second)
+		})
+	}
+}
+
+// deleting first sees all earlier messages to their end, so that no earlier loss
+// can pass for this fault's own work.
+func (r *run) deleting(held history.Deletes, remove func()) {
+	r.operating.Lock()
+	defer r.operating.Unlock()
+	r.fault(history.Fault{Sidecars: podCount, Deletes: held}, func() {
+		r.exported = r.awaitEnds(r.now())
+		remove()
+	})
+}
+
+func deleteQueue(r *run) {
+	var held history.Deletes // A consumer's messages stay in its stream.
+	if onRabbitMQ(r.site) {
+		held = history.Anything
+	}
+	r.deleting(held, func() {
+		r.site.removeQueue()
+		r.pause(0, 3*time.Second)
+		r.site.createQueue()
+	})
+}
+
+// deletePlace leaves it to antidote to make the queue again.
+func deletePlace(p place, held history.Deletes) func(*run) {
+	return func(r *run) {
+		r.deleting(held, func() {
+			if r.site.remove(p); p == placeDead {
+				r.archived = append(r.archived, r.exported...)
+			}
+		})
+	}
+}
+
+// changePolicy rolls out another delay and handling while retries wait, and then rolls it back.
+func changePolicy(r *run) {
+	roll := func(start func(*pod)) {
+		r.fault(everyPod, func() {
+			for _, p := range r.pods {
+				p.Sidecar.Stop()
+				start(p)
+			}
+		})
+	}
+	roll(func(p *pod) { r.start(p, 3*usualDelay, "drop") })
+	roll(r.restart)
+}
+
+func disableAndEnable(r *run) {
+	r.operating.Lock()
+	defer r.operating.Unlock()
+	queue := r.site.queue().Name
+	r.fault(everyPod, func() {
+		r.operator.Do("disable", queue, "--reason=a drill")
+		for _, p := range r.pods {
+			p.AwaitState("disabled")
+		}
+		r.operator.Do("peek", queue)
+		r.operator.Do("enable", queue)
+	})
+}

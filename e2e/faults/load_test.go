@@ -1,0 +1,253 @@
+package faults
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/antidote-mq/antidote/e2e/faults/history"
+	"github.com/antidote-mq/antidote/e2e/internal/rig"
+	"github.com/antidote-mq/antidote/internal/testbroker"
+)
+
+const (
+	classHeader = "class"
+	batchSize   = 50
+	// The producer stays at most backlog ahead of the apps, so that the time to resume is not
+	// that of working one off. Beyond it, it sends a few all the same: those ahead may be gone.
+	backlog = 200
+	trickle = 4
+	// slowAnswer is a wait, of the producer for the broker or of a timer, that counts as a stall.
+	slowAnswer = 500 * time.Millisecond
+)
+
+// load is the producer and the apps. They write the history.
+type load struct {
+	began time.Time
+
+	mu       sync.Mutex
+	history  history.History
+	reached  int                    // the highest number that an app has seen
+	served   history.Time           // when the latest confirmed message was sent
+	retried  [podCount]history.Time // when the latest message was sent that the pod failed, and that then succeeded
+	dropping [podCount]bool         // the pod's policy drops
+	mended   int                    // mendable messages below this number succeed
+	killers  int                    // still to send
+	holder   *holder
+}
+
+// holder has an app keep one message until it is offered again.
+type holder struct {
+	number   int // or -1, until one is picked
+	released chan struct{}
+}
+
+func (l *load) now() history.Time { return time.Since(l.began) }
+
+// read looks at the load's state, or changes it.
+func read[T any](l *load, look func() T) T {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return look()
+}
+
+func (l *load) change(change func()) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	change()
+}
+
+func pickClass(random *rand.Rand) history.Class {
+	switch n := random.IntN(1000); {
+	case n < 35:
+		return history.Flaky
+	case n < 38:
+		return history.Bad
+	case n < 41:
+		return history.Poison
+	case n < 43:
+		return history.Mendable
+	default:
+		return history.Good
+	}
+}
+
+func messageID(class history.Class, number int) string { return fmt.Sprintf("%s-%d", class, number) }
+
+func body(id string) []byte {
+	return fmt.Appendf(nil, `{"order":%q,"card":%q,"lines":%q}`, id, rig.BodySecret, strings.Repeat(id, 8))
+}
+
+// find returns the number of the message with that id. The caller has the mutex.
+func (l *load) find(id string) int {
+	_, digits, _ := strings.Cut(id, "-")
+	n, err := strconv.Atoi(digits)
+	if err != nil || n >= len(l.history.Messages) || id != messageID(l.history.Messages[n].Class, n) {
+		panic(fmt.Sprintf("no message %q was sent", id))
+	}
+	return n
+}
+
+// produce sends at most rate messages a second until ctx ends. It never sends one twice.
+func (l *load) produce(ctx context.Context, s site, random *rand.Rand, rate int) {
+	pace := time.NewTicker(batchSize * time.Second / time.Duration(rate))
+	defer pace.Stop()
+	var p publisher
+	var failingSince history.Time
+	for ; ctx.Err() == nil; <-pace.C {
+		asked := l.now()
+		if failingSince == 0 {
+			failingSince = asked
+		}
+		if p == nil {
+			var err error
+			if p, err = s.connect(); err != nil {
+				continue
+			}
+		}
+		first, batch := l.nextBatch(random)
+		patient, cancel := context.WithTimeout(context.Background(), 10*time.Second)
+		confirmed := p.publish(patient, batch)
+		cancel()
+		l.noteConfirms(first, confirmed)
+		if slices.Contains(confirmed, false) {
+			p.close()
+			p = nil
+		} else {
+			l.noteWait(failingSince)
+			failingSince = 0
+		}
+	}
+	if p != nil {
+		p.close()
+	}
+}
+
+func (l *load) nextBatch(random *rand.Rand) (first int, batch []testbroker.Message) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	first = len(l.history.Messages)
+	for i := range min(max(backlog-(first-l.reached), trickle), batchSize) {
+		class := pickClass(random)
+		if l.killers > 0 {
+			class, l.killers = history.Killer, l.killers-1
+		}
+		id := messageID(class, first+i)
+		batch = append(batch, testbroker.Message{ID: id, Body: body(id), Headers: map[string]string{classHeader: string(class)}})
+		l.history.Messages = append(l.history.Messages, history.Message{Class: class, Sent: l.now()})
+	}
+	return first, batch
+}
+
+func (l *load) noteConfirms(first int, confirmed []bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for i, ok := range confirmed {
+		if m := &l.history.Messages[first+i]; ok {
+			m.Confirmed, l.served = true, m.Sent
+		}
+	}
+}
+
+func (l *load) noteWait(since history.Time) {
+	if now := l.now(); now-since > slowAnswer {
+		l.change(func() { l.history.Stalls = append(l.history.Stalls, history.Span{From: since, To: now}) })
+	}
+}
+
+// watchClock notes the times when this process was not run.
+func (l *load) watchClock(ctx context.Context) {
+	for ctx.Err() == nil {
+		before := l.now()
+		sleep(ctx, 50*time.Millisecond)
+		l.noteWait(before)
+	}
+}
+
+// app is that of one pod.
+func (l *load) app(ctx context.Context, pod int) rig.Handler {
+	return func(offered rig.Message) rig.Reply {
+		outcome, held := l.offer(pod, offered)
+		if held != nil {
+			select {
+			case <-held:
+			case <-ctx.Done():
+			}
+		}
+		switch outcome {
+		case history.Succeeded:
+			return rig.Succeed
+		case history.Rejected:
+			return rig.Reject
+		case history.Crashed:
+			return rig.Reply{Outcome: rig.Crash}
+		default:
+			return rig.Fail
+		}
+	}
+}
+
+func (l *load) offer(pod int, offered rig.Message) (outcome history.Outcome, held <-chan struct{}) {
+	damaged := !bytes.Equal(offered.Body, body(offered.ID))
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	n := l.find(offered.ID)
+	m := &l.history.Messages[n]
+	switch {
+	case m.Class == history.Killer:
+		outcome = history.Crashed
+	case m.Class == history.Bad && offered.Last && l.dropping[pod]:
+		outcome = history.Dropped
+	case m.Class == history.Bad, m.Class == history.Flaky && offered.Cycle == 0:
+		outcome = history.Failed
+	case m.Class == history.Poison, m.Class == history.Mendable && n >= l.mended:
+		outcome = history.Rejected
+	default:
+		outcome = history.Succeeded
+	}
+	m.Offers = append(m.Offers, history.Offer{
+		At: l.now(), Pod: pod, Attempt: offered.Attempt, Cycle: offered.Cycle, Outcome: outcome,
+		Damaged: damaged || offered.Headers[classHeader] != string(m.Class),
+	})
+	l.reached = max(l.reached, n)
+	if m.Class == history.Flaky && outcome == history.Succeeded && len(m.Offers) > 1 {
+		failedBy := m.Offers[len(m.Offers)-2].Pod
+		l.retried[failedBy] = max(l.retried[failedBy], m.Sent)
+	}
+	switch h := l.holder; {
+	case h == nil:
+	case h.number < 0 && m.Class == history.Good:
+		h.number, held = n, h.released
+	case h.number == n:
+		close(h.released)
+		l.holder = nil
+	}
+	return outcome, held
+}
+
+// noteLetters puts an export into the history, in place of the one before. The caller has the mutex.
+func (l *load) noteLetters(letters []rig.DeadLetter) {
+	for n := range l.history.Messages {
+		l.history.Messages[n].Letters = nil
+	}
+	for _, letter := range letters {
+		m := &l.history.Messages[l.find(letter.MessageID)]
+		m.Letters = append(m.Letters, history.Letter{
+			At: letter.DeadAt.Sub(l.began), Reason: letter.Reason,
+			Damaged: !bytes.Equal(letter.Body, body(letter.MessageID)) || letter.Headers[classHeader] != string(m.Class),
+		})
+	}
+}
+
+func sleep(ctx context.Context, d time.Duration) {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+}

@@ -1,0 +1,88 @@
+//go:build long
+
+package faults
+
+import (
+	"flag"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/antidote-mq/antidote/e2e/faults/history"
+	"github.com/antidote-mq/antidote/e2e/internal/rig"
+	"github.com/antidote-mq/antidote/internal/testbroker"
+)
+
+var (
+	kindsFlag    = flag.String("kinds", "", "a `regexp` for the kinds of fault")
+	faultsFlag   = flag.Int("faults", 36, "the fewest faults in each row")
+	messagesFlag = flag.Int("messages", 70_000, "the fewest messages in each row")
+	rateFlag     = flag.Int("rate", 600, "the most messages a second in each row")
+)
+
+const resumeWithin = 10 * time.Second
+
+// setup is a broker and a kind of queue.
+type setup struct {
+	name  string
+	kind  testbroker.Kind
+	nodes int
+}
+
+var setups = []setup{
+	{"rabbitmq3", testbroker.Quorum, 3},
+	{"nats3", testbroker.JetStream, 3},
+	{"quorum", testbroker.Quorum, 1},
+	{"classic", testbroker.Classic, 1},
+	{"nats", testbroker.JetStream, 1},
+}
+
+// start starts a broker for one row.
+func (s setup) start(t *testing.T) site {
+	if s.kind == testbroker.JetStream {
+		return newNATSSite(t, testbroker.StartNATSCluster(t, s.nodes))
+	}
+	return newRabbitSite(t, testbroker.StartRabbitCluster(t, s.nodes), s.kind)
+}
+
+func TestFaults(t *testing.T) {
+	p := plan{
+		seed: *seedFlag, kinds: kindsLike(*kindsFlag), rate: *rateFlag, resumeWithin: resumeWithin, patience: 2 * testbroker.Patience,
+		enough: func(r *run) bool { return len(r.history.Faults) >= *faultsFlag && r.sent() >= *messagesFlag },
+	}
+	var mu sync.Mutex
+	var reports []history.Report
+	t.Cleanup(func() { t.Logf("in all:\n%s", history.Summary(reports...)) })
+	for _, s := range setups {
+		for _, row := range rig.EveryDoor.Where(func(row rig.Row) bool { return row.Kind == s.kind }) {
+			t.Run(s.name+"/"+row.Door.Name, func(t *testing.T) {
+				t.Parallel()
+				report := p.execute(t, s.start(t), row.Door).judge()
+				mu.Lock()
+				defer mu.Unlock()
+				reports = append(reports, report)
+			})
+		}
+	}
+}
+
+func TestTheCheckerCatchesAnEarlyAck(t *testing.T) {
+	const store = "for i, err := range g.Queue.Store(ctx, copies) {\n\t\tif m := live[i]; err == nil {\n\t\t\tm.held.delivery.Ack()\n"
+	const ackFirst = "for _, m := range live {\nm.held.delivery.Ack()\n}\n" +
+		"for i, err := range g.Queue.Store(ctx, copies) {\nif m := live[i]; err == nil {\n"
+	p := plan{
+		seed: *seedFlag, kinds: kindsLike(`^kill-before-copy$`), rate: *rateFlag, resumeWithin: resumeWithin, patience: 20 * time.Second,
+		binary: rig.Mutant(t, "sidecar/internal/guard/mover.go", store, ackFirst),
+		enough: func(r *run) bool { return len(r.history.Faults) == 3 },
+	}
+	for _, row := range rig.EveryBroker {
+		t.Run(string(row.Kind), func(t *testing.T) {
+			t.Parallel()
+			r := p.execute(t, sharedSite(t, row.Kind), row.Door)
+			report := history.Check(&r.history)
+			if t.Log(history.Summary(report)); report.Count(history.Lost) == 0 {
+				t.Error("the checker found no message lost")
+			}
+		})
+	}
+}

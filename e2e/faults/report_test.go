@@ -1,0 +1,52 @@
+package faults
+
+import (
+	"compress/gzip"
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/antidote-mq/antidote/e2e/faults/history"
+)
+
+// judge fails the test for each kind of violation, with its first few cases.
+func (r *run) judge() history.Report {
+	report := read(&r.load, func() history.Report { return history.Check(&r.history) })
+	cases := map[history.Breach]int{}
+	for _, v := range report.Violations {
+		if cases[v.Breach]++; cases[v.Breach] <= 4 {
+			r.t.Errorf("%s: %s", v.Breach, v.Detail)
+		}
+	}
+	r.t.Logf("seed %d, violations %v\n%s", r.seed, cases, history.Summary(report))
+	return report
+}
+
+// save writes the history and the sidecars' logs, if a directory was named for them.
+func (r *run) save() {
+	if *outFlag == "" {
+		return
+	}
+	stem := filepath.Join(*outFlag, fmt.Sprintf("%s-%d", strings.ReplaceAll(r.t.Name(), "/", "-"), r.seed))
+	must(r.t, os.MkdirAll(*outFlag, 0o755))
+	var logs strings.Builder
+	for i, p := range r.sidecars {
+		fmt.Fprintf(&logs, "sidecar %d\n%s", i, p.Log())
+	}
+	must(r.t, os.WriteFile(stem+".log", []byte(logs.String()), 0o644))
+	file, err := os.Create(stem + ".json.gz")
+	must(r.t, err)
+	defer file.Close()
+	packed := gzip.NewWriter(file)
+	must(r.t, read(&r.load, func() error { return json.NewEncoder(packed).Encode(r.history) }))
+	must(r.t, packed.Close())
+}
+
+// loadAverage is that of the last minute, or zero where it cannot be read.
+func loadAverage() (load float64) {
+	text, _ := os.ReadFile("/proc/loadavg")
+	_, _ = fmt.Sscan(string(text), &load)
+	return load
+}

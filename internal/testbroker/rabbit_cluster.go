@@ -1,0 +1,114 @@
+package testbroker
+
+import (
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"os"
+	"slices"
+	"syscall"
+	"testing"
+
+	"golang.org/x/sync/errgroup"
+)
+
+// MemoryLimit is where the nodes of a [RabbitCluster] raise their memory alarm.
+const MemoryLimit = "1GB"
+
+// The nodes are capped. They check consumer time-outs each second and not each
+// minute, and send a due retry again after 10 s and not after three minutes.
+const (
+	clusterConfig = "vm_memory_high_watermark.absolute = " + MemoryLimit + `
+disk_free_limit.absolute = 2GB
+raft.wal_max_size_bytes = 64000000
+`
+	clusterAdvanced = "[{rabbit, [{channel_tick_interval, 1000}, {dead_letter_worker_publisher_confirm_timeout, 10000}]}].\n"
+)
+
+// RabbitCluster is one or more private nodes, which can be ended and started one by one.
+type RabbitCluster []*RabbitProcess
+
+// StartRabbitCluster starts so many nodes, for one test. They share the first one's epmd.
+func StartRabbitCluster(t testing.TB, size int) (c RabbitCluster) {
+	t.Helper()
+	config, cookie := clusterConfig+"cluster_formation.peer_discovery_backend = classic_config\n", rand.Text()
+	for i := range size {
+		node, err := layOutNode(SharedRabbit(t).BinDir, t.TempDir())
+		must(t, "lay out a node", err)
+		c = append(c, &RabbitProcess{RabbitNode: node})
+		t.Cleanup(func() { must(t, "stop RabbitMQ", c[i].Stop()) })
+		node.Ports.EPMD = c[0].Ports.EPMD
+		config += fmt.Sprintf("cluster_formation.classic_config.nodes.%d = %s\n", i+1, node.erlangName())
+	}
+	var err error
+	c[0].epmd, err = c[0].spawn("epmd")
+	must(t, "start epmd", err)
+	var booting errgroup.Group
+	for _, p := range c {
+		write := func(name, content string) error { return os.WriteFile(p.file(name), []byte(content), 0o600) }
+		must(t, "configure a node", errors.Join(
+			write("rabbitmq.conf", p.config()+config), write("advanced.config", clusterAdvanced), write(".erlang.cookie", cookie)))
+		booting.Go(func() error { return p.boot(t.Context()) })
+	}
+	must(t, "start RabbitMQ", booting.Wait())
+	Eventually(t, "the cluster to form", func() bool {
+		var nodes []struct{}
+		must(t, "list the nodes", json.Unmarshal(c[0].api(t, http.MethodGet, "nodes?columns=name", nil), &nodes))
+		return len(nodes) == size
+	})
+	return c
+}
+
+func (n *RabbitNode) erlangName() string { return fmt.Sprintf("test%d@localhost", n.Ports.AMQP) }
+
+// URLs lists each node's.
+func (c RabbitCluster) URLs() (urls []string) {
+	for _, p := range c {
+		urls = append(urls, p.URL)
+	}
+	return urls
+}
+
+// Kill is kill -9.
+func (c RabbitCluster) Kill(node int) { c[node].server.kill() }
+
+// Shutdown stops a node cleanly.
+func (c RabbitCluster) Shutdown(t testing.TB, node int) {
+	t.Helper()
+	c[node].server.terminate(t)
+}
+
+// Boot starts a node that has ended, on the same ports and data.
+func (c RabbitCluster) Boot(t testing.TB, node int) {
+	t.Helper()
+	must(t, "start RabbitMQ again", c[node].boot(t.Context()))
+}
+
+// Members returns the node that leads a quorum queue, or -1, and how many have a replica of it.
+func (c RabbitCluster) Members(t testing.TB, queue string) (leader, replicas int) {
+	t.Helper()
+	var found struct {
+		Node    string
+		Members []string
+	}
+	must(t, "look at "+queue, json.Unmarshal(c[0].api(t, http.MethodGet, "queues"+vhost+"/"+url.PathEscape(queue), nil), &found))
+	return slices.IndexFunc(c, func(p *RabbitProcess) bool { return p.erlangName() == found.Node }), len(found.Members)
+}
+
+// terminate signals only the group's leader, which stops the others in its own order.
+func (g *processGroup) terminate(t testing.TB) {
+	t.Helper()
+	must(t, "stop a broker", syscall.Kill(g.id, syscall.SIGTERM))
+	Eventually(t, "a broker to stop", func() bool {
+		select {
+		case <-g.exited:
+			return true
+		default:
+			return false
+		}
+	})
+	g.kill()
+}
