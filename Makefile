@@ -13,8 +13,14 @@ build: ## Build bin/antidote
 	go build -o bin/antidote ./cmd/antidote
 
 # Tests mostly wait for brokers, so more of them run at once than there are cores.
+GO_TEST = go test -count=1 -parallel=12 -timeout=20m
+# A black-box test's own process holds no product code, so there the race detector goes on the binary.
+BLACK_BOX = $(shell go list -e $(PKG) | grep /e2e)
+WHITE_BOX = $(shell go list -e $(PKG) | grep -v /e2e)
+
 test: ## Run the tests on real brokers. Options: RACE=1 PKG=./e2e TESTFLAGS='-run Drain -v'
-	scripts/with-rabbitmq go test $(if $(RACE),-race) -count=1 -parallel=12 -timeout=20m $(PKG) $(TESTFLAGS)
+	@$(if $(WHITE_BOX),scripts/with-rabbitmq $(GO_TEST) $(if $(RACE),-race) $(WHITE_BOX) $(TESTFLAGS))
+	@$(if $(BLACK_BOX),TEST_RACE=$(RACE) scripts/with-rabbitmq $(GO_TEST) $(BLACK_BOX) $(TESTFLAGS))
 
 test-crashes: ## Run every crash scenario through every door, with the slow ones and the comparison
 	scripts/with-rabbitmq go test -tags=long -count=1 -parallel=12 -timeout=40m -run=TestCrashes -v ./e2e $(TESTFLAGS)

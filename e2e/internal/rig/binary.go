@@ -7,7 +7,6 @@ import (
 	"os/exec"
 	"os/signal"
 	"path/filepath"
-	"runtime/debug"
 	"slices"
 	"strings"
 	"sync"
@@ -51,11 +50,10 @@ func runMain(m *testing.M) (err error) {
 	return nil
 }
 
-// binary returns the path of antidote, with the race detector if it is asked for
-// and this test has it.
+// binary returns the path of antidote, with the race detector if both the test
+// and TEST_RACE ask for it.
 func binary(race bool) (string, error) {
-	info, _ := debug.ReadBuildInfo()
-	if race && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+	if race && os.Getenv("TEST_RACE") != "" {
 		return raceBinary()
 	}
 	return plainBinary()
