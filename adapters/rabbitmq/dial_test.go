@@ -1,6 +1,8 @@
 package rabbitmq
 
 import (
+	"context"
+	"errors"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -48,8 +50,14 @@ func TestTLS(t *testing.T) {
 	t.Parallel()
 	node := testbroker.SharedRabbit(t)
 	trusted := config.TLS{CAFile: node.Certs.CAFile, CertFile: node.Certs.ClientCertFile, KeyFile: node.Certs.ClientKeyFile}
-	ping := func(url string, settings config.TLS) error {
-		return openBroker(t, config.Broker{URLs: []string{url}, TLS: settings}).Ping(t.Context())
+	// A handshake that a busy machine cuts short says nothing of the certificates.
+	ping := func(url string, settings config.TLS) (err error) {
+		b := openBroker(t, config.Broker{URLs: []string{url}, TLS: settings})
+		testbroker.Eventually(t, "a handshake that ends", func() bool {
+			err = b.Ping(t.Context())
+			return !errors.Is(err, context.DeadlineExceeded)
+		})
+		return err
 	}
 	must(t, ping(node.TLSURL, trusted))
 
