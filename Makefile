@@ -4,7 +4,7 @@ RACE      ?=
 # The latest tag, such as v1.2.0, without its v, and with +COMMITS-gHASH after it if there are later commits.
 VERSION   ?= $(or $(shell git describe --tags --match 'v[0-9]*' 2>/dev/null | sed -E 's/^v//; s/-([0-9]+-g[0-9a-f]+)$$/+\1/'),0.0.0+g$(shell git rev-parse --short HEAD))
 
-.PHONY: help build test test-crashes lint image dist check-deploy check-monitoring e2e-compose e2e-dist e2e-clients e2e-console bench-console bench-amqp bench-nats bench-dlq
+.PHONY: help build test test-crashes faults soak lint image dist check-deploy check-monitoring e2e-compose e2e-dist e2e-clients e2e-console bench-console bench-amqp bench-nats bench-dlq
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -24,6 +24,14 @@ test: ## Run the tests on real brokers. Options: RACE=1 PKG=./e2e TESTFLAGS='-ru
 
 test-crashes: ## Run every crash scenario through every door, with the slow ones and the comparison
 	scripts/with-rabbitmq go test -tags=long -count=1 -parallel=12 -timeout=40m -run=TestCrashes -v ./e2e $(TESTFLAGS)
+
+FAULTS = scripts/with-rabbitmq go test -tags=long -count=1 -parallel=5 -timeout=3h -v ./e2e/faults
+
+faults: ## Run every fault on every door and broker, and check the history. Options: TESTFLAGS='-seed=2 -run=Faults/nats3'
+	$(FAULTS) -run='TestFaults|EarlyAck' $(TESTFLAGS)
+
+soak: ## Run sidecars for 20 minutes under load and faults, and check that they do not grow
+	$(FAULTS) -run=TestSoak $(TESTFLAGS)
 
 e2e-clients: ## Run apps on other clients and languages through the listeners. It installs those clients
 	scripts/install-clients

@@ -1,0 +1,144 @@
+package history
+
+import (
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+)
+
+const s = time.Second
+
+var rules = Rules{AttemptsPerCycle: 2, Cycles: 2, InFlight: 2, ResumeWithin: 10 * s}
+
+// sent is a confirmed message, which has all its offers at once.
+func sent(at Time, class Class, outcomes ...Outcome) Message {
+	m := Message{Class: class, Sent: at, Confirmed: true}
+	for _, outcome := range outcomes {
+		m.Offers = append(m.Offers, Offer{At: at, Outcome: outcome})
+	}
+	return m
+}
+
+func (m Message) dead(times int) Message {
+	m.Letters = slices.Repeat([]Letter{{At: m.Sent}}, times)
+	return m
+}
+
+func (m Message) with(change func(*Message)) Message {
+	change(&m)
+	return m
+}
+
+func times[T any](n int, item T) []T { return slices.Repeat([]T{item}, n) }
+
+func fault(at Time) Fault {
+	return Fault{Kind: "cut", Began: at, Ended: at + 2*s, Resumed: at + 3*s, Sidecars: 1}
+}
+
+func (f Fault) with(change func(*Fault)) []Fault {
+	change(&f)
+	return []Fault{f}
+}
+
+func TestCheck(t *testing.T) {
+	one := func(m Message) []Message { return []Message{m} }
+	cut, twice := []Fault{fault(10 * s)}, sent(10*s, Good, Succeeded, Succeeded)
+	deletes := func(d Deletes) []Fault { return fault(10 * s).with(func(f *Fault) { f.Deletes = d }) }
+	slow := fault(10 * s).with(func(f *Fault) { f.Resumed = 25 * s })
+	long := twice.with(func(m *Message) { m.Offers = []Offer{m.Offers[0], {At: 30 * s, Outcome: Succeeded}} })
+	for name, c := range map[string]struct {
+		History
+		want []Breach
+	}{
+		"every class at its end": {History{Messages: []Message{
+			sent(0, Good, Succeeded), sent(0, Flaky, Failed, Failed, Succeeded), sent(0, Bad, times(6, Failed)...).dead(1),
+			sent(0, Bad, append(times(5, Failed), Dropped)...), sent(0, Poison, Rejected).dead(1),
+			sent(0, Mendable, Rejected, Succeeded), sent(0, Killer, times(6, Crashed)...).dead(1),
+		}}, nil},
+
+		"never offered":     {History{Messages: one(sent(10*s, Good)), Faults: cut}, []Breach{Lost}},
+		"never confirmed":   {History{Messages: one(Message{Class: Good})}, nil},
+		"lost retry":        {History{Messages: one(sent(10*s, Flaky, Failed, Failed)), Faults: cut}, []Breach{Lost}},
+		"lost dead letter":  {History{Messages: one(sent(10*s, Poison, Rejected)), Faults: cut}, []Breach{Lost}},
+		"deleted":           {History{Messages: one(sent(11*s, Good)), Faults: deletes(Anything)}, nil},
+		"deleted retry":     {History{Messages: one(sent(11*s, Flaky, Failed)), Faults: deletes(Failing)}, nil},
+		"not in that queue": {History{Messages: one(sent(11*s, Good)), Faults: deletes(Failing)}, []Breach{Lost}},
+		"lost before and after a deletion": {
+			History{Messages: []Message{sent(9*s, Good), sent(13*s, Good)}, Faults: deletes(Anything)}, []Breach{Lost, Lost},
+		},
+
+		"good and dead":  {History{Messages: one(sent(10*s, Good).dead(1)), Faults: cut}, []Breach{Blamed}},
+		"flaky and dead": {History{Messages: one(sent(10*s, Flaky, Failed).dead(1)), Faults: cut}, []Breach{Blamed}},
+		"damaged offer": {
+			History{Messages: one(sent(0, Good, Succeeded).with(func(m *Message) { m.Offers[0].Damaged = true }))}, []Breach{Damaged},
+		},
+		"damaged letter": {
+			History{Messages: one(sent(0, Poison, Rejected).dead(1).with(func(m *Message) { m.Letters[0].Damaged = true }))}, []Breach{Damaged},
+		},
+
+		"duplicate without a fault":  {History{Messages: one(twice)}, []Breach{Duplicated}},
+		"two letters without one":    {History{Messages: one(sent(0, Killer, Crashed).dead(2))}, []Breach{Duplicated}},
+		"duplicate far from a fault": {History{Messages: one(twice), Faults: []Fault{fault(0), fault(20 * s)}}, []Breach{Duplicated}},
+		"duplicate in a control": {
+			History{Messages: one(twice), Faults: fault(10 * s).with(func(f *Fault) { f.Sidecars = 0 })}, []Breach{Duplicated},
+		},
+		"duplicate in a long stall":  {History{Messages: one(twice), Stalls: []Span{{9 * s, 12 * s}}}, nil},
+		"duplicate in a short stall": {History{Messages: one(twice), Stalls: []Span{{9 * s, 10 * s}}}, []Breach{Duplicated}},
+		"as many as were in flight":  {History{Messages: times(2, twice), Faults: cut}, nil},
+		"one more":                   {History{Messages: times(3, twice), Faults: cut}, []Breach{Duplicated}},
+		"from two sidecars":          {History{Messages: times(4, twice), Faults: fault(10 * s).with(func(f *Fault) { f.Sidecars = 2 })}, nil},
+		"the broker forgot":          {History{Messages: times(9, twice), Faults: fault(10 * s).with(func(f *Fault) { f.Forgets = true })}, nil},
+		"shared between two faults": {
+			History{Messages: []Message{long, long, twice, twice}, Faults: []Fault{fault(10 * s), fault(20 * s)}}, nil,
+		},
+
+		"an attempt too many": {History{Messages: one(sent(0, Bad, times(7, Failed)...).dead(1))}, []Breach{Miscounted}},
+		"an attempt too few":  {History{Messages: one(sent(0, Bad, times(5, Failed)...).dead(1))}, []Breach{Miscounted}},
+		"a cycle repeated":    {History{Messages: one(sent(10*s, Bad, times(8, Failed)...).dead(1)), Faults: cut}, nil},
+		"more than a cycle":   {History{Messages: one(sent(10*s, Bad, times(9, Failed)...).dead(1)), Faults: cut}, []Breach{Miscounted}},
+		"a crash too many":    {History{Messages: one(sent(10*s, Killer, times(7, Crashed)...).dead(1)), Faults: cut}, []Breach{Miscounted}},
+
+		"never resumed":          {History{Faults: fault(0).with(func(f *Fault) { f.Resumed = 0 })}, []Breach{Stalled}},
+		"resumed late":           {History{Faults: slow}, []Breach{Stalled}},
+		"so did the broker":      {History{Faults: slow, Stalls: []Span{{12 * s, 15 * s}}}, nil},
+		"a stall before the end": {History{Faults: slow, Stalls: []Span{{0, 13 * s}}}, []Breach{Stalled}},
+		"one stall seen twice":   {History{Faults: slow, Stalls: []Span{{13 * s, 14 * s}, {12 * s, 14 * s}}}, []Breach{Stalled}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c.Rules = rules
+			var got []Breach
+			for _, v := range Check(&c.History).Violations {
+				got = append(got, v.Breach)
+			}
+			if diff := cmp.Diff(c.want, got); diff != "" {
+				t.Errorf("breaches (-want +got):\n%s", diff)
+			}
+		})
+	}
+}
+
+func TestSummaryAddsReportsUp(t *testing.T) {
+	report := Check(&History{
+		Rules:    rules,
+		Messages: []Message{sent(10*s, Good, Succeeded, Succeeded), sent(0, Poison, Rejected).dead(1), sent(0, Good), {Class: Good}},
+		Faults:   []Fault{{Kind: NoFault, Resumed: s}, fault(10 * s)},
+	})
+	got := Summary(report, report)
+	for _, want := range []string{"2 faults, 6 confirmed messages: 2 succeeded, 2 dead,", " 2 lost.", " 2 duplicates.", "| `cut` | 2 | 1 | 1.0 s |"} {
+		if !strings.Contains(got, want) {
+			t.Errorf("the summary lacks %q:\n%s", want, got)
+		}
+	}
+}
+
+func TestTrend(t *testing.T) {
+	if trend := TrendOf([]float64{1, 5, 9, 50, 52, 48, 50, 50, 50, 49, 400, 51}); !trend.Flat(0) {
+		t.Errorf("a warm-up and a spike are taken for growth: %+v", trend)
+	}
+	if trend := TrendOf([]float64{50, 52, 54, 56, 58, 60, 62, 64, 66, 68, 70, 72}); trend.Flat(2) {
+		t.Errorf("a leak is taken for flat: %+v", trend)
+	}
+}
