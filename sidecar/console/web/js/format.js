@@ -15,7 +15,7 @@ export function duration(ms) {
   const seconds = Math.round(ms / 1000);
   if (seconds < 60) return `${seconds} s`;
   if (seconds < 3600) return `${Math.floor(seconds / 60)} min`;
-  return seconds < 2 * 86400 ? `${Math.floor(seconds / 3600)} h` : `${Math.floor(seconds / 86400)} days`;
+  return seconds < 2 * 86400 ? `${Math.floor(seconds / 3600)} h` : `${Math.round(seconds / 86400)} days`;
 }
 
 const local = (options) => new Intl.DateTimeFormat(undefined, { hourCycle: 'h23', ...options });

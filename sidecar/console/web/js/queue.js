@@ -107,7 +107,7 @@ export function readingNotes(reading, searching) {
     !reading.complete && h('.reading', { role: 'status' },
       h('p', reading.read ? `Reading the dead letters: ${number(reading.read)} of ${number(reading.total)} so far.` : 'Waiting to read the dead letters…'),
       h('progress', { max: reading.total || 1, value: reading.read || null, 'aria-label': 'Read so far' })),
-    reading.stale && age > 10_000 && h('p.faint.small', 'As read at ', at(reading.as_of), '. They have changed since, and will be read again shortly.'),
+    reading.stale && age > 10_000 && h('p.faint.small', 'As read at ', at(reading.as_of), '. They have changed since, and will be read again.'),
     reading.full && notice('idle', `Only the oldest ${number(reading.read)} fit in the console’s memory. Its actions leave the others alone; the dlq commands reach all.`),
     reading.undecodable > 0 && notice('idle', `${count(reading.undecodable, 'dead letter')} cannot be read by this version, and cannot be listed.`),
     searching && reading.unsearched > 0 && notice('idle', `The bodies of ${count(reading.unsearched, 'long message')} were not searched. “antidote dlq list --search” reads all.`),
