@@ -81,7 +81,9 @@ func repairDeadLetters(t *testing.T, r *rig.Rig, a *admin) {
 	expect(t, "a dead letter beside its export", fromJSON[rig.DeadLetter](t, a.get(a.queue+"/dead-letters/"+first.ID)), first)
 
 	edit := a.plan(fmt.Sprintf(`{"action": "redrive", "edit": {"id": %q, "body_text": "mended"}}`, first.ID))
+	rival := a.plan(fmt.Sprintf(`{"action": "redrive", "ids": [%q]}`, first.ID))
 	a.finish(edit)
+	expect(t, "redriven by a second operator who had the same letter", a.finish(rival).Done, 0)
 	a.call(409, http.MethodPost, edit.path()+"/start", "{}")
 	r.AwaitSuccess(testbroker.Message{ID: first.MessageID})
 	a.call(404, http.MethodGet, a.queue+"/dead-letters/"+first.ID, "")
@@ -173,6 +175,16 @@ func TestConsoleOutlastsItsBroker(t *testing.T) {
 		a.post(a.queue+"/disable", "{}")
 		a.await("/api/v1/events", "queue_disabled")
 	})
+}
+
+func TestTheDemoStaysWithSomethingToLookAt(t *testing.T) {
+	t.Parallel()
+	demo := rig.Command{Args: []string{"demo", "--stay", "--addr=127.0.0.1:0"}}.Start(t)
+	a := &admin{Console: demo.AwaitConsole(), t: t, client: http.DefaultClient}
+	a.await("/api/v1/queues/PAYMENTS.capture/groups", `"example_id"`)
+	a.await("/api/v1/queues/SHIPPING.labels/line", `"message_id"`)
+	demo.Interrupt()
+	demo.AwaitCleanExit()
 }
 
 // Two consoles run side by side, so that both are watched for the same time.
