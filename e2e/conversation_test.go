@@ -63,9 +63,10 @@ func endedConversations(t *testing.T, r *rig.Rig, id ...string) []endedConversat
 	return jsonLines[endedConversation](t, r.Do(append([]string{"conversation", "list", "--json", r.Queue.Name}, id...)...))
 }
 
-// expectNotice checks that all the sender has got is the notice of one ending, once or more.
-func expectNotice(t *testing.T, r *rig.Rig, sender *testbroker.Queue, conversation string, code int) (description string) {
+// expectNotice checks that all the sender has got is the notice that conversation "a" has ended, once or more.
+func expectNotice(t *testing.T, r *rig.Rig, sender *testbroker.Queue, code int) (description string) {
 	t.Helper()
+	const conversation = "a"
 	notices, listed := sender.Take(t), endedConversations(t, r, conversation)
 	if len(notices) == 0 || len(listed) != 1 || !listed[0].Notified {
 		t.Fatalf("the sender has %d notices, and the list is %+v", len(notices), listed)
@@ -112,7 +113,7 @@ func TestEndingOneOfTwoConversationsTakesExactlyItsMessages(t *testing.T) {
 		letters := expectDead(t, r, slices.Concat(bad, a, unlisted)...)
 		expectReason(t, letters, "rejected", bad...)
 		expectReason(t, letters, "conversation_ended", a...)
-		expect(t, "the description", expectNotice(t, r, sender, "a", 127), "a message could not be processed (rejected)")
+		expect(t, "the description", expectNotice(t, r, sender, 127), "a message could not be processed (rejected)")
 		expect(t, "what an address that is not allowed got", len(stranger.Take(t)), 0)
 		expect(t, "that sender is told", endedConversations(t, r, "c")[0].Notified, false)
 	})
@@ -140,7 +141,7 @@ func TestAnAppEndsAConversation(t *testing.T) {
 		letters := expectDead(t, r, slices.Concat(bad, later, alone)...)
 		expectReason(t, letters, "conversation_ended", slices.Concat(bad, later)...)
 		expectReason(t, letters, "exhausted", alone...)
-		expect(t, "the description", expectNotice(t, r, sender, "a", 42), string([]rune(words)[:3000]))
+		expect(t, "the description", expectNotice(t, r, sender, 42), string([]rune(words)[:3000]))
 	})
 }
 
@@ -180,7 +181,7 @@ func clearsTheLine(t *testing.T, r *rig.Rig, by string) {
 	}
 	expect(t, "the state", r.AwaitCounts(rig.Counts{Waiting: 2, Dead: 2}).State, "disabled")
 	expectReason(t, expectDead(t, r, a...), "conversation_ended", a...)
-	expect(t, "the description", expectNotice(t, r, sender, "a", 500), "cannot be billed")
+	expect(t, "the description", expectNotice(t, r, sender, 500), "cannot be billed")
 
 	if r.Do("enable", r.Queue.Name); by == "the command" {
 		r.Start(app)
@@ -207,7 +208,7 @@ func TestAnEndLastsUntilItIsReopenedOrForgotten(t *testing.T) {
 		pod := r.Start(rig.Healthy)
 		r.AwaitCounts(rig.Counts{Dead: 3})
 		r.ExpectOffers(0, a...)
-		expectNotice(t, r, fallback, "a", 7)
+		expectNotice(t, r, fallback, 7)
 
 		r.Do("conversation", "end", r.Queue.Name, long)
 		pod.Sidecar.AwaitLog(heardEnd)

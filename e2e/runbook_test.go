@@ -24,7 +24,9 @@ var (
 
 // shows returns an error unless each line that the page shows was printed.
 func shows(printed, shown string) error {
-	plain := func(text string) string { return strings.Join(strings.Fields(incidental.ReplaceAllString(text, "…")), " ") }
+	plain := func(text string) string {
+		return strings.Join(strings.Fields(incidental.ReplaceAllString(text, "…")), " ")
+	}
 	for line := range strings.Lines(strings.ReplaceAll(shown, "[y/N] y", "[y/N]")) {
 		if !strings.Contains(plain(printed), plain(line)) {
 			return fmt.Errorf("the runbook shows %q, and the command printed:\n%s", line, printed)

@@ -76,7 +76,9 @@ func (c *connection) judgeSilence(ctx context.Context, sentAt time.Time, toStrea
 // Nats-Msg-Id, a stream could take a returned message for a repeat, and drop it.
 func noticeMessage(n broker.Notice) (*nats.Msg, error) {
 	m := &nats.Msg{Subject: n.To, Header: nats.Header{}, Data: n.JSON}
-	keep := func(name string) bool { return !strings.HasPrefix(name, "Nats-") && !strings.EqualFold(name, "Reply-To") }
+	keep := func(name string) bool {
+		return !strings.HasPrefix(name, "Nats-") && !strings.EqualFold(name, "Reply-To")
+	}
 	if n.Returned == nil {
 		m.Header.Set("Content-Type", "application/json")
 	} else {

@@ -119,11 +119,12 @@ func (s *source) consume(ctx context.Context, ch *channel, window int) error {
 	for ctx.Err() == nil && int(s.window.Load()) == window {
 		select {
 		case d, open := <-c.deliveries:
-			if open {
+			switch {
+			case open:
 				c.deliver(d)
-			} else if ch.IsClosed() {
+			case ch.IsClosed():
 				return ch.cause()
-			} else {
+			default:
 				return errCancelled
 			}
 		case reason := <-ch.closes:

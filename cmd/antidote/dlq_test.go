@@ -72,7 +72,7 @@ func TestCompletionKnowsQueuesAndChoices(t *testing.T) {
 	q := testbroker.NewQueue(t, testbroker.JetStream)
 	wantExit(t, exitFine, "disable", q.Name, "--broker", q.URL)
 	for line, want := range map[string]string{
-		"peek --broker " + q.URL + " ORD":                                q.Name + "\n:4\n",
+		"peek --broker " + q.URL + " ORD":                                          q.Name + "\n:4\n",
 		"dlq list --queue orders --broker amqp://" + testbroker.FreeAddr(t) + " o": "orders\n:4\n",
 		"peek o":                    ":4\n",
 		"poison-handling orders of": "off\n:4\n",

@@ -88,7 +88,7 @@ type Credit struct {
 // Messages returns credit for n messages of any size.
 func Messages(n int) Credit { return Credit{Messages: n, Bytes: AnySize} }
 
-// AnySize, granted as Bytes, lifts the limit on bytes until credit is revoked.
+// AnySize as a credit's Bytes lifts the limit on bytes until credit is revoked.
 const AnySize = math.MaxInt64
 
 // Verdict is how an offer ended.

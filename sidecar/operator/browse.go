@@ -66,7 +66,7 @@ func (o Operator) eachDecoded(ctx context.Context, name string, f Filter, visit 
 	err = o.walk(ctx, q, p, func(d *broker.DeadLetter) error {
 		if d.Err != nil {
 			skipped.add(fmt.Errorf("%q: %w", d.ID, d.Err))
-			return nil
+			return nil //nolint:nilerr // It is reported after the rest.
 		}
 		return visit(d)
 	})

@@ -83,7 +83,7 @@ func TestEditableBodiesAreReadableAndComeBackExact(t *testing.T) {
 func TestTheFormThatWasEditedGivesTheBody(t *testing.T) {
 	t.Parallel()
 	for fields, want := range map[string]string{
-		`"subject":"s"`:                             `{}`,
+		`"subject":"s"`: `{}`,
 		`"body_base64":"e30=","body_json":{"a": 1}`: `{"a":1}`,
 		`"body_base64":"bmV3","body_json":{ }`:      `new`,
 		`"body_base64":""`:                          ``,
@@ -101,8 +101,11 @@ func TestTheFormThatWasEditedGivesTheBody(t *testing.T) {
 func TestOnlyEditedHeadersAreTouched(t *testing.T) {
 	t.Parallel()
 	was := DeadLetter{Subject: "odd\xff\xfe", Headers: Fields{
-		{Name: "big", JSON: []byte("9007199254740993")}, {Name: "odd", Text: "\xff"}, {Name: "table", JSON: []byte(`{"a":1,"b":2}`)},
-		{Name: "gone", Text: "1"}, {Name: "tenant", Text: "old"},
+		{Name: "big", JSON: []byte("9007199254740993")},
+		{Name: "odd", Text: "\xff"},
+		{Name: "table", JSON: []byte(`{"a":1,"b":2}`)},
+		{Name: "gone", Text: "1"},
+		{Name: "tenant", Text: "old"},
 	}}
 	got, err := readOne(t, `{"id":"a","subject":"odd\ufffd\ufffd",
 		"headers":{"big":9007199254740992,"odd":"\ufffd","table":{"b":2,"a":1},"tenant":"new","via":["x", 2]}}`).amendment(was)

@@ -17,9 +17,9 @@ import (
 func TestErrorsAreFolded(t *testing.T) {
 	t.Parallel()
 	for text, want := range map[string]string{
-		"": "",
-		"HTTP 500: order 17 has no price\r\n":                "HTTP 500: order # has no price",
-		"HTTP 503":                                           "HTTP 503",
+		"":                                    "",
+		"HTTP 500: order 17 has no price\r\n": "HTTP 500: order # has no price",
+		"HTTP 503":                            "HTTP 503",
 		"no user deadbeef-cafe-4abc-abcd-abcdefabcdef":       "no user #",
 		"dial tcp 10.0.0.7:5432: refused after 1.5s":         "dial tcp #: refused after #",
 		`{"customer":"cus_9aXb","balance": -12.50}`:          `{"customer":"cus_#","balance": #}`,

@@ -49,7 +49,7 @@ func (o Operator) Peek(ctx context.Context, name string, visit func(Waiting) err
 	err = q.Line(ctx, func(w broker.Waiting) (bool, error) {
 		if w.Err != nil {
 			skipped.add(w.Err)
-			return false, nil
+			return false, nil //nolint:nilerr // It is reported after the rest.
 		}
 		d := exported(broker.DeadLetter{Ledger: w.Ledger, Message: w.Message})
 		err := visit(Waiting{
@@ -133,7 +133,7 @@ func findWaiting(ctx context.Context, q state.Queue, id string) (target broker.W
 		default:
 			target = w
 		}
-		return false, nil
+		return false, nil //nolint:nilerr // One that cannot be decoded is not the one asked for.
 	})
 	if err == nil && target.ID == "" {
 		err = NotInLine(q.Name, id)

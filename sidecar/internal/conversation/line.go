@@ -55,7 +55,7 @@ func (c Clearing) Run(ctx context.Context) error {
 	tried := map[string]bool{}
 	return c.Queue.Line(ctx, func(w broker.Waiting) (remove bool, err error) {
 		if w.Err != nil || w.Handed {
-			return false, nil
+			return false, nil //nolint:nilerr // One that cannot be decoded stays where it is.
 		}
 		e, ended, told := c.Find(Of(w.Message, c.Header))
 		if !ended {

@@ -1,6 +1,7 @@
 package content
 
 import (
+	"slices"
 	"strings"
 	"time"
 
@@ -34,7 +35,7 @@ func Pack(queue string, c broker.Copy, frameMax int) (amqp.Publishing, error) {
 
 	room := frameMax - headerMargin - wire.HeaderFrameSize(properties.Append(nil)) - len(sealed)
 	if room < 0 {
-		p.Headers, p.Body = amqp.Table{stateHeader: stateInBody}, append(sealed, c.Original.Body...)
+		p.Headers, p.Body = amqp.Table{stateHeader: stateInBody}, slices.Concat(sealed, c.Original.Body)
 		return p, nil
 	}
 	p.Headers, p.Body = amqp.Table{stateHeader: sealed}, c.Original.Body

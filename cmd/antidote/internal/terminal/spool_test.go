@@ -38,7 +38,7 @@ func TestASpoolKeepsTheOrderAndLeavesNoFile(t *testing.T) {
 func TestOnlyATerminalGetsColourAndCutRows(t *testing.T) {
 	t.Parallel()
 	for want, screen := range map[string]Screen{
-		"A    B\nlong\\u001b[2J\\n": {},
+		"A    B\nlong\\u001b[2J\\n":       {},
 		"\x1b[1mA    B\x1b[0m\nlong\\u0…": {Width: 8, colour: true},
 	} {
 		var got bytes.Buffer
