@@ -33,16 +33,19 @@ var kinds = []kind{
 	{"app-kill", nil, endApp(syscall.SIGKILL)},
 	{"app-term", nil, endApp(syscall.SIGTERM)},
 	{"app-stop", nil, freezeApp},
+	{"pod-kill", nil, killPod},
 	{"killer-message", nil, sendKiller},
 
 	{"cut", nil, cut},
 	{"stall", nil, stall},
 	{"latency", nil, addLatency},
 	{"half-open", nil, halfOpen},
-	{"cut-before-copy", nil, atCopy(false, cutAndOpen)},
-	{"cut-before-ack", nil, atCopy(true, cutAndOpen)},
-	{"kill-before-copy", nil, atCopy(false, killAndStart)},
-	{"kill-before-ack", nil, atCopy(true, killAndStart)},
+	{"cut-before-copy", nil, atCopy(loseCopy, cutAndOpen)},
+	{"cut-before-ack", nil, atCopy(silenceBehind, cutAndOpen)},
+	{"stall-before-ack", nil, atCopy(stallBehind, waitAndLiftStall)},
+	{"half-open-before-ack", nil, atCopy(silenceBehind, waitUntilNoticed)},
+	{"kill-before-copy", nil, atCopy(loseCopy, killAndStart)},
+	{"kill-before-ack", nil, atCopy(silenceBehind, killAndStart)},
 
 	{"broker-restart", nil, restartNodeByNode},
 	{"broker-kill", nil, killBroker},
@@ -55,6 +58,8 @@ var kinds = []kind{
 	{"queue-deleted", nil, deleteQueue},
 	{"retry-deleted", nil, deletePlace(placeRetry, history.Failing)},
 	{"first-deleted", nil, deletePlace(placeFirst, history.Anything)},
+	{"suspects-deleted", onRabbitMQ, deletePlace(placeSuspects, history.Anything)}, // JetStream keeps them with those first in line
+	{"records-deleted", nil, deleteRecords},
 	{"dead-deleted", nil, deletePlace(placeDead, history.Failing)},
 
 	{"policy-change", nil, changePolicy},
@@ -66,6 +71,13 @@ func kindsLike(pattern string) []kind {
 }
 
 func killSidecar(r *run) { r.fault(onePod, func() { killAndStart(r) }) }
+
+func killPod(r *run) {
+	r.fault(onePod, func() {
+		r.target.SignalApp(syscall.SIGKILL)
+		killAndStart(r)
+	})
+}
 
 func killAndStart(r *run) {
 	r.target.Sidecar.Kill()
@@ -137,9 +149,14 @@ func cut(r *run) {
 
 func stall(r *run) {
 	r.fault(onePod, func() {
-		defer r.target.network.stall()()
-		r.pause(shortest, longest)
+		r.target.network.stall()
+		waitAndLiftStall(r)
 	})
+}
+
+func waitAndLiftStall(r *run) {
+	r.pause(shortest, longest)
+	r.target.network.liftStall()
 }
 
 func addLatency(r *run) {
@@ -156,16 +173,18 @@ const silenceNoticed = 15 * time.Second
 func halfOpen(r *run) {
 	r.fault(onePod, func() {
 		r.target.network.silence()
-		time.Sleep(silenceNoticed)
+		waitUntilNoticed(r)
 	})
 }
 
+func waitUntilNoticed(*run) { time.Sleep(silenceNoticed) }
+
 // atCopy strikes as the sidecar sends a copy: just before it arrives, or between it and the ack.
-func atCopy(arrives bool, strike func(*run)) func(*run) {
+func atCopy(e effect, strike func(*run)) func(*run) {
 	return func(r *run) {
 		r.fault(onePod, func() {
 			select {
-			case <-r.target.network.setTrap(r.site.copyMarker(), arrives):
+			case <-r.target.network.setTrap(r.site.copyMarker(), e):
 			case <-time.After(r.patience):
 				r.t.Fatal("the sidecar sent no copy")
 			}
@@ -285,6 +304,8 @@ func deletePlace(p place, held history.Deletes) func(*run) {
 		})
 	}
 }
+
+func deleteRecords(r *run) { r.fault(everyPod, func() { r.site.remove(placeRecords) }) }
 
 // changePolicy rolls out another delay and handling while retries wait, and then rolls it back.
 func changePolicy(r *run) {

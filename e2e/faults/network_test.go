@@ -88,12 +88,16 @@ func (n *network) delay(latency time.Duration) (lift func()) {
 }
 
 // stall holds every byte back, and loses none.
-func (n *network) stall() (lift func()) {
+func (n *network) stall() {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	flowing := make(chan struct{})
-	n.flowing = flowing
-	return func() { close(flowing) }
+	n.flowing = make(chan struct{})
+}
+
+func (n *network) liftStall() {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	close(n.flowing)
 }
 
 // silence leaves every connection half open: nothing passes again, not even a
@@ -107,16 +111,23 @@ func (n *network) silence() {
 // trap waits for the sidecar to send a copy.
 type trap struct {
 	marker []byte // is in every copy, and in nothing else that a sidecar sends
-	// passes lets the copy reach the broker, and then nothing more on any connection.
-	// Otherwise the copy is lost, while acks before it or on other connections arrive.
-	passes bool
+	effect effect
 	sprung chan struct{}
 }
 
-func (n *network) setTrap(marker string, passes bool) (sprung <-chan struct{}) {
+// effect is what a trap does.
+type effect int
+
+const (
+	loseCopy      effect = iota // while acks before it, or on other connections, arrive
+	silenceBehind               // the copy reaches the broker, and then nothing on any connection
+	stallBehind                 // the same, until the stall is lifted
+)
+
+func (n *network) setTrap(marker string, e effect) (sprung <-chan struct{}) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.trap = &trap{marker: []byte(marker), passes: passes, sprung: make(chan struct{})}
+	n.trap = &trap{marker: []byte(marker), effect: e, sprung: make(chan struct{})}
 	return n.trap.sprung
 }
 
@@ -179,11 +190,15 @@ func (v *valve) admit(f *flow, data []byte) (passed []byte, open bool) {
 		if before, _, found := bytes.Cut(data, trap.marker); found {
 			n.trap = nil
 			close(trap.sprung)
-			if !trap.passes {
+			switch trap.effect {
+			case loseCopy:
 				f.era = silenced
 				return before, true
+			case silenceBehind:
+				n.era++
+			case stallBehind:
+				n.flowing = make(chan struct{})
 			}
-			n.era++
 		}
 	}
 	return data, true

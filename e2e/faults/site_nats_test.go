@@ -70,6 +70,9 @@ func (s *natsSite) createQueue() {
 }
 
 func (s *natsSite) root(p place) string {
+	if p == placeRecords {
+		return "$KV." + s.q.Prefix + "_records."
+	}
 	if p == placeFirst {
 		p = "line"
 	}

@@ -35,6 +35,8 @@ func (s *rabbitSite) name(p place) string {
 	switch p {
 	case "":
 		return s.q.Name
+	case placeRecords:
+		return s.q.Prefix + ".records"
 	case placeRetry:
 		return fmt.Sprintf("%s.retry.%d.%s", s.q.Prefix, usualDelay.Milliseconds(), s.q.Name)
 	default:

@@ -19,9 +19,11 @@ type nodes interface {
 type place string
 
 const (
-	placeRetry place = "retry"
-	placeFirst place = "first"
-	placeDead  place = "dead"
+	placeRetry    place = "retry"
+	placeFirst    place = "first"
+	placeDead     place = "dead"
+	placeSuspects place = "suspects"
+	placeRecords  place = "records"
 )
 
 // site is a queue on its broker, with all that a fault can do there which differs between brokers.
