@@ -7,7 +7,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 
 	"github.com/antidote-mq/antidote/e2e/internal/rig"
@@ -69,7 +68,7 @@ func guardedByPassword(t *testing.T, kind testbroker.Kind) (*testbroker.Queue, *
 	if kind == testbroker.JetStream {
 		login := url.UserPassword("sidecar", "password-of-nats")
 		password, _ := login.Password()
-		broker := testbroker.StartNATS(t, func(o *server.Options) { o.Username, o.Password = login.Username(), password })
+		broker := testbroker.StartNATS(t, testbroker.Authorization("user: %s, password: %q", login.Username(), password))
 		broker.Login = []nats.Option{nats.UserInfo(login.Username(), password)}
 		queue := broker.NewQueue(t)
 		return queue, &url.URL{Scheme: "nats", User: login, Host: queue.Addr()}

@@ -6,7 +6,6 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
@@ -50,14 +49,10 @@ func limitedLogin(t *testing.T, r *rig.Rig) (sender *testbroker.Queue, report ch
 		}).URL
 		return sender, report
 	}
-	r.Queue.Server.Reconfigure(t, func(o *server.Options) {
-		o.NoAuthUser, o.Users = "admin", []*server.User{{Username: "admin"}, {
-			Username: "antidote", Password: "p", Permissions: &server.Permissions{
-				Publish:   &server.SubjectPermission{Allow: allowed["publish"]},
-				Subscribe: &server.SubjectPermission{Allow: allowed["subscribe"]},
-			},
-		}}
-	})
+	list := func(subjects []string) string { return `["` + strings.Join(subjects, `", "`) + `"]` }
+	r.Queue.Server.Reconfigure(t, "no_auth_user: admin",
+		testbroker.Authorization("users: [{user: admin}, {user: antidote, password: p, permissions: {publish: %s, subscribe: %s}}]",
+			list(allowed["publish"]), list(allowed["subscribe"])))
 	r.Config.Broker.URL = strings.Replace(r.Queue.URL, "://", "://antidote:p@", 1)
 	return sender, report
 }

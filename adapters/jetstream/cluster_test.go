@@ -2,13 +2,12 @@ package jetstream
 
 import (
 	"context"
-	"net/netip"
+	"fmt"
 	"strconv"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/antidote-mq/antidote/internal/broker"
@@ -27,11 +26,8 @@ func startCluster(t *testing.T) *testbroker.Queue {
 		routes = append(routes, testbroker.FreeAddr(t))
 	}
 	for i, route := range routes {
-		nodes = append(nodes, testbroker.StartNATS(t, func(o *server.Options) {
-			own := netip.MustParseAddrPort(route)
-			o.ServerName, o.Routes = "n"+strconv.Itoa(i), server.RoutesFromStr("nats://"+strings.Join(routes, ",nats://"))
-			o.Cluster = server.ClusterOpts{Name: "test", Host: own.Addr().String(), Port: int(own.Port())}
-		}))
+		nodes = append(nodes, testbroker.StartNATS(t, fmt.Sprintf("server_name: n%d", i),
+			fmt.Sprintf(`cluster {name: test, listen: %q, routes: ["nats://%s"]}`, route, strings.Join(routes, `", "nats://`))))
 	}
 	their := nodes[0].Reserve(t)
 	js := their.JetStream(t)

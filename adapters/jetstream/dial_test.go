@@ -6,9 +6,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/nats-io/jwt/v2"
-	"github.com/nats-io/nats-server/v2/server"
-	"github.com/nats-io/nkeys"
 	"go.uber.org/zap"
 
 	"github.com/antidote-mq/antidote/internal/config"
@@ -48,14 +45,14 @@ func TestOpenRefusesURLsThatCannotWork(t *testing.T) {
 
 func TestPasswordsAndTokens(t *testing.T) {
 	t.Parallel()
-	url := testbroker.StartNATS(t, func(o *server.Options) { o.Username, o.Password = "app", secret }).URL
+	url := testbroker.StartNATS(t, testbroker.Authorization("user: app, password: %s", secret)).URL
 	file := save(t, filepath.Join(t.TempDir(), "password"), "\uFEFF"+secret+"\r\n")
 	must(t, ping(t, config.Broker{}, withLogin(url, "app:"+secret)))
 	must(t, ping(t, config.Broker{Username: "app", PasswordFile: file}, withLogin(url, "other:wrong")))
 	mustSay(t, ping(t, config.Broker{}, withLogin(url, "other:"+secret)), "Authorization Violation")
 	mustSay(t, ping(t, config.Broker{Username: "app", PasswordFile: file + "-missing"}, url), "broker.password_file")
 
-	url = testbroker.StartNATS(t, func(o *server.Options) { o.Authorization = secret }).URL
+	url = testbroker.StartNATS(t, testbroker.Authorization("token: %s", secret)).URL
 	must(t, ping(t, config.Broker{}, withLogin(url, secret)))
 	must(t, ping(t, config.Broker{PasswordFile: file}, url))
 	mustSay(t, ping(t, config.Broker{}, withLogin(url, secret+"x")), "Authorization Violation")
@@ -63,7 +60,7 @@ func TestPasswordsAndTokens(t *testing.T) {
 
 func TestThePasswordFileIsReadAgain(t *testing.T) {
 	t.Parallel()
-	url := testbroker.StartNATS(t, func(o *server.Options) { o.Username, o.Password = "app", secret }).URL
+	url := testbroker.StartNATS(t, testbroker.Authorization("user: app, password: %s", secret)).URL
 	file := save(t, filepath.Join(t.TempDir(), "password"), "stale")
 	b := connect(t, config.Broker{URLs: []string{url}, Username: "app", PasswordFile: file}, config.Storage{})
 	mustSay(t, b.Ping(t.Context()), "Authorization Violation")
@@ -74,12 +71,10 @@ func TestThePasswordFileIsReadAgain(t *testing.T) {
 func TestTLS(t *testing.T) {
 	t.Parallel()
 	certs := testbroker.NewCerts(t)
-	url := testbroker.StartNATS(t, func(o *server.Options) {
-		o.TLSConfig, o.TLSVerify, o.TLSTimeout = certs.ServerTLS(t), true, testbroker.Patience.Seconds()
-	}).URL
+	url := testbroker.StartNATS(t, certs.NATS("verify: true")).URL
 	good := config.TLS{CAFile: certs.CAFile, CertFile: certs.ClientCertFile, KeyFile: certs.ClientKeyFile}
 	must(t, ping(t, config.Broker{TLS: good}, url))
-	must(t, ping(t, config.Broker{TLS: good}, strings.Replace(url, "tls://", "nats://", 1)))
+	must(t, ping(t, config.Broker{TLS: good}, strings.Replace(url, "nats://", "tls://", 1)))
 
 	named, misnamed, untrusting := good, good, good
 	named.ServerName, misnamed.ServerName, untrusting.CAFile = "localhost", "other.test", testbroker.NewCerts(t).CAFile
@@ -91,7 +86,7 @@ func TestTLS(t *testing.T) {
 
 func TestTLSSettingsNeverFallBackToPlainText(t *testing.T) {
 	t.Parallel()
-	url := testbroker.StartNATS(t, nil).URL
+	url := testbroker.StartNATS(t).URL
 	const refusal = "secure connection not available"
 	mustSay(t, ping(t, config.Broker{}, strings.Replace(url, "nats://", "tls://", 1)), refusal)
 	mustSay(t, ping(t, config.Broker{TLS: config.TLS{CAFile: testbroker.NewCerts(t).CAFile}}, url), refusal)
@@ -99,35 +94,13 @@ func TestTLSSettingsNeverFallBackToPlainText(t *testing.T) {
 
 func TestACredsFile(t *testing.T) {
 	t.Parallel()
-	newKey := func(create func() (nkeys.KeyPair, error)) (nkeys.KeyPair, string) {
-		pair, err := create()
-		must(t, err)
-		public, err := pair.PublicKey()
-		must(t, err)
-		return pair, public
-	}
-	operator, operatorID := newKey(nkeys.CreateOperator)
-	tenant, tenantID := newKey(nkeys.CreateAccount)
-	user, userID := newKey(nkeys.CreateUser)
-	tenantToken, err := jwt.NewAccountClaims(tenantID).Encode(operator)
-	must(t, err)
-	userToken, err := jwt.NewUserClaims(userID).Encode(tenant)
-	must(t, err)
-	seed, err := user.Seed()
-	must(t, err)
-	creds, err := jwt.FormatUserConfig(userToken, seed)
-	must(t, err)
-
-	resolver := &server.MemAccResolver{}
-	must(t, resolver.Store(tenantID, tenantToken))
-	url := testbroker.StartNATS(t, func(o *server.Options) {
-		o.JetStream, o.TrustedKeys, o.AccountResolver = false, []string{operatorID}, resolver
-	}).URL
+	operator := testbroker.NewOperator(t)
+	url, creds := testbroker.StartNATS(t, operator.Settings(t)).URL, operator.NewUser(t).Creds
 
 	file := filepath.Join(t.TempDir(), "app.creds")
 	mustSay(t, ping(t, config.Broker{}, url), "Authorization Violation")
 	mustSay(t, ping(t, config.Broker{CredsFile: file}, url), "broker.creds_file")
-	for _, text := range []string{string(creds), "\uFEFF" + strings.ReplaceAll(string(creds), "\n", "\r\n")} {
+	for _, text := range []string{creds, "\uFEFF" + strings.ReplaceAll(creds, "\n", "\r\n")} {
 		must(t, ping(t, config.Broker{CredsFile: save(t, file, text)}, url))
 	}
 }

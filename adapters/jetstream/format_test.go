@@ -10,7 +10,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 
 	"github.com/antidote-mq/antidote/adapters/internal/envelope"
@@ -49,7 +48,7 @@ func TestTheHeadIsStoredAsBefore(t *testing.T) {
 // The golden file has every name, subject, header and payload that reaches the server.
 func TestCopiesAndRecordsAreStoredAsBefore(t *testing.T) {
 	t.Parallel()
-	their := testbroker.StartNATS(t, func(o *server.Options) { o.MaxPayload = 1024 }).Reserve(t)
+	their := testbroker.StartNATS(t, "max_payload: 1024").Reserve(t)
 	their.Prefix, their.Stream, their.Consumer, their.Name = "antidote", "ORDERS", "billing", "ORDERS.billing"
 	their.Create(t)
 	f := prepared(t, their, config.Storage{})

@@ -3,12 +3,10 @@ package jetstream
 import (
 	"errors"
 	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
@@ -26,7 +24,7 @@ func (f *fixture) streamCount() int {
 
 func TestUnguardableConsumers(t *testing.T) {
 	t.Parallel()
-	nats := testbroker.StartNATS(t, nil)
+	nats := testbroker.StartNATS(t)
 	made := 0
 	for cause, c := range map[string]jetstream.ConsumerConfig{
 		"push consumer": {DeliverSubject: "deliver"},
@@ -78,22 +76,15 @@ func TestRefusalsNameTheRemedy(t *testing.T) {
 	must(t, err)
 	mustSay(t, f.Prepare(t.Context()), "set a broker.prefix")
 
-	b := connect(t, config.Broker{URLs: []string{testbroker.StartNATS(t, func(o *server.Options) { o.JetStream = false }).URL}}, config.Storage{})
+	b := connect(t, config.Broker{URLs: []string{testbroker.StartNATS(t, "jetstream: disabled").URL}}, config.Storage{})
 	q, err := b.Queue("S.c")
 	must(t, err)
 	mustSay(t, q.Prepare(t.Context()), "is it enabled")
 }
 
-// startConfigured starts a server with accounts and users from a configuration file.
-func startConfigured(t *testing.T, text string) *testbroker.NATSServer {
-	t.Helper()
-	file := save(t, filepath.Join(t.TempDir(), "nats.conf"), text)
-	return testbroker.StartNATS(t, func(o *server.Options) { must(t, o.ProcessConfigFile(file)) })
-}
-
 func TestAnAccountThatInsistsOnLimits(t *testing.T) {
 	t.Parallel()
-	their := startConfigured(t, `
+	their := testbroker.StartNATS(t, `
 		accounts { A { jetstream { max_bytes_required: true }, users: [{user: u, password: p}] } }
 		no_auth_user: u`).Reserve(t)
 	f := newFixture(t, their, config.Storage{})
@@ -126,7 +117,7 @@ func TestThePermissionsInTheManualAreEnough(t *testing.T) {
 	must(t, err)
 	_, permissions, _ := strings.Cut(string(manual), "```\npermissions")
 	permissions, _, _ = strings.Cut(permissions, "```")
-	s := startConfigured(t, "authorization { users: [{user: admin, password: p}, {user: sidecar, password: p, permissions"+permissions+"}] }")
+	s := testbroker.StartNATS(t, "authorization { users: [{user: admin, password: p}, {user: sidecar, password: p, permissions"+permissions+"}] }")
 	s.Login = []nats.Option{nats.UserInfo("admin", "p")}
 	their := s.Reserve(t)
 	their.Prefix, their.Stream, their.Consumer, their.Name = "antidote", "ORDERS", "billing", "ORDERS.billing"

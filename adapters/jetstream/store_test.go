@@ -8,8 +8,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/nats-io/nats-server/v2/server"
-
 	"github.com/antidote-mq/antidote/adapters/internal/envelope"
 	"github.com/antidote-mq/antidote/internal/broker"
 	"github.com/antidote-mq/antidote/internal/config"
@@ -20,7 +18,7 @@ const smallPayload = 4096
 
 func withSmallPayloads(t *testing.T) *fixture {
 	t.Helper()
-	return prepared(t, testbroker.StartNATS(t, func(o *server.Options) { o.MaxPayload = smallPayload }).NewQueue(t), config.Storage{})
+	return prepared(t, testbroker.StartNATS(t, "max_payload: "+strconv.Itoa(smallPayload)).NewQueue(t), config.Storage{})
 }
 
 func noise(size int) []byte {

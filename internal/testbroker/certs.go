@@ -32,17 +32,7 @@ func NewCerts(t testing.TB) Certs {
 	return certs
 }
 
-// ServerTLS configures a server that requires a client certificate from the CA.
-func (c Certs) ServerTLS(t testing.TB) *tls.Config {
-	t.Helper()
-	return &tls.Config{
-		Certificates: keyPair(t, c.ServerCertFile, c.ServerKeyFile),
-		ClientCAs:    c.pool(t),
-		ClientAuth:   tls.RequireAndVerifyClientCert,
-	}
-}
-
-// ClientTLS configures a client of such a server.
+// ClientTLS configures a client that trusts the CA, and shows its certificate.
 func (c Certs) ClientTLS(t testing.TB) *tls.Config {
 	t.Helper()
 	return &tls.Config{Certificates: keyPair(t, c.ClientCertFile, c.ClientKeyFile), RootCAs: c.pool(t)}

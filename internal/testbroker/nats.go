@@ -1,58 +1,81 @@
 package testbroker
 
 import (
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 )
 
-// NATSServer is an embedded server with JetStream.
+const (
+	// natsProgramVariable names a nats-server that tests use in place of the embedded one.
+	natsProgramVariable = "TEST_NATS_SERVER"
+	// Embedded is the program that runs inside the test's process, at the version in go.mod.
+	Embedded = ""
+)
+
+// NATSServer is a server with JetStream.
 type NATSServer struct {
 	URL string
 	// Login is what this package's own connections need, where the server's
-	// options ask for TLS or credentials. Set it before making a queue.
+	// settings ask for TLS or credentials. Set it before making a queue.
 	Login []nats.Option
 
-	options *server.Options
-	running *server.Server
+	program, addr, dir string
+	running            natsRun
 }
 
-// StartNATS starts a server that stops after the test. If configure is not nil,
-// it may change the options first.
-func StartNATS(t testing.TB, configure func(*server.Options)) *NATSServer {
+// natsRun is a server from its start to its end.
+type natsRun interface {
+	reload(t testing.TB)
+	stop()
+}
+
+// StartNATS starts a server that stops after the test. The settings are lines of
+// its configuration file, so `jetstream: disabled` turns that off.
+func StartNATS(t testing.TB, settings ...string) *NATSServer {
 	t.Helper()
-	port, err := freePort()
-	must(t, "find a port", err)
-	s := &NATSServer{options: &server.Options{
-		Host: loopback, Port: port, JetStream: true, StoreDir: t.TempDir(), NoLog: true, NoSigs: true,
-	}}
-	if configure != nil {
-		configure(s.options)
-	}
+	return StartNATSProgram(t, os.Getenv(natsProgramVariable), settings...)
+}
+
+// StartNATSProgram is StartNATS for a test that needs one version of the server.
+func StartNATSProgram(t testing.TB, program string, settings ...string) *NATSServer {
+	t.Helper()
+	s := &NATSServer{program: program, addr: FreeAddr(t), dir: t.TempDir()}
+	s.URL = "nats://" + s.addr
+	s.configure(t, settings)
 	s.Start(t)
 	t.Cleanup(s.Stop)
-	s.URL = s.running.ClientURL()
 	return s
+}
+
+func (s *NATSServer) configFile() string { return filepath.Join(s.dir, "nats.conf") }
+
+func (s *NATSServer) configure(t testing.TB, settings []string) {
+	t.Helper()
+	text := fmt.Sprintf("listen: %q\nstore_dir: %q\njetstream: enabled\n%s\n", s.addr, s.dir, strings.Join(settings, "\n"))
+	must(t, "configure NATS", os.WriteFile(s.configFile(), []byte(text), 0o600))
 }
 
 // Start runs a stopped server again, on the same port and store.
 func (s *NATSServer) Start(t testing.TB) {
 	t.Helper()
-	running, err := server.NewServer(s.options.Clone())
-	must(t, "configure NATS", err)
-	s.running = running
-	running.Start()
-	if !running.ReadyForConnections(Patience) {
-		t.Fatal("NATS did not start")
+	if s.program == Embedded {
+		s.running = startEmbedded(t, s.configFile())
+	} else {
+		s.running = s.startProgram(t)
 	}
 }
 
 // Stop shuts the server down. It is safe to repeat.
-func (s *NATSServer) Stop() {
-	s.running.Shutdown()
-	s.running.WaitForShutdown()
-}
+func (s *NATSServer) Stop() { s.running.stop() }
 
 // Restart is Stop, then Start.
 func (s *NATSServer) Restart(t testing.TB) {
@@ -61,17 +84,17 @@ func (s *NATSServer) Restart(t testing.TB) {
 	s.Start(t)
 }
 
-// Reload changes the options of the running server, as an edit of its file and a SIGHUP do.
-func (s *NATSServer) Reload(t testing.TB, configure func(*server.Options)) {
+// Reload replaces the settings of the running server, as an edit of its file and a SIGHUP do.
+func (s *NATSServer) Reload(t testing.TB, settings ...string) {
 	t.Helper()
-	configure(s.options)
-	must(t, "reload NATS", s.running.ReloadOptions(s.options.Clone()))
+	s.configure(t, settings)
+	s.running.reload(t)
 }
 
-// Reconfigure is Restart, with options that configure has changed.
-func (s *NATSServer) Reconfigure(t testing.TB, configure func(*server.Options)) {
+// Reconfigure is Restart, with other settings.
+func (s *NATSServer) Reconfigure(t testing.TB, settings ...string) {
 	t.Helper()
-	configure(s.options)
+	s.configure(t, settings)
 	s.Restart(t)
 }
 
@@ -88,4 +111,103 @@ func (s *NATSServer) dial(t testing.TB) *nats.Conn {
 	conn, err := nats.Connect(s.URL, append([]nats.Option{nats.Timeout(Patience)}, s.Login...)...)
 	must(t, "connect to NATS", err)
 	return conn
+}
+
+type embeddedNATS struct {
+	*server.Server
+	file string
+}
+
+func quietOptions(t testing.TB, file string) *server.Options {
+	t.Helper()
+	options, err := server.ProcessConfigFile(file)
+	must(t, "read the settings of NATS", err)
+	options.NoLog, options.NoSigs = true, true
+	return options
+}
+
+func startEmbedded(t testing.TB, file string) embeddedNATS {
+	t.Helper()
+	running, err := server.NewServer(quietOptions(t, file))
+	must(t, "configure NATS", err)
+	running.Start()
+	if !running.ReadyForConnections(Patience) {
+		t.Fatal("NATS did not start")
+	}
+	return embeddedNATS{running, file}
+}
+
+func (e embeddedNATS) reload(t testing.TB) {
+	t.Helper()
+	must(t, "reload NATS", e.ReloadOptions(quietOptions(t, e.file)))
+}
+
+func (e embeddedNATS) stop() {
+	e.Shutdown()
+	e.WaitForShutdown()
+}
+
+type natsProcess struct {
+	*os.Process
+	log    string
+	exited chan struct{}
+}
+
+func (s *NATSServer) startProgram(t testing.TB) *natsProcess {
+	t.Helper()
+	p := &natsProcess{log: filepath.Join(s.dir, "nats.log"), exited: make(chan struct{})}
+	log, err := os.Create(p.log)
+	must(t, "open the log", err)
+	defer log.Close()
+	cmd := exec.Command(s.program, "--config", s.configFile())
+	cmd.Stderr = log
+	must(t, "start NATS", cmd.Start())
+	p.Process = cmd.Process
+	go func() {
+		_ = cmd.Wait()
+		close(p.exited)
+	}()
+	p.awaitLog(t, "Server is ready", 1)
+	// An old server says so just before it listens.
+	Await(t, func() error {
+		conn, err := net.Dial("tcp", s.addr)
+		if err == nil {
+			err = conn.Close()
+		}
+		return err
+	})
+	return p
+}
+
+func (p *natsProcess) said() string {
+	log, _ := os.ReadFile(p.log)
+	return string(log)
+}
+
+func (p *natsProcess) awaitLog(t testing.TB, words string, times int) {
+	t.Helper()
+	Await(t, func() error {
+		select {
+		case <-p.exited:
+			t.Fatalf("NATS has exited:\n%s", p.said())
+		default:
+		}
+		if log := p.said(); strings.Count(log, words) < times {
+			return fmt.Errorf("NATS has not said %q:\n%s", words, log)
+		}
+		return nil
+	})
+}
+
+func (p *natsProcess) reload(t testing.TB) {
+	t.Helper()
+	const done = "Reloaded server configuration"
+	before := strings.Count(p.said(), done)
+	must(t, "reload NATS", p.Signal(syscall.SIGHUP))
+	p.awaitLog(t, done, before+1)
+}
+
+func (p *natsProcess) stop() {
+	_ = p.Signal(os.Interrupt)
+	<-p.exited
 }

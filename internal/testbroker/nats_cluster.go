@@ -86,6 +86,9 @@ func (c NATSCluster) Boot(t testing.TB, node int) {
 	must(t, "open the log", err)
 	defer log.Close()
 	cmd := exec.Command(self)
+	if program := os.Getenv(natsProgramVariable); program != Embedded {
+		cmd = exec.Command(program, "--config", filepath.Join(n.dir, "nats.conf"))
+	}
 	cmd.Env = append(os.Environ(), natsNodeVariable+"="+filepath.Join(n.dir, "nats.conf"), "GOMEMLIMIT=512MiB")
 	cmd.Stderr, cmd.SysProcAttr = log, &syscall.SysProcAttr{Setpgid: true}
 	_, err = cmd.StdinPipe()

@@ -5,7 +5,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -86,9 +85,7 @@ func TestUsersAndPoliciesReachTheNode(t *testing.T) {
 
 func TestNATSKeepsItsOptionsAndStoreOverARestart(t *testing.T) {
 	certs := testbroker.NewCerts(t)
-	srv := testbroker.StartNATS(t, func(options *server.Options) {
-		options.TLSConfig, options.TLSVerify = certs.ServerTLS(t), true
-	})
+	srv := testbroker.StartNATS(t, certs.NATS("verify: true"))
 	srv.Login = []nats.Option{nats.Secure(certs.ClientTLS(t))}
 	q := srv.NewQueue(t)
 	q.Publish(t, testbroker.Message{ID: "a"})

@@ -6,8 +6,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/nats-io/nats-server/v2/server"
-
 	"github.com/antidote-mq/antidote/internal/testbroker"
 )
 
@@ -24,7 +22,7 @@ func GrowDeadLetters(b *testing.B, measure func(b *testing.B, r *Rig, n int)) {
 			return node.NewQueue(b, testbroker.Quorum)
 		}},
 		{"jetstream", func(b *testing.B) *testbroker.Queue {
-			return testbroker.StartNATS(b, func(o *server.Options) { o.JetStreamMaxMemory, o.JetStreamMaxStore = 256<<20, 4<<30 }).NewQueue(b)
+			return testbroker.StartNATS(b, "jetstream {max_mem: 256MB, max_file: 4GB}").NewQueue(b)
 		}},
 	}
 	for _, broker := range brokers {

@@ -4,14 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/nats-io/jwt/v2"
-	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/nats-io/nkeys"
@@ -27,9 +23,7 @@ func login(user string) nats.Option { return nats.UserInfo(user, password) }
 // startWithUsers starts a sidecar that logs in as admin, on a server with the accounts in conf.
 func startWithUsers(t *testing.T, conf string) *pod {
 	t.Helper()
-	file := filepath.Join(t.TempDir(), "nats.conf")
-	must(t, os.WriteFile(file, []byte(strings.ReplaceAll(conf, "PW", "password: "+password)), 0o600))
-	s := testbroker.StartNATS(t, func(o *server.Options) { must(t, o.ProcessConfigFile(file)) })
+	s := testbroker.StartNATS(t, strings.ReplaceAll(conf, "PW", "password: "+password))
 	s.Login = []nats.Option{login("admin")}
 	return start(t, newQueue(t, s, nil), func(c *config.Config) {
 		c.Broker.URLs[0] = strings.Replace(s.URL, "://", "://admin:"+password+"@", 1)
@@ -84,13 +78,9 @@ func TestALoginGetsOnlyWhatItsOwnPermissionsAllow(t *testing.T) {
 
 func TestARightThatIsTakenAwayIsSoonGone(t *testing.T) {
 	t.Parallel()
-	denying := func(subjects ...string) func(*server.Options) {
-		return func(o *server.Options) {
-			o.NoAuthUser, o.Users = "admin", []*server.User{
-				{Username: "admin"},
-				{Username: "app", Password: password, Permissions: &server.Permissions{Publish: &server.SubjectPermission{Deny: subjects}}},
-			}
-		}
+	denying := func(subject string) string {
+		return "no_auth_user: admin\n" +
+			testbroker.Authorization("users: [{user: admin}, {user: app, password: %s, permissions: {publish: {deny: %q}}}]", password, subject)
 	}
 	for _, denied := range []string{"$JS.API.>", "$JS.ACK.>"} {
 		t.Run(denied, func(t *testing.T) {
@@ -139,37 +129,20 @@ func TestAnotherAccountsConsumerOfTheSameNamePassesThrough(t *testing.T) {
 
 func TestPasswordsTokensAndKeysAreTheAppsOwn(t *testing.T) {
 	t.Parallel()
-	newKey := func(create func() (nkeys.KeyPair, error)) (nkeys.KeyPair, string) {
-		pair := got(create())(t)
-		return pair, got(pair.PublicKey())(t)
-	}
-	operator, operatorID := newKey(nkeys.CreateOperator)
-	tenant, tenantID := newKey(nkeys.CreateAccount)
-	user, userID := newKey(nkeys.CreateUser)
-	resolver := &server.MemAccResolver{}
-	must(t, resolver.Store(tenantID, got(jwt.NewAccountClaims(tenantID).Encode(operator))(t)))
-
+	key, operator := got(nkeys.CreateUser())(t), testbroker.NewOperator(t)
+	keyID, user := got(key.PublicKey())(t), operator.NewUser(t)
 	for name, c := range map[string]struct {
-		server func(*server.Options)
-		app    nats.Option
+		settings string
+		app      nats.Option
 	}{
-		"password": {func(o *server.Options) { o.Username, o.Password = "app", password }, login("app")},
-		"token":    {func(o *server.Options) { o.Authorization = password }, nats.Token(password)},
-		"nkey":     {func(o *server.Options) { o.Nkeys = []*server.NkeyUser{{Nkey: userID}} }, nats.Nkey(userID, user.Sign)},
-		"JWT": {
-			func(o *server.Options) {
-				o.JetStream, o.TrustedKeys, o.AccountResolver = false, []string{operatorID}, resolver
-			},
-			nats.UserJWTAndSeed(got(jwt.NewUserClaims(userID).Encode(tenant))(t), string(got(user.Seed())(t))),
-		},
+		"password": {testbroker.Authorization("user: app, password: %s", password), login("app")},
+		"token":    {testbroker.Authorization("token: %s", password), nats.Token(password)},
+		"nkey":     {testbroker.Authorization("users: [{nkey: %s}]", keyID), nats.Nkey(keyID, key.Sign)},
+		"JWT":      {operator.Settings(t), nats.UserJWTAndSeed(user.JWT, user.Seed)},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			s := testbroker.StartNATS(t, func(o *server.Options) {
-				o.AuthTimeout = testbroker.Patience.Seconds()
-				c.server(o)
-			})
-			p := start(t, s.Reserve(t), nil)
+			p := start(t, testbroker.StartNATS(t, c.settings).Reserve(t), nil)
 			must(t, p.connect(c.app).FlushTimeout(testbroker.Patience))
 			if _, err := p.dial(); !errors.Is(err, nats.ErrAuthorization) {
 				t.Errorf("with no login: %v", err)
@@ -181,13 +154,10 @@ func TestPasswordsTokensAndKeysAreTheAppsOwn(t *testing.T) {
 	}
 }
 
-func startWithCertificate(t *testing.T, tune func(*server.Options)) *pod {
+func startWithCertificate(t *testing.T, verify, logins string) *pod {
 	t.Helper()
 	certs := testbroker.NewCerts(t)
-	s := testbroker.StartNATS(t, func(o *server.Options) {
-		o.TLSConfig, o.TLSVerify, o.TLSTimeout = certs.ServerTLS(t), true, testbroker.Patience.Seconds()
-		tune(o)
-	})
+	s := testbroker.StartNATS(t, certs.NATS(verify), testbroker.Authorization("%s", logins))
 	return start(t, s.Reserve(t), func(c *config.Config) {
 		c.Broker.TLS = config.TLS{CAFile: certs.CAFile, CertFile: certs.ClientCertFile, KeyFile: certs.ClientKeyFile}
 	})
@@ -195,13 +165,13 @@ func startWithCertificate(t *testing.T, tune func(*server.Options)) *pod {
 
 func TestTLSEndsAtTheSidecar(t *testing.T) {
 	t.Parallel()
-	p := startWithCertificate(t, func(o *server.Options) { o.Username, o.Password = "app", password })
+	p := startWithCertificate(t, "verify: true", "user: app, password: "+password)
 	must(t, p.connect(login("app")).FlushTimeout(testbroker.Patience))
 }
 
 func TestTheSidecarsCertificateIsNeverLentAsALogin(t *testing.T) {
 	t.Parallel()
-	p := startWithCertificate(t, func(o *server.Options) { o.TLSMap, o.Users = true, []*server.User{{Username: "CN=client"}} })
+	p := startWithCertificate(t, "verify_and_map: true", `users: [{user: "CN=client"}]`)
 	said := string(got(io.ReadAll(p.socket()))(t))
 	if !strings.HasPrefix(said, "-ERR") || !strings.Contains(said, "as a login") {
 		t.Errorf("the listener said %q", said)
@@ -210,21 +180,14 @@ func TestTheSidecarsCertificateIsNeverLentAsALogin(t *testing.T) {
 
 func TestAppsLearnNoAddressOfTheCluster(t *testing.T) {
 	t.Parallel()
-	node := func(route string) (*testbroker.NATSServer, string) {
-		var port int
+	node := func(routes string) (*testbroker.NATSServer, string) {
 		address := testbroker.FreeAddr(t)
-		got(fmt.Sscanf(address, "127.0.0.1:%d", &port))(t)
-		return testbroker.StartNATS(t, func(o *server.Options) {
-			o.JetStream, o.Cluster = false, server.ClusterOpts{Name: "shop", Host: o.Host, Port: port}
-			if route != "" {
-				o.Routes = server.RoutesFromStr("nats://" + route)
-			}
-		}), address
+		return testbroker.StartNATS(t, "jetstream: disabled", fmt.Sprintf("cluster {name: shop, listen: %q, routes: [%s]}", address, routes)), address
 	}
 	first, route := node("")
 	p := start(t, first.Reserve(t), nil)
 	early, direct := p.connect(), first.Connect(t)
-	node(route)
+	node(`"nats://` + route + `"`)
 	testbroker.Eventually(t, "news of the second node", func() bool { return len(direct.DiscoveredServers()) == 1 })
 	for _, conn := range []*nats.Conn{early, p.connect()} {
 		must(t, conn.FlushTimeout(time.Minute))

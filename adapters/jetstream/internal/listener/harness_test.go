@@ -68,7 +68,7 @@ type pod struct {
 func newQueue(t *testing.T, on *testbroker.NATSServer, tune func(*jetstream.ConsumerConfig)) *testbroker.Queue {
 	t.Helper()
 	if on == nil {
-		on = testbroker.StartNATS(t, nil)
+		on = testbroker.StartNATS(t)
 	}
 	q := on.NewQueue(t)
 	q.Delete(t)

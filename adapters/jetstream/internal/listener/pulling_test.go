@@ -9,7 +9,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
@@ -203,9 +202,7 @@ func TestTheLegacyFetch(t *testing.T) {
 
 func TestADomainAndTheNewerAckSubject(t *testing.T) {
 	t.Parallel()
-	hub := testbroker.StartNATS(t, func(o *server.Options) {
-		o.JetStreamDomain, o.FeatureFlags = "hub", map[string]bool{"js_ack_fc_v2": true}
-	})
+	hub := testbroker.StartNATSProgram(t, testbroker.Embedded, "jetstream {domain: hub}", "feature_flags {js_ack_fc_v2: true}")
 	p, s := start(t, newQueue(t, hub, nil), nil), newStory()
 	js := got(jetstream.NewWithDomain(p.connect(), "hub", jetstream.WithDefaultTimeout(testbroker.Patience)))(t)
 	c := got(js.Consumer(t.Context(), p.Stream, p.Consumer))(t)
@@ -232,7 +229,7 @@ func TestAConsumersOwnLimitsStrandNothing(t *testing.T) {
 func TestADisabledQueueIsAQuietOneAndKeepsItsConsumer(t *testing.T) {
 	t.Parallel()
 	const threshold = 5 * time.Second
-	q := testbroker.StartNATS(t, nil).NewQueue(t)
+	q := testbroker.StartNATS(t).NewQueue(t)
 	q.Delete(t)
 	p := start(t, q, func(c *config.Config) { c.Queues = []config.Queue{{Name: q.Name, Policy: c.Policy}} })
 	p.operator.Configured = []string{q.Name}
