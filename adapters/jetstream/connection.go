@@ -12,9 +12,16 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"go.uber.org/zap"
+
+	"github.com/antidote-mq/antidote/internal/broker"
 )
 
-const requestTimeout = 10 * time.Second
+const (
+	requestTimeout = 10 * time.Second
+	// repeatAfter is how soon a request that is safe to repeat is sent again. One
+	// that meets an election, or a stream that is being deleted, is never answered.
+	repeatAfter = 2 * time.Second
+)
 
 var errNoJetStream = errors.New("JetStream does not answer: is it enabled for this server and account?")
 
@@ -77,6 +84,32 @@ func (c *connection) request(ctx context.Context, subject string, body []byte) (
 	return reply.Data, nil
 }
 
+// insist repeats a request until one of its tries ends. The earlier ones stay
+// open, as the server may only be slow.
+func insist[Reply any](ctx context.Context, try func(context.Context) (Reply, error)) (reply Reply, err error) {
+	var (
+		tries sync.WaitGroup
+		first sync.Once
+	)
+	open, end := context.WithCancel(ctx)
+	defer end()
+	for again := true; again; again = open.Err() == nil {
+		tries.Go(func() {
+			answer, failure := try(open)
+			first.Do(func() { reply, err = answer, failure })
+			end()
+		})
+		broker.Sleep(open, repeatAfter)
+	}
+	tries.Wait()
+	return reply, err
+}
+
+// look is call for a request that changes nothing.
+func look[Reply any](ctx context.Context, c *connection, endpoint string, params any) (Reply, error) {
+	return insist(ctx, func(ctx context.Context) (Reply, error) { return call[Reply](ctx, c, endpoint, params) })
+}
+
 // call makes a request of the JetStream API, with no body if params is nil.
 func call[Reply any](ctx context.Context, c *connection, endpoint string, params any) (reply Reply, err error) {
 	var body []byte
@@ -114,13 +147,13 @@ func hasCode(err error, code jetstream.ErrorCode) bool {
 
 // streamInfo also counts the messages of each subject that matches filter, if there is one.
 func (c *connection) streamInfo(ctx context.Context, stream, filter string) (jetstream.StreamInfo, error) {
-	return call[jetstream.StreamInfo](ctx, c, "STREAM.INFO."+stream, struct {
+	return look[jetstream.StreamInfo](ctx, c, "STREAM.INFO."+stream, struct {
 		Filter string `json:"subjects_filter,omitzero"`
 	}{filter})
 }
 
 func (c *connection) consumerInfo(ctx context.Context, name consumerName) (jetstream.ConsumerInfo, error) {
-	return call[jetstream.ConsumerInfo](ctx, c, "CONSUMER.INFO."+name.String(), nil)
+	return look[jetstream.ConsumerInfo](ctx, c, "CONSUMER.INFO."+name.String(), nil)
 }
 
 // lookup picks a message: by its sequence, as the last on a subject, or as the
@@ -139,7 +172,7 @@ type storedMessage struct {
 
 // message asks the stream's leader. A direct get could be answered by a replica that lags.
 func (c *connection) message(ctx context.Context, stream string, which lookup) (storedMessage, error) {
-	reply, err := call[struct{ Message storedMessage }](ctx, c, "STREAM.MSG.GET."+stream, which)
+	reply, err := look[struct{ Message storedMessage }](ctx, c, "STREAM.MSG.GET."+stream, which)
 	return reply.Message, err
 }
 

@@ -27,7 +27,7 @@ func (a *account) Send(ctx context.Context, n broker.Notice) error {
 	if err != nil {
 		return fmt.Errorf("%w: %w", broker.ErrUndeliverable, err)
 	}
-	covering, err := call[struct{ Streams []string }](ctx, conn, "STREAM.NAMES", map[string]string{"subject": n.To})
+	covering, err := look[struct{ Streams []string }](ctx, conn, "STREAM.NAMES", map[string]string{"subject": n.To})
 	if err != nil {
 		return fmt.Errorf("looking for a stream on the subject: %w", err)
 	}

@@ -80,7 +80,8 @@ func (f *feed) payOwed(ctx context.Context) {
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(partingTimeout, cancel) })()
 
 	for i, due := range owed {
-		if _, err := conn.request(patient, due.subject, due.word); err != nil {
+		tell := func(ctx context.Context) ([]byte, error) { return conn.request(ctx, due.subject, due.word) }
+		if _, err := insist(patient, tell); err != nil {
 			f.owe(created, owed[i:]...)
 			return
 		}

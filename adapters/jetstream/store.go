@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -103,7 +104,7 @@ func (c *connection) send(ctx context.Context, w write) confirmation {
 	return c.sendWhole(ctx, w)
 }
 
-func (c *connection) sendWhole(ctx context.Context, w write) confirmation {
+func (w write) message() *nats.Msg {
 	header := nats.Header{jetstream.MsgIDHeader: {w.id}, jetstream.ExpectedStreamHeader: {w.stream.name}}
 	if w.unique {
 		header.Set(jetstream.ExpectedLastSubjSeqHeader, "0")
@@ -111,23 +112,53 @@ func (c *connection) sendWhole(ctx context.Context, w write) confirmation {
 	if w.manifest {
 		header.Set(manifestHeader, "true")
 	}
+	return &nats.Msg{Subject: w.stream.root + w.leaf, Header: header, Data: w.payload}
+}
+
+// stored reports whether the server's answer says that it has the write.
+func (w write) stored(answer error) bool {
+	return answer == nil || w.unique && hasCode(answer, jetstream.JSErrCodeStreamWrongLastSequence)
+}
+
+func (c *connection) sendWhole(ctx context.Context, w write) confirmation {
 	// The client's own retries would reorder the writes.
-	future, err := c.js.PublishMsgAsync(&nats.Msg{Subject: w.stream.root + w.leaf, Header: header, Data: w.payload},
-		jetstream.WithRetryAttempts(0), jetstream.WithStallWait(requestTimeout))
+	future, err := c.js.PublishMsgAsync(w.message(), jetstream.WithRetryAttempts(0), jetstream.WithStallWait(requestTimeout))
+	sentAt := time.Now()
 	return func() error {
 		if err == nil {
-			select {
-			case <-future.Ok():
-			case err = <-future.Err():
-			case <-c.closed:
-				err = c.lost()
-			case <-ctx.Done():
-				err = ctx.Err()
-			}
+			err = c.awaitAnswer(ctx, w, future, sentAt)
 		}
-		if err == nil || w.unique && hasCode(err, jetstream.JSErrCodeStreamWrongLastSequence) {
+		if w.stored(err) {
 			return nil
 		}
 		return fmt.Errorf("writing to the stream %s: %w", w.stream.name, c.explain(err))
+	}
+}
+
+// awaitAnswer repeats a write while its first try has no answer. Confirmations
+// are awaited in order, so writes that were all lost keep theirs.
+func (c *connection) awaitAnswer(ctx context.Context, w write, first jetstream.PubAckFuture, sentAt time.Time) error {
+	// The pause lets an answer that is here already go before a repeat that is overdue.
+	const pause = time.Millisecond
+	for {
+		select {
+		case <-first.Ok():
+			return nil
+		case err := <-first.Err():
+			return err
+		case <-c.closed:
+			return c.lost()
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(max(time.Until(sentAt.Add(repeatAfter)), pause)):
+		}
+		sentAt = time.Now()
+		brief, cancel := context.WithTimeout(ctx, repeatAfter)
+		_, err := c.js.PublishMsg(brief, w.message(), jetstream.WithRetryAttempts(0))
+		cancel()
+		// Any other refusal may only say that the first try is still being stored.
+		if w.stored(err) || errors.Is(err, jetstream.ErrNoStreamResponse) {
+			return err
+		}
 	}
 }

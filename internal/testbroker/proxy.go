@@ -1,6 +1,7 @@
 package testbroker
 
 import (
+	"bytes"
 	"context"
 	"io"
 	"net"
@@ -16,6 +17,9 @@ type Proxy struct {
 	target string
 	relays sync.WaitGroup
 	sent   tally
+	// silences counts the calls of Silence. A connection that is older than one passes nothing.
+	silences atomic.Int64
+	lose     atomic.Pointer[string]
 
 	mu     sync.Mutex
 	closed bool
@@ -57,6 +61,25 @@ func (p *Proxy) Close() {
 // Open serves new connections again.
 func (p *Proxy) Open() {
 	p.setClosed(false)
+}
+
+// Silence leaves every connection half open: it passes nothing more, and does not close. New ones are served.
+func (p *Proxy) Silence() { p.silences.Add(1) }
+
+// Lose drops the next write of a client that holds the text.
+func (p *Proxy) Lose(text string) { p.lose.Store(&text) }
+
+// valve is one direction of a connection.
+type valve struct {
+	io.Writer
+	drops func([]byte) bool
+}
+
+func (v valve) Write(data []byte) (int, error) {
+	if v.drops(data) {
+		return len(data), nil
+	}
+	return v.Writer.Write(data)
 }
 
 // Sent counts the bytes that clients have sent to the broker.
@@ -106,7 +129,13 @@ func (p *Proxy) relay(era context.Context, client net.Conn) {
 		defer hangUp()
 		_, _ = io.Copy(to, from)
 	}
-	p.relays.Go(func() { pipe(server, io.TeeReader(client, &p.sent)) })
-	p.relays.Go(func() { pipe(client, server) })
+	silences := p.silences.Load()
+	silent := func([]byte) bool { return p.silences.Load() != silences }
+	lost := func(data []byte) bool {
+		text := p.lose.Load()
+		return silent(data) || text != nil && bytes.Contains(data, []byte(*text)) && p.lose.CompareAndSwap(text, nil)
+	}
+	p.relays.Go(func() { pipe(valve{server, lost}, io.TeeReader(client, &p.sent)) })
+	p.relays.Go(func() { pipe(valve{client, silent}, server) })
 	<-ctx.Done()
 }

@@ -182,3 +182,27 @@ func TestAnAppIsToldWhenTheServerIsAway(t *testing.T) {
 	p.publish("a")
 	p.puller().ask("1").expect("a", 1)
 }
+
+func TestAnAppIsHungUpOnWhenTheServerGoesSilent(t *testing.T) {
+	t.Parallel()
+	q := newQueue(t, nil, nil)
+	proxy := testbroker.NewProxy(t, strings.TrimPrefix(q.URL, "nats://"))
+	p := start(t, q, func(c *config.Config) { c.Broker.URLs = []string{"nats://" + proxy.Addr} })
+	silenced := p.connect()
+	proxy.Silence()
+
+	idle := p.socket()
+	got(io.WriteString(idle, "CONNECT {}\r\n"))(t)
+	testbroker.Eventually(t, "the app's connection to end", silenced.IsClosed)
+	p.awaitLog("does not answer a ping")
+
+	// The other has been as quiet, and has seen nothing of the listener's pings.
+	got(io.WriteString(idle, "SUB in 1\r\nPUB in 3\r\nend\r\n"))(t)
+	lines := bufio.NewScanner(idle)
+	for lines.Scan() && lines.Text() != "end" {
+		if lines.Text() == "PONG" {
+			t.Error("the app got a PONG that it did not ask for")
+		}
+	}
+	equal(t, "the last line", lines.Text(), "end")
+}

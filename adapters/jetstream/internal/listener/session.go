@@ -33,11 +33,14 @@ type session struct {
 	ctx             context.Context // ends when the app has no more to say
 	app, server     net.Conn
 	toApp, toServer *wire.Writer
+	fromServer      pulse
 	domain          string
 	maxPayload      atomic.Int64
 	// What the app's CONNECT asked for.
 	verbose, headers atomic.Bool
 	ownOKs           atomic.Int64 // the +OKs that are due for the session's own frames
+	ownPings         atomic.Int64 // and the PONGs
+	connected        atomic.Bool  // a CONNECT has been relayed, so a PING may follow
 	inAccount        atomic.Bool  // a probe has shown that the app is in the sidecar's account
 
 	workers   sync.WaitGroup
@@ -72,6 +75,7 @@ func (l *Listener) Relay(ctx context.Context, app net.Conn) error {
 	var hangUp context.CancelFunc
 	s.ctx, hangUp = context.WithCancel(ctx)
 	s.verbose.Store(true)
+	s.fromServer.Reader = server
 	s.greet(greeting)
 
 	var relays sync.WaitGroup
@@ -81,6 +85,7 @@ func (l *Listener) Relay(ctx context.Context, app net.Conn) error {
 		s.refuse(s.readServer(), "the server")
 		s.toApp.Close()
 	})
+	relays.Go(s.watchServer)
 	s.refuse(s.readApp(), "the app")
 	hangUp()
 	s.workers.Wait()
@@ -139,6 +144,7 @@ func (s *session) readApp() error {
 		switch f.Verb {
 		case wire.Connect:
 			s.noteOptions(f.Text)
+			s.connected.Store(true)
 		case wire.Sub:
 			err = s.subscribe(f)
 		case wire.Unsub:
@@ -193,7 +199,7 @@ func (s *session) inject(frame []byte) {
 }
 
 func (s *session) readServer() error {
-	for r := wire.FromServer(s.server); ; s.toApp.AwaitRoom() {
+	for r := wire.FromServer(&s.fromServer); ; s.toApp.AwaitRoom() {
 		f, err := r.Next()
 		if err != nil {
 			return err
@@ -213,6 +219,12 @@ func (s *session) readServer() error {
 		case wire.OK:
 			if s.ownOKs.Load() > 0 {
 				s.ownOKs.Add(-1)
+				continue
+			}
+		case wire.Pong:
+			// Should this one be the app's, it gets the next, which is later and so as good.
+			if s.ownPings.Load() > 0 {
+				s.ownPings.Add(-1)
 				continue
 			}
 		case wire.Err:

@@ -1,0 +1,54 @@
+package listener
+
+import (
+	"errors"
+	"io"
+	"sync/atomic"
+	"time"
+)
+
+// A server that has said nothing for a whole beat is pinged. It is given up on
+// after at most 15 s, like the sidecar's own connection.
+const (
+	beat        = 2500 * time.Millisecond
+	silentBeats = 5
+)
+
+var errServerSilent = errors.New("it does not answer a ping")
+
+// pulse is a reader that shows whether it is waiting for its peer. A reader that
+// is held up by the app does not count as waiting.
+type pulse struct {
+	io.Reader
+	steps atomic.Uint64 // odd during a read
+}
+
+func (p *pulse) Read(into []byte) (int, error) {
+	p.steps.Add(1)
+	defer p.steps.Add(1)
+	return p.Reader.Read(into)
+}
+
+// watchServer ends a session whose server has gone silent. The app's own pings
+// would take minutes to, and meanwhile none of its pulls could be proven.
+func (s *session) watchServer() {
+	ticker := time.NewTicker(beat)
+	defer ticker.Stop()
+	var last uint64
+	for silent := 0; silent < silentBeats; {
+		select {
+		case <-ticker.C:
+		case <-s.ctx.Done():
+			return
+		}
+		steps := s.fromServer.steps.Load()
+		if steps != last || steps%2 == 0 || !s.connected.Load() {
+			last, silent = steps, 0
+		} else if silent++; silent == 1 {
+			s.ownPings.Add(1)
+			s.toServer.Add([]byte("PING\r\n"))
+		}
+	}
+	s.blame("the server", errServerSilent)
+	_ = s.server.Close()
+}
