@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"os"
 	"slices"
+	"strconv"
 	"syscall"
 	"testing"
 
@@ -54,11 +55,9 @@ func StartRabbitCluster(t testing.TB, size int) (c RabbitCluster) {
 		booting.Go(func() error { return p.boot(t.Context()) })
 	}
 	must(t, "start RabbitMQ", booting.Wait())
-	Eventually(t, "the cluster to form", func() bool {
-		var nodes []struct{}
-		must(t, "list the nodes", json.Unmarshal(c[0].api(t, http.MethodGet, "nodes?columns=name", nil), &nodes))
-		return len(nodes) == size
-	})
+	if size > 1 {
+		c[0].Ctl(t, "await_online_nodes", strconv.Itoa(size), "--timeout=60")
+	}
 	return c
 }
 
