@@ -43,14 +43,20 @@ func StartNATSCluster(t testing.TB, size int) (c NATSCluster) {
 		must(t, "configure NATS", os.WriteFile(filepath.Join(dir, "nats.conf"), []byte(config), 0o600))
 		c = append(c, &natsNode{url: "nats://" + addr, dir: dir})
 		t.Cleanup(func() {
-			if c.Kill(i); t.Failed() {
-				log, _ := os.ReadFile(filepath.Join(dir, "nats.log"))
-				t.Logf("the end of the log of n%d:\n%s", i, log[max(len(log)-8<<10, 0):])
-			}
+			c.Kill(i)
+			showEnd(t, filepath.Join(dir, "nats.log"))
 		})
 		c.Boot(t, i)
 	}
 	return c
+}
+
+// showEnd prints the end of a node's log, if the test has failed.
+func showEnd(t testing.TB, file string) {
+	if t.Failed() {
+		log, _ := os.ReadFile(file)
+		t.Logf("the end of %s:\n%s", file, log[max(len(log)-16<<10, 0):])
+	}
 }
 
 // Reserve names a stream and a consumer, for the caller to create with the replicas that it wants.

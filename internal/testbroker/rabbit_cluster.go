@@ -40,7 +40,10 @@ func StartRabbitCluster(t testing.TB, size int) (c RabbitCluster) {
 		node, err := layOutNode(SharedRabbit(t).BinDir, t.TempDir())
 		must(t, "lay out a node", err)
 		c = append(c, &RabbitProcess{RabbitNode: node})
-		t.Cleanup(func() { must(t, "stop RabbitMQ", c[i].Stop()) })
+		t.Cleanup(func() {
+			showEnd(t, node.file("log/"+node.erlangName()+".log"))
+			must(t, "stop RabbitMQ", c[i].Stop())
+		})
 		node.Ports.EPMD = c[0].Ports.EPMD
 		config += fmt.Sprintf("cluster_formation.classic_config.nodes.%d = %s\n", i+1, node.erlangName())
 	}
