@@ -154,6 +154,8 @@ func TestConsoleSaysWhatWouldBeRight(t *testing.T) {
 	a.call(400, http.MethodPost, a.plan(`{"action": "delete", "filter": {}}`).path()+"/start", `{"rate": -1}`)
 	a.with("Antidote-Actor", "two%0Alines").call(400, http.MethodPost, a.queue+"/disable", "{}")
 	a.call(413, http.MethodPost, a.queue+"/disable", strings.Repeat(" ", 1<<20+1))
+	a.call(413, http.MethodPost, a.queue+"/jobs", strings.Repeat(" ", 24<<20+1))
+	a.with("Antidote-Actor", strings.Repeat("a", 101)).call(400, http.MethodPost, a.queue+"/disable", "{}")
 	a.call(404, http.MethodGet, "/api/v1/jobs/none", "")
 	a.call(404, http.MethodGet, "/api/v1/queues/NO.such/groups", "")
 	a.call(404, http.MethodPost, "/api/v1/queues/NO.such/disable", "{}")

@@ -133,3 +133,15 @@ func publishOddNATS(t *testing.T, q, _ *testbroker.Queue) map[string]oddity {
 		"repeated": {body: []byte("text"), headers: map[string]any{"tag": []any{"a", "b"}, "Tag": "c"}},
 	}
 }
+
+// That is RabbitMQ 4's default max_message_size. JetStream's is among the odd messages.
+func TestAFullSizeMessageIsRetriedAndDeadLettered(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t, rig.Push, testbroker.NewQueue(t, testbroker.Classic))
+	r.Set("--receive-retry-count=0", "--max-retry-cycles=1", "--retry-cycle-delay=100ms")
+	full := testbroker.Message{ID: "bad-0", Body: noise(16 << 20)}
+	r.Queue.Publish(t, full)
+	r.Start(rig.Answer("bad", rig.Fail))
+	r.AwaitCalls(full.ID, 2)
+	expectWhole(t, r, r.OnlyDeadLetter(), full)
+}

@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -15,9 +16,11 @@ import (
 	"go.uber.org/goleak"
 	"go.uber.org/zap"
 
+	"github.com/antidote-mq/antidote/internal/broker"
 	"github.com/antidote-mq/antidote/internal/config"
 	"github.com/antidote-mq/antidote/internal/sidecartest"
 	"github.com/antidote-mq/antidote/internal/testbroker"
+	"github.com/antidote-mq/antidote/sidecar/internal/guard"
 	"github.com/antidote-mq/antidote/sidecar/internal/telemetry"
 )
 
@@ -180,5 +183,19 @@ func TestTheRegistryStartsOneGuardForEachQueueUntilItCloses(t *testing.T) {
 	s.shutDown()
 	if _, err := s.guards.get(q.Name); !errors.Is(err, errStopped) {
 		t.Errorf("after the shutdown: got %v", err)
+	}
+}
+
+func TestAQueuePastTheLimitIsNotGuarded(t *testing.T) {
+	t.Parallel()
+	h := &host{sidecar: &sidecar{guards: &registry{guards: map[string]*guard.Guard{}}}}
+	for i := range 1000 {
+		h.guards.guards[strconv.Itoa(i)] = new(guard.Guard)
+	}
+	if _, err := h.Find(t.Context(), "999"); err != nil {
+		t.Errorf("a queue that is guarded already: %v", err)
+	}
+	if _, err := h.Find(t.Context(), "1000"); !errors.Is(err, broker.ErrUnguardable) || !strings.Contains(err.Error(), "guards 1000 queues") {
+		t.Errorf("one more: got %v", err)
 	}
 }

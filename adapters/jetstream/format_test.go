@@ -92,7 +92,7 @@ func TestNamesThatLookAlikeGetStreamsOfTheirOwn(t *testing.T) {
 
 func TestBadHeadsAreToldFromNewerOnes(t *testing.T) {
 	for data, want := range map[string]error{
-		"2 anything":      envelope.ErrNewer,
+		"2 anything":      broker.ErrNewer,
 		"":                envelope.ErrMalformed,
 		"0 S 1 1 s\n":     envelope.ErrMalformed,
 		"1 S 1 1 s":       envelope.ErrMalformed,

@@ -38,7 +38,7 @@ func decodeHead(data []byte) (head, error) {
 	words := strings.SplitN(string(line), " ", 5)
 	version, err := strconv.Atoi(words[0])
 	if err == nil && version > headVersion {
-		return head{}, envelope.ErrNewer
+		return head{}, broker.ErrNewer
 	}
 	if !whole || version != headVersion || len(words) != 5 {
 		return head{}, envelope.ErrMalformed

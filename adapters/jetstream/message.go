@@ -84,5 +84,5 @@ func (c *storedCopy) message() *broker.Message {
 
 // undecodable reports whether err lies in what is stored, so that trying again won't help.
 func undecodable(err error) bool {
-	return errors.Is(err, envelope.ErrMalformed) || errors.Is(err, envelope.ErrNewer)
+	return errors.Is(err, envelope.ErrMalformed) || errors.Is(err, broker.ErrNewer)
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/antidote-mq/antidote/adapters/internal/envelope"
+	"github.com/antidote-mq/antidote/internal/broker"
 )
 
 const (
@@ -65,7 +66,7 @@ func (c *connection) payloadOf(ctx context.Context, stream ownStream, m *nats.Ms
 	err = json.Unmarshal(m.Data, &list)
 	switch {
 	case list.Version > manifestVersion:
-		return nil, nil, envelope.ErrNewer
+		return nil, nil, broker.ErrNewer
 	case err != nil, list.Version < 1, !manifestKey.MatchString(list.Key):
 		return nil, nil, envelope.ErrMalformed
 	}

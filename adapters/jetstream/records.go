@@ -9,6 +9,7 @@ import (
 	"math"
 	"slices"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -71,7 +72,7 @@ func (r *records) Put(ctx context.Context, record broker.Record) error {
 	if err != nil {
 		return err
 	}
-	if _, err = conn.streamInfo(ctx, r.stream, ""); missing(err) {
+	if err = r.mayReplace(ctx, conn, record.Key); missing(err) {
 		err = r.ensureBucket(ctx, conn, sourceReplicas(ctx, conn, record.Queue))
 	}
 	if err == nil {
@@ -83,6 +84,21 @@ func (r *records) Put(ctx context.Context, record broker.Record) error {
 	if now := time.Now(); !record.Expires.IsZero() && now.Unix() >= r.nextSweep.Load() {
 		r.nextSweep.Store(now.Add(sweepEvery).Unix())
 		r.sweep(ctx, conn)
+	}
+	return nil
+}
+
+// mayReplace refuses a key that a newer version has written, as the bucket keeps
+// only the last write. It also tells of a missing bucket.
+func (r *records) mayReplace(ctx context.Context, conn *connection, key broker.Key) error {
+	m, err := conn.message(ctx, r.stream, lookup{LastOn: r.subject(key)})
+	if errors.Is(err, jetstream.ErrMsgNotFound) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	if _, err := envelope.OpenEntry(m.Data); errors.Is(err, broker.ErrNewer) {
+		return fmt.Errorf("the key %s was %w", strings.TrimPrefix(r.subject(key), r.root), err)
 	}
 	return nil
 }
@@ -118,7 +134,7 @@ func (r *records) Delete(ctx context.Context, key broker.Key) error {
 		return err
 	}
 	var tombstone uint64
-	if _, err = conn.streamInfo(ctx, r.stream, ""); missing(err) {
+	if err = r.mayReplace(ctx, conn, key); missing(err) {
 		return nil
 	} else if err == nil {
 		tombstone, err = r.write(ctx, conn, envelope.Entry{Record: broker.Record{Key: key}, Deleted: true})

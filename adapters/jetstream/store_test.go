@@ -90,7 +90,7 @@ func TestWhatCannotBeDecodedStaysAndBlocksNothing(t *testing.T) {
 	f.awaitCounts(broker.Counts{Waiting: 4, Dead: 4})
 	letters := f.letters()
 	for i, want := range []broker.DeadLetter{
-		{ID: "bad0", Err: envelope.ErrNewer}, {ID: "bad1", Err: envelope.ErrMalformed}, {ID: "torn", Err: envelope.ErrMalformed}, {ID: "d"},
+		{ID: "bad0", Err: broker.ErrNewer}, {ID: "bad1", Err: envelope.ErrMalformed}, {ID: "torn", Err: envelope.ErrMalformed}, {ID: "d"},
 	} {
 		if got := letters[i]; got.ID != want.ID || !errors.Is(got.Err, want.Err) {
 			t.Errorf("letter %d is %q with the error %v, want %q with %v", i, got.ID, got.Err, want.ID, want.Err)
@@ -132,6 +132,25 @@ func TestRecordsAreABucketThatKeepsNothingExpired(t *testing.T) {
 	keys, err := bucket.Keys(t.Context())
 	must(t, err)
 	equal(t, "keys", keys, []string{"queue.newer"})
+}
+
+func TestARecordOfANewerVersionIsNotReplaced(t *testing.T) {
+	t.Parallel()
+	f := prepared(t, newQueueOn(t), config.Storage{})
+	const newer = `{"version":2}`
+	key := f.switchKey(broker.SwitchDisabled)
+	_, err := f.js.Publish(t.Context(), f.records.subject(key), []byte(newer))
+	must(t, err)
+
+	_, err = f.Switch(t.Context(), broker.SwitchDisabled)
+	mustSay(t, err, "newer version")
+	mustSay(t, f.SetSwitch(t.Context(), broker.SwitchDisabled, false), "newer version")
+	mustSay(t, f.Records().Delete(t.Context(), key), "newer version")
+	bucket, err := f.js.Stream(t.Context(), f.records.stream)
+	must(t, err)
+	kept, err := bucket.GetLastMsgForSubject(t.Context(), f.records.subject(key))
+	must(t, err)
+	equal(t, "the record", string(kept.Data), newer)
 }
 
 func BenchmarkScanOf100000DeadLetters(b *testing.B) {

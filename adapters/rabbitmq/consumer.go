@@ -1,6 +1,7 @@
 package rabbitmq
 
 import (
+	"cmp"
 	"sync"
 	"time"
 
@@ -111,7 +112,7 @@ type delivery struct {
 	unreadable error
 }
 
-func (d *delivery) Unreadable() error { return d.unreadable }
+func (d *delivery) Unreadable() error { return cmp.Or(d.unreadable, d.Content.Unreadable()) }
 func (d *delivery) Alive() bool       { return !d.consumer.channel.IsClosed() }
 func (d *delivery) Ack()              { d.settle((*amqp.Channel).Ack) }
 func (d *delivery) Reject()           { d.settle((*amqp.Channel).Reject) }

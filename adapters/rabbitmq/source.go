@@ -14,7 +14,7 @@ import (
 	"github.com/antidote-mq/antidote/internal/broker"
 )
 
-var errCancelled = errors.New("the broker cancelled the consumer: the queue was deleted, or its node is down")
+var errCancelled = errors.New("the broker cancelled the consumer: the queue was deleted, its node is down, or consumer_timeout has passed")
 
 // source implements [broker.Source], on a channel of its own. A prefetch holds
 // for the life of a consumer, so a new window means a new consumer; what the

@@ -14,6 +14,8 @@ var (
 	ErrNoQueue = errors.New("the queue does not exist")
 	// ErrUnguardable: the name or kind of the user's queue rules it out.
 	ErrUnguardable = errors.New("cannot be guarded")
+	// ErrNewer: what is stored has a later format, and must be left as it is.
+	ErrNewer = errors.New("written by a newer version of antidote")
 )
 
 // Broker is one vhost or account. It reconnects by itself; while it is away,

@@ -59,6 +59,21 @@ func TestErrorsSayWhereAndWhatWouldBeRight(t *testing.T) {
 	}
 }
 
+func TestWhatIsOverALimitIsRefused(t *testing.T) {
+	for in, want := range map[input]string{
+		{file: "queues:\n" + strings.Repeat("- name: a\n", 1001)}:        "at most 1000 queues",
+		{flags: "--broker amqp://r --queue " + strings.Repeat("q", 256)}: "at most 255 bytes",
+		{flags: "--queue a --push http://app/ --concurrency 4097"}:       "to 4096",
+		{flags: "--queue a --push http://app/ --prefetch 32768"}:         "to 32767",
+		{flags: "--retry-cycle-delay 1s" + strings.Repeat(",1s", 100)}:   "from 1 to 100",
+		{flags: "--prefix " + strings.Repeat("p", 65)}:                   "at most 64",
+	} {
+		if _, _, err := in.load(t); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%.200q:\n got %v\nwant: %s", in, err, want)
+		}
+	}
+}
+
 func TestAllBadValuesAreReportedTogether(t *testing.T) {
 	_, _, err := input{file: "drain_timeout: 1\nhttp: 1", variables: "ANTIDOTE_LOG_LEVEL=loud", flags: "--drain-timeout 1s"}.load(t)
 	if err == nil || strings.Count(err.Error(), "\n") != 2 {

@@ -1,6 +1,7 @@
 package testbroker
 
 import (
+	"cmp"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
@@ -19,7 +20,7 @@ import (
 // Certs names the PEM files of a throwaway CA and of two certificates it signed.
 // The server's is good for localhost and 127.0.0.1.
 type Certs struct {
-	CAFile                        string
+	CAFile, CAKeyFile             string
 	ServerCertFile, ServerKeyFile string
 	ClientCertFile, ClientKeyFile string
 }
@@ -57,12 +58,12 @@ func (c Certs) pool(t testing.TB) *x509.CertPool {
 func writeCerts(dir string) (Certs, error) {
 	file := func(name string) string { return filepath.Join(dir, name+".pem") }
 	certs := Certs{
-		CAFile:         file("ca"),
+		CAFile: file("ca"), CAKeyFile: file("ca-key"),
 		ServerCertFile: file("server"), ServerKeyFile: file("server-key"),
 		ClientCertFile: file("client"), ClientKeyFile: file("client-key"),
 	}
 	var ca signer
-	err := ca.issue(certs.CAFile, file("ca-key"), &x509.Certificate{
+	err := ca.issue(certs.CAFile, certs.CAKeyFile, &x509.Certificate{
 		Subject: pkix.Name{CommonName: "test CA " + unique()},
 		IsCA:    true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign,
 	})
@@ -75,11 +76,24 @@ func writeCerts(dir string) (Certs, error) {
 			DNSNames: []string{"localhost"}, IPAddresses: []net.IP{net.ParseIP(loopback)},
 			KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
 		}),
-		ca.issue(certs.ClientCertFile, certs.ClientKeyFile, &x509.Certificate{
-			Subject:  pkix.Name{CommonName: "client"},
-			KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
-		}),
+		ca.issue(certs.ClientCertFile, certs.ClientKeyFile, clientCert("client")),
 	)
+}
+
+func clientCert(name string) *x509.Certificate {
+	return &x509.Certificate{
+		Subject:  pkix.Name{CommonName: name},
+		KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
+	}
+}
+
+// IssueClient writes another client's certificate from the CA, and its key. It is good until the time.
+func (c Certs) IssueClient(t testing.TB, name string, until time.Time, certFile, keyFile string) {
+	t.Helper()
+	pair, cert := keyPair(t, c.CAFile, c.CAKeyFile)[0], clientCert(name)
+	cert.NotAfter = until
+	ca := signer{cert: pair.Leaf, key: pair.PrivateKey.(*ecdsa.PrivateKey)}
+	must(t, "issue a certificate", ca.issue(certFile, keyFile, cert))
 }
 
 // signer is a CA. The first certificate that it issues is its own.
@@ -96,7 +110,7 @@ func (s *signer) issue(certFile, keyFile string, cert *x509.Certificate) error {
 	if s.cert == nil {
 		s.cert, s.key = cert, key
 	}
-	cert.NotBefore, cert.NotAfter = time.Now().Add(-time.Hour), time.Now().AddDate(0, 1, 0)
+	cert.NotBefore, cert.NotAfter = time.Now().Add(-time.Hour), cmp.Or(cert.NotAfter, time.Now().AddDate(0, 1, 0))
 	certDER, err := x509.CreateCertificate(rand.Reader, cert, s.cert, key.Public(), s.key)
 	if err != nil {
 		return err

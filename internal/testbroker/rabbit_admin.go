@@ -2,7 +2,9 @@ package testbroker
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
+	"fmt"
 	"io"
 	"net/http"
 	"net/url"
@@ -57,10 +59,16 @@ func (n *RabbitNode) AddUser(t testing.TB, permissions Permissions) User {
 	t.Helper()
 	user := User{Name: "user-" + unique(), Password: "password-" + unique()}
 	user.URL = brokerURL("amqp", user.Name, user.Password, n.Ports.AMQP)
-	n.api(t, http.MethodPut, "users/"+user.Name, map[string]string{"password": user.Password, "tags": ""})
+	n.SetPassword(t, user, user.Password)
 	t.Cleanup(func() { n.api(t, http.MethodDelete, "users/"+user.Name, nil) })
 	n.SetPermissions(t, user, permissions)
 	return user
+}
+
+// SetPassword changes a user's password. Open connections stay.
+func (n *RabbitNode) SetPassword(t testing.TB, user User, password string) {
+	t.Helper()
+	n.api(t, http.MethodPut, "users/"+user.Name, map[string]string{"password": password, "tags": ""})
 }
 
 // SetPermissions replaces a user's permissions. Open channels may remember the old ones.
@@ -78,8 +86,14 @@ func (n *RabbitNode) QueuesUnder(t testing.TB, prefix string) []string {
 func (n *RabbitNode) list(t testing.TB, collection, prefix string) []string {
 	t.Helper()
 	var all []struct{ Name string }
-	reply := n.api(t, http.MethodGet, collection+vhost+"?columns=name", nil)
-	must(t, "list "+collection, json.Unmarshal(reply, &all))
+	// RabbitMQ 3.10 answers 500 while any test's queue is half made.
+	Await(t, func() error {
+		status, reply, err := n.request(http.MethodGet, collection+vhost+"?columns=name", nil)
+		if err != nil || status != http.StatusOK {
+			return cmp.Or(err, fmt.Errorf("listing %s: HTTP %d: %s", collection, status, reply))
+		}
+		return json.Unmarshal(reply, &all)
+	})
 	var names []string
 	for _, item := range all {
 		if strings.HasPrefix(item.Name, prefix) {

@@ -70,7 +70,7 @@ func layOutNode(binDir, dir string) (n *RabbitNode, err error) {
 		write(nodeFile, string(description)),
 		write("rabbitmq.conf", n.config()),
 		write("rabbitmq-env.conf", ""),
-		write("enabled_plugins", "[rabbitmq_management].\n"),
+		write("enabled_plugins", "[rabbitmq_management, rabbitmq_auth_mechanism_ssl].\n"),
 		write(".erlang.cookie", rand.Text()),
 	)
 }
@@ -84,6 +84,10 @@ func (n *RabbitNode) config() string {
 		"ssl_options.keyfile = " + n.Certs.ServerKeyFile,
 		"ssl_options.verify = verify_peer",
 		"ssl_options.fail_if_no_peer_cert = true",
+		"auth_mechanisms.1 = PLAIN",
+		"auth_mechanisms.2 = AMQPLAIN",
+		"auth_mechanisms.3 = EXTERNAL",
+		"ssl_cert_login_from = common_name",
 		"management.tcp.ip = " + loopback,
 		"management.tcp.port = " + strconv.Itoa(n.Ports.Management),
 		"management.disable_stats = true",

@@ -135,7 +135,7 @@ func (r *run) progress() {
 func (r *run) visit(ctx context.Context, batch []broker.DeadLetter, remove broker.Remove) error {
 	var picked []int
 	for i, d := range batch {
-		if r.left[d.ID] > 0 && (d.Err == nil || r.plan.Action == Delete) {
+		if r.left[d.ID] > 0 && r.plan.mayTake(&d) {
 			picked = append(picked, i)
 		}
 	}

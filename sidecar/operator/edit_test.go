@@ -118,3 +118,14 @@ func TestOnlyEditedHeadersAreTouched(t *testing.T) {
 		t.Errorf("(-want +got):\n%s", diff)
 	}
 }
+
+func TestAFileOverTheLimitIsRefused(t *testing.T) {
+	t.Parallel()
+	const limit = 1 << 20
+	file := `{"id":"a"}` + strings.Repeat(" ", limit-10)
+	_, err := readText(strings.NewReader(file), limit)
+	must(t, err)
+	if _, err := readText(strings.NewReader(file+" "), limit); !errors.Is(err, ErrBadInput) || !strings.Contains(err.Error(), "larger than 1 MiB") {
+		t.Errorf("got %v", err)
+	}
+}

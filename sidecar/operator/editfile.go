@@ -34,15 +34,21 @@ type editLine struct {
 	Replica  json.RawMessage `json:"replica"`
 }
 
+// readText returns UTF-8, also from UTF-16 with a byte order mark.
+func readText(r io.Reader, limit int64) ([]byte, error) {
+	text, err := io.ReadAll(io.LimitReader(transform.NewReader(r, unicode.BOMOverride(transform.Nop)), limit+1))
+	if int64(len(text)) > limit {
+		return nil, fmt.Errorf("%w: the file is larger than %d MiB; split it, or keep only the lines that you edit", ErrBadInput, limit>>20)
+	}
+	return text, err
+}
+
 // ReadEdits reads an export that a person has edited. An object may take
 // several lines, as jq writes it. An error names the line, and never quotes a body.
 func ReadEdits(r io.Reader) (edits []Edit, err error) {
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(r, unicode.BOMOverride(transform.Nop)), maxEditFile+1))
+	text, err := readText(r, maxEditFile)
 	if err != nil {
 		return nil, err
-	}
-	if len(text) > maxEditFile {
-		return nil, fmt.Errorf("%w: the file is larger than %d MiB; split it, or keep only the lines that you edit", ErrBadInput, maxEditFile>>20)
 	}
 	objects := json.NewDecoder(bytes.NewReader(text))
 	objects.DisallowUnknownFields()

@@ -30,7 +30,7 @@ type Plan struct {
 	// Missing holds the ids that were asked for and are not dead letters, as when
 	// an earlier run has dealt with them.
 	Missing []string `json:"missing"`
-	// Undecodable counts the letters that were picked and cannot be redriven.
+	// Undecodable counts the letters that were picked, and stay as they cannot be read.
 	Undecodable int `json:"undecodable"`
 	// Summary groups the letters by error.
 	Summary Summary `json:"-"`
@@ -117,8 +117,13 @@ func (p *Plan) checkTarget(ctx context.Context, q state.Queue) error {
 	return err
 }
 
+// mayTake lets a letter that is damaged be deleted, but not one that a newer version can read.
+func (p *Plan) mayTake(d *broker.DeadLetter) bool {
+	return d.Err == nil || p.Action == Delete && !errors.Is(d.Err, broker.ErrNewer)
+}
+
 func (p *Plan) add(q state.Queue, d *broker.DeadLetter) error {
-	if d.Err != nil && p.Action == Redrive {
+	if !p.mayTake(d) {
 		p.Undecodable++
 		return nil
 	}

@@ -14,11 +14,12 @@ import (
 // Version is the format's version. Fields may be added within a version.
 const Version = 1
 
-// Errors of decoding.
-var (
-	ErrMalformed = errors.New("malformed antidote state")
-	ErrNewer     = errors.New("written by a newer version of antidote")
-)
+// maxSize is a few times the longest line that antidote writes. A forged one could
+// else grow, as it is encoded again, into a copy that the broker refuses.
+const maxSize = 512 << 10
+
+// ErrMalformed is, with [broker.ErrNewer], an error of decoding.
+var ErrMalformed = errors.New("malformed antidote state")
 
 // Envelope is what antidote adds to a message that it stores.
 type Envelope struct {
@@ -102,14 +103,14 @@ func decode[T Envelope | Entry](data []byte, into *T) error {
 	case err != nil, probe.Version < 1:
 		return ErrMalformed
 	case probe.Version > Version:
-		return ErrNewer
+		return broker.ErrNewer
 	}
 	if json.Unmarshal(data, into) != nil {
 		return ErrMalformed
 	}
 	// Some times can be read but not written, such as one in the zone +24:00.
 	// No copy of a message with such a ledger could ever be stored.
-	if _, err := json.Marshal(into); err != nil {
+	if again, err := json.Marshal(into); err != nil || len(again) > maxSize {
 		return ErrMalformed
 	}
 	return nil

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -60,13 +61,31 @@ func roundTrip(t *testing.T, c broker.Copy) []byte {
 	if err != nil {
 		t.Fatal(err)
 	}
-	equal(t, broker.Copy{ID: e.ID, Place: c.Place, Death: e.Death, Ledger: e.Ledger, Original: original}, c)
+	equal(t, broker.Copy{ID: e.ID, Place: c.Place, Death: e.Death, Ledger: e.Ledger, Marked: e.Marked, Original: original}, c)
 	return sealed
 }
 
 func TestCopiesAreStoredAsBefore(t *testing.T) {
 	equal(t, string(roundTrip(t, letter)), string(golden(t, "letter.v1")))
 	equal(t, string(roundTrip(t, broker.Copy{ID: "c2"})), string(golden(t, "bare.v1")))
+	suspect := broker.Copy{ID: "c3", Marked: true, Ledger: policy.Ledger{Losses: 2, Tag: "T1", Trace: "00-a-b-01", History: []policy.Entry{
+		{Time: noon, Attempt: 1, Outcome: policy.Loss, Replica: "pod-1", Alone: true},
+	}}}
+	equal(t, string(roundTrip(t, suspect)), string(golden(t, "suspect.v1")))
+}
+
+func TestTheLongestHistoryOpensAndAForgedOneThatSwellsDoesNot(t *testing.T) {
+	// A control character takes six bytes in JSON.
+	failed := func(errorSize int) policy.Entry {
+		return policy.Entry{Time: noon, Outcome: policy.Failure, Error: strings.Repeat("\x00", errorSize), Replica: strings.Repeat("p", 255)}
+	}
+	longest := append(slices.Repeat([]policy.Entry{failed(256)}, 63), failed(4*policy.MaxDescription))
+	roundTrip(t, broker.Copy{Ledger: policy.Ledger{History: longest}})
+
+	forged := `{"version":1,"queue":"orders","ledger":{"tag":"` + strings.Repeat("<", 100<<10) + `"}}`
+	if _, _, err := Open("orders", []byte(forged)); !errors.Is(err, ErrMalformed) {
+		t.Errorf("got %v", err)
+	}
 }
 
 func TestEntriesAreStoredAsBefore(t *testing.T) {
@@ -94,7 +113,7 @@ func TestOpenTellsMalformedFromNewer(t *testing.T) {
 	for data, want := range map[string]error{
 		ours + `"added_later":true}`:        nil,
 		ours + `"head_size":2}` + "\nab":    nil,
-		`{"version":2,"ledger":"reshaped"}`: ErrNewer,
+		`{"version":2,"ledger":"reshaped"}`: broker.ErrNewer,
 		``:                                  ErrMalformed,
 		`null`:                              ErrMalformed,
 		`not JSON`:                          ErrMalformed,
@@ -111,7 +130,7 @@ func TestOpenTellsMalformedFromNewer(t *testing.T) {
 			t.Errorf("Open(%q) = %v, want %v", data, err, want)
 		}
 	}
-	for data, want := range map[string]error{`{"version":2,"kind":7}`: ErrNewer, `{"version":1,"kind":7}`: ErrMalformed, ``: ErrMalformed} {
+	for data, want := range map[string]error{`{"version":2,"kind":7}`: broker.ErrNewer, `{"version":1,"kind":7}`: ErrMalformed, ``: ErrMalformed} {
 		if _, err := OpenEntry([]byte(data)); !errors.Is(err, want) {
 			t.Errorf("OpenEntry(%q) = %v, want %v", data, err, want)
 		}
@@ -147,7 +166,7 @@ func FuzzWhatOpensCanBeStoredAgain(f *testing.F) {
 		e, original, err := Open("orders", data)
 		if err == nil {
 			roundTrip(t, broker.Copy{ID: e.ID, Death: e.Death, Ledger: e.Ledger, Original: original})
-		} else if !errors.Is(err, ErrMalformed) && !errors.Is(err, ErrNewer) {
+		} else if !errors.Is(err, ErrMalformed) && !errors.Is(err, broker.ErrNewer) {
 			t.Fatal(err)
 		}
 	})

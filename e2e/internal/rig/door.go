@@ -33,6 +33,7 @@ type Wiring struct {
 	Addr        string // free for the door's own use: the app's server, or the sidecar's listener
 	HTTP        string // the sidecar's http address
 	BrokerURL   string // for the app's own login
+	CredsFile   string // the same, where NATS wants one
 	Queues      []string
 	Concurrency int
 }

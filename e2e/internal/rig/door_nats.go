@@ -21,7 +21,11 @@ var NATS = &Door{
 	Serve: func(ctx context.Context, w Wiring, handle Handler) error {
 		ctx, hangUp := context.WithCancel(ctx)
 		defer hangUp()
-		conn, err := nats.Connect(w.ListenerURL(), nats.NoReconnect(), nats.ClosedHandler(func(*nats.Conn) { hangUp() }))
+		options := []nats.Option{nats.NoReconnect(), nats.ClosedHandler(func(*nats.Conn) { hangUp() })}
+		if w.CredsFile != "" {
+			options = append(options, nats.UserCredentials(w.CredsFile))
+		}
+		conn, err := nats.Connect(w.ListenerURL(), options...)
 		if err != nil {
 			return err
 		}

@@ -8,13 +8,19 @@ import (
 	"net"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/zap"
+	"golang.org/x/time/rate"
 
 	"github.com/antidote-mq/antidote/internal/broker"
 	"github.com/antidote-mq/antidote/internal/door"
 )
+
+// maxConnections keeps an app that leaks connections from taking the descriptors
+// and the memory that the sidecar needs for its own.
+const maxConnections = 4096
 
 // Server is a bound address.
 type Server struct {
@@ -27,6 +33,7 @@ type Server struct {
 	cancel  context.CancelFunc
 	workers sync.WaitGroup
 	open    atomic.Int64
+	warning rate.Sometimes
 	ended   broker.Signal
 }
 
@@ -36,7 +43,7 @@ func Bind(address string, listener door.Listener, gauge prometheus.Gauge, log *z
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{socket: socket, listener: listener, log: log, gauge: gauge, ended: broker.NewSignal()}
+	s := &Server{socket: socket, listener: listener, log: log, gauge: gauge, ended: broker.NewSignal(), warning: rate.Sometimes{Interval: time.Minute}}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	return s, nil
 }
@@ -57,6 +64,13 @@ func (s *Server) accept() error {
 			return nil
 		} else if err != nil {
 			return err
+		}
+		if s.open.Load() >= maxConnections {
+			s.warning.Do(func() {
+				s.log.Warn("refusing connections while so many are open", zap.Int("connections", maxConnections))
+			})
+			_ = app.Close()
+			continue
 		}
 		s.open.Add(1)
 		s.gauge.Inc()

@@ -178,3 +178,18 @@ func TestPrefetchLastsALongPollAndHasRoomForOpenLeases(t *testing.T) {
 		r.expectPrefetches(3, 0, 5)
 	})
 }
+
+func TestNoMoreIsFetchedThanTheMostLeases(t *testing.T) {
+	prefetch := 0
+	d := &demand{setPrefetch: func(n int) { prefetch = n }}
+	defer d.close()
+	for range 2 * maxPrefetch / maxMessages {
+		d.ask(maxMessages)
+		d.answered(maxMessages, maxMessages)
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if prefetch != 16_384 {
+		t.Errorf("the prefetch is %d", prefetch)
+	}
+}

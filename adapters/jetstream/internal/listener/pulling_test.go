@@ -350,3 +350,20 @@ func TestMaxAckPendingCountsRetriesToo(t *testing.T) {
 	say(t, app.conn, app.next(), "+ACK")
 	p.finish()
 }
+
+func TestAPullEndsEarlyWhenItsConnectionHoldsTheMost(t *testing.T) {
+	t.Parallel()
+	const most = 10_000
+	p := start(t, newQueue(t, nil, func(c *jetstream.ConsumerConfig) { c.MaxAckPending, c.AckWait = -1, time.Hour }), nil)
+	p.Publish(t, make([]testbroker.Message, most+1)...)
+	app := p.puller().ask(fmt.Sprintf(`{"batch":%d}`, most+1))
+	var last *nats.Msg
+	for range most {
+		last = app.next()
+		equal(t, "status", last.Header.Get("Status"), "")
+	}
+	end := app.next().Header
+	equal(t, "the pull's end", []string{end.Get("Status"), end.Get("Nats-Pending-Messages")}, []string{"408", "1"})
+	say(t, app.conn, last, "+ACK")
+	app.ask("1").expect("", 1)
+}

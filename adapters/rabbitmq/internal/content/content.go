@@ -5,6 +5,8 @@ package content
 import (
 	"bytes"
 	"crypto/rand"
+	"errors"
+	"fmt"
 	"strings"
 	"sync"
 	"time"
@@ -62,6 +64,7 @@ type Content struct {
 	envelope    *envelope.Envelope // if it is a copy
 	redelivered bool
 	arrived     time.Time
+	unreadable  error
 
 	decode  sync.Once
 	message *broker.Message
@@ -85,6 +88,9 @@ func (c *Content) unseal(queue string) error {
 		sealed = c.sent.Body
 	}
 	e, original, err := envelope.Open(queue, sealed)
+	if inBody && errors.Is(err, broker.ErrNewer) {
+		c.unreadable = fmt.Errorf("its body begins with state that was %w", err)
+	}
 	if err != nil {
 		return err
 	}
@@ -110,8 +116,8 @@ func (c *Content) Ledger() (policy.Ledger, bool) {
 // Redelivered implements [broker.Delivery].
 func (c *Content) Redelivered() bool { return c.redelivered || c.envelope != nil && c.envelope.Marked }
 
-// Unreadable implements [broker.Delivery]. Only whoever reads a message can find it so.
-func (c *Content) Unreadable() error { return nil }
+// Unreadable implements [broker.Delivery]. What a client could not read is for whoever uses one to find.
+func (c *Content) Unreadable() error { return c.unreadable }
 
 // Size implements [broker.Delivery].
 func (c *Content) Size() int { return len(c.sent.Properties) + len(c.sent.Body) }

@@ -39,6 +39,7 @@ type channel struct {
 	byTag          map[string]*consumer // by the tag that the broker knows
 	getters        map[string]*consumer // by queue
 	watched        []*consumer          // guarded or undecided
+	toCancel       []string             // tags that the broker has given up on, and may still have
 	restarts       int
 	poll           *poll
 	fetching       *consumer // whose basic.get the broker has yet to answer
@@ -109,6 +110,10 @@ func (c *channel) interject() {
 	if c.dead.Load() || c.publishing.due() {
 		return
 	}
+	for _, tag := range c.toCancel {
+		c.session.toBroker.add(wire.Cancel{Tag: tag, NoWait: true}.Append(nil, c.number))
+	}
+	c.toCancel = nil
 	c.flush()
 	if c.leaving && !c.busy() {
 		c.goOnLeaving()

@@ -102,6 +102,11 @@ func (c *channel) cancelledByBroker(m wire.Cancel) {
 	k.reading = false
 	delete(c.byTag, m.Tag)
 	c.session.forget(k.request.Queue)
+	if k.treatment != passing {
+		// RabbitMQ 4.3 also says this at a consumer time-out, and keeps the consumer. The
+		// guard's next ack would revive it, under a tag that the app may never have seen.
+		c.toCancel = append(c.toCancel, m.Tag)
+	}
 	k.afterDecision(func() {
 		c.session.readMail()
 		k.cancelled, m.Tag = true, k.appTag

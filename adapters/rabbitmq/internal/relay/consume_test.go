@@ -93,6 +93,10 @@ func TestDisabledQueueLooksQuietAndKeepsItsConsumersPrefetch(t *testing.T) {
 
 		f.Delete(t)
 		expect(t, "the tag in the broker's cancel", next(t, cancels), "app")
+
+		f.Create(t)
+		f.publish("e")
+		take(t, f.consume(ch, 1), "e")
 	})
 }
 
