@@ -4,7 +4,7 @@ RACE      ?=
 # The latest tag, such as v1.2.0, without its v, and with +COMMITS-gHASH after it if there are later commits.
 VERSION   ?= $(or $(shell git describe --tags --match 'v[0-9]*' 2>/dev/null | sed -E 's/^v//; s/-([0-9]+-g[0-9a-f]+)$$/+\1/'),0.0.0+g$(shell git rev-parse --short HEAD))
 
-.PHONY: help build test test-brokers test-crashes faults soak lint image dist check-deploy check-monitoring e2e-compose e2e-dist e2e-clients e2e-console bench-console bench-amqp bench-nats bench-dlq
+.PHONY: help build test test-brokers fuzz test-crashes faults soak lint image dist check-deploy check-monitoring e2e-compose e2e-dist e2e-clients e2e-console bench-console bench-amqp bench-nats bench-dlq
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -25,6 +25,15 @@ test: ## Run the tests on real brokers. Options: RACE=1 PKG=./e2e TESTFLAGS='-ru
 test-brokers: ## Run the tests on the oldest brokers that are supported, and on the newest. It installs them
 	scripts/with-oldest-brokers $(MAKE) test
 	bin=$$(scripts/find-rabbitmq --newest) && TEST_RABBITMQ_BIN=$$bin TEST_NATS_SERVER= $(MAKE) test
+
+FUZZTIME ?= 1m
+
+fuzz: ## Run each fuzzer for FUZZTIME
+	@for package in $$(grep -rl --include='*_test.go' '^func Fuzz' adapters | xargs -n1 dirname | sort -u); do \
+		for fuzzer in $$(sed -n 's/^func \(Fuzz[A-Za-z0-9]*\).*/\1/p' $$package/*_test.go); do \
+			echo "$$package: $$fuzzer"; go test -run='^$$' -fuzz="^$$fuzzer\$$" -fuzztime=$(FUZZTIME) ./$$package || exit; \
+		done; \
+	done
 
 test-crashes: ## Run every crash scenario through every door, with the slow ones and the comparison
 	scripts/with-rabbitmq go test -tags=long -count=1 -parallel=12 -timeout=40m -run=TestCrashes -v ./e2e $(TESTFLAGS)
