@@ -209,7 +209,16 @@ func (r *run) rejoin(node int) {
 	r.awaitBroker()
 }
 
+// spareNewQueues comes before a broker is killed. RabbitMQ 4.2 cannot recover a
+// quorum queue that was declared in its last second, whoever declared it.
+func spareNewQueues(r *run) {
+	if onRabbitMQ(r.site) {
+		time.Sleep(3 * time.Second)
+	}
+}
+
 func killBroker(r *run) {
+	spareNewQueues(r)
 	r.fault(history.Fault{Sidecars: podCount, Forgets: true}, func() {
 		node := r.random.IntN(len(r.site.URLs()))
 		r.site.Kill(node)
@@ -220,6 +229,7 @@ func killBroker(r *run) {
 // killLeader wants work to resume while the node is still down.
 func killLeader(of place) func(*run) {
 	return func(r *run) {
+		spareNewQueues(r)
 		node := r.site.leader(of)
 		r.fault(history.Fault{Sidecars: podCount, Forgets: true}, func() {
 			r.site.Kill(node)
