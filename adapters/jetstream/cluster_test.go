@@ -73,5 +73,8 @@ func TestOnAClusterWhatIsConfirmedIsKept(t *testing.T) {
 	}
 	want := broker.Counts{Waiting: confirmed[broker.PlaceFirst], Retrying: confirmed[broker.PlaceRetry], Dead: confirmed[broker.PlaceDead]}
 	f.awaitCounts(want)
-	equal(t, "dead letters", len(f.letters()), want.Dead)
+	// Each reading has a new consumer, on any node, and its first pull races the news of it.
+	for range 100 {
+		equal(t, "dead letters", len(f.letters()), want.Dead)
+	}
 }

@@ -52,7 +52,9 @@ func (s scan) each(ctx context.Context, visit func(m *nats.Msg, sequence uint64)
 		}
 		var visitErr error
 		if err == nil {
-			visitErr, err = s.pass(ctx, visit)
+			if visitErr, err = s.pass(ctx, visit); errors.Is(err, errNoJetStream) {
+				err = nil // This node has yet to hear of the new consumer, which is a lag too.
+			}
 		}
 		switch {
 		case visitErr != nil:
@@ -71,6 +73,12 @@ func (s scan) each(ctx context.Context, visit func(m *nats.Msg, sequence uint64)
 
 // pass reads on through one consumer.
 func (s *scan) pass(ctx context.Context, visit func(*nats.Msg, uint64) error) (visitErr, err error) {
+	// The inbox comes first, so that every node has heard of it by the first pull.
+	inbox, err := s.conn.SubscribeSync(s.conn.NewInbox())
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = inbox.Unsubscribe() }()
 	name := consumerName{s.stream, "scan-" + rand.Text()}
 	err = s.conn.createConsumer(ctx, s.stream, jetstream.ConsumerConfig{
 		Name: name.consumer, FilterSubject: s.filter, AckPolicy: jetstream.AckNonePolicy,
@@ -85,11 +93,6 @@ func (s *scan) pass(ctx context.Context, visit func(*nats.Msg, uint64) error) (v
 		defer cancel()
 		_, _ = call[struct{}](ctx, s.conn, "CONSUMER.DELETE."+name.String(), nil)
 	}()
-	inbox, err := s.conn.SubscribeSync(s.conn.NewInbox())
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = inbox.Unsubscribe() }()
 
 	for position := uint64(0); ; {
 		batch, err := s.fetch(ctx, name, inbox)
