@@ -4,6 +4,7 @@ package browser
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -53,6 +54,12 @@ func BenchmarkConsole(b *testing.B) {
 		first.visit(console.URL + queue)
 		b.ReportMetric(seconds(aRow), "first-groups-again-s")
 		seconds(whole)
+		// A console that starts within a minute of a death reads once more, however many tabs are open.
+		for settled := false; !settled; time.Sleep(time.Second) {
+			_, groups, err := rig.Get(console.URL + "/api/v1" + queue + "/groups")
+			shell.Must(b, err)
+			settled = strings.Contains(groups, `"stale":false`)
+		}
 		b.ReportMetric(bytesASecond(proxy), "1-tab-B/s")
 		for range 9 {
 			another := first.another()
