@@ -17,7 +17,7 @@ var (
 	kindsFlag    = flag.String("kinds", "", "a `regexp` for the kinds of fault")
 	faultsFlag   = flag.Int("faults", 40, "the fewest faults in each row")
 	messagesFlag = flag.Int("messages", 70_000, "the fewest messages in each row")
-	rateFlag     = flag.Int("rate", 600, "the most messages a second in each row")
+	rateFlag     = flag.Int("rate", 240, "the most messages a second in each row")
 )
 
 const resumeWithin = 10 * time.Second

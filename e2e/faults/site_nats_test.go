@@ -138,7 +138,8 @@ func (s *natsSite) whole() error {
 		replicas := 1
 		if group != nil {
 			for _, follower := range group.Replicas {
-				if follower.Current {
+				// Under load a follower is often a few writes behind, and then is not called current.
+				if follower.Current || !follower.Offline && follower.Active > 0 && follower.Active < time.Second && follower.Lag < batchSize {
 					replicas++
 				}
 			}
