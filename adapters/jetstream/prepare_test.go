@@ -24,7 +24,7 @@ func (f *fixture) streamCount() int {
 
 func TestUnguardableConsumers(t *testing.T) {
 	t.Parallel()
-	nats := testbroker.StartNATS(t)
+	nats := testbroker.StartNATSProgram(t, testbroker.Embedded) // an older server cannot pin
 	made := 0
 	for cause, c := range map[string]jetstream.ConsumerConfig{
 		"push consumer": {DeliverSubject: "deliver"},

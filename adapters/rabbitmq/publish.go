@@ -5,13 +5,20 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/antidote-mq/antidote/internal/broker"
 )
 
 // maxUnconfirmed is how many messages one channel publishes before it waits.
 // Its buffer of returns is as long, so the client's reader never blocks on it.
 const maxUnconfirmed = 256
+
+// RabbitMQ 3.10 refuses messages for a quorum queue that another replica is still
+// creating. One that is safe to repeat is tried again for creationWait.
+const creationWait, creationPoll = 3 * time.Second, 100 * time.Millisecond
 
 var (
 	errUnrouted = errors.New("it is not there")
@@ -20,8 +27,9 @@ var (
 
 // outgoing is a message for one of antidote's queues.
 type outgoing struct {
-	to   declaration
-	pack func(frameMax int) (amqp.Publishing, error)
+	to         declaration
+	pack       func(frameMax int) (amqp.Publishing, error)
+	repeatable bool
 }
 
 // enqueue publishes in order, and returns nil for each message that the broker
@@ -29,11 +37,16 @@ type outgoing struct {
 func (v *vhost) enqueue(ctx context.Context, all []outgoing) (results []error) {
 	for batch := range slices.Chunk(all, maxUnconfirmed) {
 		errs := v.publishBatch(ctx, batch)
+		deadline := time.Now().Add(creationWait)
 		for i, o := range batch {
 			if errors.Is(errs[i], errUnrouted) {
 				if errs[i] = v.ensure(ctx, o.to); errs[i] == nil {
 					errs[i] = v.publishBatch(ctx, batch[i:i+1])[0]
 				}
+			}
+			for o.repeatable && errors.Is(errs[i], errNacked) && time.Now().Before(deadline) {
+				broker.Sleep(ctx, creationPoll)
+				errs[i] = v.publishBatch(ctx, batch[i:i+1])[0]
 			}
 			if errs[i] != nil {
 				errs[i] = fmt.Errorf("writing to queue %q: %w", o.to.name, errs[i])
@@ -48,9 +61,9 @@ func (v *vhost) enqueueOne(ctx context.Context, to declaration, body []byte) err
 	return v.enqueue(ctx, []outgoing{plain(to, body)})[0]
 }
 
-// plain is a message with nothing but a body.
+// plain is a message with nothing but a body: a record, an audit entry or a switch.
 func plain(to declaration, body []byte) outgoing {
-	return outgoing{to: to, pack: func(int) (amqp.Publishing, error) {
+	return outgoing{to: to, repeatable: true, pack: func(int) (amqp.Publishing, error) {
 		return amqp.Publishing{DeliveryMode: amqp.Persistent, Body: body}, nil
 	}}
 }
