@@ -47,7 +47,7 @@ func (d *Door) judgeBroken(ctx context.Context, offer door.Offer, v door.Verdict
 	alone := d.breaks.alone(func() {
 		for end := time.Now().Add(dyingTime); ctx.Err() == nil && time.Now().Before(end); {
 			broker.Sleep(ctx, watchInterval)
-			up = up && d.knock(ctx) == nil
+			up = up && d.client.knock(ctx) == nil
 		}
 	})
 	if up && alone && ctx.Err() == nil {

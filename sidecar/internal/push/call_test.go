@@ -36,11 +36,10 @@ func caller(t *testing.T, app http.HandlerFunc) *Door {
 	server := httptest.NewServer(app)
 	t.Cleanup(server.Close)
 	c := config.Push{URL: server.URL + "/orders?shop=1", Concurrency: 1, Timeout: testbroker.Patience}
-	target, err := url.Parse(c.URL)
+	client, err := newClient(strings.Replace(c.URL, "//", "//user:pass@", 1))
 	must(t, err)
-	d := &Door{queue: "orders", config: c, url: target, transport: newTransport(c)}
-	t.Cleanup(d.transport.CloseIdleConnections)
-	return d
+	t.Cleanup(client.closeIdle)
+	return &Door{queue: "orders", config: c, client: client}
 }
 
 func offerOf(m broker.Message) door.Offer {
@@ -63,7 +62,6 @@ func TestTheRequestCarriesTheMessage(t *testing.T) {
 		}
 		requests <- r
 	})
-	d.url.User = url.UserPassword("user", "pass")
 	offer := offerOf(broker.Message{
 		ID: "50% é", Subject: "shop.placed", ContentType: `text/plain; note="5%"`, ClaimedUserID: "ann", Body: body,
 		Properties: []broker.Field{{Name: "correlation_id", Text: "c1"}},

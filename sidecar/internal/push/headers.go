@@ -1,7 +1,6 @@
 package push
 
 import (
-	"net/http"
 	"strconv"
 	"strings"
 
@@ -10,78 +9,87 @@ import (
 	"github.com/antidote-mq/antidote/policy"
 )
 
-// headers returns the HTTP headers of one attempt.
-func headers(queue string, m *broker.Message, attempt policy.Attempt, span door.Trace) http.Header {
-	h := make(http.Header, 8+len(m.Headers)+len(m.Properties))
-	// Writing to the map keeps the letter case of a message's header names.
-	add := func(name, value string) { h[name] = append(h[name], escapeValue(value)) }
-	// No one URL-decodes a standard header, so a percent sign in it stays.
-	addStandard := func(name, value string) { h.Add(name, strings.ReplaceAll(escapeValue(value), "%25", "%")) }
-	add("User-Agent", "antidote")
-	add("Antidote-Queue", queue)
-	add("Antidote-Message-Id", m.ID)
-	add("Antidote-Subject", m.Subject)
-	add(door.HeaderAttempt, strconv.Itoa(attempt.Number))
-	add(door.HeaderCycle, strconv.Itoa(attempt.Cycle))
+// appendHeaders appends the header lines of one attempt, and the empty line that ends them.
+func appendHeaders(to []byte, queue string, m *broker.Message, attempt policy.Attempt, span door.Trace) []byte {
+	to = appendNumber(append(to, "Content-Length"...), len(m.Body))
+	to = appendValue(append(to, "Antidote-Queue"...), queue)
+	to = appendValue(append(to, "Antidote-Message-Id"...), m.ID)
+	to = appendValue(append(to, "Antidote-Subject"...), m.Subject)
+	to = appendNumber(append(to, door.HeaderAttempt...), attempt.Number)
+	to = appendNumber(append(to, door.HeaderCycle...), attempt.Cycle)
 	if attempt.Last {
-		add(door.HeaderLastAttempt, "true")
+		to = appendValue(append(to, door.HeaderLastAttempt...), "true")
 	}
 	if m.ContentType != "" {
-		addStandard("Content-Type", m.ContentType)
+		to = appendStandard(to, "Content-Type", m.ContentType)
 	}
 	if m.ClaimedUserID != "" {
-		add(door.HeaderUserID, m.ClaimedUserID)
+		to = appendValue(append(to, door.HeaderUserID...), m.ClaimedUserID)
 	}
 	for _, p := range m.Properties {
-		add(http.CanonicalHeaderKey("Antidote-Property-"+strings.ReplaceAll(p.Name, "_", "-")), p.Text)
+		to = appendValue(appendTitle(append(to, "Antidote-Property"...), p.Name), p.Text)
 	}
 	for _, f := range m.Headers {
-		add("Antidote-Header-"+escapeName(f.Name), f.Text)
-		if span.Parent == "" && (strings.EqualFold(f.Name, door.HeaderTraceParent) || strings.EqualFold(f.Name, door.HeaderTraceState)) {
-			addStandard(f.Name, f.Text)
+		to = appendValue(appendEscaped(append(to, "Antidote-Header-"...), f.Name, fitsName), f.Text)
+		for _, name := range [...]string{door.HeaderTraceParent, door.HeaderTraceState} {
+			if span.Parent == "" && strings.EqualFold(f.Name, name) {
+				to = appendStandard(to, name, f.Text)
+			}
 		}
 	}
 	if span.Parent != "" {
-		h.Set(door.HeaderTraceParent, span.Parent)
+		to = appendStandard(to, door.HeaderTraceParent, span.Parent)
 	}
 	if span.State != "" {
-		h.Set(door.HeaderTraceState, span.State)
+		to = appendStandard(to, door.HeaderTraceState, span.State)
 	}
-	return h
+	return append(to, "\r\n"...)
 }
 
-// escapeName percent-encodes what an HTTP token cannot hold.
-func escapeName(name string) string {
-	return escape(name, func(i int) bool {
-		return name[i] > ' ' && !strings.ContainsRune(`"(),/:;<=>?@[\]{}`, rune(name[i]))
-	})
+// appendTitle appends reply_to as -Reply-To.
+func appendTitle(to []byte, snakeCase string) []byte {
+	for word := range strings.SplitSeq(snakeCase, "_") {
+		to = append(append(to, '-', word[0]-'a'+'A'), word[1:]...)
+	}
+	return to
 }
 
-// escapeValue percent-encodes control bytes, and spaces that HTTP would trim.
-func escapeValue(value string) string {
-	return escape(value, func(i int) bool {
-		return value[i] > ' ' || value[i] == ' ' && i > 0 && i < len(value)-1
-	})
+func appendNumber(to []byte, n int) []byte {
+	return append(strconv.AppendInt(append(to, ": "...), int64(n), 10), "\r\n"...)
 }
 
-// escape also encodes all but ASCII, which servers decode in different ways,
-// and the percent sign, so that one URL-decoding restores any bytes.
-func escape(s string, allowed func(i int) bool) string {
+func appendValue(to []byte, value string) []byte {
+	return append(appendEscaped(append(to, ": "...), value, fitsValue), "\r\n"...)
+}
+
+// appendStandard is for a header that no one URL-decodes, so a percent sign in it stays.
+func appendStandard(to []byte, name, value string) []byte {
+	return append(appendEscaped(append(append(to, name...), ": "...), value, fitsHTTP), "\r\n"...)
+}
+
+// fitsHTTP rules out control bytes, spaces that HTTP would trim, and all but
+// ASCII, which servers decode in different ways.
+func fitsHTTP(s string, i int) bool {
+	return s[i] > ' ' && s[i] <= '~' || s[i] == ' ' && i > 0 && i < len(s)-1
+}
+
+// fitsValue also rules out the percent sign, so that one URL-decoding restores any bytes.
+func fitsValue(s string, i int) bool { return s[i] != '%' && fitsHTTP(s, i) }
+
+// fitsName also rules out what an HTTP token cannot hold.
+func fitsName(s string, i int) bool {
+	return fitsValue(s, i) && !strings.ContainsRune(` "(),/:;<=>?@[\]{}`, rune(s[i]))
+}
+
+// appendEscaped percent-encodes the bytes that do not fit.
+func appendEscaped(to []byte, s string, fits func(s string, i int) bool) []byte {
 	const hex = "0123456789ABCDEF"
-	var escaped []byte
 	for i := range len(s) {
-		switch c := s[i]; {
-		case c == '%' || c > '~' || !allowed(i):
-			if escaped == nil {
-				escaped = []byte(s[:i])
-			}
-			escaped = append(escaped, '%', hex[c>>4], hex[c&15])
-		case escaped != nil:
-			escaped = append(escaped, c)
+		if c := s[i]; fits(s, i) {
+			to = append(to, c)
+		} else {
+			to = append(to, '%', hex[c>>4], hex[c&15])
 		}
 	}
-	if escaped == nil {
-		return s
-	}
-	return string(escaped)
+	return to
 }

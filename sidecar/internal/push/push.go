@@ -4,9 +4,6 @@ package push
 import (
 	"context"
 	"fmt"
-	"net"
-	"net/http"
-	"net/url"
 	"sync"
 	"time"
 
@@ -18,23 +15,16 @@ import (
 	"github.com/antidote-mq/antidote/policy"
 )
 
-const (
-	// knockInterval is how often the door looks for an app that is not listening.
-	knockInterval = 250 * time.Millisecond
-	dialTimeout   = 2 * time.Second
-	// idleTimeout is below that of common servers. A call on a connection that
-	// the app is just closing would break, and look like a crash.
-	idleTimeout = time.Second
-)
+// knockInterval is how often the door looks for an app that is not listening.
+const knockInterval = 250 * time.Millisecond
 
 // Door posts one queue's messages, from a pool of workers.
 type Door struct {
-	queue     string
-	config    config.Push
-	url       *url.URL
-	transport *http.Transport
-	breaks    *Breaks
-	log       *zap.Logger
+	queue  string
+	config config.Push
+	client *client
+	breaks *Breaks
+	log    *zap.Logger
 
 	attachment door.Attachment
 	offers     chan door.Offer // has room for all the credit that there is
@@ -48,28 +38,17 @@ type Door struct {
 
 // Open attaches a pool to the guard. It asks for messages only while the app listens.
 func Open(queue string, c config.Push, guard door.Guard, breaks *Breaks, log *zap.Logger) (*Door, error) {
-	return open(queue, c, guard, breaks, log, newTransport(c))
-}
-
-// newTransport returns a bare transport, which follows no redirect and uses no proxy.
-func newTransport(c config.Push) *http.Transport {
-	return &http.Transport{
-		DialContext:         (&net.Dialer{Timeout: dialTimeout}).DialContext,
-		TLSHandshakeTimeout: dialTimeout,
-		MaxIdleConnsPerHost: c.Concurrency,
-		IdleConnTimeout:     idleTimeout,
-		DisableCompression:  true,
-	}
-}
-
-func open(queue string, c config.Push, guard door.Guard, breaks *Breaks, log *zap.Logger, transport *http.Transport) (*Door, error) {
-	target, err := url.Parse(c.URL)
+	client, err := newClient(c.URL)
 	if err != nil {
 		return nil, fmt.Errorf("queue %q: push.url is not a URL", queue)
 	}
+	return open(queue, c, guard, breaks, log, client), nil
+}
+
+func open(queue string, c config.Push, guard door.Guard, breaks *Breaks, log *zap.Logger, client *client) *Door {
 	ctx, abort := context.WithCancel(context.Background())
 	d := &Door{
-		queue: queue, config: c, url: target, transport: transport, log: log.With(zap.String("queue", queue)),
+		queue: queue, config: c, client: client, log: log.With(zap.String("queue", queue)),
 		offers: make(chan door.Offer, c.Concurrency), abort: abort,
 		breaks: breaks, away: true, missed: broker.NewSignal(),
 	}
@@ -79,7 +58,7 @@ func open(queue string, c config.Push, guard door.Guard, breaks *Breaks, log *za
 	for range c.Concurrency {
 		d.workers.Go(func() { d.work(ctx) })
 	}
-	return d, nil
+	return d
 }
 
 // Offer implements [door.Consumer].
@@ -98,7 +77,7 @@ func (d *Door) Close() {
 		d.attachment.Settle((<-d.offers).ID, door.Verdict{Outcome: policy.Unsent})
 	}
 	d.attachment.Detach()
-	d.transport.CloseIdleConnections()
+	d.client.closeIdle()
 }
 
 func (d *Door) work(ctx context.Context) {
@@ -139,15 +118,15 @@ func (d *Door) appBack() {
 	defer d.mu.Unlock()
 	d.attachment.SetPrefetch(d.config.Prefetch)
 	d.away = false
-	d.log.Info("the app is listening", zap.String("address", d.url.Host))
+	d.log.Info("the app is listening", zap.String("address", d.client.address))
 }
 
 // followApp opens the door whenever the app's port accepts connections.
 func (d *Door) followApp(ctx context.Context) {
-	if err := d.knock(ctx); err == nil {
+	if err := d.client.knock(ctx); err == nil {
 		d.appBack()
 	} else {
-		d.log.Info("waiting for the app to listen", zap.String("address", d.url.Host), zap.Error(err))
+		d.log.Info("waiting for the app to listen", zap.String("address", d.client.address), zap.Error(err))
 		d.missed.Wake()
 	}
 	for {
@@ -156,23 +135,11 @@ func (d *Door) followApp(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		}
-		for listening := false; !listening; listening = d.knock(ctx) == nil {
+		for listening := false; !listening; listening = d.client.knock(ctx) == nil {
 			if broker.Sleep(ctx, knockInterval); ctx.Err() != nil {
 				return
 			}
 		}
 		d.appBack()
 	}
-}
-
-// knock connects to the app as a call would, and hangs up.
-func (d *Door) knock(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
-	defer cancel()
-	// An empty port stands for the scheme's.
-	conn, err := d.transport.NewClientConn(ctx, d.url.Scheme, net.JoinHostPort(d.url.Hostname(), d.url.Port()))
-	if err != nil {
-		return err
-	}
-	return conn.Close()
 }

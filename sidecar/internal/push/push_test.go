@@ -61,18 +61,20 @@ func newRig(t *testing.T, app *httptest.Server) *rig {
 
 func (r *rig) open(url string, concurrency int) *Door {
 	c := config.Push{URL: url, Concurrency: concurrency, Prefetch: 4 * concurrency, Timeout: testbroker.Patience}
-	transport := newTransport(c)
-	transport.TLSClientConfig = r.app.Client().Transport.(*http.Transport).TLSClientConfig
-	transport.DisableKeepAlives = true // or a call could reach an app that is away
-	transport.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
+	client, err := newClient(url)
+	must(r.t, err)
+	if client.tls != nil {
+		client.tls.RootCAs = r.app.Client().Transport.(*http.Transport).TLSClientConfig.RootCAs
+	}
+	r.app.Config.SetKeepAlivesEnabled(false) // or a call could reach an app that is away
+	client.dial = func(ctx context.Context, network, address string) (net.Conn, error) {
 		r.dialed.Store(address, true)
 		if r.dials.Add(1); r.away.Load() || r.refusals.Add(-1) >= 0 {
 			return nil, syscall.ECONNREFUSED
 		}
 		return new(net.Dialer).DialContext(ctx, network, r.app.Listener.Addr().String())
 	}
-	d, err := open("orders", c, r, new(Breaks), zap.NewNop(), transport)
-	must(r.t, err)
+	d := open("orders", c, r, new(Breaks), zap.NewNop(), client)
 	r.t.Cleanup(d.Close)
 	return d
 }

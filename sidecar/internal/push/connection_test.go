@@ -1,0 +1,177 @@
+package push
+
+import (
+	"bufio"
+	"bytes"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/antidote-mq/antidote/internal/broker"
+	"github.com/antidote-mq/antidote/internal/config"
+	"github.com/antidote-mq/antidote/internal/testbroker"
+	"github.com/antidote-mq/antidote/policy"
+)
+
+const emptyReply = "HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n"
+
+// rawCaller is caller for an app that writes its own bytes. It counts the app's connections.
+func rawCaller(t *testing.T, serve func(net.Conn)) (*Door, *atomic.Int32) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	t.Cleanup(func() { _ = listener.Close() })
+	var connections atomic.Int32
+	go func() {
+		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
+			connections.Add(1)
+			go func() {
+				defer conn.Close()
+				serve(conn)
+			}()
+		}
+	}()
+	client, err := newClient("http://" + listener.Addr().String())
+	must(t, err)
+	t.Cleanup(client.closeIdle)
+	return &Door{config: config.Push{Timeout: testbroker.Patience}, client: client}, &connections
+}
+
+// answering gives every request the reply, until the door hangs up.
+func answering(reply string) func(net.Conn) {
+	return func(conn net.Conn) {
+		for requests := bufio.NewReader(conn); ; {
+			request, err := http.ReadRequest(requests)
+			if err != nil {
+				return
+			}
+			_, _ = io.Copy(io.Discard, request.Body)
+			_, _ = io.WriteString(conn, reply)
+		}
+	}
+}
+
+// What one reply leaves behind must never be taken for the verdict on the next message.
+func TestAConnectionIsUsedAgainOnlyAfterAWholeReply(t *testing.T) {
+	t.Parallel()
+	const failure = "HTTP/1.1 500 No\r\nContent-Length: 0\r\n\r\n"
+	for name, c := range map[string]struct {
+		reply  string
+		want   policy.Outcome
+		reused bool
+	}{
+		"empty":         {emptyReply, policy.Success, true},
+		"no content":    {"HTTP/1.1 204 No Content\r\n\r\n", policy.Success, true},
+		"with a body":   {"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok", policy.Success, true},
+		"chunked":       {"HTTP/1.1 500 No\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nno\r\n0\r\n\r\n", policy.Failure, true},
+		"after hints":   {"HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 103 Early Hints\r\n\r\n" + emptyReply, policy.Success, true},
+		"closing":       {"HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: 0\r\n\r\n", policy.Success, false},
+		"HTTP/1.0":      {"HTTP/1.0 200 OK\r\nContent-Length: 0\r\n\r\n", policy.Success, false},
+		"two replies":   {failure + emptyReply, policy.Failure, false},
+		"too short":     {"HTTP/1.1 500 No\r\nContent-Length: 9\r\n\r\nno", policy.Failure, false},
+		"too long":      {"HTTP/1.1 200 OK\r\nContent-Length: 100000\r\n\r\n" + strings.Repeat("x", 100_000), policy.Success, false},
+		"endless heads": {"HTTP/1.1 200 OK\r\nX: " + strings.Repeat("x", maxReplyWithHead), policy.Loss, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			d, _ := rawCaller(t, answering(c.reply))
+			for _, size := range []int{1, 2 * smallRequest, 1} {
+				v := d.call(t.Context(), offerOf(broker.Message{Body: make([]byte, size)}))
+				if reused := len(d.client.idle) == 1; v.Outcome != c.want || reused != c.reused {
+					t.Fatalf("%s, and the connection is kept: %t", v.Outcome, reused)
+				}
+			}
+		})
+	}
+}
+
+func TestAConnectionThatTheAppHasClosedCostsNoLoss(t *testing.T) {
+	t.Parallel()
+	accepted := make(chan net.Conn, 2)
+	d, connections := rawCaller(t, func(conn net.Conn) {
+		accepted <- conn
+		answering(emptyReply)(conn)
+	})
+	for range 2 {
+		if v := d.call(t.Context(), offerOf(broker.Message{})); v.Outcome != policy.Success {
+			t.Fatalf("%+v", v)
+		}
+		must(t, (<-accepted).Close())
+		testbroker.Eventually(t, "the close to arrive", func() bool { return !d.client.idle[0].silent() })
+	}
+	if n := connections.Load(); n != 2 {
+		t.Errorf("%d connections, want 2", n)
+	}
+}
+
+func TestTLSConnectionsAreUsedAgainUnlessAReplyIsLeftOver(t *testing.T) {
+	t.Parallel()
+	app := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.ContentLength == 0 {
+			return
+		}
+		conn, _, _ := http.NewResponseController(w).Hijack()
+		defer conn.Close()
+		_, _ = io.WriteString(conn, emptyReply)
+		_, _ = io.WriteString(conn, emptyReply)
+		_, _ = io.Copy(io.Discard, conn)
+	}))
+	t.Cleanup(app.Close)
+	client, err := newClient(app.URL)
+	must(t, err)
+	t.Cleanup(client.closeIdle)
+	client.tls.RootCAs = app.Client().Transport.(*http.Transport).TLSClientConfig.RootCAs
+	d := &Door{config: config.Push{Timeout: testbroker.Patience}, client: client}
+	for _, body := range []string{"", "", "answer twice"} {
+		v := d.call(t.Context(), offerOf(broker.Message{Body: []byte(body)}))
+		if v.Outcome != policy.Success || len(client.idle) != 1 || body == "" && !client.idle[0].silent() {
+			t.Fatalf("%q: %+v, with %d connections kept", body, v, len(client.idle))
+		}
+	}
+	testbroker.Eventually(t, "the second reply to show", func() bool { return !client.idle[0].silent() })
+}
+
+func TestAnIdleConnectionIsClosed(t *testing.T) {
+	t.Parallel()
+	var closed atomic.Bool
+	d, _ := rawCaller(t, func(conn net.Conn) {
+		answering(emptyReply)(conn)
+		closed.Store(true)
+	})
+	d.call(t.Context(), offerOf(broker.Message{}))
+	testbroker.Eventually(t, "the door to hang up", closed.Load)
+	if v := d.call(t.Context(), offerOf(broker.Message{})); v.Outcome != policy.Success {
+		t.Errorf("%+v", v)
+	}
+}
+
+func TestAnAppMayAnswerWithoutReadingTheBody(t *testing.T) {
+	t.Parallel()
+	for _, hangsUp := range []bool{true, false} {
+		d, _ := rawCaller(t, func(conn net.Conn) {
+			_, _ = http.ReadRequest(bufio.NewReader(conn))
+			if _, _ = io.WriteString(conn, "HTTP/1.1 413 Too Large\r\nContent-Length: 0\r\n\r\n"); !hangsUp {
+				<-t.Context().Done()
+			}
+		})
+		if v := d.call(t.Context(), offerOf(broker.Message{Body: make([]byte, 32<<20)})); v.Cause != "HTTP 413" || len(d.client.idle) > 0 {
+			t.Errorf("hangs up %t: %+v, with %d connections kept", hangsUp, v, len(d.client.idle))
+		}
+	}
+}
+
+func TestALargeBodyArrivesWhole(t *testing.T) {
+	t.Parallel()
+	body := bytes.Repeat([]byte("0123456789"), 1<<20)
+	d := caller(t, func(w http.ResponseWriter, r *http.Request) {
+		if got, _ := io.ReadAll(r.Body); !bytes.Equal(got, body) {
+			w.WriteHeader(http.StatusBadRequest)
+		}
+	})
+	if v := d.call(t.Context(), offerOf(broker.Message{Body: body})); v.Outcome != policy.Success {
+		t.Errorf("%+v", v)
+	}
+}
