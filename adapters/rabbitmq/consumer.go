@@ -18,7 +18,7 @@ const brakeWait = 100 * time.Millisecond
 // consumer is one basic.consume of a source. Its deliveries outlive it.
 type consumer struct {
 	source     *source
-	channel    *channel
+	channel    *reading
 	tag        string
 	deliveries <-chan amqp.Delivery
 
@@ -28,7 +28,7 @@ type consumer struct {
 	withheld []func()
 }
 
-func (s *source) startConsumer(ch *channel, window int) (c *consumer, err error) {
+func (s *source) startConsumer(ch *reading, window int) (c *consumer, err error) {
 	c = &consumer{source: s, channel: ch, tag: s.queue.names.inbox(), credit: window}
 	if err = ch.Qos(window, 0, false); err == nil {
 		c.deliveries, err = ch.Consume(s.from, c.tag, false, false, false, false, nil)
@@ -40,6 +40,7 @@ func (c *consumer) deliver(d amqp.Delivery) {
 	c.mu.Lock()
 	c.credit--
 	c.mu.Unlock()
+	c.channel.acks.delivered(d.DeliveryTag)
 	delivered, raw := &delivery{consumer: c, tag: d.DeliveryTag}, rawOf(d)
 	delivered.Fill(c.source.queue.name, raw, d.Redelivered)
 	if _, stored := delivered.Ledger(); !stored {
@@ -53,6 +54,7 @@ func (c *consumer) deliver(d amqp.Delivery) {
 func (c *consumer) cancel() error {
 	c.brake(true)
 	defer c.brake(false)
+	c.channel.acks.flush()
 	for c.hasCredit() {
 		// The answer comes behind what the queue has sent to this channel.
 		found, err := c.channel.QueueDeclarePassive(c.source.from, false, false, false, false, nil)
@@ -114,20 +116,20 @@ type delivery struct {
 
 func (d *delivery) Unreadable() error { return cmp.Or(d.unreadable, d.Content.Unreadable()) }
 func (d *delivery) Alive() bool       { return !d.consumer.channel.IsClosed() }
-func (d *delivery) Ack()              { d.settle((*amqp.Channel).Ack) }
-func (d *delivery) Reject()           { d.settle((*amqp.Channel).Reject) }
+func (d *delivery) Ack()              { d.settle((*acks).ack) }
+func (d *delivery) Reject()           { d.settle((*acks).reject) }
 
-func (d *delivery) settle(method func(ch *amqp.Channel, tag uint64, multipleOrRequeue bool) error) {
+func (d *delivery) settle(method func(a *acks, tag uint64)) {
 	c := d.consumer
 	c.mu.Lock()
 	braking := c.braking
 	if braking {
-		c.withheld = append(c.withheld, func() { _ = method(c.channel.Channel, d.tag, false) })
+		c.withheld = append(c.withheld, func() { method(&c.channel.acks, d.tag) })
 	} else {
 		c.credit++
 	}
 	c.mu.Unlock()
 	if !braking {
-		_ = method(c.channel.Channel, d.tag, false)
+		method(&c.channel.acks, d.tag)
 	}
 }

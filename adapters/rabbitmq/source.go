@@ -28,7 +28,13 @@ type source struct {
 
 	stop    context.CancelFunc
 	stopped chan struct{}
-	channel atomic.Pointer[channel]
+	channel atomic.Pointer[reading]
+}
+
+// reading is a source's channel, with the acks of all its consumers.
+type reading struct {
+	*channel
+	acks acks
 }
 
 var lanePlaces = map[broker.Lane]broker.Place{broker.LaneFirst: broker.PlaceFirst, broker.LaneSuspects: broker.PlaceSuspects}
@@ -85,20 +91,25 @@ func (s *source) Close() {
 	defer cancel()
 	s.Stop(ctx)
 	if ch := s.channel.Load(); ch != nil {
-		_, _ = await(ctx, s.queue.consuming, func() (struct{}, error) { return struct{}{}, ch.Close() })
+		_, _ = await(ctx, s.queue.consuming, func() (struct{}, error) {
+			ch.acks.flush()
+			return struct{}{}, ch.Close()
+		})
 	}
 }
 
 // read consumes on one channel until that fails. When ctx ends it cancels the
 // consumer, and leaves the channel open for acks.
 func (s *source) read(ctx context.Context) error {
-	ch, err := await(ctx, s.queue.consuming, s.queue.consuming.open)
+	opened, err := await(ctx, s.queue.consuming, s.queue.consuming.open)
 	if err != nil {
 		return err
 	}
+	ch := &reading{channel: opened, acks: acks{channel: opened}}
 	s.channel.Store(ch)
 	for ctx.Err() == nil {
 		if err := s.consume(ctx, ch, int(s.window.Load())); err != nil {
+			ch.acks.flush()
 			_ = ch.Close()
 			return fmt.Errorf("queue %q: %w", s.from, err)
 		}
@@ -107,7 +118,7 @@ func (s *source) read(ctx context.Context) error {
 }
 
 // consume returns nil when the window changes or ctx ends.
-func (s *source) consume(ctx context.Context, ch *channel, window int) error {
+func (s *source) consume(ctx context.Context, ch *reading, window int) error {
 	c := &consumer{}
 	if window > 0 {
 		var err error

@@ -126,7 +126,7 @@ type Attachment interface {
 	Heard(id uint64)
 	// Settle ends an offer, in any order. It reports false if the offer has
 	// already ended, except that one that lapsed still takes a success. An ack
-	// that needs no copy is sent before it returns.
+	// that needs no copy is on its way when it returns.
 	Settle(id uint64, v Verdict) bool
 	// Detach ends the attachment; its open offers are losses. The channel closes
 	// when the guard needs none of an Own consumer's deliveries any more. The
