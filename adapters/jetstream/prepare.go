@@ -17,6 +17,8 @@ import (
 const (
 	// ownAckWait is how soon what a killed sidecar held of antidote's streams comes again.
 	ownAckWait = 5 * time.Second
+	// ownMaxWaiting has room for the pulls of a large fleet. Each replica keeps one open, and the server's default is 512.
+	ownMaxWaiting = 8192
 	// duplicateWindow is how long a copy that is written again is known for a repeat.
 	duplicateWindow = 2 * time.Minute
 
@@ -166,7 +168,7 @@ func ensureConsumer(ctx context.Context, conn *connection, stream ownStream, lea
 	if missing(err) {
 		err = conn.createConsumer(ctx, stream.name, jetstream.ConsumerConfig{
 			Name: name.consumer, Durable: name.consumer, FilterSubject: stream.root + leaf,
-			AckPolicy: jetstream.AckExplicitPolicy, AckWait: ownAckWait, MaxAckPending: -1,
+			AckPolicy: jetstream.AckExplicitPolicy, AckWait: ownAckWait, MaxAckPending: -1, MaxWaiting: ownMaxWaiting,
 		})
 		if err != nil {
 			// Another replica may have been quicker.

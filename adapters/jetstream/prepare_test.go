@@ -150,3 +150,19 @@ func TestThePermissionsInTheManualAreEnough(t *testing.T) {
 	must(t, errors.Join(err, f.Ping(t.Context())))
 	must(t, conn.LastError())
 }
+
+func TestAThousandReplicasCanEachKeepAPullOpen(t *testing.T) {
+	t.Parallel()
+	const replicas = 1000
+	f := prepared(t, newQueueOn(t), config.Storage{})
+	conn, own := f.js.Conn(), f.streams[roleLine].consumerOf(leafReady)
+	for range replicas {
+		inbox, err := conn.SubscribeSync(conn.NewInbox())
+		must(t, err)
+		must(t, conn.PublishRequest("$JS.API.CONSUMER.MSG.NEXT."+own.String(), inbox.Subject, nil))
+	}
+	testbroker.Eventually(t, "every pull to be open", func() bool {
+		consumer, err := f.js.Consumer(t.Context(), own.stream, own.consumer)
+		return err == nil && consumer.CachedInfo().NumWaiting == replicas
+	})
+}

@@ -26,12 +26,14 @@ type delays struct {
 	readAt  time.Time
 }
 
-// changed is told of each change to the records.
-func (d *delays) changed(key broker.Key) {
+// changed is told of each change to the records. A delay that is only written
+// again is no news, or each new replica would have the whole fleet read the list.
+func (d *delays) changed(key broker.Key, deleted bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	listening := key == broker.Key{}
-	if listening || key.Kind == broker.KindDelay {
+	known := slices.ContainsFunc(d.byQueue[key.Queue], func(delay time.Duration) bool { return delayItem(delay) == key.Item })
+	if listening || key.Kind == broker.KindDelay && (deleted || !known) {
 		d.watched = d.watched || listening
 		d.changes++
 		d.byQueue = nil
@@ -72,6 +74,7 @@ func (d *delays) add(ctx context.Context, queue string, delay time.Duration) err
 	if known {
 		return nil
 	}
-	item := strconv.FormatInt(delay.Milliseconds(), 10)
-	return d.records.Put(ctx, broker.Record{Key: broker.Key{Kind: broker.KindDelay, Queue: queue, Item: item}})
+	return d.records.Put(ctx, broker.Record{Key: broker.Key{Kind: broker.KindDelay, Queue: queue, Item: delayItem(delay)}})
 }
+
+func delayItem(delay time.Duration) string { return strconv.FormatInt(delay.Milliseconds(), 10) }

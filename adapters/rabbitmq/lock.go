@@ -12,8 +12,12 @@ import (
 	"github.com/antidote-mq/antidote/internal/broker"
 )
 
-// lockPoll is about how often a process tries for a lock that another holds.
-const lockPoll = 50 * time.Millisecond
+const (
+	// lockPoll is about how often a process tries for a lock that another holds.
+	lockPoll = 50 * time.Millisecond
+	// slowestLockPoll is what that slows to in a crowd.
+	slowestLockPoll = 10 * time.Second
+)
 
 // locks keeps this process's goroutines apart, as the broker tells only
 // connections apart. It maps a lock's name to a chan struct{} of one slot.
@@ -28,7 +32,7 @@ func (v *vhost) lock(ctx context.Context, name string) (unlock func(), err error
 	case <-ctx.Done():
 		return nil, fmt.Errorf("waiting for lock %q: %w", name, context.Cause(ctx))
 	}
-	for {
+	for began, pause := time.Now(), lockPoll; ; {
 		// The answer is always awaited: a lock that no one knows of is never freed.
 		err := v.control.do(v.ctx, func(ch *channel) error {
 			_, err := ch.QueueDeclare(name, false, false, true, false, classic)
@@ -38,7 +42,11 @@ func (v *vhost) lock(ctx context.Context, name string) (unlock func(), err error
 			break
 		}
 		if refusedWith(err, amqp.ResourceLocked) {
-			broker.Sleep(ctx, lockPoll/2+rand.N(lockPoll))
+			// No one holds the records for long, so a long wait means a crowd, as when a fleet starts.
+			if name == v.names.lock(v.names.records()) {
+				pause = min(max(time.Since(began)/4, lockPoll), slowestLockPoll)
+			}
+			broker.Sleep(ctx, pause/2+rand.N(pause))
 			if err = context.Cause(ctx); err == nil {
 				continue
 			}

@@ -32,7 +32,7 @@ func (r records) write(ctx context.Context, e envelope.Entry) error {
 	if err := r.enqueueOne(ctx, r.quorum(r.names.records()), sealed); err != nil {
 		return err
 	}
-	r.delays.changed(e.Key)
+	r.delays.changed(e.Key, e.Deleted)
 	return r.hint(ctx, e)
 }
 
@@ -47,7 +47,7 @@ func (r records) hint(ctx context.Context, e envelope.Entry) error {
 
 func (r records) Watch(changed func(broker.Change)) {
 	notify := func(c broker.Change) {
-		r.delays.changed(c.Key)
+		r.delays.changed(c.Key, c.Deleted)
 		changed(c)
 	}
 	r.subscribe(r.names.changes(), func() { notify(broker.Change{}) }, func(d amqp.Delivery) {
