@@ -41,7 +41,7 @@ func (g *Guard) giveBackUnwanted(now time.Time) {
 	if !lingering {
 		g.graceTimer.set(time.Time{}, nil)
 	} else if g.graceTimer.at.IsZero() {
-		g.graceTimer.set(now.Add(grace), g.wake)
+		g.graceTimer.set(now.Add(grace), g)
 	}
 }
 

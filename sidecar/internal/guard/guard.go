@@ -66,6 +66,7 @@ type Guard struct {
 	suspects    suspects
 	held        int
 	readers     [lanes]reader
+	readAhead   readAhead
 	probeTimer  alarm
 	graceTimer  alarm
 	catchUp     catchUp
@@ -126,7 +127,7 @@ func (g *Guard) wake() { g.update(func(time.Time) {}) }
 
 func (g *Guard) advance(now time.Time) {
 	g.policy.Tick(now)
-	g.probeTimer.set(g.policy.NextTick(), g.wake)
+	g.probeTimer.set(g.policy.NextTick(), g)
 	g.reportStatus()
 	g.considerClearing(now)
 	// Windows come before offers, as opening one starts the wait for those first
@@ -214,8 +215,8 @@ type alarm struct {
 	timer *time.Timer
 }
 
-// set arranges for ring to be called at the given time; the zero time clears it.
-func (a *alarm) set(at time.Time, ring func()) {
+// set arranges for g to be woken at the given time; the zero time clears it.
+func (a *alarm) set(at time.Time, g *Guard) {
 	if at.Equal(a.at) {
 		return
 	}
@@ -224,6 +225,6 @@ func (a *alarm) set(at time.Time, ring func()) {
 	}
 	a.at, a.timer = at, nil
 	if !at.IsZero() {
-		a.timer = time.AfterFunc(time.Until(at), ring)
+		a.timer = time.AfterFunc(time.Until(at), g.wake)
 	}
 }

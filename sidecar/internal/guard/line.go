@@ -85,6 +85,7 @@ func (g *Guard) lineOf(h *held) *line {
 // hold takes a delivery into the guard's care.
 func (g *Guard) hold(d broker.Delivery, owner *attachment) *held {
 	g.held++
+	g.readAhead.note(d.Size())
 	if owner != nil {
 		owner.held++
 	}

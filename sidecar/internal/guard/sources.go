@@ -112,6 +112,8 @@ func (g *Guard) setWindows() {
 	}
 	if g.setReading(flow != door.Quiet && g.switches.read > 0 && g.endings.letRead() && all > 0) {
 		_, limit := g.policy.Allowance()
+		largest := g.largestWindow()
+		all, shared = min(all, largest), min(shared, largest)
 		// One replica can give back up to twice its prefetch. Holding all of it
 		// again keeps the order, should the queue stop once more.
 		// A new window is costly, so it moves in steps: some apps change their
