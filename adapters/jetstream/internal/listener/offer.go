@@ -62,6 +62,7 @@ func (t *tap) charge(p *pull, size int, now time.Time) {
 		t.tellUnfilled(p, statusCompleted)
 		t.endFirstPull()
 	case p.Batch == 0, byBytes && p.MaxBytes == 0:
+		t.filled = p.arrived
 		t.endFirstPull()
 	case t.granted <= 0, p.NoWait, t.openBytes >= maxHeldBytes:
 		t.wake.Wake()

@@ -64,7 +64,7 @@ func (t *tap) add(p *pull) {
 	case <-p.sub.done:
 	default:
 		p.frame, p.servedAt = nil, time.Now()
-		t.pulls = append(t.pulls, p)
+		t.pulls, t.hurried = append(t.pulls, p), p.arrived.Sub(t.filled) < brisk
 		t.wake.Wake()
 	}
 }

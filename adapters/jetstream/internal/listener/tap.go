@@ -14,6 +14,10 @@ import (
 const (
 	// idleTime is how long after its last pull a tap still has messages read ahead.
 	idleTime = 2 * time.Second
+	// An app that pulls this briskly after a pull that was filled would wait for the
+	// server, so readAhead times what it asks for is fetched.
+	brisk     = 50 * time.Millisecond
+	readAhead = 3
 	// The most that the sidecar holds for one tap, whatever the consumer allows.
 	maxHeld      = 10_000
 	maxHeldBytes = 256 << 20
@@ -33,6 +37,8 @@ type tap struct {
 	flow     door.Flow
 	pulls    []*pull
 	pulledAt time.Time // when a pull last ended
+	filled   time.Time // when the last pull to be filled had arrived
+	hurried  bool      // the latest pull was brisk
 	granted  int       // credit that the guard has not used
 	capped   bool      // an ack would let it grant more
 	prefetch int
@@ -121,6 +127,9 @@ func (t *tap) plan(now time.Time) (s step) {
 
 	// Prefetch only rises while pulls keep coming: to lower it has the guard give messages back.
 	_, expected := t.demand()
+	if t.hurried {
+		expected *= readAhead
+	}
 	if want := min(t.open.Len()+expected, t.limit()); expected > 0 && want > t.prefetch {
 		t.prefetch, t.askedAt = want, now
 	}
