@@ -1,6 +1,9 @@
 package main
 
 import (
+	"os"
+	"runtime"
+
 	"github.com/spf13/cobra"
 	"go.uber.org/zap"
 
@@ -42,6 +45,10 @@ what is in flight. A second signal ends it at once, and loses nothing.`,
 			b, err := openBroker(c, log)
 			if err != nil {
 				return err
+			}
+			// On one core no thread wakes another, so a message costs less, and the app keeps the rest.
+			if os.Getenv("GOMAXPROCS") == "" {
+				runtime.GOMAXPROCS(1)
 			}
 			log.Info("antidote", zap.String("version", cmd.Root().Version))
 			return sidecar.Run(cmd.Context(), c, b, log)

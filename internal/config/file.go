@@ -115,7 +115,7 @@ func (w *walker) section(n *yaml.Node, s spot, taken map[string]bool) {
 
 func (w *walker) unknown(mapping, name, value *yaml.Node, s spot) {
 	// Between braces a comma ends a value, and the rest of a password becomes a key.
-	if mapping.Style&yaml.FlowStyle != 0 && isNull(value) || !harmless.MatchString(name.Value) {
+	if mapping.Style&yaml.FlowStyle != 0 && isNull(value) || !harmless(name.Value) {
 		w.fail(w.at(name, s.key), `want "key: value", with a space after the colon and quotes around a value that has a comma`)
 		return
 	}

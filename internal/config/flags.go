@@ -67,7 +67,7 @@ func FlagError(err error) error {
 	switch {
 	case errors.As(err, &unknown) && unknown.GetSpecifiedShortnames() != "":
 		return errors.New("unknown flag -" + unknown.GetSpecifiedName() + "; long flags begin with two dashes")
-	case errors.As(err, &malformed), errors.As(err, &unknown) && !harmless.MatchString(unknown.GetSpecifiedName()):
+	case errors.As(err, &malformed), errors.As(err, &unknown) && !harmless(unknown.GetSpecifiedName()):
 		return errors.New("malformed flag; write --name value or --name=value")
 	default:
 		return err

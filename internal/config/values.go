@@ -132,13 +132,16 @@ func want(got, format string, args ...any) error {
 	return fmt.Errorf("want %s, not %s", fmt.Sprintf(format, args...), quote(got, "this value"))
 }
 
-// harmless matches short text that is not a URL or a login.
-var harmless = regexp.MustCompile(`^[\pL\pN _.,+*>-]{0,80}$`)
+var plainText = regexp.MustCompile(`^[\pL\pN _.,+*>-]*$`)
+
+// harmless reports whether s is short, and not a URL or a login. As part of the
+// pattern, the length would cost every process megabytes.
+func harmless(s string) bool { return utf8.RuneCountInString(s) <= 80 && plainText.MatchString(s) }
 
 // quote returns a user's text for an error, or the stand-in if it may hold a
 // password: a URL given for the wrong key is a common slip.
 func quote(s, standIn string) string {
-	if !harmless.MatchString(s) {
+	if !harmless(s) {
 		return standIn
 	}
 	return strconv.Quote(s)
