@@ -36,7 +36,7 @@ func (m *meter) since(t time.Time) int {
 	return len(m.times) - before
 }
 
-// Each restart comes as soon as the rate is back from the last. Every fifth takes the sidecar too.
+// Each restart comes as soon as the last has shown its losses and the rate is back. Every fifth takes the sidecar too.
 func TestCrashesOfTwentyRestartsChargeNothing(t *testing.T) {
 	rig.EveryDoor.Run(t, func(t *testing.T, r *rig.Rig) {
 		const work, window, backlog = 200 * time.Millisecond, 2 * time.Second, 1200
@@ -70,12 +70,16 @@ func TestCrashesOfTwentyRestartsChargeNothing(t *testing.T) {
 			restarted := time.Now()
 			pod.SignalApp([]syscall.Signal{syscall.SIGTERM, syscall.SIGKILL}[i%2])
 			<-exited
-			// The calls that the last process left must not count.
-			time.Sleep(work + window)
-			testbroker.Eventually(t, "80% of the rate", func() bool { return float64(done.since(time.Now().Add(-window))) >= 0.8*usual })
-			slowest = max(slowest, time.Since(restarted))
+			testbroker.Eventually(t, "80% of the rate", func() bool {
+				if float64(done.since(time.Now().Add(-window))) < 0.8*usual {
+					slowest = max(slowest, time.Since(restarted))
+					return false
+				}
+				// The pull door learns of a restart last, when the leases pass.
+				return time.Since(restarted) > rig.PullLease+window
+			})
 		}
-		t.Logf("%.0f messages a second; the slowest restart had %s at 80%% behind it after %.1fs", usual/window.Seconds(), window, slowest.Seconds())
+		t.Logf("%.0f messages a second; the rate over %s was under 80%% at most %.1fs after a restart", usual/window.Seconds(), window, slowest.Seconds())
 		if slowest > 10*time.Second {
 			t.Error("want at most 10s")
 		}

@@ -3,8 +3,8 @@ package policy
 import "time"
 
 const (
-	// isolationSpell is how long suspects may follow each other. Each spell costs
-	// one wait for the app to finish its work.
+	// isolationSpell is how long suspects may follow each other, however little
+	// the spell had to wait for the app to finish its work.
 	isolationSpell = 500 * time.Millisecond
 	// Lull is how long no message must have come, for none to count as waiting.
 	Lull = 100 * time.Millisecond
@@ -18,8 +18,8 @@ const (
 // only once the app is quiet and calm. The zero value is ready. It is not safe
 // for concurrent use.
 type Isolation struct {
-	active             bool
-	began, ended, calm time.Time
+	active                    bool
+	began, quiet, ended, calm time.Time
 }
 
 // Lost notes that the app has lost a message, and may be dying.
@@ -39,10 +39,20 @@ func (i *Isolation) Due(othersWait bool, now time.Time) bool {
 }
 
 // Begin starts a spell that is due.
-func (i *Isolation) Begin(now time.Time) { i.active, i.began = true, now }
+func (i *Isolation) Begin(now time.Time) { i.active, i.began, i.quiet = true, now, time.Time{} }
 
-// Continues reports whether the spell has room for another suspect.
-func (i *Isolation) Continues(now time.Time) bool { return now.Sub(i.began) < isolationSpell }
+// Quiet notes that the app is ready for a suspect.
+func (i *Isolation) Quiet(now time.Time) {
+	if i.quiet.IsZero() {
+		i.quiet = now
+	}
+}
+
+// Continues reports whether the spell has room for another suspect. Suspects
+// have at least as long as the wait for quiet took, which another spell would pay again.
+func (i *Isolation) Continues(now time.Time) bool {
+	return now.Sub(i.quiet) < max(isolationSpell, i.quiet.Sub(i.began))
+}
 
 // End ends the spell.
 func (i *Isolation) End(now time.Time) { i.active, i.ended = false, now }

@@ -33,3 +33,16 @@ func TestIsolationTakesAtMostHalfTheTimeWhileOthersWait(t *testing.T) {
 		}
 	})
 }
+
+func TestSuspectsHaveAsLongAsTheWaitForQuietTook(t *testing.T) {
+	var i policy.Isolation
+	for wait, room := range map[time.Duration]time.Duration{0: 500 * time.Millisecond, 4 * time.Second: 4 * time.Second} {
+		quiet := epoch.Add(wait)
+		i.Begin(epoch)
+		i.Quiet(quiet)
+		i.Quiet(quiet.Add(room / 2))
+		if !i.Continues(quiet.Add(room-time.Millisecond)) || i.Continues(quiet.Add(room)) {
+			t.Errorf("after a wait of %s, want room for %s", wait, room)
+		}
+	}
+}

@@ -270,6 +270,7 @@ func (s *simulation) read(p *pod) {
 		p.isolating = false
 	case p.inFlight() == 0 && p.isolation.Calm(s.now):
 		p.hadTurn = true
+		p.isolation.Quiet(s.now)
 		if h := s.take(p, suspect); h.decision == nil {
 			s.offer(p, h)
 		}

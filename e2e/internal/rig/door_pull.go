@@ -33,8 +33,8 @@ var Pull = &Door{
 	},
 }
 
-// pullLease is short, as only its passing tells the sidecar that an app has died.
-const pullLease = 4 * time.Second
+// PullLease is short, as only its passing tells the sidecar that an app has died.
+const PullLease = 4 * time.Second
 
 // puller is a worker that takes one message at a time.
 type puller struct {
@@ -60,7 +60,7 @@ type Leased struct {
 
 func (p puller) work(ctx context.Context) error {
 	for {
-		text, err := p.post(ctx, fmt.Sprintf("queues/%s/receive?wait=20s&lease=%s", url.PathEscape(p.queue), pullLease), nil)
+		text, err := p.post(ctx, fmt.Sprintf("queues/%s/receive?wait=20s&lease=%s", url.PathEscape(p.queue), PullLease), nil)
 		if err != nil {
 			return err
 		}
@@ -94,7 +94,7 @@ func (p puller) process(ctx context.Context, m Leased) error {
 			text, _ := json.Marshal(body)
 			_, err := p.post(ctx, lease+verb, text)
 			return err
-		case <-time.After(pullLease / 8):
+		case <-time.After(PullLease / 8):
 			// The worker stays busy, whatever has become of the lease.
 			_, _ = p.post(ctx, lease+"/extend", nil)
 		case <-ctx.Done():

@@ -102,6 +102,12 @@ func (gate *Gate) beginSpell(othersWait bool) bool {
 	return true
 }
 
+func (gate *Gate) quiet() {
+	gate.mu.Lock()
+	defer gate.mu.Unlock()
+	gate.isolation.Quiet(time.Now())
+}
+
 func (gate *Gate) spellContinues() bool {
 	gate.mu.Lock()
 	defer gate.mu.Unlock()

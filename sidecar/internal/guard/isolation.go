@@ -18,7 +18,11 @@ func (g *Guard) isolate(ctx context.Context, n int) {
 	if !g.await(ctx, g.beginSpell) {
 		return
 	}
-	for ; n > 0 && g.awaitQuiet(ctx) && g.takeSuspect(ctx, true); n-- {
+	for ; n > 0 && g.awaitQuiet(ctx); n-- {
+		g.Gate.quiet()
+		if !g.takeSuspect(ctx, true) {
+			break
+		}
 		g.awaitVerdict(ctx)
 		if !g.Gate.spellContinues() || g.Gate.anyGuard((*Guard).hasSilentSuspect) {
 			break
