@@ -34,6 +34,7 @@ func withDeadLetters(t *testing.T, r *rig.Rig) *rig.Pod {
 	r.Queue.Publish(t, slices.Concat(rig.Orders("price", 6), rig.Orders("address", 2))...)
 	pod := r.Start(picky)
 	pod.AwaitMetric(8, "antidote_dead_letters_total", "reason=rejected")
+	testbroker.Eventually(t, "the record that the queue is guarded", func() bool { return !r.Status().Since.IsZero() })
 	return pod
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 	"time"
 
@@ -45,6 +46,12 @@ type channel struct {
 	conn    *amqp.Connection
 	closes  chan *amqp.Error
 	returns chan amqp.Return // of a channel that publishes
+}
+
+// on3 reports whether the broker is RabbitMQ 3.
+func (ch *channel) on3() bool {
+	version, _ := ch.conn.Properties["version"].(string)
+	return strings.HasPrefix(version, "3.")
 }
 
 // cause returns why a channel that has closed did so.

@@ -16,9 +16,9 @@ import (
 // Its buffer of returns is as long, so the client's reader never blocks on it.
 const maxUnconfirmed = 256
 
-// RabbitMQ 3.10 refuses messages for a quorum queue that another replica is still
-// creating. One that is safe to repeat is tried again for creationWait.
-const creationWait, creationPoll = 3 * time.Second, 100 * time.Millisecond
+// Another replica has creationWait to finish creating a quorum queue. RabbitMQ 3.10
+// refuses messages for it meanwhile, so one that is safe to repeat is tried again.
+const creationWait, creationPoll = 5 * time.Second, 100 * time.Millisecond
 
 var (
 	errUnrouted = errors.New("it is not there")

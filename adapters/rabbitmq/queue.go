@@ -49,6 +49,7 @@ func (q *queue) Prepare(ctx context.Context) error {
 	if err := q.examine(ctx); err != nil {
 		return err
 	}
+	defer q.takeTurnToCreate(ctx)()
 	group, ctx := errgroup.WithContext(ctx)
 	for _, d := range append(q.holders(), q.markers()...) {
 		group.Go(func() error { return q.ensure(ctx, d) })
@@ -56,6 +57,20 @@ func (q *queue) Prepare(ctx context.Context) error {
 	// Subscribers can bind before the first event.
 	group.Go(func() error { return q.control.do(ctx, q.names.events().declare) })
 	return group.Wait()
+}
+
+// takeTurnToCreate lets a replica that is creating the queues finish. RabbitMQ 3 shows a
+// quorum queue before it runs, and breaks the connection of whoever consumes from it then.
+// A replica that hangs must not stop the others, so the wait is short.
+func (q *queue) takeTurnToCreate(ctx context.Context) (done func()) {
+	ctx, cancel := context.WithTimeout(ctx, creationWait)
+	defer cancel()
+	if on3, _ := ask(ctx, q.control, func(ch *channel) (bool, error) { return ch.on3(), nil }); on3 {
+		if unlock, err := q.lock(ctx, q.names.lock(q.names.of("creating", q.name))); err == nil {
+			return unlock
+		}
+	}
+	return func() {}
 }
 
 func (q *queue) FirstInLine(ctx context.Context) (int, error) {

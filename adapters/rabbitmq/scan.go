@@ -7,7 +7,6 @@ import (
 	"math"
 	"slices"
 	"strconv"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -207,10 +206,8 @@ func (s *scan) giveBack() {
 			held = append(held, tags)
 		}
 	}
-	version, _ := s.channel.conn.Properties["version"].(string)
-	on3 := strings.HasPrefix(version, "3.")
 	for i, tags := range held {
-		inPieces := on3 && len(tags) > orderedOn3
+		inPieces := len(tags) > orderedOn3 && s.channel.on3()
 		if i > 0 && (len(s.removed) > 0 || i%nacksAtOnce == 0 || inPieces) {
 			_, _ = s.vhost.countOnceLeftTo(s.vhost.ctx, s.name, s.others+len(held)-i)
 		}
