@@ -4,6 +4,7 @@ package faults
 
 import (
 	"flag"
+	"os"
 	"testing"
 
 	"github.com/antidote-mq/antidote/e2e/internal/rig"
@@ -17,6 +18,8 @@ var (
 
 func TestMain(m *testing.M) {
 	testbroker.BeNATSNode()
+	// Apps, NATS servers and commands are many, and cost less on one thread. Sidecars keep theirs.
+	_ = os.Setenv("GOMAXPROCS", "1")
 	rig.Main(m)
 }
 

@@ -16,8 +16,8 @@ import (
 var (
 	kindsFlag    = flag.String("kinds", "", "a `regexp` for the kinds of fault")
 	faultsFlag   = flag.Int("faults", 40, "the fewest faults in each row")
-	messagesFlag = flag.Int("messages", 70_000, "the fewest messages in each row")
-	rateFlag     = flag.Int("rate", 240, "the most messages a second in each row")
+	messagesFlag = flag.Int("messages", 94_000, "the fewest messages in each row; a cluster has a third")
+	rateFlag     = flag.Int("rate", 280, "the most messages a second in each row; a cluster has a third")
 )
 
 const resumeWithin = 10 * time.Second
@@ -45,24 +45,28 @@ func (s setup) start(t *testing.T) site {
 	return newRabbitSite(t, testbroker.StartRabbitCluster(t, s.nodes), s.kind)
 }
 
+// The brokers run side by side, and each one's doors in turn. More at once
+// would starve a small machine, and then the time to resume says nothing.
 func TestFaults(t *testing.T) {
-	p := plan{
-		seed: *seedFlag, kinds: kindsLike(*kindsFlag), rate: *rateFlag, resumeWithin: resumeWithin, patience: 2 * testbroker.Patience,
-		enough: func(r *run) bool { return len(r.history.Faults) >= *faultsFlag && r.sent() >= *messagesFlag },
-	}
 	var mu sync.Mutex
 	var reports []history.Report
 	t.Cleanup(func() { t.Logf("in all:\n%s", history.Summary(reports...)) })
 	for _, s := range setups {
-		for _, row := range rig.EveryDoor.Where(func(row rig.Row) bool { return row.Kind == s.kind }) {
-			t.Run(s.name+"/"+row.Door.Name, func(t *testing.T) {
-				t.Parallel()
-				report := p.execute(t, s.start(t), row.Door).judge()
-				mu.Lock()
-				defer mu.Unlock()
-				reports = append(reports, report)
-			})
+		p := plan{
+			seed: *seedFlag, kinds: kindsLike(*kindsFlag), rate: *rateFlag / s.nodes, resumeWithin: resumeWithin, patience: 2 * testbroker.Patience,
+			enough: func(r *run) bool { return len(r.history.Faults) >= *faultsFlag && r.sent() >= *messagesFlag/s.nodes },
 		}
+		t.Run(s.name, func(t *testing.T) {
+			t.Parallel()
+			for _, row := range rig.EveryDoor.Where(func(row rig.Row) bool { return row.Kind == s.kind }) {
+				t.Run(row.Door.Name, func(t *testing.T) {
+					report := p.execute(t, s.start(t), row.Door).judge()
+					mu.Lock()
+					defer mu.Unlock()
+					reports = append(reports, report)
+				})
+			}
+		})
 	}
 }
 

@@ -68,6 +68,7 @@ type pod struct {
 func (r *run) newRig(urls []string) *rig.Rig {
 	g := rig.New(r.t, r.door, r.site.queue())
 	g.Config.Broker.URL, g.Concurrency, g.Unrecorded, g.Program = urls[0], concurrency, true, r.binary
+	g.Env = []string{"GOMAXPROCS="}
 	g.Set("--broker="+strings.Join(urls, ","), "--drain-timeout=3s", "--queue-disable-probe-interval=1s",
 		fmt.Sprint("--receive-retry-count=", retryCount), fmt.Sprint("--max-retry-cycles=", cycles))
 	return g

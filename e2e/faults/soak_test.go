@@ -41,7 +41,7 @@ func TestSoak(t *testing.T) {
 				samples[i] = map[string][]float64{}
 			}
 			plan{
-				seed: *seedFlag, rate: *rateFlag / 4, resumeWithin: testbroker.Patience, patience: 2 * testbroker.Patience,
+				seed: *seedFlag, rate: *rateFlag / 5, resumeWithin: testbroker.Patience, patience: 2 * testbroker.Patience,
 				kinds: kindsLike(`^(none|app-.*|cut.*|stall|latency|half-open|sidecar-stop|retry-full|queue-deleted|disable-enable)$`),
 				enough: func(r *run) bool {
 					for i, p := range r.pods {
