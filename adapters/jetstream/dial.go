@@ -62,6 +62,7 @@ func dial(ctx context.Context, c config.Broker, node *url.URL, log *zap.Logger) 
 	o.Url = node.Scheme + "://" + node.Host
 	o.Name = "antidote"
 	o.AllowReconnect = false
+	o.SubChanLen = 16384 // the default takes half a megabyte for each subscription
 	o.CustomDialer, o.SkipHostLookup = socket, true
 	o.Timeout, o.PingInterval = dialTimeout, pingInterval
 	o.FlusherTimeout, o.ReconnectOnFlusherError = requestTimeout, true

@@ -35,7 +35,7 @@ type Events struct {
 
 // outlet holds the events on their way to one place.
 type outlet struct {
-	queue chan state.Event
+	queue chan *state.Event // of pointers, or it would take megabytes while empty
 	lost  prometheus.Counter
 	log   *zap.Logger
 	text  string // of the log's line about a loss
@@ -45,10 +45,10 @@ type outlet struct {
 func StartEvents(b broker.Broker, webhook string, log *zap.Logger, metrics *Metrics) *Events {
 	ctx, abort := context.WithCancel(context.Background())
 	e := &Events{broker: b, log: log, abort: abort}
-	e.toBroker = &outlet{make(chan state.Event, maxQueuedEvents), metrics.eventsLost, log, "event not recorded or not published"}
+	e.toBroker = &outlet{make(chan *state.Event, maxQueuedEvents), metrics.eventsLost, log, "event not recorded or not published"}
 	e.workers.Go(func() { e.publishAll(ctx) })
 	if webhook != "" {
-		e.toURL = &outlet{make(chan state.Event, maxQueuedEvents), metrics.webhookLost, log, "event not posted to the webhook"}
+		e.toURL = &outlet{make(chan *state.Event, maxQueuedEvents), metrics.webhookLost, log, "event not posted to the webhook"}
 		e.workers.Go(func() { e.postAll(ctx, state.NewWebhook(webhook)) })
 	}
 	return e
@@ -76,7 +76,7 @@ func (e *Events) Stop(ctx context.Context) {
 func (o *outlet) add(event state.Event) {
 	if len(o.queue) < maxQueuedEvents-keptForQueues || event.ReplicaBook() == broker.BookQueues {
 		select {
-		case o.queue <- event:
+		case o.queue <- &event:
 			return
 		default:
 		}
@@ -95,16 +95,16 @@ func (o *outlet) count(event state.Event, err error) {
 func (e *Events) postAll(ctx context.Context, webhook *state.Webhook) {
 	defer webhook.Close()
 	for event := range e.toURL.queue {
-		e.toURL.count(event, webhook.Post(ctx, event))
+		e.toURL.count(*event, webhook.Post(ctx, *event))
 	}
 }
 
 func (e *Events) publishAll(ctx context.Context) {
 	queue := e.toBroker.queue
 	for first := range queue {
-		batch := []state.Event{first}
+		batch := []state.Event{*first}
 		for len(batch) < maxEventBatch && len(queue) > 0 {
-			batch = append(batch, <-queue)
+			batch = append(batch, *<-queue)
 		}
 		failures := e.record(ctx, batch)
 		for _, event := range batch {

@@ -122,7 +122,7 @@ func TestEventsNeverWaitForASilentBroker(t *testing.T) {
 func TestAFloodOfDeadLettersLeavesRoomForNewsOfTheQueue(t *testing.T) {
 	t.Parallel()
 	m := NewMetrics()
-	stuck := &outlet{make(chan state.Event, maxQueuedEvents), m.eventsLost, zap.NewNop(), "lost"}
+	stuck := &outlet{make(chan *state.Event, maxQueuedEvents), m.eventsLost, zap.NewNop(), "lost"}
 	for range 2 * maxQueuedEvents {
 		stuck.add(state.Event{Type: state.MessageDeadLettered})
 	}
