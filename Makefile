@@ -4,7 +4,7 @@ RACE      ?=
 # The latest tag, such as v1.2.0, without its v, and with +COMMITS-gHASH after it if there are later commits.
 VERSION   ?= $(or $(shell git describe --tags --match 'v[0-9]*' 2>/dev/null | sed -E 's/^v//; s/-([0-9]+-g[0-9a-f]+)$$/+\1/'),0.0.0+g$(shell git rev-parse --short HEAD))
 
-.PHONY: help build test test-brokers fuzz test-crashes faults soak lint image dist check-deploy check-monitoring e2e-compose e2e-dist e2e-clients e2e-console bench-console bench-amqp bench-nats bench-dlq
+.PHONY: help build test test-brokers fuzz test-crashes faults soak lint image dist check-deploy check-monitoring e2e-compose e2e-dist e2e-clients e2e-console bench bench-console bench-dlq
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -58,11 +58,9 @@ bench-console: ## Time the console's pages on up to 100,000 dead letters
 	scripts/install-chromium
 	scripts/with-rabbitmq go test -tags=browser -run='^$$' -bench=Console -benchtime=1x -timeout=60m ./e2e/browser $(TESTFLAGS)
 
-bench-amqp: ## Compare the AMQP listener's rate with a direct connection's
-	scripts/with-rabbitmq go test -run='^$$' -bench=AMQPListener -benchtime=9x ./e2e
-
-bench-nats: ## Compare the NATS listener's rate with a direct connection's
-	go test -run='^$$' -bench=NATSListener -benchtime=9x ./e2e
+bench: ## Measure speed, cost and growth, in about 25 minutes. Options: DAPR=path BENTO=path TESTFLAGS='-run Listener -rounds 9'
+	CGO_ENABLED=0 GOFLAGS='-trimpath -tags=grpcnotrace' scripts/with-rabbitmq go test -C e2e/bench -tags=bench -timeout=2h \
+		-dapr='$(abspath $(DAPR))' -bento='$(abspath $(BENTO))' -chart='$(CURDIR)/bin/performance.svg' $(TESTFLAGS)
 
 bench-dlq: ## Time the dlq commands on up to 100,000 dead letters
 	scripts/with-rabbitmq go test -run='^$$' -bench=DeadLetters -benchtime=1x -timeout=60m ./e2e

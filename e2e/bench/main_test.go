@@ -12,6 +12,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -23,6 +24,7 @@ import (
 )
 
 var (
+	ownPath   = flag.String("antidote", "", "the `path` of a build to measure in place of this tree's")
 	daprPath  = flag.String("dapr", "", "the `path` of daprd, to measure it too")
 	bentoPath = flag.String("bento", "", "the `path` of bento, to measure it too")
 	chartPath = flag.String("chart", "", "the `file` in which the Push part draws its chart")
@@ -89,6 +91,15 @@ func cpuTime(pid int) (total time.Duration) {
 }
 
 func peakMiB(p *rig.Process) float64 { return float64(p.PeakMemory()) / (1 << 20) }
+
+// ownMiB leaves out the pages of the program's file, which all its processes on a machine share.
+func ownMiB(p *rig.Process) float64 {
+	var kiB float64
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.PID()))
+	_, rest, _ := strings.Cut(string(status), "RssAnon:")
+	_, _ = fmt.Sscan(rest, &kiB)
+	return kiB / (1 << 10)
+}
 
 func must(t *testing.T, err error) {
 	t.Helper()

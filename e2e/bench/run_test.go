@@ -36,7 +36,7 @@ type backlog struct {
 }
 
 func (b backlog) String() string {
-	return fmt.Sprintf("%s, %s", b.kind, strings.Replace(humanize.IBytes(uint64(b.size)), ".0", "", 1))
+	return fmt.Sprintf("%s %s", b.kind, strings.Replace(humanize.IBytes(uint64(b.size)), ".0", "", 1))
 }
 
 // prefetch keeps large messages below the 64 MiB at which NATS drops a client.
@@ -114,17 +114,23 @@ func closesWithin(c <-chan struct{}, limit time.Duration) bool {
 	}
 }
 
+func await(t *testing.T, c <-chan struct{}, what string) {
+	t.Helper()
+	if !closesWithin(c, testbroker.Patience) {
+		t.Fatalf("gave up waiting for %s", what)
+	}
+}
+
 // figures are those of one way, with a value for each round.
 type figures struct {
 	rate     series // successes a second
 	cpu, rss series // the sidecar's: µs for each success, and MiB at its peak
+	own      series // see ownMiB
 }
 
 // time adds a round to the figures.
 func (f *figures) time(t *testing.T, ty *tally, sidecar *rig.Process) {
-	if !closesWithin(ty.began, testbroker.Patience) {
-		t.Fatal("no message has come")
-	}
+	await(t, ty.began, "the first message")
 	read := func() (at time.Time, successes float64, cpu time.Duration) {
 		at, successes = time.Now(), float64(ty.successes.Load())
 		if sidecar != nil {
@@ -142,7 +148,7 @@ func (f *figures) time(t *testing.T, ty *tally, sidecar *rig.Process) {
 	f.rate = append(f.rate, (after-before)/ended.Sub(began).Seconds())
 	if sidecar != nil {
 		f.cpu = append(f.cpu, float64((cpuAfter-cpuBefore).Microseconds())/(after-before))
-		f.rss = append(f.rss, peakMiB(sidecar))
+		f.rss, f.own = append(f.rss, peakMiB(sidecar)), append(f.own, ownMiB(sidecar))
 	}
 }
 

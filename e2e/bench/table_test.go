@@ -48,9 +48,17 @@ func (s series) over(base series) series {
 	return ratios
 }
 
+func (s series) less(base series) series {
+	differences := make(series, len(s))
+	for i := range s {
+		differences[i] = s[i] - base[i]
+	}
+	return differences
+}
+
 // spread shows the median, then the lowest and the highest.
 func (s series) spread() string {
-	return fmt.Sprintf("%.2f (%.2f–%.2f)", s.median(), slices.Min(s), slices.Max(s))
+	return fmt.Sprintf("%.2f (%.2f to %.2f)", s.median(), slices.Min(s), slices.Max(s))
 }
 
 // whole shows the median, or nothing if there is no such figure.

@@ -87,10 +87,15 @@ func (s setup) pushDoor(app string) *rig.Door {
 }
 
 func (s setup) startPod(t *testing.T, door *rig.Door) *rig.Pod {
-	r := rig.New(t, door, s.queue)
-	r.Set(s.flags...)
-	pod := r.NewPod()
+	pod := s.rig(t, door).NewPod()
 	pod.StartSidecar()
 	pod.Sidecar.AwaitLog("guarding the queue")
 	return pod
+}
+
+func (s setup) rig(t *testing.T, door *rig.Door) *rig.Rig {
+	r := rig.New(t, door, s.queue)
+	r.Program = *ownPath
+	r.Set(s.flags...)
+	return r
 }

@@ -1,0 +1,37 @@
+package e2e
+
+import (
+	"testing"
+
+	"github.com/antidote-mq/antidote/e2e/internal/rig"
+	"github.com/antidote-mq/antidote/internal/testbroker"
+)
+
+// A budget is a little above what the whole process, with its broker's client,
+// allocates for a message. The pull app makes two calls for each, and the NATS app a pull.
+var allocationBudgets = map[string]float64{
+	"push/classic": 88, "pull/classic": 270, "amqp/classic": 6,
+	"push/jetstream": 54, "pull/jetstream": 240, "nats/jetstream": 76,
+}
+
+func TestAHealthyMessageKeepsToItsAllocations(t *testing.T) {
+	const messages = 1000
+	rig.EveryDoor.Where(func(row rig.Row) bool { return row.Kind != testbroker.Quorum }).Run(t, func(t *testing.T, r *rig.Rig) {
+		r.Concurrency = 1 // so that no cost is shared by a batch, whose size would vary
+		pod := r.Start(rig.Healthy)
+		allocatedAfter := func(orders []testbroker.Message) float64 {
+			r.Queue.Publish(t, orders...)
+			r.AwaitSuccess(orders...)
+			total, err := pod.Metric("go_memstats_mallocs_total")
+			if err != nil {
+				t.Fatal(err)
+			}
+			return total
+		}
+		warm := allocatedAfter(rig.Orders("first", 100))
+		each := (allocatedAfter(rig.Orders("order", messages)) - warm) / messages
+		if budget := allocationBudgets[r.Door.Name+"/"+string(r.Queue.Kind)]; each > budget {
+			t.Errorf("%.1f allocations for each message, and the budget is %v", each, budget)
+		}
+	})
+}
