@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/bits"
 	"slices"
 	"strings"
 	"sync"
@@ -20,6 +21,9 @@ const (
 	delayPoll = 2 * time.Second
 	// promoterWindow is how many of a delay's oldest messages a replica holds. The rest cost nothing.
 	promoterWindow = 16
+	// While all of those are due within soon, it holds more, up to a number and a size.
+	soon                  = time.Second
+	rushWindow, rushBytes = 512, 1 << 20
 )
 
 var errLineCrowded = errors.New("the line stream has reached half of storage.max_bytes")
@@ -92,9 +96,9 @@ func (q *queue) promote(ctx context.Context, delay time.Duration) {
 		recreate: func(ctx context.Context, conn *connection) error { return ensureConsumer(ctx, conn, retry, leaf) },
 	}})
 	defer s.Close()
-	s.SetWindow(promoterWindow)
 
-	for ctx.Err() == nil {
+	for window := promoterWindow; ctx.Err() == nil; window = p.nextWindow(window) {
+		s.SetWindow(window)
 		broker.Persist(ctx, func() error { return p.moveDue(ctx) }, p.Trouble)
 		select {
 		case <-p.nextDue():
@@ -108,9 +112,25 @@ func (p *promoter) Deliver(d broker.Delivery) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	// What another replica held comes late, and is older.
-	p.held = append(p.held, d.(*delivery))
-	slices.SortFunc(p.held, func(a, b *delivery) int { return cmp.Compare(a.receipt.Sequence, b.receipt.Sequence) })
+	arrival := d.(*delivery)
+	at, _ := slices.BinarySearchFunc(p.held, arrival, func(a, b *delivery) int { return cmp.Compare(a.receipt.Sequence, b.receipt.Sequence) })
+	p.held = slices.Insert(p.held, at, arrival)
 	p.arrived.Wake()
+}
+
+// nextWindow lets a wave of retries come back as fast as it left.
+func (p *promoter) nextWindow(window int) int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if len(p.held) == 0 {
+		return window
+	}
+	newest := p.held[len(p.held)-1]
+	if time.Until(p.dueAt(newest)) > soon {
+		return promoterWindow
+	}
+	// A power of two, so that sizes which differ a little do not change it.
+	return min(max(rushBytes>>bits.Len(uint(len(newest.payload))), promoterWindow), rushWindow)
 }
 
 func (p *promoter) Trouble(err error) {

@@ -41,7 +41,8 @@ func drawChart(t *testing.T, path string, ways []way, all map[backlog]map[string
 			text(left, top, "bold", panel.title)
 			for _, w := range ways {
 				if all[b][w.name] == nil || len(all[b][w.name].rate) == 0 {
-					t.Fatalf("the chart needs %s on %s, which -run left out", w.name, b)
+					fmt.Printf("No chart: it needs %s on %s, which -run left out.\n", w.name, b)
+					return
 				}
 				most = max(most, panel.of(all[b][w.name]).median())
 			}

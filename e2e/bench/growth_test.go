@@ -49,11 +49,11 @@ func (b backlog) lastingSupply(t *testing.T) func(*testing.T) *testbroker.Queue 
 
 func TestGrowthOfRetries(t *testing.T) {
 	tb := newTable(t, "Push, as waiting retries grow", "Queue", "Waiting", "Healthy messages/s", "Late by, median s", "At most", "RSS MiB")
-	for _, usual := range usualWork {
+	for _, kind := range bothBrokers {
 		for _, waiting := range []int{10_000, 100_000} {
-			t.Run(fmt.Sprintf("%s/%d", usual.kind, waiting), func(t *testing.T) {
-				healthy, late, sidecar := behindRetries(t, usual, waiting)
-				tb.add(string(usual.kind), count(waiting), healthy.rate.whole(),
+			t.Run(fmt.Sprintf("%s/%d", kind, waiting), func(t *testing.T) {
+				healthy, late, sidecar := behindRetries(t, backlog{kind, 1 << 10, 40_000}, waiting)
+				tb.add(string(kind), count(waiting), healthy.rate.whole(),
 					fmt.Sprintf("%.2f", late.median()), fmt.Sprintf("%.2f", slices.Max(late)), series{peakMiB(sidecar)}.whole())
 			})
 		}

@@ -1,0 +1,23 @@
+package jetstream
+
+import (
+	"testing"
+	"time"
+
+	"github.com/antidote-mq/antidote/adapters/jetstream/internal/wire"
+)
+
+func TestAPromoterHoldsMoreOnlyOfSmallRetriesThatAreNearlyDue(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		waited     time.Duration
+		size, want int
+	}{
+		"not due": {0, 100, promoterWindow}, "small": {time.Hour, 100, rushWindow},
+		"medium": {time.Hour, 10_000, 64}, "large": {time.Hour, 1 << 20, promoterWindow},
+	} {
+		newest := &delivery{payload: make([]byte, c.size), receipt: wire.Receipt{Stored: time.Now().Add(-c.waited).UnixNano()}}
+		p := promoter{delay: time.Hour, held: []*delivery{newest}}
+		equal(t, name, p.nextWindow(1), c.want)
+	}
+}
