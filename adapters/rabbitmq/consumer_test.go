@@ -1,6 +1,8 @@
 package rabbitmq
 
 import (
+	"errors"
+	"slices"
 	"sync/atomic"
 	"testing"
 
@@ -36,5 +38,24 @@ func TestChangingTheWindowMarksNoMessage(t *testing.T) {
 	testbroker.Eventually(t, "every message", func() bool { return sink.received.Load() == messages })
 	if marked := sink.marked.Load(); marked > 0 {
 		t.Errorf("%d messages that were never handed out came marked redelivered", marked)
+	}
+}
+
+func TestChangingTheWindowMarksNoCopyOnItsWayToTheLine(t *testing.T) {
+	t.Parallel()
+	const batches = 60
+	user := testbroker.NewQueue(t, testbroker.Quorum)
+	q, sink := openQueue(t, user, user.URL), &restless{}
+	must(t, q.Prepare(t.Context()))
+	copies := slices.Repeat([]broker.Copy{{Place: broker.PlaceFirst}}, 10)
+	sink.source = q.Source(broker.LaneFirst, sink)
+	defer sink.source.Close()
+	sink.source.SetWindow(20)
+	for range batches {
+		must(t, errors.Join(q.Store(t.Context(), copies)...))
+	}
+	testbroker.Eventually(t, "every copy", func() bool { return int(sink.received.Load()) == batches*len(copies) })
+	if marked := sink.marked.Load(); marked > 0 {
+		t.Errorf("%d copies that were never handed out came marked redelivered", marked)
 	}
 }

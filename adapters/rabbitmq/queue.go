@@ -3,6 +3,7 @@ package rabbitmq
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -22,6 +23,8 @@ type queue struct {
 	vetted atomic.Bool
 	// recorded holds the delays that this process has written a record of.
 	recorded sync.Map
+	// lineTurn has room for one: see takeLineTurn.
+	lineTurn chan struct{}
 }
 
 // examine returns nil if the user's queue is there, and can be guarded.
@@ -97,10 +100,24 @@ func (q *queue) Store(ctx context.Context, copies []broker.Copy) []error {
 			return content.Pack(q.name, c, frameMax)
 		}})
 	}
+	if slices.ContainsFunc(copies, func(c broker.Copy) bool { return c.Place == broker.PlaceFirst }) {
+		defer q.takeLineTurn()()
+	}
 	for i, err := range q.enqueue(ctx, batch) {
 		results[positions[i]] = err
 	}
 	return results
+}
+
+// takeLineTurn keeps copies to the line apart from the cancelling of its consumer, which
+// would mark them as lost. A mark does less harm than a hang, so the wait is short.
+func (q *queue) takeLineTurn() (done func()) {
+	select {
+	case q.lineTurn <- struct{}{}:
+		return func() { <-q.lineTurn }
+	case <-time.After(time.Second):
+		return func() {}
+	}
 }
 
 func (q *queue) prepareDelay(ctx context.Context, delay time.Duration) error {

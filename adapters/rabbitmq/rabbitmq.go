@@ -63,7 +63,7 @@ func (v *vhost) Queue(name string) (broker.Queue, error) {
 	case v.names.isOurs(name):
 		why = "it is one of antidote's own; see broker.prefix"
 	default:
-		return &queue{vhost: v, name: name}, nil
+		return &queue{vhost: v, name: name, lineTurn: make(chan struct{}, 1)}, nil
 	}
 	return nil, unguardable(name, why)
 }

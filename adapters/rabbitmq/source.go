@@ -21,6 +21,7 @@ var errCancelled = errors.New("the broker cancelled the consumer: the queue was 
 // old one was handed can still be settled.
 type source struct {
 	queue  *queue
+	lane   broker.Lane
 	from   string
 	sink   broker.Sink
 	window atomic.Int64
@@ -50,7 +51,7 @@ func (q *queue) Source(lane broker.Lane, sink broker.Sink) broker.Source {
 	if lane == broker.LaneDue {
 		return emptySource{}
 	}
-	s := &source{queue: q, from: q.name, sink: sink, resize: broker.NewSignal(), stopped: make(chan struct{})}
+	s := &source{queue: q, lane: lane, from: q.name, sink: sink, resize: broker.NewSignal(), stopped: make(chan struct{})}
 	if place, ours := lanePlaces[lane]; ours {
 		s.from = q.names.place(q.name, place, 0)
 	}
@@ -149,6 +150,9 @@ func (s *source) consume(ctx context.Context, ch *reading, window int) error {
 	}
 	if window == 0 {
 		return nil
+	}
+	if s.lane == broker.LaneFirst {
+		defer s.queue.takeLineTurn()()
 	}
 	return c.cancel()
 }
