@@ -70,7 +70,7 @@ func (a *fickleApp) step() {
 		a.consumers++
 		must(a.t, a.ch.Qos(1+a.random.IntN(8), 0, false))
 		var err error
-		a.deliveries, err = a.ch.Consume(a.Name, fmt.Sprint(a.consumers), false, false, false, false, nil)
+		a.deliveries, err = a.ch.Consume(a.Name, a.tag(), false, false, false, false, nil)
 		must(a.t, err)
 	case n < 15:
 		d, found, err := a.ch.Get(a.Name, false)
@@ -87,6 +87,10 @@ func (a *fickleApp) step() {
 		}
 	}
 }
+
+// tag is no bare number: a quorum queue takes the delivery tag of a get for a
+// consumer's tag, and on RabbitMQ 3.10 the channel crashes if two are the same.
+func (a *fickleApp) tag() string { return fmt.Sprint("app-", a.consumers) }
 
 func (a *fickleApp) reopen() {
 	a.ch, a.deliveries, a.held = open(a.t, a.conn), nil, nil
@@ -105,7 +109,7 @@ func (a *fickleApp) hold(d amqp.Delivery) {
 
 func (a *fickleApp) cancel() {
 	if a.deliveries != nil {
-		must(a.t, a.ch.Cancel(fmt.Sprint(a.consumers), false))
+		must(a.t, a.ch.Cancel(a.tag(), false))
 		for d := range a.deliveries {
 			a.hold(d)
 		}
