@@ -18,7 +18,7 @@ import (
 
 const (
 	// delayPoll is how soon a replica learns of a delay that only others have used.
-	delayPoll = 2 * time.Second
+	delayPoll = 5 * time.Second
 	// promoterWindow is how many of a delay's oldest messages a replica holds. The rest cost nothing.
 	promoterWindow = 16
 	// While all of those are due within soon, it holds more, up to a number and a size.

@@ -13,8 +13,10 @@ var (
 	usualWork = []backlog{{testbroker.Classic, 1 << 10, 30_000}, {testbroker.JetStream, 1 << 10, 200_000}}
 	otherWork = []backlog{
 		{testbroker.Quorum, 1 << 10, 15_000},
-		{testbroker.Classic, 100, 30_000}, {testbroker.JetStream, 100, 200_000},
-		{testbroker.Classic, 1 << 20, 300}, {testbroker.JetStream, 1 << 20, 600},
+		{testbroker.Classic, 100, 30_000},
+		{testbroker.JetStream, 100, 200_000},
+		{testbroker.Classic, 1 << 20, 300},
+		{testbroker.JetStream, 1 << 20, 600},
 	}
 )
 
