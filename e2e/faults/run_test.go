@@ -229,15 +229,17 @@ func (r *run) operate(ctx context.Context) {
 		{"events"},
 		{"dlq", "list", queue, "--limit", "5"},
 	}
-	for i := 0; ctx.Err() == nil; i++ {
-		command := commands[i%len(commands)]
+	try := func(command []string) rig.Result {
 		r.operating.Lock()
+		defer r.operating.Unlock() // A command that does not end is fatal to this goroutine.
 		if slices.Contains(command, "redrive") {
 			r.change(func() { r.mended = r.reached })
 		}
-		result := r.operator.Try(command...)
-		r.operating.Unlock()
-		if result.Code < 0 || result.Code == 2 {
+		return r.operator.Try(command...)
+	}
+	for i := 0; ctx.Err() == nil; i++ {
+		command := commands[i%len(commands)]
+		if result := try(command); result.Code < 0 || result.Code == 2 {
 			r.t.Errorf("antidote %s: %+v", command, result)
 		}
 		sleep(ctx, 3*time.Second)
