@@ -30,7 +30,11 @@ func retryingPeers() []way {
 		s.prefetch = 0
 		return dapr(t, s, app)
 	}
-	return append(given(*bentoPath, pushing("Bento", bento), pushing("Bento with a retry queue", bentoWithRetryQueue)),
+	// A message that waits for its retry counts as a call.
+	roomy := func(t *testing.T, s setup, app string) *rig.Process {
+		return startBento(t, s, bentoPost(app, s.prefetch, 2))
+	}
+	return append(given(*bentoPath, pushing("Bento", roomy), pushing("Bento with a retry queue", bentoWithRetryQueue)),
 		given(*daprPath, pushing("Dapr", dapr), pushing("Dapr with no prefetch limit", unlimited))...)
 }
 
@@ -42,7 +46,7 @@ func given(path string, ways ...way) []way {
 }
 
 func bento(t *testing.T, s setup, app string) *rig.Process {
-	return startBento(t, s, bentoPost(app, 2))
+	return startBento(t, s, bentoPost(app, concurrency, 2))
 }
 
 // bentoWithRetryQueue counts attempts in a header, and has the broker hold a retry.
@@ -56,12 +60,14 @@ func bentoWithRetryQueue(t *testing.T, s setup, app string) *rig.Process {
 		{check: '@tries.or(0).number() >= 2', output: {drop: {}}},
 		{output: {
 			processors: [{mutation: 'meta tries = @tries.or(0).number() + 1'}],
-			amqp_0_9: {urls: [%q], exchange: "", key: %q, persistent: true}}}]}}]}`, bentoPost(app, 0), s.queue.URL, retry))
+			amqp_0_9: {urls: [%q], exchange: "", key: %q, persistent: true}}}]}}]}`, bentoPost(app, concurrency, 0), s.queue.URL, retry))
 }
 
-func bentoPost(app string, retries int) string {
-	return fmt.Sprintf(`{http_client: {url: %q, max_in_flight: %d, retries: %d, retry_period: 5s, timeout: 30s}}`,
-		ordersAt(app), concurrency, retries)
+// bentoPost spreads the calls over many clients, as each keeps only two connections open.
+func bentoPost(app string, calls, retries int) string {
+	return fmt.Sprintf(`{broker: {pattern: greedy, copies: %d, outputs: [{http_client: {
+		url: %q, max_in_flight: 2, retries: %d, retry_period: 5s, timeout: 30s, transport: {max_idle_connections: 2}}}]}}`,
+		calls/2, ordersAt(app), retries)
 }
 
 func startBento(t *testing.T, s setup, output string) *rig.Process {
