@@ -4,6 +4,7 @@ package faults
 
 import (
 	"flag"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -17,10 +18,13 @@ var (
 	kindsFlag    = flag.String("kinds", "", "a `regexp` for the kinds of fault")
 	faultsFlag   = flag.Int("faults", 40, "the fewest faults in each row")
 	messagesFlag = flag.Int("messages", 94_000, "the fewest messages in each row; a cluster has a third")
+	sharedFlag   = flag.Bool("shared", false, "start no RabbitMQ, which a busy machine is slow to, and leave out the faults that need one's own")
 	rateFlag     = flag.Int("rate", 280, "the most messages a second in each row; a cluster has a third")
 )
 
 const resumeWithin = 10 * time.Second
+
+var ownBrokerOnly = []string{"broker-restart", "broker-kill", "memory-alarm", "consumer-timeout"}
 
 // setup is a broker and a kind of queue.
 type setup struct {
@@ -42,6 +46,9 @@ func (s setup) start(t *testing.T) site {
 	if s.kind == testbroker.JetStream {
 		return newNATSSite(t, testbroker.StartNATSCluster(t, s.nodes))
 	}
+	if *sharedFlag {
+		return sharedSite(t, s.kind)
+	}
 	return newRabbitSite(t, testbroker.StartRabbitCluster(t, s.nodes), s.kind)
 }
 
@@ -55,6 +62,12 @@ func TestFaults(t *testing.T) {
 		p := plan{
 			seed: *seedFlag, kinds: kindsLike(*kindsFlag), rate: *rateFlag / s.nodes, resumeWithin: resumeWithin, patience: 2 * testbroker.Patience,
 			enough: func(r *run) bool { return len(r.history.Faults) >= *faultsFlag && r.sent() >= *messagesFlag/s.nodes },
+		}
+		if *sharedFlag && s.kind != testbroker.JetStream {
+			if s.nodes > 1 {
+				continue
+			}
+			p.kinds = slices.DeleteFunc(p.kinds, func(k kind) bool { return slices.Contains(ownBrokerOnly, k.name) })
 		}
 		t.Run(s.name, func(t *testing.T) {
 			t.Parallel()
