@@ -4,6 +4,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/antidote-mq/antidote/internal/broker"
 	"github.com/antidote-mq/antidote/internal/config"
@@ -29,5 +30,33 @@ func TestARequestThatIsLostIsRepeated(t *testing.T) {
 	line := f.read(broker.LaneFirst, 2)
 	for i := range 2 {
 		equal(t, "body", string(line.next().Message().Body), strconv.Itoa(i))
+	}
+}
+
+// A server that was killed may have forgotten a delivery, and then does not answer its ack.
+func TestAnAckThatIsNeverAnsweredDoesNotHoldUpReading(t *testing.T) {
+	t.Parallel()
+	their := newQueueOn(t)
+	proxy := testbroker.NewProxy(t, strings.TrimPrefix(their.URL, "nats://"))
+	their.URL = "nats://" + proxy.Addr
+	main := prepared(t, their, config.Storage{}).read(broker.LaneMain, 2)
+	their.Publish(t, testbroker.Message{ID: "a"})
+	feed := main.next().(*delivery).feed
+
+	proxy.Close()
+	testbroker.Eventually(t, "the feed to notice", func() bool {
+		feed.source.mu.Lock()
+		defer feed.source.mu.Unlock()
+		if feed.inbox == nil {
+			feed.owed = []settlement{{subject: "$JS.ACK." + their.Name + ".1.999.999.1.0", word: wordAck}}
+		}
+		return feed.inbox == nil
+	})
+	proxy.Open()
+	began := time.Now()
+	their.Publish(t, testbroker.Message{ID: "b"})
+	equal(t, "the next message", main.next().Message().ID, "b")
+	if took := time.Since(began); took >= requestTimeout {
+		t.Errorf("it came after %s", took)
 	}
 }

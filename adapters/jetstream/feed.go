@@ -56,8 +56,9 @@ func (f *feed) read(ctx context.Context) error {
 	conn, err := f.source.queue.link.await(ctx)
 	for err == nil && ctx.Err() == nil {
 		if err = f.inspect(ctx, conn); err == nil {
-			// Before any pull, or what was settled while away would come again.
-			f.payOwed(ctx)
+			// Before any pull, or what was settled while away would come again. Only
+			// briefly: a server that has forgotten a delivery answers its ack once it has made it again.
+			f.payOwed(ctx, repeatAfter)
 			err = f.serveInbox(ctx, conn)
 		}
 	}
@@ -125,7 +126,7 @@ func (f *feed) serveInbox(ctx context.Context, conn *connection) error {
 		case <-ctx.Done():
 			return nil
 		}
-		f.payOwed(ctx)
+		f.payOwed(ctx, requestTimeout)
 		if ended, err := f.checkInbox(in); ended {
 			return err
 		}

@@ -63,8 +63,9 @@ func (f *feed) owe(created time.Time, due ...settlement) {
 	}
 }
 
-// payOwed sends settlements, and waits until the server has acted on them.
-func (f *feed) payOwed(ctx context.Context) {
+// payOwed sends settlements, and waits until the server has acted on them. From
+// the first that it does not answer within patience, they stay owed.
+func (f *feed) payOwed(ctx context.Context, patience time.Duration) {
 	f.source.mu.Lock()
 	conn, created, owed := f.conn, f.created, f.owed
 	if conn != nil {
@@ -80,7 +81,11 @@ func (f *feed) payOwed(ctx context.Context) {
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(partingTimeout, cancel) })()
 
 	for i, due := range owed {
-		tell := func(ctx context.Context) ([]byte, error) { return conn.request(ctx, due.subject, due.word) }
+		tell := func(ctx context.Context) ([]byte, error) {
+			ctx, cancel := context.WithTimeout(ctx, patience)
+			defer cancel()
+			return conn.request(ctx, due.subject, due.word)
+		}
 		if _, err := insist(patient, tell); err != nil {
 			f.owe(created, owed[i:]...)
 			return
@@ -98,7 +103,7 @@ func (f *feed) payOwed(ctx context.Context) {
 // giveBack has what is unsettled delivered again, at once and in order.
 func (f *feed) giveBack() {
 	s := f.source
-	f.payOwed(s.ctx)
+	f.payOwed(s.ctx, requestTimeout)
 	s.mu.Lock()
 	conn, subjects := f.conn, f.ackSubjects()
 	f.forget()
