@@ -8,6 +8,7 @@ import (
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
+	"go.uber.org/zap"
 
 	"github.com/antidote-mq/antidote/internal/broker"
 )
@@ -17,6 +18,8 @@ const (
 	lockPoll = 50 * time.Millisecond
 	// slowestLockPoll is what that slows to in a crowd.
 	slowestLockPoll = 10 * time.Second
+	// longLockWait is when a wait is worth a warning.
+	longLockWait = 15 * time.Second
 )
 
 // locks keeps this process's goroutines apart, as the broker tells only
@@ -32,6 +35,9 @@ func (v *vhost) lock(ctx context.Context, name string) (unlock func(), err error
 	case <-ctx.Done():
 		return nil, fmt.Errorf("waiting for lock %q: %w", name, context.Cause(ctx))
 	}
+	defer time.AfterFunc(longLockWait, func() {
+		v.log.Warn("still waiting for a lock: another reader holds it, or its node is down", zap.String("lock", name))
+	}).Stop()
 	for began, pause := time.Now(), lockPoll; ; {
 		// The answer is always awaited: a lock that no one knows of is never freed.
 		err := v.control.do(v.ctx, func(ch *channel) error {

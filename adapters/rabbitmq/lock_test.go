@@ -1,0 +1,36 @@
+package rabbitmq
+
+import (
+	"context"
+	"testing"
+
+	"go.uber.org/zap"
+	"go.uber.org/zap/zaptest/observer"
+
+	"github.com/antidote-mq/antidote/internal/config"
+	"github.com/antidote-mq/antidote/internal/testbroker"
+)
+
+func TestALongWaitForALockIsToldOf(t *testing.T) {
+	t.Parallel()
+	user := testbroker.NewQueue(t, testbroker.Classic)
+	core, warnings := observer.New(zap.WarnLevel)
+	b, err := Open(config.Broker{URLs: []string{user.URL}, Prefix: user.Prefix}, config.Storage{}, zap.New(core))
+	must(t, err)
+	defer b.Close()
+	name := user.Prefix + ".held"
+	_, err = user.AMQP(t).QueueDeclare(name, false, false, true, false, classic)
+	must(t, err)
+
+	ctx, giveUp := context.WithCancel(t.Context())
+	ended := make(chan error, 1)
+	go func() {
+		_, err := b.(*vhost).lock(ctx, name)
+		ended <- err
+	}()
+	testbroker.Eventually(t, "a warning", func() bool { return warnings.FilterField(zap.String("lock", name)).Len() == 1 })
+	giveUp()
+	if <-ended == nil {
+		t.Error("it took a lock that another holds")
+	}
+}
