@@ -145,8 +145,12 @@ func (r *run) fault(f history.Fault, inject func()) {
 	f.Resumed = r.awaitResume(f.Ended)
 	f.Load = loadAverage()
 	r.change(func() { r.history.Faults = append(r.history.Faults, f) })
-	r.t.Logf("%s %-22s lasted %4.1fs, resumed in %4.1fs (pod %d; %d messages so far; load %.0f)", r.began.Add(f.Began).UTC().Format("15:04:05.0"),
-		f.Kind, (f.Ended - f.Began).Seconds(), (f.Resumed - f.Ended).Seconds(), r.target.number, r.sent(), f.Load)
+	resumed := "never resumed"
+	if f.Resumed > 0 {
+		resumed = fmt.Sprintf("resumed in %4.1fs", (f.Resumed - f.Ended).Seconds())
+	}
+	r.t.Logf("%s %-22s lasted %4.1fs, %s (pod %d; %d messages so far; load %.0f)", r.began.Add(f.Began).UTC().Format("15:04:05.0"),
+		f.Kind, (f.Ended - f.Began).Seconds(), resumed, r.target.number, r.sent(), f.Load)
 	for _, p := range r.pods {
 		if !p.Sidecar.Running() {
 			r.t.Fatalf("the sidecar of pod %d has exited by itself", p.number)
@@ -200,15 +204,26 @@ func (r *run) awaitEnds(before history.Time) (letters []rig.DeadLetter) {
 	return letters
 }
 
-// finish drains the queue and stops the pods.
-func (r *run) finish() {
+// drain reports whether the queue came to be empty.
+func (r *run) drain() bool {
 	r.awaitEnds(r.now())
-	var status rig.Status
-	if !r.await(200*time.Millisecond, func() bool {
-		status = r.operator.Status()
+	return r.await(200*time.Millisecond, func() bool {
+		status := r.operator.Status()
 		return status.Waiting+status.Retrying == 0 && !slices.ContainsFunc(status.Replicas, func(r rig.Replica) bool { return r.Held > 0 })
-	}) {
-		r.t.Errorf("the queue did not drain: %+v", status)
+	})
+}
+
+// finish drains the queue and stops the pods. If they are stuck, fresh sidecars
+// tell what was still queued from what is lost.
+func (r *run) finish() {
+	if !r.drain() {
+		r.t.Logf("the queue did not drain: %+v", r.operator.Status())
+		r.change(func() { r.history.GaveUp = r.now() })
+		for _, p := range r.pods {
+			p.Sidecar.Stop()
+			r.restart(p)
+		}
+		r.drain()
 	}
 	for _, p := range r.pods {
 		p.Stop()

@@ -30,9 +30,9 @@ type Violation struct {
 type Report struct {
 	Violations []Violation
 	// Of the confirmed messages. Deleted ones went with a queue that a fault deleted.
-	Confirmed, Succeeded, Dead, Dropped, Deleted int
-	Duplicates                                   int
-	Faults                                       []Effect
+	Confirmed, Succeeded, Dead, Dropped, Queued, Deleted int
+	Duplicates                                           int
+	Faults                                               []Effect
 }
 
 // Effect is what a fault cost.
@@ -59,6 +59,9 @@ func Check(h *History) Report {
 		c.checkAttempts(n)
 	}
 	c.checkDuplicates()
+	if h.GaveUp > 0 {
+		c.report.Violations = append(c.report.Violations, Violation{Stalled, fmt.Sprintf("%d messages were still queued at the end", c.report.Queued)})
+	}
 	return c.report
 }
 
@@ -129,6 +132,8 @@ func (c *checker) checkEnd(n int) {
 	}
 	r.Confirmed++
 	switch {
+	case c.stillQueued(m):
+		r.Queued++
 	case m.count(Succeeded) > 0:
 		r.Succeeded++
 	case len(m.Letters) > 0:

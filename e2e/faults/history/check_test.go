@@ -32,6 +32,8 @@ func (m Message) with(change func(*Message)) Message {
 	return m
 }
 
+func lastOfferOnly(m *Message) { m.Offers = m.Offers[len(m.Offers)-1:] }
+
 func times[T any](n int, item T) []T { return slices.Repeat([]T{item}, n) }
 
 func fault(at Time) Fault {
@@ -69,6 +71,8 @@ func TestCheck(t *testing.T) {
 		"lost before and after a deletion": {
 			History{Messages: []Message{sent(9*s, Good), sent(13*s, Good)}, Faults: deletes(Anything)}, []Breach{Lost, Lost},
 		},
+
+		"still queued, beside one lost": {History{Messages: []Message{long.with(lastOfferOnly), sent(0, Good)}, GaveUp: 20 * s}, []Breach{Lost, Stalled}},
 
 		"good and dead":  {History{Messages: one(sent(10*s, Good).dead(1)), Faults: cut}, []Breach{Blamed}},
 		"flaky and dead": {History{Messages: one(sent(10*s, Flaky, Failed).dead(1)), Faults: cut}, []Breach{Blamed}},
@@ -131,6 +135,15 @@ func TestSummaryAddsReportsUp(t *testing.T) {
 		if !strings.Contains(got, want) {
 			t.Errorf("the summary lacks %q:\n%s", want, got)
 		}
+	}
+}
+
+func TestWhatOnlyFreshSidecarsFinishWasStillQueued(t *testing.T) {
+	r := Check(&History{Rules: rules, GaveUp: 20 * s, Messages: []Message{
+		sent(10*s, Good, Succeeded), sent(10*s, Poison, Rejected).dead(1), sent(30*s, Good, Succeeded), sent(30*s, Poison, Rejected).dead(1),
+	}})
+	if r.Succeeded != 1 || r.Dead != 1 || r.Queued != 2 || r.Count(Lost) != 0 {
+		t.Errorf("want one succeeded, one dead and two still queued: %+v", r)
 	}
 }
 

@@ -18,6 +18,8 @@ type History struct {
 	// Stalls are the times when the machine or the broker did not serve the
 	// harness itself, which passes no sidecar and no proxy.
 	Stalls []Span
+	// GaveUp is when the pods were replaced, as they would not drain the queue. Zero is never.
+	GaveUp Time `json:",omitempty"`
 }
 
 // Rules are the settings that the promises depend on.
@@ -149,6 +151,13 @@ func (h *History) Unfinished(before Time) bool {
 		}
 	}
 	return false
+}
+
+// stillQueued reports whether only the pods' replacements finished with the message.
+func (h *History) stillQueued(m *Message) bool {
+	ended := func(o Offer) bool { return o.At < h.GaveUp && (o.Outcome == Succeeded || o.Outcome == Dropped) }
+	return h.GaveUp > 0 && m.Ends() > 0 && !slices.ContainsFunc(m.Offers, ended) &&
+		!slices.ContainsFunc(m.Letters, func(l Letter) bool { return l.At < h.GaveUp })
 }
 
 func (h *History) mayBeDestroyed(m *Message) bool {

@@ -17,6 +17,7 @@ func Summary(reports ...Report) string {
 		total.Succeeded += r.Succeeded
 		total.Dead += r.Dead
 		total.Dropped += r.Dropped
+		total.Queued += r.Queued
 		total.Deleted += r.Deleted
 		total.Duplicates += r.Duplicates
 		total.Faults = append(total.Faults, r.Faults...)
@@ -26,9 +27,9 @@ func Summary(reports ...Report) string {
 		byKind[e.Kind] = append(byKind[e.Kind], e)
 	}
 	var text strings.Builder
-	fmt.Fprintf(&text, "%d faults, %d confirmed messages: %d succeeded, %d dead, %d dropped, %d deleted with a queue, %d lost. "+
+	fmt.Fprintf(&text, "%d faults, %d confirmed messages: %d succeeded, %d dead, %d dropped, %d still queued, %d deleted with a queue, %d lost. "+
 		"%d good ones dead-lettered, %d duplicates.\n",
-		len(total.Faults)-len(byKind[NoFault]), total.Confirmed, total.Succeeded, total.Dead, total.Dropped, total.Deleted, lost, blamed, total.Duplicates)
+		len(total.Faults)-len(byKind[NoFault]), total.Confirmed, total.Succeeded, total.Dead, total.Dropped, total.Queued, total.Deleted, lost, blamed, total.Duplicates)
 	text.WriteString("| Fault | Times | Most duplicates | Median resume | Slowest | Slowest, less stalls |\n|---|--:|--:|--:|--:|--:|\n")
 	for _, kind := range slices.Sorted(maps.Keys(byKind)) {
 		var resumes []time.Duration
