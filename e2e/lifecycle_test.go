@@ -135,6 +135,22 @@ func TestResumesWhenTheQueueIsMadeAgain(t *testing.T) {
 	})
 }
 
+func TestResumesWhenTheBrokerDropsItsConsumersUnannounced(t *testing.T) {
+	rig.EveryDoor.Where(func(row rig.Row) bool { return row.Kind == testbroker.Quorum && row.Door != rig.Pull }).Run(t, func(t *testing.T, r *rig.Rig) {
+		r.Race = true
+		pod := r.Start(rig.Healthy)
+		r.AwaitSuccess(publish(t, r, "order", 1)...)
+		r.AwaitCounts(rig.Counts{})
+		r.Queue.DeleteUnannounced(t)
+		r.Queue.Create(t)
+		late := publish(t, r, "late", 100)
+		r.AwaitSuccess(late...)
+		expectText(t, "the log", pod.Sidecar.Log(), "without a cancel")
+		r.Finish(rig.Counts{})
+		r.ExpectOffers(1, late...)
+	})
+}
+
 func TestQueuesInOneProcessKeepTheirOwnPolicyAndState(t *testing.T) {
 	rig.EveryDoor.Run(t, func(t *testing.T, r *rig.Rig) {
 		r.Config.Queues[0].Policy = rig.Keys{"receive_retry_count": 3, "max_retry_cycles": 0}

@@ -120,3 +120,5 @@ func (d *delivery) Redelivered() bool { return d.receipt.Deliveries > 1 }
 func (d *delivery) Alive() bool       { return d.alive.Load() }
 func (d *delivery) Ack()              { d.feed.settle(d, wordAck, d.parts) }
 func (d *delivery) Reject()           { d.feed.settle(d, wordTerm, d.parts) }
+
+func (d *delivery) Outlet() broker.Outlet { return d.feed }

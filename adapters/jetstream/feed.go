@@ -41,6 +41,7 @@ type feed struct {
 	inbox   *inbox
 	held    map[uint64]*delivery // by stream sequence
 	owed    []settlement
+	paying  int // how many more are being sent
 	trouble error
 }
 

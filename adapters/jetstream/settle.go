@@ -9,6 +9,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/antidote-mq/antidote/adapters/jetstream/internal/wire"
+	"github.com/antidote-mq/antidote/internal/broker"
 )
 
 // settlement is what a feed has yet to tell the server of a delivery.
@@ -54,6 +55,25 @@ func (f *feed) settle(d *delivery, word []byte, parts []uint64) {
 	s.wake.Wake()
 }
 
+// Flush implements [broker.Outlet]. The server acts on an ack that it has read,
+// whatever becomes of the connection.
+func (f *feed) Flush(ctx context.Context) {
+	const poll = time.Millisecond
+	for ctx.Err() == nil {
+		f.source.mu.Lock()
+		conn, owes := f.conn, len(f.owed)+f.paying > 0
+		f.source.mu.Unlock()
+		if conn == nil {
+			return
+		}
+		if !owes {
+			_ = conn.flush(ctx)
+			return
+		}
+		broker.Sleep(ctx, poll)
+	}
+}
+
 // owe keeps settlements for later, unless the consumer created then has been replaced.
 func (f *feed) owe(created time.Time, due ...settlement) {
 	f.source.mu.Lock()
@@ -69,12 +89,13 @@ func (f *feed) payOwed(ctx context.Context, patience time.Duration) {
 	f.source.mu.Lock()
 	conn, created, owed := f.conn, f.created, f.owed
 	if conn != nil {
-		f.owed = nil
+		f.owed, f.paying = nil, len(owed)
 	}
 	f.source.mu.Unlock()
 	if conn == nil || len(owed) == 0 {
 		return
 	}
+	defer f.source.update(func() { f.paying = 0 })
 	// Once begun it is finished, though the source closes meanwhile.
 	patient, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()

@@ -8,7 +8,9 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/content"
+	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/vigil"
 	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/wire"
+	"github.com/antidote-mq/antidote/internal/broker"
 )
 
 // brakeWait is how long a consumer that is ending waits for a message that it
@@ -20,16 +22,21 @@ type consumer struct {
 	source     *source
 	channel    *reading
 	tag        string
+	window     int
 	deliveries <-chan amqp.Delivery
+	restart    broker.Signal
 
 	mu       sync.Mutex
+	received uint64
 	credit   int  // how many more the broker may send
 	braking  bool // settlements wait, as each would give credit
 	withheld []func()
 }
 
 func (s *source) startConsumer(ch *reading, window int) (c *consumer, err error) {
-	c = &consumer{source: s, channel: ch, tag: s.queue.names.inbox(), credit: window}
+	c = &consumer{source: s, channel: ch, tag: s.queue.names.inbox(), window: window, credit: window, restart: broker.NewSignal()}
+	ch.calling.Lock()
+	defer ch.calling.Unlock()
 	if err = ch.Qos(window, 0, false); err == nil {
 		c.deliveries, err = ch.Consume(s.from, c.tag, false, false, false, false, nil)
 	}
@@ -39,6 +46,7 @@ func (s *source) startConsumer(ch *reading, window int) (c *consumer, err error)
 func (c *consumer) deliver(d amqp.Delivery) {
 	c.mu.Lock()
 	c.credit--
+	c.received++
 	c.mu.Unlock()
 	c.channel.acks.delivered(d.DeliveryTag)
 	delivered, raw := &delivery{consumer: c, tag: d.DeliveryTag}, rawOf(d)
@@ -49,9 +57,21 @@ func (c *consumer) deliver(d amqp.Delivery) {
 	c.source.sink.Deliver(delivered)
 }
 
+// Activity implements [vigil.Consumer].
+func (c *consumer) Activity() vigil.Activity {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return vigil.Activity{Reading: true, Holding: c.credit < c.window, Progress: c.received}
+}
+
+// Restart implements [vigil.Consumer].
+func (c *consumer) Restart() { c.restart.Wake() }
+
 // cancel first lets all that is on its way arrive. A quorum queue takes back
 // what reaches a cancelled consumer and marks it redelivered, as if it were lost.
 func (c *consumer) cancel() error {
+	c.channel.calling.Lock()
+	defer c.channel.calling.Unlock()
 	c.brake(true)
 	defer c.brake(false)
 	c.channel.acks.flush()
@@ -118,6 +138,8 @@ func (d *delivery) Unreadable() error { return cmp.Or(d.unreadable, d.Content.Un
 func (d *delivery) Alive() bool       { return !d.consumer.channel.IsClosed() }
 func (d *delivery) Ack()              { d.settle((*acks).ack) }
 func (d *delivery) Reject()           { d.settle((*acks).reject) }
+
+func (d *delivery) Outlet() broker.Outlet { return d.consumer.channel }
 
 func (d *delivery) settle(method func(a *acks, tag uint64)) {
 	c := d.consumer

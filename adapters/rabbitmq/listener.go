@@ -18,6 +18,7 @@ func (v *vhost) Listener(h door.Host) door.Listener {
 		Dial: func(ctx context.Context, greet func(net.Conn) error) error {
 			return d.anyNode(ctx, func(_ amqp.URI, conn net.Conn) error { return greet(conn) })
 		},
+		Vigil: v.vigil,
 		CheckName: func(queue string) error {
 			_, err := v.Queue(queue)
 			return err

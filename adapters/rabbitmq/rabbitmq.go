@@ -4,6 +4,7 @@ package rabbitmq
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"sync"
@@ -11,6 +12,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 	"go.uber.org/zap"
 
+	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/vigil"
 	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/wire"
 	"github.com/antidote-mq/antidote/internal/broker"
 	"github.com/antidote-mq/antidote/internal/config"
@@ -28,6 +30,7 @@ type vhost struct {
 
 	delays delays
 	locks  locks
+	vigil  *vigil.Vigil
 
 	ctx     context.Context // ends at Close
 	cancel  context.CancelFunc
@@ -46,7 +49,18 @@ func Open(c config.Broker, s config.Storage, log *zap.Logger) (broker.Broker, er
 	v.publishing = &link{vhost: v, dialer: d, role: "publish", confirms: true}
 	v.control = &link{vhost: v, dialer: d, role: "control"}
 	v.delays.records = records{v}
+	v.vigil = vigil.New(v.ctx, v.countForVigil, func(queue string) {
+		log.Warn("the broker has dropped the queue's consumers without a cancel; consuming again", zap.String("queue", queue))
+	})
 	return v, nil
+}
+
+func (v *vhost) countForVigil(ctx context.Context, queue string) (vigil.Counts, error) {
+	found, err := v.inspect(ctx, queue)
+	if errors.Is(err, broker.ErrNoQueue) {
+		err = nil
+	}
+	return vigil.Counts{Ready: found.Messages, Consumers: found.Consumers}, err
 }
 
 func (v *vhost) Ping(ctx context.Context) error {
@@ -88,4 +102,5 @@ func (v *vhost) Close() {
 	}
 	closing.Wait()
 	v.workers.Wait()
+	v.vigil.Wait()
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"sync"
 	"sync/atomic"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -35,7 +36,30 @@ type source struct {
 // reading is a source's channel, with the acks of all its consumers.
 type reading struct {
 	*channel
+	link *link
 	acks acks
+	// calling is held over calls that the broker answers, as the client would mix their
+	// answers up, and for as long as a consumer withholds settlements.
+	calling sync.Mutex
+}
+
+// Flush asks a question behind the acks. A broker that has lost a connection
+// drops what the channel had yet to read.
+func (ch *reading) Flush(ctx context.Context) {
+	_, _ = await(ctx, ch.link, func() (struct{}, error) {
+		ch.calling.Lock()
+		defer ch.calling.Unlock()
+		ch.acks.flush()
+		return struct{}{}, ch.Cancel("", false)
+	})
+}
+
+// close waits for the broker's answer, so every ack before it has been read.
+func (ch *reading) close() error {
+	ch.calling.Lock()
+	defer ch.calling.Unlock()
+	ch.acks.flush()
+	return ch.Close()
 }
 
 var lanePlaces = map[broker.Lane]broker.Place{broker.LaneFirst: broker.PlaceFirst, broker.LaneSuspects: broker.PlaceSuspects}
@@ -86,16 +110,12 @@ func (s *source) Stop(ctx context.Context) {
 	}
 }
 
-// Close waits for the broker's answer, so every ack before it has been read.
 func (s *source) Close() {
 	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
 	defer cancel()
 	s.Stop(ctx)
 	if ch := s.channel.Load(); ch != nil {
-		_, _ = await(ctx, s.queue.consuming, func() (struct{}, error) {
-			ch.acks.flush()
-			return struct{}{}, ch.Close()
-		})
+		_, _ = await(ctx, s.queue.consuming, func() (struct{}, error) { return struct{}{}, ch.close() })
 	}
 }
 
@@ -106,19 +126,18 @@ func (s *source) read(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	ch := &reading{channel: opened, acks: acks{channel: opened}}
+	ch := &reading{channel: opened, link: s.queue.consuming, acks: acks{channel: opened}}
 	s.channel.Store(ch)
 	for ctx.Err() == nil {
 		if err := s.consume(ctx, ch, int(s.window.Load())); err != nil {
-			ch.acks.flush()
-			_ = ch.Close()
+			_ = ch.close()
 			return fmt.Errorf("queue %q: %w", s.from, err)
 		}
 	}
 	return nil
 }
 
-// consume returns nil when the window changes or ctx ends.
+// consume returns nil when the window changes, the consumer is to be restarted, or ctx ends.
 func (s *source) consume(ctx context.Context, ch *reading, window int) error {
 	c := &consumer{}
 	if window > 0 {
@@ -126,10 +145,13 @@ func (s *source) consume(ctx context.Context, ch *reading, window int) error {
 		if c, err = s.startConsumer(ch, window); err != nil {
 			return err
 		}
+		defer s.queue.vigil.Watch(s.from, c)()
 	}
 	s.sink.Trouble(nil)
-	for ctx.Err() == nil && int(s.window.Load()) == window {
+	for restart := false; !restart && ctx.Err() == nil && int(s.window.Load()) == window; {
 		select {
+		case <-c.restart:
+			restart = true
 		case d, open := <-c.deliveries:
 			switch {
 			case open:

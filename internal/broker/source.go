@@ -70,4 +70,13 @@ type Delivery interface {
 	Ack()
 	// Reject leaves it to the broker's own handling of rejected messages.
 	Reject()
+	// Outlet returns the way by which its settlement goes.
+	Outlet() Outlet
+}
+
+// Outlet carries settlements to the broker. It is comparable, and many deliveries share one.
+type Outlet interface {
+	// Flush returns when the settlements made so far would outlast this process,
+	// or can no longer be sent, or ctx ends.
+	Flush(ctx context.Context)
 }

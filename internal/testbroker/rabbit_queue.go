@@ -67,6 +67,15 @@ func (q *Queue) PublishDeadLettered(t testing.TB, messages ...amqp.Publishing) {
 	via.PublishAMQP(t, messages...)
 }
 
+// DeleteUnannounced deletes a quorum queue on a single node as RabbitMQ does when
+// a member lags: by force, which tells no consumer.
+func (q *Queue) DeleteUnannounced(t testing.TB) {
+	t.Helper()
+	q.Node.Ctl(t, "eval", `{ok, Q} = rabbit_amqqueue:lookup(rabbit_misc:r(<<"/">>, queue, <<"`+q.Name+`">>)),
+		ok = ra:force_delete_server(quorum_queues, amqqueue:get_pid(Q)).`)
+	q.Delete(t)
+}
+
 func (n *RabbitNode) channel(t testing.TB) (channel *amqp.Channel, hangUp func()) {
 	t.Helper()
 	conn, err := amqp.Dial(n.URL)

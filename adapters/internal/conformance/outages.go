@@ -10,12 +10,13 @@ import (
 )
 
 var outageTests = topic{
-	"TheBrokerMayComeLater":        theBrokerMayComeLater,
-	"CallsFailRatherThanWait":      callsFailRatherThanWait,
-	"ASourceResumes":               aSourceResumes,
-	"CutsUnderLoadLoseNothing":     cutsUnderLoadLoseNothing,
-	"WatchingAndAnsweringResume":   watchingAndAnsweringResume,
-	"AnInterruptedScanDoesNotPass": anInterruptedScanDoesNotPass,
+	"TheBrokerMayComeLater":         theBrokerMayComeLater,
+	"CallsFailRatherThanWait":       callsFailRatherThanWait,
+	"ASourceResumes":                aSourceResumes,
+	"AFlushedAckOutlastsItsReplica": aFlushedAckOutlastsItsReplica,
+	"CutsUnderLoadLoseNothing":      cutsUnderLoadLoseNothing,
+	"WatchingAndAnsweringResume":    watchingAndAnsweringResume,
+	"AnInterruptedScanDoesNotPass":  anInterruptedScanDoesNotPass,
 }
 
 func (r *replica) awaitReached(reached bool) {
@@ -95,6 +96,22 @@ func aSourceResumes(w *world) {
 	after := w.start().read(broker.LaneMain, 4)
 	after.expect("meanwhile")
 	after.expectNothing()
+}
+
+// The window changes meanwhile, as a source may then hold settlements back.
+func aFlushedAckOutlastsItsReplica(w *world) {
+	for _, id := range numbered(5) {
+		r, proxy := w.startBehind()
+		main := r.read(broker.LaneMain, 4)
+		w.publish(id)
+		d := main.expect(id)[0]
+		main.SetWindow(8)
+		d.Ack()
+		d.Outlet().Flush(w.ctx())
+		proxy.Close()
+		main.close()
+	}
+	w.start().awaitCounts(broker.Counts{})
 }
 
 // Every message is moved to a delay and then to the dead letters, as the engine would do it.

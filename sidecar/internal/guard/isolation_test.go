@@ -264,3 +264,26 @@ func TestWithZeroCyclesLossesKeepTheOrder(t *testing.T) {
 	c.serve("c d e", success)
 	r.awaitRest(broker.Counts{})
 }
+
+// A killer that took the sidecar down between the two would come back twice.
+func TestACopyIsNotOfferedBeforeItsOriginalIsAcked(t *testing.T) {
+	r := newRig(t, isolating(testbroker.Patience))
+	r.publish("lost")
+	r.borrow(1, func(broker.Delivery) {})
+	c := r.own(1, 0)
+	acking, proceed := make(chan struct{}), make(chan struct{})
+	c.beforeAck.Store(new(func() {
+		close(acking)
+		<-proceed
+	}))
+	c.Grant(door.Messages(1))
+	await(t, "the original's ack", acking)
+	r.awaitHeld(2)
+	early := len(c.offers) > 0
+	close(proceed)
+	if early {
+		t.Fatal("the copy was offered while its original was still on the broker")
+	}
+	c.serve("lost", success)
+	r.awaitRest(broker.Counts{})
+}

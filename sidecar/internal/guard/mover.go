@@ -20,6 +20,9 @@ const (
 	refusedPause = time.Second
 	// slowConfirm is how long a copy may go unconfirmed before the queue holds back.
 	slowConfirm = 5 * time.Second
+	// flushWait bounds the wait for the broker to read acks. An app's open transaction
+	// can hold them up, and the risk of a duplicate does less harm than a hang.
+	flushWait = time.Second
 )
 
 var errUnconfirmed = errors.New("the broker has not confirmed a copy; it may be out of memory or disk")
@@ -150,16 +153,40 @@ func (g *Guard) storeBatch(ctx context.Context, batch []*move, disable *state.No
 	for i, m := range live {
 		copies[i] = m.copy
 	}
+	var replaced []*held // by a copy that can be offered at once
 	for i, err := range g.Queue.Store(ctx, copies) {
 		if m := live[i]; err == nil {
 			m.held.delivery.Ack()
 			m.done = true
 			g.reportStored(m)
+			if m.copy.Place == broker.PlaceFirst || m.copy.Place == broker.PlaceSuspects {
+				replaced = append(replaced, m.held)
+			}
 		} else if refusal == nil {
 			refusal = err
 		}
 	}
+	flushAcks(ctx, replaced...)
 	return refusal
+}
+
+// flushAcks returns when the acks of these would outlast the process.
+func flushAcks(ctx context.Context, acked ...*held) {
+	ctx, cancel := context.WithTimeout(ctx, flushWait)
+	defer cancel()
+	flushed := map[broker.Outlet]bool{}
+	for _, h := range acked {
+		if outlet := h.delivery.Outlet(); !flushed[outlet] {
+			flushed[outlet] = true
+			outlet.Flush(ctx)
+		}
+	}
+}
+
+// mayHaveOriginals reports whether a message of that rank may be a copy whose original
+// is still on the broker. Were it to kill the sidecar now, there would be two of it.
+func (g *Guard) mayHaveOriginals(r rank) bool {
+	return g.mover.refusal == nil && (r == rankFirst && g.mover.goingFirst > 0 || r == rankAlone && g.suspects.coming > 0)
 }
 
 func (g *Guard) finishBatch(refusal error) {

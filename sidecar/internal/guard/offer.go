@@ -52,7 +52,7 @@ func (g *Guard) nextFor(a *attachment) *fifo {
 		if next.empty() {
 			continue
 		}
-		if int64(next.peek().delivery.Size()) > a.credit.Bytes {
+		if g.mayHaveOriginals(r) || int64(next.peek().delivery.Size()) > a.credit.Bytes {
 			break
 		}
 		return next

@@ -197,10 +197,15 @@ func (o oneDelivery) Deliver(d broker.Delivery) {
 	}
 }
 
-// releaseSuspect closes the source of h, if it has one.
+// releaseSuspect closes the source of h, if it has one. It counts as taken until the broker has its ack.
 func (g *Guard) releaseSuspect(h *held) {
 	if source := g.suspects.taken[h]; source != nil && !g.closed {
-		delete(g.suspects.taken, h)
-		g.workers.Go(source.Close)
+		g.workers.Go(func() {
+			flushAcks(g.working, h)
+			g.mu.Lock()
+			delete(g.suspects.taken, h)
+			g.mu.Unlock()
+			source.Close()
+		})
 	}
 }

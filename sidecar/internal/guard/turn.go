@@ -65,8 +65,19 @@ func (g *Guard) awaitVerdict(ctx context.Context) {
 		g.suspects.alone = nil
 		g.giveBack(&g.shared[rankAlone])
 	})
-	// Until its copy is stored, the crash of any message could leave it marked.
+	// Until its copy is stored and its ack read, the crash of any message could leave it marked.
 	poll(ctx, func() bool { return !locked(g, g.movesSuspect) })
+	deadline := time.Now().Add(flushWait)
+	poll(ctx, func() bool { return !locked(g, g.settlesSuspect) || time.Now().After(deadline) })
+}
+
+func (g *Guard) settlesSuspect() bool {
+	for h := range g.suspects.taken {
+		if h.turn == turnNone {
+			return true
+		}
+	}
+	return false
 }
 
 func (g *Guard) movesSuspect() bool {

@@ -115,6 +115,7 @@ func (c *channel) interject() {
 	}
 	c.toCancel = nil
 	c.flush()
+	c.confirmFlush()
 	if c.leaving && !c.busy() {
 		c.goOnLeaving()
 	}

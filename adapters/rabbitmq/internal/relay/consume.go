@@ -6,6 +6,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/vigil"
 	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/wire"
 	"github.com/antidote-mq/antidote/internal/door"
 )
@@ -121,11 +122,28 @@ func (k *consumer) steer() {
 	flooded := k.limit() == unlimited && k.unoffered > maxUnoffered
 	switch {
 	case k.treatment != guarded || k.polled || k.cancelled || k.channel.session.parting:
-	case k.reading && (k.flow == door.Quiet || flooded):
+	case k.reading && (k.flow == door.Quiet || flooded || k.doubted):
 		k.stopReading(func() {})
 	case !k.reading && k.flow == door.Open && k.unoffered <= maxUnoffered/2:
 		k.resume()
 	}
+}
+
+// Activity implements [vigil.Consumer].
+func (k *consumer) Activity() (a vigil.Activity) {
+	c := k.channel
+	c.session.locked(func() {
+		a = vigil.Activity{Reading: k.reading && !c.busy(), Holding: k.own > 0 || c.sharedPrefetch > 0 && len(c.upstream) > 0, Progress: k.progress}
+	})
+	return a
+}
+
+// Restart implements [vigil.Consumer].
+func (k *consumer) Restart() {
+	k.channel.session.locked(func() {
+		k.doubted = true
+		k.channel.stir()
+	})
 }
 
 // resume uses a new tag: a quorum queue remembers a cancelled consumer while it
@@ -135,7 +153,8 @@ func (k *consumer) resume() {
 	c.restarts++
 	suffix := fmt.Sprintf(".antidote-%d", c.restarts)
 	k.request.Tag = k.appTag[:min(len(k.appTag), wire.MaxShortString-len(suffix))] + suffix
-	k.reading, c.byTag[k.request.Tag] = true, k
+	k.reading, k.doubted, c.byTag[k.request.Tag] = true, false, k
+	k.progress++
 
 	// A consumer keeps the prefetch that it started with. Setting it would lift a shared one.
 	changed := k.prefetch != c.prefetch && c.sharedPrefetch == 0

@@ -39,6 +39,10 @@ type consumer struct {
 	reading   bool // the broker has it as a consumer
 	cancelled bool
 
+	unwatch  func() // set while the vigil watches it
+	progress uint64 // see [vigil.Activity]
+	doubted  bool   // the broker may have dropped it, so it is to start again
+
 	early       []*delivery // came while it was undecided
 	whenDecided func()
 	timer       alarm
@@ -95,6 +99,9 @@ func (k *consumer) decide(guard door.Guard, refusal error) {
 	if refusal == nil {
 		k.treatment, k.attachment = guarded, guard.Attach(k, door.Own)
 		k.tellGuard()
+		if !k.polled {
+			k.unwatch = c.session.upstream.Vigil.Watch(k.request.Queue, k)
+		}
 	} else {
 		k.treatment = passing
 		c.session.host.PassThrough(k.request.Queue, refusal.Error())
@@ -132,10 +139,13 @@ func (k *consumer) decided() {
 	}
 }
 
-// stop frees what a consumer of an ending channel holds.
+// stop frees what a consumer holds, when it or its channel ends.
 func (k *consumer) stop() {
 	k.takeEarly()
 	k.timer.stop()
+	if k.unwatch != nil {
+		k.unwatch()
+	}
 }
 
 // take places a delivery from the broker.
@@ -145,6 +155,7 @@ func (k *consumer) take(d *delivery) {
 	case k.treatment == undecided && c.leaving:
 	case k.treatment == guarded:
 		k.own, k.unoffered, d.unoffered = k.own+1, k.unoffered+d.weight(), true
+		k.progress++
 		k.attachment.Deliver(d)
 	case k.treatment == undecided:
 		k.early = append(k.early, d)
@@ -261,6 +272,7 @@ func (k *consumer) nextWindow() int {
 // would leave deliveries to a broker that keeps them until the channel closes.
 func (k *consumer) retire() bool {
 	if k.treatment == guarded && k.cancelled && k.open == 0 && k.own == 0 {
+		k.stop()
 		k.attachment.Detach()
 		return true
 	}

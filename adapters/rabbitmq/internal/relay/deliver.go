@@ -3,6 +3,7 @@ package relay
 import (
 	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/content"
 	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/wire"
+	"github.com/antidote-mq/antidote/internal/broker"
 	"github.com/antidote-mq/antidote/internal/door"
 	"github.com/antidote-mq/antidote/policy"
 )
@@ -25,6 +26,8 @@ func (d *delivery) Alive() bool { return !d.consumer.channel.dead.Load() }
 func (d *delivery) Ack()        { d.consumer.post(letter{kind: letterAck, delivery: d}) }
 func (d *delivery) Reject()     { d.consumer.post(letter{kind: letterReject, delivery: d}) }
 func (d *delivery) weight() int { return d.Size() + deliveryOverhead }
+
+func (d *delivery) Outlet() broker.Outlet { return d.consumer.channel }
 
 // presenter is every delivery of this adapter, whichever connection it came by.
 type presenter interface {

@@ -20,6 +20,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/vigil"
 	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/wire"
 	"github.com/antidote-mq/antidote/internal/door"
 )
@@ -45,6 +46,8 @@ type Upstream struct {
 	Dial func(ctx context.Context, greet func(net.Conn) error) error
 	// CheckName says why a queue's name rules out guarding it.
 	CheckName func(queue string) error
+	// Vigil watches guarded consumers.
+	Vigil *vigil.Vigil
 }
 
 // Listener implements [door.Listener].

@@ -1,6 +1,7 @@
 package relay
 
 import (
+	"context"
 	"math"
 	"slices"
 	"strconv"
@@ -28,6 +29,8 @@ type unsettled struct {
 	refusals  []wire.Settle
 	spent     []tagged[struct{}]
 	published bool // since the broker was last known to have kept up
+	// flushed closes once the broker has read what is queued now. It is nil if no one waits.
+	flushed chan struct{}
 }
 
 var settleNames = map[wire.Method]string{wire.BasicNack: "basic.nack", wire.BasicReject: "basic.reject"}
@@ -163,6 +166,31 @@ func (c *channel) flush() {
 		c.session.toBroker.build(c.appendSettlements)
 	case !c.tx.dirty && !c.busy():
 		c.commit(nil)
+	}
+}
+
+// Flush implements [broker.Outlet].
+func (c *channel) Flush(ctx context.Context) {
+	var flushed chan struct{}
+	c.session.locked(func() {
+		if c.flushed == nil {
+			c.flushed = make(chan struct{})
+		}
+		flushed = c.flushed
+		c.stir()
+	})
+	select {
+	case <-flushed:
+	case <-c.life.Done():
+	case <-ctx.Done():
+	}
+}
+
+// confirmFlush does not wait for holds: one of them lasts until the guards have flushed.
+func (c *channel) confirmFlush() {
+	if flushed := c.flushed; flushed != nil && len(c.acks)+len(c.refusals)+len(c.calls) == 0 && c.fetching == nil {
+		c.flushed = nil
+		c.barrier(func() { close(flushed) })
 	}
 }
 

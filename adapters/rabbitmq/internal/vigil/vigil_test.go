@@ -1,0 +1,80 @@
+package vigil
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+// steady is a consumer whose activity only progresses, by step at each look.
+type steady struct {
+	activity Activity
+	step     uint64
+	restarts atomic.Int64
+}
+
+func (s *steady) Activity() Activity {
+	s.activity.Progress += s.step
+	return s.activity
+}
+
+func (s *steady) Restart() { s.restarts.Add(1) }
+
+func TestWhoIsRestarted(t *testing.T) {
+	const rounds = 3
+	idle, holding := Activity{Reading: true}, Activity{Reading: true, Holding: true}
+	none, backlog := Counts{}, Counts{Ready: 5, Consumers: 1}
+	for name, c := range map[string]struct {
+		counts            Counts
+		err               error
+		activity          Activity
+		step              uint64
+		restarts, reports int64
+	}{
+		"an idle queue":                 {counts: Counts{Consumers: 1}, activity: idle},
+		"no consumer":                   {counts: none, activity: idle, restarts: rounds, reports: rounds},
+		"no consumer, while it holds":   {counts: none, activity: holding, restarts: rounds, reports: rounds},
+		"no consumer, as it has paused": {counts: none},
+		"no consumer, yet deliveries":   {counts: none, activity: idle, step: 1},
+		"no count":                      {err: errors.New("away"), activity: idle},
+		"a backlog that passes it by":   {counts: backlog, activity: idle, restarts: 1},
+		"a backlog, while it holds":     {counts: backlog, activity: holding},
+		"a backlog that it works on":    {counts: backlog, activity: idle, step: 1},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				var reports atomic.Int64
+				v := New(t.Context(), func(context.Context, string) (Counts, error) { return c.counts, c.err }, func(string) { reports.Add(1) })
+				consumer := &steady{activity: c.activity, step: c.step}
+				v.Watch("orders", consumer)
+				time.Sleep(rounds*(lookEvery+secondLook) + time.Millisecond)
+				if got := consumer.restarts.Load(); got != c.restarts || reports.Load() != c.reports {
+					t.Errorf("%d restarts and %d reports, want %d and %d", got, reports.Load(), c.restarts, c.reports)
+				}
+			})
+		})
+	}
+}
+
+func TestAQueueIsCountedOnceAndOnlyWhileWatched(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var counted atomic.Int64
+		v := New(t.Context(), func(context.Context, string) (Counts, error) {
+			counted.Add(1)
+			return Counts{Consumers: 2}, nil
+		}, nil)
+		for round := range int64(2) {
+			one, other := v.Watch("orders", &steady{activity: Activity{Reading: true}}), v.Watch("orders", &steady{activity: Activity{Reading: true}})
+			time.Sleep(lookEvery + time.Millisecond)
+			one()
+			other()
+			time.Sleep(time.Minute)
+			if counted.Load() != round+1 {
+				t.Fatalf("counted %d times, want %d", counted.Load(), round+1)
+			}
+		}
+	})
+}
