@@ -52,7 +52,12 @@ func StartNATSProgram(t testing.TB, program string, settings ...string) *NATSSer
 	s.URL = "nats://" + s.addr
 	s.configure(t, settings)
 	s.Start(t)
-	t.Cleanup(s.Stop)
+	t.Cleanup(func() {
+		s.Stop()
+		if program != Embedded {
+			showEnd(t, filepath.Join(s.dir, "nats.log"))
+		}
+	})
 	return s
 }
 

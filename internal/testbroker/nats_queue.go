@@ -1,6 +1,9 @@
 package testbroker
 
 import (
+	"context"
+	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -61,6 +64,24 @@ func (q *Queue) PublishNATS(t testing.TB, messages ...*nats.Msg) {
 			}
 		}
 	}
+	Await(t, func() error { return counted(t.Context(), js, q.Stream) })
+}
+
+// counted fails until a stream's unfiltered consumers know of all its messages.
+// The server tells them of one only after it has confirmed it.
+func counted(ctx context.Context, js jetstream.JetStream, name string) error {
+	stream, err := js.Stream(ctx, name)
+	if err != nil {
+		return err
+	}
+	state, consumers := stream.CachedInfo().State, stream.ListConsumers(ctx)
+	for c := range consumers.Info() {
+		known := max(c.Delivered.Stream+1, state.FirstSeq) + c.NumPending + uint64(state.NumDeleted)
+		if known <= state.LastSeq && c.Config.FilterSubject == "" && c.Config.FilterSubjects == nil {
+			err = fmt.Errorf("the consumer %s has yet to count message %d", c.Name, known)
+		}
+	}
+	return errors.Join(err, consumers.Err())
 }
 
 func jetStream(t testing.TB, conn *nats.Conn) jetstream.JetStream {

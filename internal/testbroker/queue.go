@@ -130,7 +130,7 @@ func (q *Queue) Another(t testing.TB) *Queue {
 	return another
 }
 
-// Publish sends the messages in order and returns when the broker has them all.
+// Publish sends the messages in order and returns when the broker has them all, and counts them.
 func (q *Queue) Publish(t testing.TB, messages ...Message) {
 	t.Helper()
 	q.broker.publish(t, q, messages)

@@ -17,9 +17,9 @@ func TestSiblingsShareMessagesAndOthersDoNot(t *testing.T) {
 		sibling, another := q.Sibling(t), q.Another(t)
 		q.Publish(t, testbroker.Message{ID: "a"}, testbroker.Message{ID: "b"})
 		another.Publish(t, testbroker.Message{ID: "c"})
-		testbroker.Eventually(t, "depths of 2, 2 and 1", func() bool {
-			return slices.Equal([]int{q.Depth(t), sibling.Depth(t), another.Depth(t)}, []int{2, 2, 1})
-		})
+		if got := []int{q.Depth(t), sibling.Depth(t), another.Depth(t)}; !slices.Equal(got, []int{2, 2, 1}) {
+			t.Errorf("depths are %v, want 2, 2 and 1", got)
+		}
 	})
 }
 

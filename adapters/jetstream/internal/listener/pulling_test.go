@@ -298,12 +298,7 @@ func TestPullsAreAnsweredAsTheServerAnswersThem(t *testing.T) {
 			twin := jetstream.ConsumerConfig{Durable: strings.ToUpper(p.Consumer)}
 			limits(&twin)
 			p.publish("a", "b", "c")
-			js := p.JetStream(t)
-			got(js.CreateConsumer(t.Context(), p.Stream, twin))(t)
-			// The server tells a consumer of a new message only after it has confirmed it.
-			testbroker.Eventually(t, "the consumer to count its messages", func() bool {
-				return got(js.Consumer(t.Context(), p.Stream, p.Consumer))(t).CachedInfo().NumPending == 3
-			})
+			got(p.JetStream(t).CreateConsumer(t.Context(), p.Stream, twin))(t)
 			direct, app := newPuller(t, p.NATS(t), p.Stream+"."+twin.Durable).ask(c.request), p.puller()
 			// A message too large for a pull shows that the guard is reading.
 			equal(t, "status", app.ask(`{"batch":10,"max_bytes":1}`).next().Header.Get("Status"), "409")
