@@ -129,6 +129,9 @@ func (f *feed) giveBack() {
 	conn, subjects := f.conn, f.ackSubjects()
 	f.forget()
 	s.mu.Unlock()
+	if conn != nil {
+		conn.dropEndedPulls(f.name)
+	}
 	tellAll(conn, subjects, wordNak)
 }
 
