@@ -36,6 +36,7 @@ type load struct {
 	reached  int                    // the highest number that an app has seen
 	served   history.Time           // when the latest confirmed message was sent
 	retried  [podCount]history.Time // when the latest message was sent that the pod failed, and that then succeeded
+	awaited  bool                   // a resume is being timed
 	dropping [podCount]bool         // the pod's policy drops
 	mended   int                    // mendable messages below this number succeed
 	killers  int                    // still to send
@@ -133,8 +134,13 @@ func (l *load) nextBatch(random *rand.Rand) (first int, batch []testbroker.Messa
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	first = len(l.history.Messages)
-	for i := range min(max(backlog-(first-l.reached), trickle), batchSize) {
+	size := min(max(backlog-(first-l.reached), trickle), batchSize)
+	for i := range size {
 		class := pickClass(random)
+		// A pod may get little but the head of a batch, and must not wait for chance to show that it retries.
+		if l.awaited && size == batchSize && i < podCount {
+			class = history.Flaky
+		}
 		if l.killers > 0 {
 			class, l.killers = history.Killer, l.killers-1
 		}

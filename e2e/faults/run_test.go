@@ -178,6 +178,8 @@ func (r *run) await(every time.Duration, done func() bool) bool {
 // awaitResume returns when each pod has taken a message that was sent after since
 // through a retry, which needs every path to the broker. It returns zero if that never happens.
 func (r *run) awaitResume(since history.Time) history.Time {
+	r.change(func() { r.awaited = true })
+	defer r.change(func() { r.awaited = false })
 	if r.await(20*time.Millisecond, func() bool { return read(&r.load, func() bool { return slices.Min(r.retried[:]) > since }) }) {
 		return r.now()
 	}
