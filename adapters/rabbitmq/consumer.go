@@ -2,6 +2,7 @@ package rabbitmq
 
 import (
 	"cmp"
+	"errors"
 	"sync"
 	"time"
 
@@ -37,8 +38,17 @@ func (s *source) startConsumer(ch *reading, window int) (c *consumer, err error)
 	c = &consumer{source: s, channel: ch, tag: s.queue.names.inbox(), window: window, credit: window, restart: broker.NewSignal()}
 	ch.calling.Lock()
 	defer ch.calling.Unlock()
-	if err = ch.Qos(window, 0, false); err == nil {
-		c.deliveries, err = ch.Consume(s.from, c.tag, false, false, false, false, nil)
+	if err = ch.Qos(window, 0, false); err != nil {
+		return nil, err
+	}
+	// RabbitMQ overlooks a queue's deletion until it has sent consume-ok. If the queue is made
+	// again by then, the channel drops all deliveries. So another call's answer stands in for that.
+	const noWait = true
+	if c.deliveries, err = ch.Consume(s.from, c.tag, false, false, false, noWait, nil); err == nil {
+		err = ch.Qos(window, 0, false)
+	}
+	if errors.Is(err, amqp.ErrClosed) {
+		err = ch.cause()
 	}
 	return c, err
 }
