@@ -72,6 +72,8 @@ func (s *NATSServer) configure(t testing.TB, settings []string) {
 // Start runs a stopped server again, on the same port and store.
 func (s *NATSServer) Start(t testing.TB) {
 	t.Helper()
+	// A child that was forked just before a stop holds the port a moment longer.
+	Await(t, func() error { return checkFree(s.addr) })
 	if s.program == Embedded {
 		s.running = startEmbedded(t, s.configFile())
 	} else {
