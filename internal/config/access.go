@@ -43,11 +43,10 @@ func IsLoopback(address string) bool {
 // ReadToken reads the bearer token in token_file.
 func ReadToken(path string) (string, error) {
 	secret, err := ReadSecret(path)
-	secret = strings.TrimSpace(secret)
 	switch {
+	case errors.Is(err, errEmpty):
+		err = fmt.Errorf("%w; want a token, such as `openssl rand -hex 32` prints", err)
 	case err != nil:
-	case secret == "":
-		err = errors.New("the file is empty; want a token, such as `openssl rand -hex 32` prints")
 	case strings.ContainsFunc(secret, func(c rune) bool { return c <= ' ' || c > '~' }):
 		err = errors.New("want one line of ASCII with no spaces")
 	default:

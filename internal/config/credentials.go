@@ -10,6 +10,8 @@ import (
 	"strings"
 )
 
+var errEmpty = errors.New("the file is empty")
+
 // ReadSecret reads a file that holds one secret, without the byte order mark
 // and the white space that editors add around it.
 func ReadSecret(path string) (string, error) {
@@ -20,7 +22,11 @@ func ReadSecret(path string) (string, error) {
 	if bytes.IndexByte(data, 0) >= 0 {
 		return "", fmt.Errorf("reading a secret: %s is UTF-16 or binary; save it as UTF-8 text", path)
 	}
-	return strings.TrimSpace(strings.TrimPrefix(string(data), "\uFEFF")), nil
+	secret := strings.TrimSpace(strings.TrimPrefix(string(data), "\uFEFF"))
+	if secret == "" {
+		return "", fmt.Errorf("reading a secret: %s: %w", path, errEmpty)
+	}
+	return secret, nil
 }
 
 // Load reads the files, and returns the settings for one connection.

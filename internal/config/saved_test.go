@@ -40,6 +40,9 @@ func TestASecretReadsTheSameHoweverItWasSaved(t *testing.T) {
 	if _, err := ReadSecret(writeFile(t, asUTF16(password))); err == nil || !strings.Contains(err.Error(), "save it as UTF-8") {
 		t.Errorf("UTF-16 gives %v", err)
 	}
+	if _, err := ReadSecret(writeFile(t, " \r\n")); err == nil || !strings.Contains(err.Error(), "the file is empty") {
+		t.Errorf("an empty file gives %v", err)
+	}
 }
 
 func TestPEMFilesReadTheSameHoweverTheyWereSaved(t *testing.T) {
