@@ -53,10 +53,8 @@ type Vigil struct {
 	queues map[string]map[*watched]bool // each has a goroutine, which removes it once it is empty
 }
 
-type watched struct {
-	Consumer
-	restarted time.Time
-}
+// watched gives a Consumer of any type an identity.
+type watched struct{ Consumer }
 
 // New returns a Vigil that works until life ends. It reports a queue that has certainly lost its consumers.
 func New(life context.Context, count func(context.Context, string) (Counts, error), report func(queue string)) *Vigil {
@@ -91,24 +89,36 @@ func (v *Vigil) Wait() {
 	v.workers.Wait()
 }
 
+// memory is what earlier looks at one queue have left.
+type memory struct {
+	most      int // consumers, since a fall was last explained
+	restarted time.Time
+}
+
+// halved reports the sign that all were dropped, and that another process has noticed first.
+// A smaller fall is none, or each restart in a large fleet would cause more.
+func (m *memory) halved(c Counts) bool { return c.Consumers <= m.most/2 }
+
 func (v *Vigil) keep(queue string) {
+	var m memory
 	for broker.Sleep(v.life, lookEvery); v.life.Err() == nil; broker.Sleep(v.life, lookEvery) {
 		consumers := v.consumersOf(queue)
 		if len(consumers) == 0 {
 			return
 		}
-		before, _ := v.suspects(queue, consumers)
+		before, _ := v.suspects(queue, consumers, &m)
 		if len(before) == 0 {
 			continue
 		}
 		broker.Sleep(v.life, secondLook)
-		after, none := v.suspects(queue, slices.Collect(maps.Keys(before)))
+		after, none := v.suspects(queue, slices.Collect(maps.Keys(before)), &m)
 		maps.DeleteFunc(after, func(w *watched, a Activity) bool { return a != before[w] })
 		if none && len(after) > 0 {
 			v.report(queue)
 		}
+		m.most = 0
 		for w := range after {
-			w.restarted = time.Now()
+			m.restarted = time.Now()
 			w.Restart()
 		}
 	}
@@ -125,7 +135,7 @@ func (v *Vigil) consumersOf(queue string) []*watched {
 }
 
 // suspects returns those that the queue's counts speak against, and whether it has no consumer at all.
-func (v *Vigil) suspects(queue string, consumers []*watched) (found map[*watched]Activity, none bool) {
+func (v *Vigil) suspects(queue string, consumers []*watched, m *memory) (found map[*watched]Activity, none bool) {
 	found = map[*watched]Activity{}
 	for _, w := range consumers {
 		if a := w.Activity(); a.Reading {
@@ -139,10 +149,11 @@ func (v *Vigil) suspects(queue string, consumers []*watched) (found map[*watched
 	if err != nil {
 		return nil, false
 	}
+	m.most = max(m.most, counts.Consumers)
 	if counts.Consumers > 0 {
-		maps.DeleteFunc(found, func(w *watched, a Activity) bool {
-			return counts.Ready == 0 || a.Holding || time.Since(w.restarted) < backlogPause
-		})
+		backlog := counts.Ready > 0 && time.Since(m.restarted) >= backlogPause
+		// One that holds messages may be a single active consumer, whose successor must not start beside it.
+		maps.DeleteFunc(found, func(_ *watched, a Activity) bool { return a.Holding || !backlog && !m.halved(counts) })
 	}
 	return found, counts.Consumers == 0
 }

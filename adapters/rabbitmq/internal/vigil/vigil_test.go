@@ -59,6 +59,37 @@ func TestWhoIsRestarted(t *testing.T) {
 	}
 }
 
+func TestAFallToHalfRestartsThoseThatGetNothing(t *testing.T) {
+	for name, c := range map[string]struct {
+		before, after int64
+		step          uint64
+		holding       bool
+		restarts      int64
+	}{
+		"this one is at work":     {before: 2, after: 1, holding: true},
+		"one of two is left":      {before: 2, after: 1, restarts: 1},
+		"and it is this one":      {before: 2, after: 1, step: 1},
+		"nine of ten are left":    {before: 10, after: 9},
+		"another has come beside": {before: 1, after: 2},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				var consumers atomic.Int64
+				consumers.Store(c.before)
+				v := New(t.Context(), func(context.Context, string) (Counts, error) { return Counts{Consumers: int(consumers.Load())}, nil }, nil)
+				consumer := &steady{activity: Activity{Reading: true, Holding: c.holding}, step: c.step}
+				v.Watch("orders", consumer)
+				time.Sleep(lookEvery + time.Millisecond)
+				consumers.Store(c.after)
+				time.Sleep(2 * backlogPause)
+				if got := consumer.restarts.Load(); got != c.restarts {
+					t.Errorf("%d restarts, want %d", got, c.restarts)
+				}
+			})
+		})
+	}
+}
+
 func TestAQueueIsCountedOnceAndOnlyWhileWatched(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var counted atomic.Int64
