@@ -3,6 +3,7 @@ package faults
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -248,6 +249,27 @@ func (l *load) noteLetters(letters []rig.DeadLetter) {
 			At: letter.DeadAt.Sub(l.began), Reason: letter.Reason,
 			Damaged: !bytes.Equal(letter.Body, body(letter.MessageID)) || letter.Headers[classHeader] != string(m.Class),
 		})
+	}
+}
+
+// notePauses puts those of one sidecar's log into the history. The caller has the mutex.
+func (l *load) notePauses(log string) {
+	paused := false
+	for line := range strings.Lines(log) {
+		var entry struct {
+			TS  time.Time
+			Msg string
+		}
+		if json.Unmarshal([]byte(line), &entry) != nil {
+			continue // cut short by a kill
+		}
+		at := entry.TS.Sub(l.began)
+		if paused {
+			l.history.Pauses[len(l.history.Pauses)-1].To = at
+			paused = entry.Msg != "queue resumed" && entry.Msg != "queue enabled"
+		} else if paused = strings.HasPrefix(entry.Msg, "queue paused"); paused {
+			l.history.Pauses = append(l.history.Pauses, history.Span{From: at, To: at})
+		}
 	}
 }
 

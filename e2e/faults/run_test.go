@@ -231,7 +231,12 @@ func (r *run) finish() {
 		p.Stop()
 	}
 	letters := r.operator.DeadLetters()
-	r.change(func() { r.noteLetters(slices.Concat(r.archived, letters)) })
+	r.change(func() {
+		r.noteLetters(slices.Concat(r.archived, letters))
+		for _, sidecar := range r.sidecars {
+			r.notePauses(sidecar.Log())
+		}
+	})
 	testbroker.Await(r.t, r.site.whole)
 }
 

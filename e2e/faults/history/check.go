@@ -89,8 +89,8 @@ func (c *checker) faultsMet(m *Message) (met []int) {
 	return met
 }
 
-func (c *checker) stallsMet(m *Message) (n int) {
-	for _, s := range c.longStalls {
+func (m *Message) countMet(spans []Span) (n int) {
+	for _, s := range spans {
 		if s.meets(m.life()) {
 			n++
 		}
@@ -148,7 +148,7 @@ func (c *checker) checkEnd(n int) {
 }
 
 // checkAttempts wants the exact budget of a message that met no fault. Each
-// fault may repeat one cycle's attempts, and each duplicate has a budget of its own.
+// fault or pause may repeat one cycle's attempts, and each duplicate has a budget of its own.
 func (c *checker) checkAttempts(n int) {
 	m, rules := &c.Messages[n], c.Rules
 	var budget int
@@ -171,7 +171,7 @@ func (c *checker) checkAttempts(n int) {
 	if m.Ends() == 0 || slices.ContainsFunc(met, func(i int) bool { return c.Faults[i].Deletes != "" }) {
 		return
 	}
-	faults := len(met) + c.stallsMet(m)
+	faults := len(met) + m.countMet(c.longStalls) + m.countMet(c.Pauses)
 	if got := len(m.Offers); got > m.Ends()*(budget+faults*rules.AttemptsPerCycle) || faults == 0 && got < budget {
 		c.breach(Miscounted, n)
 	}
@@ -197,7 +197,7 @@ func (c *checker) checkDuplicates() {
 		c.report.Faults[i].Duplicates = n
 	}
 	for _, n := range unplaced {
-		if c.stallsMet(&c.Messages[n]) == 0 {
+		if c.Messages[n].countMet(c.longStalls) == 0 {
 			c.breach(Duplicated, n)
 		}
 	}

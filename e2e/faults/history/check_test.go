@@ -103,7 +103,11 @@ func TestCheck(t *testing.T) {
 		"an attempt too few":  {History{Messages: one(sent(0, Bad, times(5, Failed)...).dead(1))}, []Breach{Miscounted}},
 		"a cycle repeated":    {History{Messages: one(sent(10*s, Bad, times(8, Failed)...).dead(1)), Faults: cut}, nil},
 		"more than a cycle":   {History{Messages: one(sent(10*s, Bad, times(9, Failed)...).dead(1)), Faults: cut}, []Breach{Miscounted}},
-		"a crash too many":    {History{Messages: one(sent(10*s, Killer, times(7, Crashed)...).dead(1)), Faults: cut}, []Breach{Miscounted}},
+		"more, in a pause":    {History{Messages: one(sent(10*s, Bad, times(9, Failed)...).dead(1)), Faults: cut, Pauses: []Span{{10 * s, 11 * s}}}, nil},
+		"more, after a pause": {
+			History{Messages: one(sent(10*s, Bad, times(9, Failed)...).dead(1)), Faults: cut, Pauses: []Span{{0, s}}}, []Breach{Miscounted},
+		},
+		"a crash too many": {History{Messages: one(sent(10*s, Killer, times(7, Crashed)...).dead(1)), Faults: cut}, []Breach{Miscounted}},
 
 		"never resumed":          {History{Faults: fault(0).with(func(f *Fault) { f.Resumed = 0 })}, []Breach{Stalled}},
 		"resumed late":           {History{Faults: slow}, []Breach{Stalled}},

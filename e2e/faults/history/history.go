@@ -18,6 +18,8 @@ type History struct {
 	// Stalls are the times when the machine or the broker did not serve the
 	// harness itself, which passes no sidecar and no proxy.
 	Stalls []Span
+	// Pauses are the times when a sidecar took failures for an outage, and did not count them.
+	Pauses []Span `json:",omitempty"`
 	// GaveUp is when the pods were replaced, as they would not drain the queue. Zero is never.
 	GaveUp Time `json:",omitempty"`
 }
