@@ -63,7 +63,7 @@ func TestReadingCreatesNothing(t *testing.T) {
 	f.awaitCounts(broker.Counts{})
 	f.letters()
 	_, switchErr := f.Switch(t.Context(), broker.SwitchDisabled)
-	_, listErr := f.Records().List(t.Context(), broker.KindQueue)
+	_, listErr := f.Records().List(t.Context(), broker.EveryQueue, broker.KindQueue)
 	_, lineErr := f.FirstInLine(t.Context())
 	must(t, errors.Join(switchErr, listErr, lineErr))
 	equal(t, "streams", f.streamCount(), 1)
@@ -140,7 +140,7 @@ func TestThePermissionsInTheManualAreEnough(t *testing.T) {
 
 	key := broker.Key{Kind: broker.KindQueue}
 	must(t, f.Records().Put(t.Context(), broker.Record{Key: key}))
-	_, err = f.Records().List(t.Context(), key.Kind)
+	_, err = f.Records().List(t.Context(), broker.EveryQueue, key.Kind)
 	must(t, errors.Join(err, f.Records().Delete(t.Context(), key), f.Announce(t.Context(), "queue_paused", nil)))
 	testbroker.Eventually(t, "an answer", func() bool {
 		replies, _ := f.Ask(t.Context(), 100*time.Millisecond)

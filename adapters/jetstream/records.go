@@ -159,7 +159,7 @@ func (r *records) entries(ctx context.Context, conn *connection, filter string, 
 	})
 }
 
-func (r *records) List(ctx context.Context, kinds ...broker.Kind) ([]broker.Record, error) {
+func (r *records) List(ctx context.Context, queue string, kinds ...broker.Kind) ([]broker.Record, error) {
 	conn, err := r.link.current(ctx)
 	if err != nil {
 		return nil, err
@@ -167,7 +167,7 @@ func (r *records) List(ctx context.Context, kinds ...broker.Kind) ([]broker.Reco
 	found, now := map[broker.Key]broker.Record{}, time.Now()
 	for _, kind := range kinds {
 		err := r.entries(ctx, conn, string(kind)+".*", func(e envelope.Entry, _ uint64) {
-			if e.Deleted || e.Expired(now) || e.Kind == broker.KindSwitch {
+			if e.Deleted || e.Expired(now) || e.Kind == broker.KindSwitch || !e.Of(queue) {
 				delete(found, e.Key)
 			} else {
 				found[e.Key] = e.Record

@@ -126,7 +126,7 @@ func TestRecordsAreABucketThatKeepsNothingExpired(t *testing.T) {
 	must(t, err)
 
 	must(t, f.Records().Put(t.Context(), broker.Record{Key: broker.Key{Kind: broker.KindQueue}, Expires: noon.AddDate(-20, 0, 0)}))
-	listed, err := f.Records().List(t.Context(), broker.KindQueue)
+	listed, err := f.Records().List(t.Context(), broker.EveryQueue, broker.KindQueue)
 	must(t, err)
 	equal(t, "records", listed, nil)
 	keys, err := bucket.Keys(t.Context())

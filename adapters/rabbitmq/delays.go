@@ -47,7 +47,7 @@ func (d *delays) of(ctx context.Context, queue string) ([]time.Duration, error) 
 	if byQueue != nil && fresh {
 		return byQueue[queue], nil
 	}
-	list, err := d.records.List(ctx, broker.KindDelay)
+	list, err := d.records.List(ctx, broker.EveryQueue, broker.KindDelay)
 	if err != nil {
 		return nil, err
 	}

@@ -55,10 +55,10 @@ func (r records) Watch(changed func(broker.Change)) {
 	})
 }
 
-func (r records) List(ctx context.Context, kinds ...broker.Kind) (list []broker.Record, err error) {
+func (r records) List(ctx context.Context, queue string, kinds ...broker.Kind) (list []broker.Record, err error) {
 	err = r.browse(ctx, r.names.records(), func(s *scan) error {
 		live, err := compact(s)
-		list = slices.DeleteFunc(live, func(record broker.Record) bool { return !slices.Contains(kinds, record.Kind) })
+		list = slices.DeleteFunc(live, func(record broker.Record) bool { return !record.Of(queue) || !slices.Contains(kinds, record.Kind) })
 		return err
 	})
 	return list, err

@@ -13,15 +13,18 @@ type Records interface {
 	Put(ctx context.Context, r Record) error
 	// Delete removes a record, if it is there.
 	Delete(ctx context.Context, key Key) error
-	// List returns the unexpired records of the given kinds, in no set order.
-	// Those of a newer format are passed over and left alone.
-	List(ctx context.Context, kinds ...Kind) ([]Record, error)
+	// List returns the unexpired records of the given kinds, of one queue or of
+	// EveryQueue, in no set order. Those of a newer format are passed over and left alone.
+	List(ctx context.Context, queue string, kinds ...Kind) ([]Record, error)
 	// Watch calls changed, until Close, with each Put, Delete and
 	// SetSwitch by any process. It passes the zero Change each time it starts to
 	// listen, as any change may have been missed before. Expiry is silent.
 	// Watch is called at most once, and changed returns quickly.
 	Watch(changed func(Change))
 }
+
+// EveryQueue asks [Records.List] for the records of all queues that the login may read.
+const EveryQueue = ""
 
 // Change is a write to the records. Of a switch, only the key counts.
 type Change struct {
@@ -58,6 +61,9 @@ type Record struct {
 	Value   json.RawMessage `json:"value,omitzero"`
 	Expires time.Time       `json:"expires,omitzero"` // zero: never
 }
+
+// Of reports whether the key is of a queue, which may be EveryQueue.
+func (k Key) Of(queue string) bool { return queue == EveryQueue || k.Queue == queue }
 
 // Expired reports whether the record no longer counts.
 func (r Record) Expired(now time.Time) bool {

@@ -57,7 +57,7 @@ func (o Operator) find(ctx context.Context, name string) (state.Queue, error) {
 	if _, err := q.Counts(ctx); !errors.Is(err, broker.ErrNoQueue) {
 		return q, err
 	}
-	notes, err := state.ReadNotes(ctx, q.Records)
+	notes, err := state.ReadNotes(ctx, q.Records, name)
 	if _, known := notes[name]; err != nil || known {
 		return q, err
 	}

@@ -60,13 +60,11 @@ func forget(ctx context.Context, q state.Queue, keepRetries bool) error {
 		steps = append(steps, []broker.Kind{broker.KindDelay, broker.KindQueue})
 	}
 	for _, kinds := range steps {
-		records, err := q.Records.List(ctx, kinds...)
+		records, err := q.Records.List(ctx, q.Name, kinds...)
 		var deleting errgroup.Group
 		deleting.SetLimit(recordsAtOnce)
 		for _, r := range records {
-			if r.Queue == q.Name {
-				deleting.Go(func() error { return q.Records.Delete(ctx, r.Key) })
-			}
+			deleting.Go(func() error { return q.Records.Delete(ctx, r.Key) })
 		}
 		if err = errors.Join(err, deleting.Wait()); err != nil {
 			return fmt.Errorf("deleting the queue's records: %w", err)

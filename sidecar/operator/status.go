@@ -55,7 +55,11 @@ func (s Status) AllEnabled() bool {
 func (o Operator) Status(ctx context.Context, names ...string) (Status, error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	notes, err := state.ReadNotes(ctx, o.Broker.Records())
+	scope := broker.EveryQueue
+	if len(names) == 1 {
+		scope = names[0]
+	}
+	notes, err := state.ReadNotes(ctx, o.Broker.Records(), scope)
 	if err != nil {
 		return Status{}, err
 	}

@@ -54,7 +54,7 @@ func callsFailRatherThanWait(w *world) {
 		"DeadLetters": r.DeadLetters(ctx, func(broker.DeadLetter) error { return nil }),
 		"Put":         r.Records().Put(ctx, some),
 		"Delete":      r.Records().Delete(ctx, some.Key),
-		"List":        errorOf(r.Records().List(ctx, some.Kind)),
+		"List":        errorOf(r.Records().List(ctx, broker.EveryQueue, some.Kind)),
 		"Announce":    r.Announce(ctx, "queue_paused", nil),
 		"Ask":         errorOf(r.Ask(ctx, glance)),
 	} {

@@ -36,7 +36,7 @@ func (r *replica) put(records ...broker.Record) {
 
 func (r *replica) list(kinds ...broker.Kind) []broker.Record {
 	r.w.Helper()
-	records, err := r.Records().List(r.w.ctx(), kinds...)
+	records, err := r.Records().List(r.w.ctx(), broker.EveryQueue, kinds...)
 	r.w.must(err)
 	return sorted(records...)
 }
@@ -142,7 +142,7 @@ func replicasWriteAtOnce(w *world) {
 				if err := records.Put(w.ctx(), record(broker.KindQueue, name, n)); err != nil {
 					return err
 				}
-				listed, err := records.List(w.ctx(), broker.KindQueue)
+				listed, err := records.List(w.ctx(), broker.EveryQueue, broker.KindQueue)
 				if err != nil {
 					return err
 				}

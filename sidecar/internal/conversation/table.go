@@ -89,7 +89,7 @@ func NewTable() Table { return Table{ended: map[string]Ended{}, notified: map[st
 // Read returns a queue's table, as the broker has it.
 func Read(ctx context.Context, q state.Queue) (Table, error) {
 	t := NewTable()
-	records, err := q.Records.List(ctx, broker.KindConversation, broker.KindNotified)
+	records, err := q.Records.List(ctx, q.Name, broker.KindConversation, broker.KindNotified)
 	if err != nil {
 		return t, fmt.Errorf("reading the ended conversations: %w", err)
 	}

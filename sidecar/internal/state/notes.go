@@ -12,9 +12,9 @@ import (
 // was never guarded, disabled or enabled.
 type Notes map[broker.Kind]Note
 
-// ReadNotes returns the notes of every queue, by its name.
-func ReadNotes(ctx context.Context, store broker.Records) (map[string]Notes, error) {
-	records, err := store.List(ctx, broker.KindQueue, broker.KindDisabled, broker.KindEnabled)
+// ReadNotes returns the notes of one queue, or of [broker.EveryQueue], by its name.
+func ReadNotes(ctx context.Context, store broker.Records, queue string) (map[string]Notes, error) {
+	records, err := store.List(ctx, queue, broker.KindQueue, broker.KindDisabled, broker.KindEnabled)
 	if err != nil {
 		return nil, fmt.Errorf("reading the list of queues: %w", err)
 	}

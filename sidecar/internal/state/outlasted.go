@@ -25,7 +25,7 @@ func (q Queue) NoteOutlasted(ctx context.Context, l *policy.Ledger) error {
 
 // Outlasted reports whether that was recorded.
 func (q Queue) Outlasted(ctx context.Context, l *policy.Ledger) (bool, error) {
-	records, err := q.Records.List(ctx, broker.KindOutlasted)
+	records, err := q.Records.List(ctx, q.Name, broker.KindOutlasted)
 	key := q.outlastedKey(l)
 	return slices.ContainsFunc(records, func(r broker.Record) bool { return r.Key == key }), err
 }

@@ -6,7 +6,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/antidote-mq/antidote/internal/broker"
@@ -53,8 +52,8 @@ func Open(b broker.Broker, name string) (Queue, error) {
 
 // Register records that the queue is guarded, unless that is known.
 func (q Queue) Register(ctx context.Context, note Note) error {
-	known, err := q.Records.List(ctx, broker.KindQueue)
-	if err != nil || slices.ContainsFunc(known, func(r broker.Record) bool { return r.Queue == q.Name }) {
+	known, err := q.Records.List(ctx, q.Name, broker.KindQueue)
+	if err != nil || len(known) > 0 {
 		return err
 	}
 	return q.put(ctx, broker.KindQueue, note)
