@@ -55,8 +55,9 @@ type TLS struct {
 // the user's queue.
 type Storage struct {
 	Replicas      int
-	MaxBytes      int64 // of each place that holds messages
-	DeadLetterTTL time.Duration
+	MaxBytes      int64         // of each place that holds messages
+	DeadLetterTTL time.Duration // of a queue that no entry covers; adapters call DeadLetterTTLOf
+	Retention     []Retention   // one for each entry of the file's queues
 }
 
 // Log says what is logged, and how.

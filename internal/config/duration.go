@@ -35,18 +35,6 @@ func duration(least, most time.Duration) syntax[time.Duration] {
 	}}
 }
 
-// zeroOr also accepts zero, for a key where it means no limit.
-func zeroOr(s syntax[time.Duration]) syntax[time.Duration] {
-	parse := s.parse
-	s.parse = func(text string) (time.Duration, error) {
-		if d, ok := ParseDuration(text); ok && d == 0 {
-			return 0, nil
-		}
-		return parse(text)
-	}
-	return s
-}
-
 // ParseDuration reads Go's durations, in any letter case and with leading days.
 func ParseDuration(s string) (time.Duration, bool) {
 	if monthsPattern.MatchString(s) {

@@ -65,8 +65,10 @@ func (w *walker) visit(n *yaml.Node) *yaml.Node {
 
 func (w *walker) walk(n *yaml.Node, s spot) {
 	n = w.visit(n)
-	// A queue's policy has the keys of the top one.
-	path := strings.Replace(s.path, join(entryPath, policyPath), policyPath, 1)
+	path := s.path
+	if overridden := strings.TrimPrefix(path, entryPath+"."); perQueue(overridden) {
+		path = overridden
+	}
 	row := slices.IndexFunc(w.keys, func(k key) bool { return k.path == path })
 	switch {
 	case isNull(n):

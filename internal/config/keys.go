@@ -49,7 +49,7 @@ func (d *draft) keys() []key {
 
 		one("storage.replicas", &s.Replicas, number(0, maxReplicas), "copies that the broker keeps of what antidote stores (default: as the source)"),
 		one("storage.max_bytes", &s.MaxBytes, size, "limit of each place where antidote stores messages, such as 512MiB (default: none)"),
-		one("storage.dead_letter_ttl", &s.DeadLetterTTL, zeroOr(duration(time.Second, 10*year)), "how long dead letters are kept, such as 14d (default: for ever)"),
+		one(deadLetterTTLPath, &s.DeadLetterTTL, retention, "how long dead letters are kept, such as 14d (default: forever)"),
 
 		one("listen", &d.Listen, address, "where the app's own AMQP or NATS client connects, in place of the broker (default: off)"),
 		one("observe", &d.Observe, boolean, "make the listener change and create nothing, and report what it would have done"),
@@ -101,7 +101,12 @@ const (
 	pushURLPath = "queues[].push.url"
 	policyPath  = "policy"
 	presetPath  = "policy.preset"
+
+	deadLetterTTLPath = "storage.dead_letter_ttl"
 )
+
+// perQueue reports whether an entry of the list of queues may override a top-level key.
+func perQueue(path string) bool { return under(path, policyPath) || path == deadLetterTTLPath }
 
 // Limits, all far above real use.
 const (

@@ -112,6 +112,12 @@ func (l *loader) build() Config {
 	l.checkBroker(&config)
 	l.checkAddresses(config)
 	l.checkNotify(config)
+	// A queue that only a flag names is left out, so that a command which is given
+	// --queue keeps that queue's dead letters as long as the file says.
+	for _, e := range l.entries {
+		d := resolve(l.top, e.own)
+		config.Storage.Retention = append(config.Storage.Retention, Retention{Queue: d.queue, DeadLetterTTL: d.Storage.DeadLetterTTL})
+	}
 	l.placeLooseQueue()
 	if len(l.entries) == 0 {
 		l.checkConversations(config.Policy, nil)

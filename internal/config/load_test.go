@@ -120,9 +120,11 @@ queues:
 		others.flags += " --" + pair
 		others.variables += " " + variableOf(flag) + "=" + value
 	}
-	for _, in := range []input{{file: file}, {variables: others.variables}, {flags: others.flags}} {
+	for _, in := range []input{{variables: others.variables}, {flags: others.flags}} {
 		wantEqual(t, want, in.mustLoad(t))
 	}
+	want.Storage.Retention = []Retention{{Queue: "ORDERS.billing", DeadLetterTTL: 14 * day}}
+	wantEqual(t, want, input{file: file}.mustLoad(t))
 }
 
 func TestFlagsWinThenVariables(t *testing.T) {

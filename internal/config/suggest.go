@@ -35,7 +35,7 @@ func newSchema(keys []key) schema {
 	var top, ofQueue schema
 	for _, k := range keys {
 		top = append(top, k.path)
-		if under(k.path, policyPath) {
+		if perQueue(k.path) {
 			ofQueue = append(ofQueue, join(entryPath, k.path))
 		}
 	}
