@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"strconv"
 	"strings"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -75,11 +76,14 @@ func consumeAMQP(ctx context.Context, conn *amqp.Connection, queue string, prefe
 }
 
 func amqpMessage(queue string, d amqp.Delivery) Message {
-	attempt, _ := d.Headers["Antidote-Attempt"].(int32)
-	cycle, _ := d.Headers["Antidote-Cycle"].(int32)
+	number := func(header string) int {
+		text, _ := d.Headers[header].(string)
+		n, _ := strconv.Atoi(text)
+		return n
+	}
 	m := Message{
 		Queue: queue, ID: d.MessageId, Subject: d.RoutingKey, ContentType: d.ContentType,
-		Attempt: max(int(attempt), 1), Cycle: int(cycle), Last: d.Headers["Antidote-Last-Attempt"] == true,
+		Attempt: max(number("Antidote-Attempt"), 1), Cycle: number("Antidote-Cycle"), Last: d.Headers["Antidote-Last-Attempt"] == "true",
 		Headers: map[string]string{}, Body: d.Body,
 	}
 	for name, value := range d.Headers {

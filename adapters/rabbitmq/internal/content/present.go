@@ -2,6 +2,7 @@ package content
 
 import (
 	"bytes"
+	"strconv"
 
 	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/wire"
 	"github.com/antidote-mq/antidote/internal/door"
@@ -38,9 +39,11 @@ func (c *Content) Present(a policy.Attempt, frameMax int) Raw {
 		headers = headers.Without(door.HeaderUserID).With(door.HeaderUserID, wire.String(string(claimed)))
 	}
 	if a.Number > 1 {
-		headers = headers.With(door.HeaderAttempt, wire.Int(a.Number)).With(door.HeaderCycle, wire.Int(a.Cycle))
+		// The values are strings, as some clients refuse a message with any other type of header.
+		headers = headers.With(door.HeaderAttempt, wire.String(strconv.Itoa(a.Number))).
+			With(door.HeaderCycle, wire.String(strconv.Itoa(a.Cycle)))
 		if a.Last {
-			headers = headers.With(door.HeaderLastAttempt, wire.True())
+			headers = headers.With(door.HeaderLastAttempt, wire.String("true"))
 		}
 	}
 	annotated := properties

@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -296,8 +297,9 @@ func get(t *testing.T, ch *amqp.Channel, queue, id string) amqp.Delivery {
 }
 
 func attempt(d amqp.Delivery) int {
-	n, _ := d.Headers["Antidote-Attempt"].(int32)
-	return max(int(n), 1)
+	header, _ := d.Headers["Antidote-Attempt"].(string)
+	n, _ := strconv.Atoi(header)
+	return max(n, 1)
 }
 
 func expect[T any](t *testing.T, what string, got, want T) {

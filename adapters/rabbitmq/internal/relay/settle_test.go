@@ -2,6 +2,7 @@ package relay_test
 
 import (
 	"maps"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -29,12 +30,12 @@ func TestEveryAttemptShowsTheOriginal(t *testing.T) {
 		for n := 2; n <= 4; n++ {
 			want := first
 			want.DeliveryTag, want.Redelivered, want.Headers = uint64(n), true, maps.Clone(headers)
-			want.Headers["Antidote-Attempt"], want.Headers["Antidote-Cycle"] = int32(n), int32((n-1)/2)
+			want.Headers["Antidote-Attempt"], want.Headers["Antidote-Cycle"] = strconv.Itoa(n), strconv.Itoa((n-1)/2)
 			if n > 2 {
 				want.UserId, want.Headers["Antidote-User-Id"] = "", "guest"
 			}
 			if n == 4 {
-				want.Headers["Antidote-Last-Attempt"] = true
+				want.Headers["Antidote-Last-Attempt"] = "true"
 			}
 			got := next(t, deliveries)
 			must(t, got.Nack(false, true))

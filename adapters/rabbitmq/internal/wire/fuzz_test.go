@@ -14,7 +14,7 @@ import (
 
 func sampleTable() Table {
 	nested := Table(nil).With("deep", Value{'A', []byte("t\x01S\x00\x00\x00\x01x")})
-	return Table(nil).With("text", String("día")).With("n", Int(7)).With("yes", True()).With("table", Value{'F', nested})
+	return Table(nil).With("text", String("día")).With("n", Value{'I', []byte{0, 0, 0, 7}}).With("yes", True()).With("table", Value{'F', nested})
 }
 
 func sampleProperties() []byte {
@@ -141,8 +141,8 @@ func FuzzProperties(f *testing.F) {
 		_, _ = properties.Table().Decode()
 		const name = "Antidote-Attempt"
 		others := properties.Table().Without(name)
-		added := slices.Clone(others).With(name, Int(2))
-		if value, _ := added.Get(name); !cmp.Equal(value, Int(2)) || !cmp.Equal(added.Without(name), others, cmpopts.EquateEmpty()) {
+		added := slices.Clone(others).With(name, String("2"))
+		if value, _ := added.Get(name); !cmp.Equal(value, String("2")) || !cmp.Equal(added.Without(name), others, cmpopts.EquateEmpty()) {
 			t.Fatalf("adding a header to %q gave %q", others, added)
 		}
 	})

@@ -1,7 +1,6 @@
 package wire
 
 import (
-	"encoding/binary"
 	"fmt"
 	"iter"
 	"math"
@@ -83,11 +82,6 @@ func (t Table) With(name string, v Value) Table {
 
 // String returns s as a value.
 func String(s string) Value { return Value{'S', []byte(s)} }
-
-// Int returns n as a signed 32-bit value, which every client reads alike.
-func Int(n int) Value {
-	return Value{'I', binary.BigEndian.AppendUint32(nil, uint32(min(n, math.MaxInt32)))}
-}
 
 // True returns a boolean value.
 func True() Value { return Value{'t', []byte{1}} }

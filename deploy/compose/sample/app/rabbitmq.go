@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"strconv"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 )
@@ -29,8 +30,9 @@ func consumeRabbitMQ(ctx context.Context, url string) error {
 		return err
 	}
 	for d := range deliveries {
-		attempt, _ := d.Headers["Antidote-Attempt"].(int32)
-		switch failure := handle(d.MessageId, int(attempt), d.Body); {
+		header, _ := d.Headers["Antidote-Attempt"].(string)
+		attempt, _ := strconv.Atoi(header)
+		switch failure := handle(d.MessageId, attempt, d.Body); {
 		case failure == nil:
 			err = d.Ack(false)
 		case errors.Is(failure, errPoison):
