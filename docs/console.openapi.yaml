@@ -118,7 +118,7 @@ paths:
       - $ref: "#/components/parameters/queue"
       - {name: by, in: query, schema: {$ref: "#/components/schemas/Grouping"}}
       - {name: key, in: query, allowEmptyValue: true, description: Only this group of `by`., schema: {type: string}}
-      - {name: search, in: query, description: "Text, in any case, in an id, the subject, the error, a header or the body.", schema: {type: string}}
+      - {name: search, in: query, description: "Text, in any case, in the subject, the error, a header or the body, or the whole of an id.", schema: {type: string}}
       - {name: since, in: query, schema: {$ref: "#/components/schemas/Time"}}
       - {name: until, in: query, description: This time itself is left out., schema: {$ref: "#/components/schemas/Time"}}
       - $ref: "#/components/parameters/offset"

@@ -37,7 +37,7 @@ func addFilterFlags(cmd *cobra.Command) filterFlags {
 		{"subject", "only this routing key or `subject`"},
 		{"replica", "only those that this `replica` dead-lettered"},
 		{"header", "only those with this header, as `name=value`; may be repeated"},
-		{"search", "only those with this `text` in an id, the subject, the error, a header or the body"},
+		{"search", "only those with this `text` in the subject, the error, a header or the body, or as a whole id"},
 		{"since", "only those dead since this `time`: an age such as 2h, or 2026-03-02T09:00"},
 		{"until", "only those dead before this `time`"},
 	} {

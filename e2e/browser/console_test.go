@@ -39,7 +39,7 @@ func orders(name string, n int) []testbroker.Message {
 	all := rig.Orders(name, n)
 	for i := range all {
 		all[i].Body = fmt.Appendf(nil, `{"note":"body %s","price":null}`, markup)
-		all[i].Headers = map[string]string{"note": "header " + markup}
+		all[i].Headers = map[string]string{"note": "header " + markup, "order": all[i].ID}
 	}
 	return all
 }

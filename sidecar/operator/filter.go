@@ -99,7 +99,7 @@ type Filter struct {
 	IDs []string
 	// Groups holds a key of each grouping. That of [ByError] may also be a whole error.
 	Groups map[Grouping]string
-	// Search is text, in any case, in an id, the subject, the last error, a header or the body.
+	// Search is a whole id, or text in the subject, the last error, a header or the body, in any case.
 	Search       string
 	Since, Until time.Time // Until itself is left out
 	// Of those that are left, Offset are passed over and at most Limit taken. Zero is no limit.
@@ -194,9 +194,10 @@ func (p *picker) meets(d *broker.DeadLetter) bool {
 	return p.Search == "" || p.mentioned(d)
 }
 
+// mentioned compares ids whole, as a short word turns up by chance in a random one.
 func (p *picker) mentioned(d *broker.DeadLetter) bool {
 	has := func(text string) bool { return bytes.Contains(bytes.ToLower([]byte(text)), p.search) }
 	m := d.Message
-	return has(d.ID) || has(m.ID) || has(m.Subject) || has(d.Ledger.LastError()) ||
+	return strings.EqualFold(d.ID, p.Search) || strings.EqualFold(m.ID, p.Search) || has(m.Subject) || has(d.Ledger.LastError()) ||
 		slices.ContainsFunc(m.Headers, func(f broker.Field) bool { return has(f.Text) }) || bytes.Contains(bytes.ToLower(m.Body), p.search)
 }

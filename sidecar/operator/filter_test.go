@@ -85,6 +85,19 @@ func TestFiltersPick(t *testing.T) {
 	}
 }
 
+func TestASearchMatchesAnIDOnlyWhole(t *testing.T) {
+	t.Parallel()
+	d := letter(1, "timeout")
+	d.ID, d.Message.ID = "k2usd7qa", "9xEURb4"
+	for search, want := range map[string]bool{"USD": false, "k2usd": false, "eur": false, "K2USD7QA": true, "9xeurb4": true, "TIME": true} {
+		p, err := newPicker(Filter{Search: search})
+		must(t, err)
+		if got := p.picks(&d); got != want {
+			t.Errorf("%q picks it: %t, want %t", search, got, want)
+		}
+	}
+}
+
 func TestAGroupsKeyPicksItsLetters(t *testing.T) {
 	t.Parallel()
 	words := rapid.SampledFrom([]string{"HTTP 500", ":", " ", "\n", "-", "#", ".", "@", "7", "a", "é", "\xff", strings.Repeat("x", 95)})

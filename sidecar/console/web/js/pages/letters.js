@@ -34,7 +34,7 @@ function rows(queue, letters, oneError) {
 }
 
 function nothing(queue, { key, search, since, until }) {
-  if (search || since || until) return empty('Nothing matches', 'A search looks for the text as it is, in any case, in ids, subjects, errors, headers and bodies.');
+  if (search || since || until) return empty('Nothing matches', 'A search looks for the text as it is, in any case, in subjects, errors, headers and bodies. An id must be given whole.');
   return empty(key === undefined ? 'No dead letters' : 'This group is empty now', h('a', { href: links.queue(queue) }, `Back to ${queue}`));
 }
 
@@ -61,7 +61,7 @@ export const letters = {
             search && ` that mention “${search}”`, found.total > 1 && ', oldest first')),
         bulkActions(queue, filterOf(query), found.total)),
       stoppedNotice(status), jobCards(jobs), readingNotes(found.reading, search),
-      h('.toolbar', searchBox('Search ids, errors, headers and bodies'), span(query)),
+      h('.toolbar', searchBox('Search errors, headers, bodies or an id'), span(query)),
       found.total > 0 && h('.card', histogram(found.histogram, hereWith), rows(queue, found.letters, grouped && by === 'error')),
       !found.total && found.reading.complete && h('.card', nothing(queue, query)),
       pager(found.total),
