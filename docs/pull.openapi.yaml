@@ -20,7 +20,7 @@ paths:
         - name: queue
           in: path
           required: true
-          description: A queue that the configuration names with no `push`.
+          description: A queue that the configuration names with no `push` and, beside a listener, with `pull` set to true.
           schema: {type: string}
         - name: max
           in: query

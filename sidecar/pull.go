@@ -19,8 +19,8 @@ func (s *sidecar) openPull() error {
 		guards[name] = g
 	}
 	for _, q := range s.config.Queues {
-		if q.Push == nil && s.config.HTTP == "" && s.config.Listen == "" {
-			s.log.Warn("no app can get this queue's messages; set http, listen or push", zap.String("queue", q.Name))
+		if q.Push == nil && guards[q.Name] == nil && s.config.Listen == "" {
+			s.log.Warn("no app can get this queue's messages; set push, listen, or pull and http", zap.String("queue", q.Name))
 		}
 	}
 	d := pull.Open(guards)

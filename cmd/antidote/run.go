@@ -19,6 +19,7 @@ success, 422 says "this is poison", and anything else is a failure to retry.
 Without --push, the app asks for messages itself, at /v1/queues/NAME/receive.
 With --listen, the app keeps its AMQP or NATS client and connects there instead
 of to the broker; with no queue set, every queue that it consumes is guarded.
+Beside --listen, an app can ask for a queue's messages only with --pull.
 It waits for a broker, a queue or an app that is not there yet.
 
 Settings come from a YAML file, ANTIDOTE_* variables and flags; flags win, then

@@ -8,10 +8,10 @@ import (
 	"strings"
 )
 
-// Pulled returns the queues that the pull door serves: those named, with no push.
+// Pulled returns the queues that the pull door serves.
 func (c Config) Pulled() (names []string) {
 	for _, q := range c.Queues {
-		if q.Push == nil && c.HTTP != "" && !c.Observe {
+		if q.Pull && c.HTTP != "" {
 			names = append(names, q.Name)
 		}
 	}

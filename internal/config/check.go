@@ -69,6 +69,13 @@ func (l *loader) checkDoors(q Queue, e entry, c Config) {
 		l.fail(e.own[pushURLPath].origin, "pushing takes messages, and observe must change nothing; remove one of them")
 	case isGlob(q.Name) && c.Listen == "":
 		l.fail(e.own[namePath].origin, "a glob is for the listener; set listen too, or give one queue's name")
+	case !q.Pull:
+	case q.Push != nil:
+		l.fail(e.own[pullPath].origin, "this queue is pushed; remove pull or push")
+	case isGlob(q.Name):
+		l.fail(e.own[namePath].origin, "a glob is for the listener; with pull, want one queue's name")
+	case c.Observe:
+		l.fail(e.own[pullPath].origin, "pulling takes messages, and observe must change nothing; remove one of them")
 	}
 }
 

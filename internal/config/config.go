@@ -70,6 +70,7 @@ type Log struct {
 type Queue struct {
 	Name   string
 	Push   *Push // nil without the push door
+	Pull   bool  // the pull door serves it
 	Policy policy.Config
 }
 

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"slices"
 	"strings"
 	"testing"
 )
@@ -22,7 +23,22 @@ queues:
 			t.Errorf("%q is covered by %q (%t), want %q", queue, entry.Name, covered, want)
 		}
 	}
-	wantEqual(t, []string{"orders.new"}, c.Pulled())
+}
+
+func TestBesideAListenerOnlyAQueueThatAsksIsPulled(t *testing.T) {
+	for in, want := range map[input][]string{
+		{flags: "--queue a"}:                                                                      {"a"},
+		{flags: "--queue a --pull=false"}:                                                         nil,
+		{flags: "--queue a --push http://app/"}:                                                   nil,
+		{flags: "--queue a --listen :5673"}:                                                       nil,
+		{flags: "--queue a --listen :5673 --pull"}:                                                {"a"},
+		{flags: "--queue a --listen :5673", variables: "ANTIDOTE_PULL=true"}:                      {"a"},
+		{flags: "--listen :5673", file: "queues: [{name: a}, {name: b, pull: true}, {name: c*}]"}: {"b"},
+	} {
+		if got := in.mustLoad(t).Pulled(); !slices.Equal(got, want) {
+			t.Errorf("%+v: the pull door serves %q, want %q", in, got, want)
+		}
+	}
 }
 
 func TestAListenerWithNoListCoversEveryQueue(t *testing.T) {
@@ -36,6 +52,10 @@ func TestDoorsThatCannotWorkAreRefused(t *testing.T) {
 		"--observe":       "only the listener can observe",
 		"--listen :5673 --queue orders* --push http://app":          "with push, want one queue's name",
 		"--listen :5673 --observe --queue orders --push http://app": "observe must change nothing",
+		"--listen :5673 --queue orders* --pull":                     "with pull, want one queue's name",
+		"--listen :5673 --observe --queue orders --pull":            "observe must change nothing",
+		"--queue orders --pull --push http://app":                   "remove pull or push",
+		"--listen :5673 --pull":                                     "say which queue",
 		"--listen 127.0.0.1:7470":                                   "has this address",
 	} {
 		if _, _, err := (input{flags: "--broker amqp://rabbit " + flags}).load(t); err == nil || !strings.Contains(err.Error(), want) {

@@ -15,6 +15,7 @@ type draft struct {
 	preset string
 	queue  string
 	push   Push
+	pull   bool
 }
 
 func newDraft() *draft {
@@ -89,6 +90,7 @@ func (d *draft) keys() []key {
 		one("queues[].push.concurrency", &d.push.Concurrency, number(1, maxConcurrency), "calls to the app at once", "push-concurrency", "concurrency"),
 		one("queues[].push.prefetch", &d.push.Prefetch, number(1, maxPrefetch), "messages taken from the broker at once (default: 4 × concurrency)", "push-prefetch", "prefetch"),
 		one("queues[].push.timeout", &d.push.Timeout, duration(time.Millisecond, day), "how long one call to the app may take"),
+		one(pullPath, &d.pull, boolean, "let the app ask for the queue's messages at http (default: only with no push and no listener)"),
 	}
 }
 
@@ -99,6 +101,7 @@ const (
 	namePath    = "queues[].name"
 	pushPath    = "queues[].push"
 	pushURLPath = "queues[].push.url"
+	pullPath    = "queues[].pull"
 	policyPath  = "policy"
 	presetPath  = "policy.preset"
 

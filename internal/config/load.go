@@ -125,6 +125,10 @@ func (l *loader) build() Config {
 	named := map[string]origin{}
 	for _, e := range l.entries {
 		q := resolve(l.top, e.own).toQueue()
+		if _, chosen := e.own[pullPath]; !chosen {
+			// A listener makes each app log in to the broker, and the pull door would be a way around that.
+			q.Pull = q.Push == nil && config.Listen == ""
+		}
 		l.checkQueue(q, e, config.Broker.Kind, named)
 		l.checkDoors(q, e, config)
 		l.checkConversations(q.Policy, e.own)
@@ -187,7 +191,7 @@ func resolve(top, own settings) *draft {
 }
 
 func (d *draft) toQueue() Queue {
-	q := Queue{Name: d.queue, Policy: d.Policy}
+	q := Queue{Name: d.queue, Pull: d.pull, Policy: d.Policy}
 	if push := d.push; push.URL != "" {
 		if push.Prefetch == 0 {
 			push.Prefetch = min(4*push.Concurrency, maxPrefetch)

@@ -155,7 +155,9 @@ queues:
 	merged.MaxCycles, merged.After = 4, 2
 	preset, _ := policy.Default().WithPreset("service-broker")
 	preset.After, preset.ProbeInterval = 3, time.Second
-	wantEqual(t, []Queue{{Name: "plain", Policy: plain}, {Name: "merged", Policy: merged}, {Name: "preset", Policy: preset}}, c.Queues)
+	wantEqual(t, []Queue{
+		{Name: "plain", Pull: true, Policy: plain}, {Name: "merged", Pull: true, Policy: merged}, {Name: "preset", Pull: true, Policy: preset},
+	}, c.Queues)
 }
 
 func TestFlagsChangeAListedQueueOrAddOne(t *testing.T) {

@@ -35,7 +35,8 @@ type message struct {
 func (d *Door) receive(w http.ResponseWriter, r *http.Request) error {
 	q := d.queues[r.PathValue("queue")]
 	if q == nil {
-		return httpapi.Problemf(http.StatusNotFound, "the pull door serves only the queues that the configuration names with no push")
+		return httpapi.Problemf(http.StatusNotFound, "the pull door serves only the queues that the configuration names with no push; "+
+			"beside a listener, a queue also needs pull: true, or --pull")
 	}
 	asked := query{max: defaultMessages, lease: defaultLease}
 	if err := readQuery(r, &asked, "max", "wait", "lease"); err != nil {
