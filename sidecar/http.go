@@ -12,6 +12,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"go.uber.org/zap"
 
+	"github.com/antidote-mq/antidote/internal/config"
 	"github.com/antidote-mq/antidote/sidecar/internal/httpapi"
 )
 
@@ -51,7 +52,7 @@ func (s *sidecar) bind(key, address string, handler http.Handler) error {
 	if address == "" {
 		return nil
 	}
-	listener, err := net.Listen("tcp", address)
+	listener, err := s.listenOn(address)
 	if err != nil {
 		return fmt.Errorf("%w; give --%s another address, or off", err, key)
 	}
@@ -59,6 +60,13 @@ func (s *sidecar) bind(key, address string, handler http.Handler) error {
 		Handler: handler, ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout, ErrorLog: zap.NewStdLog(s.log),
 	}})
 	return nil
+}
+
+func (s *sidecar) listenOn(address string) (net.Listener, error) {
+	if path, ok := config.SocketPath(address); ok {
+		return httpapi.ListenUnix(path, s.config.HTTPGroup)
+	}
+	return net.Listen("tcp", address)
 }
 
 func (s *sidecar) serve() {

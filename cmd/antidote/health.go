@@ -2,14 +2,18 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/url"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
+
+	"github.com/antidote-mq/antidote/internal/config"
 )
 
 const (
@@ -24,7 +28,8 @@ func healthCommand() *cobra.Command {
 		Long: `Ask the sidecar on this machine for /healthz, and exit 0 if it is up or 1 if
 not. It is the health check of an image that has no shell and no curl.`,
 		Example: `  antidote health
-  antidote health --ready --http 127.0.0.1:7480`,
+  antidote health --ready --http 127.0.0.1:7480
+  antidote health --http unix:/run/antidote/http.sock`,
 		Args: arguments(0, 0),
 	}
 	ready := cmd.Flags().Bool("ready", false, "ask /readyz, which also needs the broker")
@@ -35,15 +40,15 @@ not. It is the health check of an image that has no shell and no curl.`,
 		if err != nil {
 			return err
 		}
-		target := url.URL{Scheme: "http", Host: cmp.Or(c.HTTP, c.Metrics), Path: "/healthz"}
-		if target.Host == "" {
+		address, path := cmp.Or(c.HTTP, c.Metrics), "/healthz"
+		if address == "" {
 			return usagef("http and metrics are both off, so there is nothing to ask")
 		}
 		if *ready {
-			target.Path = "/readyz"
+			path = "/readyz"
 		}
 		out := output{Writer: cmd.OutOrStdout(), asJSON: *asJSON}
-		err = probe(cmd, target.String())
+		err = probe(cmd, address, path)
 		if err != nil && !out.asJSON {
 			return err
 		}
@@ -52,13 +57,21 @@ not. It is the health check of an image that has no shell and no curl.`,
 	return cmd
 }
 
-func probe(cmd *cobra.Command, target string) error {
+func probe(cmd *cobra.Command, address, path string) error {
+	// A bare transport uses no proxy.
+	transport := &http.Transport{DisableKeepAlives: true}
+	if socket, ok := config.SocketPath(address); ok {
+		address = "localhost"
+		transport.DialContext = func(ctx context.Context, _, _ string) (net.Conn, error) {
+			return new(net.Dialer).DialContext(ctx, "unix", socket)
+		}
+	}
+	target := (&url.URL{Scheme: "http", Host: address, Path: path}).String()
 	request, err := http.NewRequestWithContext(cmd.Context(), http.MethodGet, target, nil)
 	if err != nil {
 		return usageError{err}
 	}
-	// A bare transport uses no proxy.
-	client := http.Client{Timeout: healthTimeout, Transport: &http.Transport{DisableKeepAlives: true}}
+	client := http.Client{Timeout: healthTimeout, Transport: transport}
 	response, err := client.Do(request)
 	if err != nil {
 		return fmt.Errorf("the sidecar does not answer: %w", err)

@@ -18,14 +18,18 @@ func (c Config) Pulled() (names []string) {
 	return names
 }
 
-// CheckPullAccess refuses a pull door that other machines could use freely. It
+// CheckPullAccess refuses a pull door that is more open than it looks. It
 // is no part of [Load], as only the sidecar opens that door.
 func (c Config) CheckPullAccess() error {
+	_, socket := SocketPath(c.HTTP)
+	if c.HTTPGroup != "" && c.HTTP != "" && !socket {
+		return fmt.Errorf("http_group: it cannot limit who calls %s; set http to unix:PATH, or remove it", c.HTTP)
+	}
 	if c.TokenFile != "" {
 		_, err := ReadToken(c.TokenFile)
 		return err
 	}
-	if len(c.Pulled()) > 0 && !IsLoopback(c.HTTP) {
+	if len(c.Pulled()) > 0 && !socket && !IsLoopback(c.HTTP) {
 		return fmt.Errorf("http: other machines could take messages from %s; set token_file, "+
 			"or keep http on 127.0.0.1 and give probes and Prometheus a metrics address", c.HTTP)
 	}

@@ -14,7 +14,8 @@ type Config struct {
 	Listen       string // host:port of the listener, or "" when off
 	Observe      bool   // the listener only reports what it would have done
 	Retiring     bool   // only what antidote has stored is offered
-	HTTP         string // host:port, or "" when off
+	HTTP         string // host:port or unix:PATH, or "" when off
+	HTTPGroup    string // may use HTTP's socket beside its owner, or "" for none
 	TokenFile    string // holds the bearer token that HTTP asks for, or "" for none
 	Metrics      string // host:port, or "" when off
 	DrainTimeout time.Duration

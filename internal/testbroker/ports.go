@@ -5,6 +5,8 @@ import (
 	"math/rand/v2"
 	"net"
 	"net/netip"
+	"os"
+	"path/filepath"
 	"strconv"
 	"sync"
 	"syscall"
@@ -78,4 +80,13 @@ func checkFree(addr string) error {
 
 func loopbackAddr(port int) string {
 	return net.JoinHostPort(loopback, strconv.Itoa(port))
+}
+
+// SocketPath returns a free path for a Unix socket. One under t.TempDir can be too long.
+func SocketPath(t testing.TB) string {
+	t.Helper()
+	dir, err := os.MkdirTemp("", "socket")
+	must(t, "make a directory", err)
+	t.Cleanup(func() { _ = os.RemoveAll(dir) })
+	return filepath.Join(dir, "http.sock")
 }

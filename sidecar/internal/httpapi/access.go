@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"net"
 	"net/http"
 	"strings"
 
@@ -8,7 +9,7 @@ import (
 )
 
 // Access decides who may call. With a token, that is whoever has it; without,
-// whoever is on this machine. It is never a web page from another origin.
+// whoever is on this machine, or may use the Unix socket. It is never a web page from another origin.
 type Access struct {
 	token   *token // nil without one
 	origins http.CrossOriginProtection
@@ -63,6 +64,10 @@ func (a *Access) admit(w http.ResponseWriter, r *http.Request) error {
 		}
 		w.Header().Set("WWW-Authenticate", `Bearer realm="antidote"`)
 		return Problemf(http.StatusUnauthorized, "send the token in token_file, as Authorization: Bearer TOKEN")
+	}
+	// The file's mode has let the caller in, and no browser can reach a Unix socket.
+	if _, socket := r.Context().Value(http.LocalAddrContextKey).(*net.UnixAddr); socket {
+		return nil
 	}
 	// A page whose own name has been pointed at 127.0.0.1 is of the same origin in
 	// the browser's eyes, and only its Host gives it away.
