@@ -2,12 +2,14 @@ package jetstream
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/antidote-mq/antidote/internal/broker"
@@ -73,8 +75,37 @@ func TestOnAClusterWhatIsConfirmedIsKept(t *testing.T) {
 	}
 	want := broker.Counts{Waiting: confirmed[broker.PlaceFirst], Retrying: confirmed[broker.PlaceRetry], Dead: confirmed[broker.PlaceDead]}
 	f.awaitCounts(want)
+	// What was refused goes in as soon as there is room, under the same id.
+	must(t, newFixture(t, their, config.Storage{MaxBytes: 1 << 20}).Prepare(t.Context()))
+	for _, p := range onePlacePerStream {
+		last := []broker.Copy{copyTo(p, strconv.Itoa(offered-1), noise(2<<10))}
+		testbroker.Eventually(t, "a refused copy to be stored", func() bool { return f.Store(t.Context(), last)[0] == nil })
+	}
+	want = broker.Counts{Waiting: want.Waiting + 1, Retrying: want.Retrying + 1, Dead: want.Dead + 1}
+	f.awaitCounts(want)
 	// Each reading has a new consumer, on any node, and its first pull races the news of it.
 	for range 100 {
 		equal(t, "dead letters", len(f.letters()), want.Dead)
 	}
+}
+
+func TestOnAClusterOnlyItsStreamConfirmsANotice(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, startCluster(t), config.Storage{})
+	settings := jetstream.StreamConfig{Name: "full", Replicas: clusterSize, Retention: jetstream.WorkQueuePolicy, Discard: jetstream.DiscardNew, MaxMsgs: 1}
+	full, err := f.js.CreateStream(t.Context(), settings)
+	must(t, err)
+	testbroker.Eventually(t, "the stream to fill", func() bool { _, err := f.js.Publish(t.Context(), "full", nil); return err == nil })
+	_, err = f.js.Conn().Subscribe("full", func(m *nats.Msg) { _ = m.Respond([]byte("heard")) })
+	must(t, errors.Join(err, f.js.Conn().Flush()))
+
+	notice := broker.Notice{To: "full", ID: "n", JSON: []byte("{}")}
+	for range 2 {
+		equal(t, "undeliverable", errors.Is(f.Send(t.Context(), notice), broker.ErrUndeliverable), true)
+	}
+	must(t, full.Purge(t.Context()))
+	testbroker.Eventually(t, "the notice to be confirmed", func() bool { return f.Send(t.Context(), notice) == nil })
+	kept, err := full.GetLastMsgForSubject(t.Context(), "full")
+	must(t, err)
+	equal(t, "the notice", string(kept.Data), "{}")
 }

@@ -2,7 +2,6 @@ package jetstream
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
@@ -31,21 +30,45 @@ func (a *account) Send(ctx context.Context, n broker.Notice) error {
 	if err != nil {
 		return fmt.Errorf("looking for a stream on the subject: %w", err)
 	}
-	wait, toStream := answerWait, len(covering.Streams) > 0
+	toStream := len(covering.Streams) > 0
+	if err = conn.sendNotice(ctx, m, toStream); errors.Is(err, errIDHeld) {
+		m.Header.Set(jetstream.MsgIDHeader, anotherID(n.ID))
+		err = conn.sendNotice(ctx, m, toStream)
+	}
+	return err
+}
+
+// sendNotice waits for the word of the stream on the subject, if there is one,
+// whatever other subscribers answer first.
+func (c *connection) sendNotice(ctx context.Context, m *nats.Msg, toStream bool) error {
+	wait := answerWait
 	if toStream {
 		wait = requestTimeout
 	}
 	waiting, cancel := context.WithTimeout(ctx, wait)
 	defer cancel()
+	inbox, err := c.SubscribeSync(c.NewInbox())
+	if err != nil {
+		return err
+	}
+	defer func() { _ = inbox.Unsubscribe() }()
 	sentAt := time.Now()
-	reply, err := conn.RequestMsgWithContext(waiting, m)
-	switch {
-	case err == nil:
-		var ack struct{ Error *jetstream.APIError }
-		if toStream && json.Unmarshal(reply.Data, &ack) == nil && ack.Error != nil {
-			return fmt.Errorf("%w: %w", broker.ErrUndeliverable, ack.Error)
+	m.Reply = inbox.Subject
+	for err = c.PublishMsg(m); err == nil; {
+		var reply *nats.Msg
+		if reply, err = inbox.NextMsgWithContext(waiting); err != nil {
+			break
 		}
-		return nil
+		switch _, refusal := readPubAck(reply.Data); {
+		case refusal == nil, errors.Is(refusal, errIDHeld):
+			return refusal
+		case !errors.Is(refusal, errNotPubAck):
+			return fmt.Errorf("%w: %w", broker.ErrUndeliverable, refusal)
+		case !toStream:
+			return nil
+		}
+	}
+	switch {
 	case errors.Is(err, nats.ErrNoResponders) && !toStream:
 		return fmt.Errorf("%w: no stream or subscriber has the subject", broker.ErrUndeliverable)
 	case errors.Is(err, nats.ErrMaxPayload), errors.Is(err, nats.ErrBadHeaderMsg), errors.Is(err, nats.ErrBadSubject):
@@ -53,7 +76,7 @@ func (a *account) Send(ctx context.Context, n broker.Notice) error {
 	case !errors.Is(err, context.DeadlineExceeded) || ctx.Err() != nil:
 		return err
 	}
-	return conn.judgeSilence(ctx, sentAt, toStream)
+	return c.judgeSilence(ctx, sentAt, toStream)
 }
 
 // judgeSilence explains why no one has answered a notice.

@@ -120,11 +120,8 @@ func (r *records) write(ctx context.Context, conn *connection, e envelope.Entry)
 	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	ack, err := conn.js.Publish(ctx, r.subject(e.Key), data)
-	if err != nil {
-		return 0, conn.explain(err)
-	}
-	return ack.Sequence, nil
+	sequence, err = placeOf(conn.js.Publish(ctx, r.subject(e.Key), data))
+	return sequence, conn.explain(err)
 }
 
 // Delete writes a tombstone, for the watchers, and then removes it.

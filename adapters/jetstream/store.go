@@ -115,24 +115,37 @@ func (w write) message() *nats.Msg {
 	return &nats.Msg{Subject: w.stream.root + w.leaf, Header: header, Data: w.payload}
 }
 
-// stored reports whether the server's answer says that it has the write.
-func (w write) stored(answer error) bool {
-	return answer == nil || w.unique && hasCode(answer, jetstream.JSErrCodeStreamWrongLastSequence)
+func (c *connection) sendWhole(ctx context.Context, w write) confirmation {
+	answer := c.startWrite(ctx, w)
+	return func() error {
+		err := answer()
+		if errors.Is(err, errIDHeld) {
+			w.id = anotherID(w.id)
+			err = c.startWrite(ctx, w)()
+		}
+		if w.taken(err) {
+			_, err = c.message(ctx, w.stream.name, lookup{LastOn: w.stream.root + w.leaf})
+		}
+		if err != nil {
+			return fmt.Errorf("writing to the stream %s: %w", w.stream.name, c.explain(err))
+		}
+		return nil
+	}
 }
 
-func (c *connection) sendWhole(ctx context.Context, w write) confirmation {
+// taken reports whether the server's answer says that an earlier try may be on the write's subject.
+func (w write) taken(answer error) bool {
+	return w.unique && hasCode(answer, jetstream.JSErrCodeStreamWrongLastSequence)
+}
+
+func (c *connection) startWrite(ctx context.Context, w write) confirmation {
 	// The client's own retries would reorder the writes.
 	future, err := c.js.PublishMsgAsync(w.message(), jetstream.WithRetryAttempts(0), jetstream.WithStallWait(requestTimeout))
-	sentAt := time.Now()
-	return func() error {
-		if err == nil {
-			err = c.awaitAnswer(ctx, w, future, sentAt)
-		}
-		if w.stored(err) {
-			return nil
-		}
-		return fmt.Errorf("writing to the stream %s: %w", w.stream.name, c.explain(err))
+	if err != nil {
+		return failed(err)
 	}
+	sentAt := time.Now()
+	return func() error { return c.awaitAnswer(ctx, w, future, sentAt) }
 }
 
 // awaitAnswer repeats a write while its first try has no answer. Confirmations
@@ -142,9 +155,11 @@ func (c *connection) awaitAnswer(ctx context.Context, w write, first jetstream.P
 	const pause = time.Millisecond
 	for {
 		select {
-		case <-first.Ok():
-			return nil
+		case ack := <-first.Ok():
+			_, err := placeOf(ack, nil)
+			return err
 		case err := <-first.Err():
+			_, err = placeOf(nil, err)
 			return err
 		case <-c.closed:
 			return c.lost()
@@ -154,10 +169,10 @@ func (c *connection) awaitAnswer(ctx context.Context, w write, first jetstream.P
 		}
 		sentAt = time.Now()
 		brief, cancel := context.WithTimeout(ctx, repeatAfter)
-		_, err := c.js.PublishMsg(brief, w.message(), jetstream.WithRetryAttempts(0))
+		_, err := placeOf(c.js.PublishMsg(brief, w.message(), jetstream.WithRetryAttempts(0)))
 		cancel()
 		// Any other refusal may only say that the first try is still being stored.
-		if w.stored(err) || errors.Is(err, jetstream.ErrNoStreamResponse) {
+		if err == nil || w.taken(err) || errors.Is(err, jetstream.ErrNoStreamResponse) {
 			return err
 		}
 	}
