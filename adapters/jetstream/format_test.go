@@ -69,8 +69,8 @@ func TestCopiesAndRecordsAreStoredAsBefore(t *testing.T) {
 			fmt.Fprintf(&dump, "  %s\n    %q\n    %q\n", m.Subject, headerBlock(m.Header), m.Data)
 		}
 	}
-	for _, l := range []broker.Lane{broker.LaneFirst, broker.LaneMain} {
-		info, err := conn.consumerInfo(t.Context(), f.streams[roleLine].consumerOf(lanes[l].leaf))
+	for _, l := range []broker.Lane{broker.LaneFirst, broker.LaneReady} {
+		info, err := conn.consumerInfo(t.Context(), f.streams[roleLine].consumerOf(lanes[l]))
 		must(t, err)
 		fmt.Fprintf(&dump, "consumer %s on %s\n", info.Name, info.Config.FilterSubject)
 	}

@@ -46,22 +46,13 @@ type place struct {
 var places = map[broker.Place]place{
 	broker.PlaceFirst:    {role: roleLine, leaf: func(broker.Copy) string { return leafFirst }},
 	broker.PlaceSuspects: {role: roleLine, leaf: func(broker.Copy) string { return leafSuspects }},
-	broker.PlaceMain:     {role: roleLine, leaf: func(broker.Copy) string { return leafReady }},
+	broker.PlaceReady:    {role: roleLine, leaf: func(broker.Copy) string { return leafReady }},
 	broker.PlaceRetry:    {role: roleRetry, leaf: func(c broker.Copy) string { return waitLeaf(c.Delay) }},
 	broker.PlaceDead:     {role: roleDead, leaf: func(c broker.Copy) string { return leafLetter + "." + c.ID }, unique: true},
 }
 
-// lane says what a source reads.
-type lane struct {
-	leaf string // of the line stream, and the name of its consumer
-	main bool   // it also reads the user's consumer, and brings retries home
-}
-
-var lanes = map[broker.Lane]lane{
-	broker.LaneFirst:    {leaf: leafFirst},
-	broker.LaneSuspects: {leaf: leafSuspects},
-	broker.LaneMain:     {leaf: leafReady, main: true},
-}
+// lanes holds the leaf of the line stream that each of antidote's own lanes reads.
+var lanes = map[broker.Lane]string{broker.LaneFirst: leafFirst, broker.LaneSuspects: leafSuspects, broker.LaneReady: leafReady}
 
 func waitLeaf(delay time.Duration) string {
 	return leafWait + "." + strconv.FormatInt(max(delay.Milliseconds(), 0), 10)

@@ -46,8 +46,8 @@ func (q *queue) Prepare(ctx context.Context) error {
 			return err
 		}
 	}
-	for _, l := range lanes {
-		if err := ensureConsumer(ctx, conn, q.streams[roleLine], l.leaf); err != nil {
+	for _, leaf := range lanes {
+		if err := ensureConsumer(ctx, conn, q.streams[roleLine], leaf); err != nil {
 			return err
 		}
 	}

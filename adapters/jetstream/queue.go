@@ -34,24 +34,18 @@ func newQueue(a *account, user consumerName) *queue {
 }
 
 func (q *queue) Source(l broker.Lane, sink broker.Sink) broker.Source {
-	withUser := l == broker.LaneMain
-	if l == broker.LaneDue {
-		l = broker.LaneMain
+	if l == broker.LaneMain {
+		return startSource(q, sink, []origin{{name: q.user, open: q.openOriginal}})
 	}
-	line, leaf := q.streams[roleLine], lanes[l].leaf
-	origins := []origin{{
-		name: line.consumerOf(leaf), copies: &line,
+	line := q.streams[roleLine]
+	s := startSource(q, sink, []origin{{
+		name: line.consumerOf(lanes[l]), copies: &line,
 		recreate: func(ctx context.Context, _ *connection) error { return q.Prepare(ctx) },
 		open:     q.openCopy,
-	}}
-	if !lanes[l].main {
-		return startSource(q, sink, origins)
+	}})
+	if l == broker.LaneReady {
+		s.workers.Go(func() { q.promoteAll(s.ctx) })
 	}
-	if withUser {
-		origins = append(origins, origin{name: q.user, open: q.openOriginal})
-	}
-	s := startSource(q, sink, origins)
-	s.workers.Go(func() { q.promoteAll(s.ctx) })
 	return s
 }
 

@@ -94,19 +94,22 @@ func TestAllOutlastsARestartOfTheServer(t *testing.T) {
 	t.Parallel()
 	f := prepared(t, newQueueOn(t), config.Storage{})
 	f.their.Publish(t, testbroker.Message{ID: "held"})
-	main := f.read(broker.LaneMain, 1)
+	main, ready := f.read(broker.LaneMain, 1), f.read(broker.LaneReady, 0)
 	held := main.next()
 	f.keep(copyTo(broker.PlaceRetry, "r", []byte("retried")), copyTo(broker.PlaceDead, "d", nil))
 	must(t, f.SetSwitch(t.Context(), broker.SwitchDisabled, true))
 
 	f.their.Server.Restart(t)
 	held.Ack()
+	ready.SetWindow(1)
+	f.their.Publish(t, testbroker.Message{ID: "later"})
 	d := main.next()
 	// The ack may have gone down with the connection.
 	for ; d.Message().ID == "held"; d = main.next() {
 		d.Ack()
 	}
-	equal(t, "body", string(d.Message().Body), "retried")
+	equal(t, "id", d.Message().ID, "later")
+	equal(t, "body", string(ready.next().Message().Body), "retried")
 	equal(t, "dead letters", len(f.letters()), 1)
 	on, err := f.Switch(t.Context(), broker.SwitchDisabled)
 	must(t, err)
@@ -116,11 +119,11 @@ func TestAllOutlastsARestartOfTheServer(t *testing.T) {
 func TestDeletedStreamsAreMadeAgain(t *testing.T) {
 	t.Parallel()
 	f := prepared(t, newQueueOn(t), config.Storage{})
-	main, line := f.read(broker.LaneMain, 1), f.read(broker.LaneFirst, 1)
+	ready, line := f.read(broker.LaneReady, 1), f.read(broker.LaneFirst, 1)
 	for _, round := range []string{"before", "after"} {
 		body := []byte(round)
 		f.keep(copyTo(broker.PlaceFirst, "f"+round, body), copyTo(broker.PlaceRetry, "r"+round, body), copyTo(broker.PlaceDead, "d"+round, body))
-		for _, d := range []broker.Delivery{main.next(), line.next()} {
+		for _, d := range []broker.Delivery{ready.next(), line.next()} {
 			equal(t, "body", d.Message().Body, body)
 			d.Ack()
 		}

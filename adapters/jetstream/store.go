@@ -53,7 +53,7 @@ func (q *queue) Store(ctx context.Context, copies []broker.Copy) []error {
 func (q *queue) store(ctx context.Context, conn *connection, copies []broker.Copy) []error {
 	var room int64
 	var roomErr error
-	if slices.ContainsFunc(copies, func(c broker.Copy) bool { return c.Place == broker.PlaceMain }) {
+	if slices.ContainsFunc(copies, func(c broker.Copy) bool { return c.Place == broker.PlaceReady }) {
 		room, roomErr = q.lineRoom(ctx, conn)
 	}
 	sent := make([]confirmation, len(copies))
@@ -68,7 +68,7 @@ func (q *queue) store(ctx context.Context, conn *connection, copies []broker.Cop
 			sent[i] = failed(err)
 			continue
 		}
-		if c.Place == broker.PlaceMain {
+		if c.Place == broker.PlaceReady {
 			if room <= 0 {
 				sent[i] = failed(cmp.Or(roomErr, errLineCrowded))
 				continue

@@ -37,12 +37,12 @@ func TestCopiesOfAnySizeComeBackWholeAndLeaveNoParts(t *testing.T) {
 	part := conn.partSize(f.streams[roleRetry])
 	fits := part - len(sealed)
 
-	main, line := f.read(broker.LaneMain, 1), f.read(broker.LaneFirst, 1)
+	ready, line := f.read(broker.LaneReady, 1), f.read(broker.LaneFirst, 1)
 	sizes := []int{fits - 1, fits, fits + 1, fits + 2, fits + part, fits + part + 1, smallPayload, 20 * smallPayload}
 	for i, size := range sizes {
 		n, body := strconv.Itoa(i), noise(size)
 		f.keep(copyTo(broker.PlaceFirst, "f"+n, body), copyTo(broker.PlaceRetry, "r"+n, body), copyTo(broker.PlaceDead, "d"+n, body))
-		first, retried := line.next(), main.next()
+		first, retried := line.next(), ready.next()
 		for _, m := range []*broker.Message{first.Message(), retried.Message(), f.letters()[i].Message} {
 			equal(t, "whole at size "+strconv.Itoa(size), bytes.Equal(m.Body, body), true)
 		}
@@ -82,7 +82,7 @@ func TestWhatCannotBeDecodedStaysAndBlocksNothing(t *testing.T) {
 	good := []byte("good")
 	f.keep(copyTo(broker.PlaceFirst, "f", good), copyTo(broker.PlaceRetry, "r", good), copyTo(broker.PlaceDead, "d", good))
 
-	for _, l := range []broker.Lane{broker.LaneFirst, broker.LaneMain} {
+	for _, l := range []broker.Lane{broker.LaneFirst, broker.LaneReady} {
 		d := f.read(l, 1).next()
 		equal(t, "body", d.Message().Body, good)
 		d.Ack()
@@ -105,13 +105,13 @@ func TestDueRetriesLeaveRoomForMessagesThatAreGivenBack(t *testing.T) {
 	for i := range retries {
 		f.keep(copyTo(broker.PlaceRetry, strconv.Itoa(i), noise(1024)))
 	}
-	main := f.read(broker.LaneMain, 0)
+	ready := f.read(broker.LaneReady, 0)
 	testbroker.Eventually(t, "retries to fill their half", func() bool { return f.info(f.streams[roleLine].name).State.Bytes >= limit/2 })
 	f.keep(copyTo(broker.PlaceFirst, "f", noise(limit/3)))
 
-	main.SetWindow(4)
+	ready.SetWindow(4)
 	for range retries {
-		main.next().Ack()
+		ready.next().Ack()
 	}
 	f.awaitCounts(broker.Counts{Waiting: 1})
 }

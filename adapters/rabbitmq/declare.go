@@ -30,7 +30,7 @@ func (v *vhost) quorum(name string) declaration {
 }
 
 func (q *queue) place(p broker.Place, delay time.Duration) declaration {
-	if p == broker.PlaceMain {
+	if p == broker.PlaceReady {
 		return declaration{name: q.name}
 	}
 	d := q.quorum(q.names.place(q.name, p, delay))

@@ -64,7 +64,7 @@ func (ch *reading) close() error {
 
 var lanePlaces = map[broker.Lane]broker.Place{broker.LaneFirst: broker.PlaceFirst, broker.LaneSuspects: broker.PlaceSuspects}
 
-// emptySource is that of LaneDue: the broker itself sends a retry back to the user's queue.
+// emptySource is that of LaneReady: the broker itself sends a retry back to the user's queue.
 type emptySource struct{}
 
 func (emptySource) SetWindow(int)        {}
@@ -72,7 +72,7 @@ func (emptySource) Stop(context.Context) {}
 func (emptySource) Close()               {}
 
 func (q *queue) Source(lane broker.Lane, sink broker.Sink) broker.Source {
-	if lane == broker.LaneDue {
+	if lane == broker.LaneReady {
 		return emptySource{}
 	}
 	s := &source{queue: q, lane: lane, from: q.name, sink: sink, resize: broker.NewSignal(), stopped: make(chan struct{})}

@@ -76,6 +76,13 @@ type Queue interface {
 	Upkeep
 }
 
+// Expiring is a Queue that its broker may delete for having no consumer.
+type Expiring interface {
+	// KeepAlive says whether antidote is why the queue may have no consumer, and so
+	// must keep it from expiring. It never blocks.
+	KeepAlive(on bool)
+}
+
 // Switch is a durable bit of a queue, cheap enough for every replica to poll.
 type Switch string
 

@@ -15,6 +15,7 @@ type Message struct {
 	ID          string
 	Subject     string // or routing key
 	ContentType string
+	Priority    uint8   // higher goes first, on a broker that has priorities
 	Headers     []Field // a name may repeat
 	// Properties are the broker's other facts about the message, named in
 	// snake case: exchange and correlation_id, or stream_sequence.
@@ -50,8 +51,7 @@ const (
 	PlaceRetry    Place = "retry"
 	PlaceSuspects Place = "suspects"
 	PlaceDead     Place = "dead"
-	// PlaceMain is LaneMain of this queue alone, as for a retry that is due.
-	PlaceMain Place = "main"
+	PlaceReady    Place = "ready" // where a retry goes when its delay is over
 )
 
 // Copy is a message to be stored, with its ledger.

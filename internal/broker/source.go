@@ -13,13 +13,12 @@ type Lane int
 const (
 	// LaneFirst holds messages that were given back first in line.
 	LaneFirst Lane = iota
-	// LaneMain is the user's queue, and messages whose retry delay is over.
+	// LaneMain is the user's queue.
 	LaneMain
+	// LaneReady holds retries whose delay is over, and redriven dead letters.
+	LaneReady
 	// LaneSuspects holds messages that may be offered only alone.
 	LaneSuspects
-	// LaneDue is LaneMain without the user's queue. It is empty on a broker that
-	// sends retries back to that queue.
-	LaneDue
 )
 
 // Source delivers one lane's messages to a Sink, in order, and keeps them from

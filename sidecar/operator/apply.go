@@ -211,7 +211,7 @@ func (r *run) send(ctx context.Context, batch []broker.DeadLetter, step []int) (
 		}
 		// The same letter sent the same way has the same id, by which JetStream knows a repeat.
 		id := digest([]byte(batch[i].ID), original.Head, original.Body)[:32]
-		copies[n] = broker.Copy{ID: id, Place: broker.PlaceMain, Original: original}
+		copies[n] = broker.Copy{ID: id, Place: broker.PlaceReady, Original: original}
 	}
 	for n, err := range r.queue.Store(ctx, copies) {
 		if refusal = cmp.Or(refusal, err); err != nil {

@@ -58,14 +58,15 @@ func aRetryComesBackToItsQueueAlone(w *world) {
 	d := r.consume("a")[0]
 	sibling.expect("a")
 
-	main := r.read(broker.LaneMain, 4)
+	main, ready := r.read(broker.LaneMain, 4), r.read(broker.LaneReady, 4)
 	stored := time.Now()
 	r.store(retry(d, delay))
-	main.expect("a")[0].Ack()
+	ready.expect("a")[0].Ack()
 	if waited := time.Since(stored); waited < delay {
 		w.Fatalf("it came back after %s, want %s", waited, delay)
 	}
 	r.awaitCounts(broker.Counts{})
+	main.expectNothing()
 	sibling.expectNothing()
 }
 
@@ -76,11 +77,10 @@ func waitingRetriesHoldNothingBack(w *world) {
 	held := r.consume("slow", "quick")
 	r.store(each(slices.Repeat(held[:1], waiting), func(d broker.Delivery) broker.Copy { return retry(d, time.Hour) })...)
 
-	main := r.read(broker.LaneMain, 1)
+	ready := r.read(broker.LaneReady, 1)
 	r.store(retry(held[1], time.Millisecond))
-	main.expect("quick")[0].Ack()
-	w.publish("healthy")
-	main.expect("healthy")[0].Ack()
+	ready.expect("quick")[0].Ack()
+	r.consume("healthy")
 	r.awaitCounts(broker.Counts{Retrying: waiting})
 }
 
@@ -92,7 +92,7 @@ func aRetryOutlivesItsReplica(w *world) {
 	r.close()
 
 	heir := w.start()
-	ack(heir.read(broker.LaneMain, len(ids)).expect(ids...)...)
+	ack(heir.read(broker.LaneReady, len(ids)).expect(ids...)...)
 	heir.awaitCounts(broker.Counts{})
 }
 

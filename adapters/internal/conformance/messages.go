@@ -90,7 +90,7 @@ func copiesKeepEveryMessageWhole(w *world) {
 		return copies
 	}
 	held := move(originals, first, line)
-	held = move(held, func(d broker.Delivery) broker.Copy { return retry(d, 50*time.Millisecond) }, main)
+	held = move(held, func(d broker.Delivery) broker.Copy { return retry(d, 50*time.Millisecond) }, r.read(broker.LaneReady, len(sent)))
 	r.store(each(held, dead)...)
 	ack(held...)
 
@@ -131,7 +131,7 @@ func aCopyOutlivesItsExpiry(w *world) {
 	r.store(first(d), dead(d), retry(d, ttl+glance))
 	d.Ack()
 
-	equal(w, "a copy's expiry", main.expect("a")[0].Message().ExpiresAt, time.Time{})
+	equal(w, "a copy's expiry", r.read(broker.LaneReady, 1).expect("a")[0].Message().ExpiresAt, time.Time{})
 	equal(w, "it waited out its delay", time.Since(stored) >= ttl+glance, true)
 	r.read(broker.LaneFirst, 1).expect("a")
 	equal(w, "dead letters", len(r.letters()), 1)

@@ -121,6 +121,9 @@ func cutsUnderLoadLoseNothing(w *world) {
 	ids := numbered(150)
 	w.publish(ids...)
 	main := r.read(broker.LaneMain, 16)
+	ready := r.Source(broker.LaneReady, main)
+	defer ready.Close()
+	ready.SetWindow(16)
 
 	buried := map[string]bool{}
 	for moved, cut := 0, 0; len(buried) < len(ids); {

@@ -132,19 +132,12 @@ func aCopyGoesBackToItsQueueAlone(w *world) {
 	d := r.consume("a")[0]
 	sibling := w.user.Sibling(w)
 	before := sibling.Depth(w)
-	back := broker.Copy{ID: "back", Place: broker.PlaceMain, Original: d.Original()}
+	back := broker.Copy{ID: "back", Place: broker.PlaceReady, Original: d.Original()}
 	r.store(back)
-	main := r.read(broker.LaneMain, 1)
-	again := main.expect("a")[0]
+	again := r.read(broker.LaneReady, 1).expect("a")[0]
 	equal(w, "its subject and body", []string{again.Message().Subject, string(again.Message().Body)}, []string{w.user.Subject, "a"})
 	equal(w, "the sibling's depth", sibling.Depth(w), before)
-	again.Ack()
-	main.close()
-
-	if w.user.Kind != testbroker.JetStream {
-		w.user.Delete(w)
-		w.mustBe(r.Store(w.ctx(), []broker.Copy{back})[0], broker.ErrNoQueue)
-	}
+	r.read(broker.LaneMain, 1).expectNothing()
 }
 
 func anAmendmentChangesOnlyWhatItNames(w *world) {
@@ -169,8 +162,8 @@ func anAmendmentChangesOnlyWhatItNames(w *world) {
 		Add: []broker.Field{{Name: "change", Text: "4"}, {Name: "add", Text: "9007199254740993", JSON: []byte("9007199254740993")}},
 	})
 	w.must(err)
-	r.store(broker.Copy{ID: "amended", Place: broker.PlaceMain, Original: amended})
-	m, got := main.expect("a")[0].Message(), map[string]string{}
+	r.store(broker.Copy{ID: "amended", Place: broker.PlaceReady, Original: amended})
+	m, got := r.read(broker.LaneReady, 1).expect("a")[0].Message(), map[string]string{}
 	for _, f := range m.Headers {
 		got[f.Name] += f.Text
 	}

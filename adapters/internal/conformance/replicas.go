@@ -16,8 +16,8 @@ var replicaTests = topic{
 }
 
 func eachMessageAndRetryGoesToOne(w *world) {
-	r := w.start()
-	one, two := r.read(broker.LaneMain, 5), w.start().read(broker.LaneMain, 5)
+	r, other := w.start(), w.start()
+	one, two := r.read(broker.LaneMain, 5), other.read(broker.LaneMain, 5)
 	ids := numbered(200)
 	w.publish(ids...)
 	// Neither can take them all before it settles some.
@@ -34,7 +34,13 @@ func eachMessageAndRetryGoesToOne(w *world) {
 		equal(w, "deliveries", slices.Sorted(slices.Values(idsOf(held))), slices.Sorted(slices.Values(ids)))
 		return held
 	}
-	r.store(each(gather(held), func(d broker.Delivery) broker.Copy { return retry(d, 200*time.Millisecond) })...)
+	held = gather(held)
+	one, two = r.read(broker.LaneReady, 0), other.read(broker.LaneReady, 0)
+	for _, ready := range []*reader{one, two} {
+		ready.onDeliver(broker.Delivery.Ack)
+		ready.SetWindow(5)
+	}
+	r.store(each(held, func(d broker.Delivery) broker.Copy { return retry(d, 200*time.Millisecond) })...)
 	gather(nil)
 }
 

@@ -21,6 +21,7 @@ func (g *Guard) giveBackUnwanted(now time.Time) {
 		g.giveBack(&l[rankAgain])
 		if graceOver {
 			g.giveBack(&l[rankFirst])
+			g.giveBack(&l[rankReady])
 			g.giveBack(&l[rankMain])
 		}
 		lingering = lingering || !l.empty()

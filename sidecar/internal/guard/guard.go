@@ -70,6 +70,7 @@ type Guard struct {
 	probeTimer  alarm
 	graceTimer  alarm
 	catchUp     catchUp
+	merge       merge
 	switches    switches
 	endings     endings
 	mover       mover
@@ -195,6 +196,7 @@ func (g *Guard) Close() {
 	g.closed = true
 	g.probeTimer.set(time.Time{}, nil)
 	g.graceTimer.set(time.Time{}, nil)
+	g.merge.timer.set(time.Time{}, nil)
 	for _, timer := range g.delayed {
 		timer.Stop()
 	}

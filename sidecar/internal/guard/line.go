@@ -22,6 +22,7 @@ type held struct {
 	// writeAhead: its count of losses must be stored before it is offered.
 	// abandoned: its owner lost it, and the broker's mark will say so.
 	writeAhead, abandoned bool
+	readyAt               time.Time // when it got in line at rankReady
 
 	// Of the latest offer.
 	attempt   policy.Attempt
@@ -40,6 +41,7 @@ const (
 	rankAgain             // offered before, and to be offered again
 	rankFirst             // read from first in line
 	rankMain              // read from the user's queue
+	rankReady             // a retry that is due, which takes turns with rankMain
 	ranks
 )
 
@@ -47,7 +49,7 @@ const (
 type line [ranks]fifo
 
 func (l *line) empty() bool {
-	return l[rankAgain].empty() && l[rankFirst].empty() && l[rankMain].empty()
+	return l[rankAgain].empty() && l[rankFirst].empty() && l[rankMain].empty() && l[rankReady].empty()
 }
 
 type fifo struct {
@@ -120,7 +122,10 @@ func (g *Guard) receive(h *held, r rank, now time.Time) {
 func (g *Guard) admit(h *held, r rank, now time.Time) {
 	decision := g.policy.Admit(&h.ledger, now)
 	if decision == (policy.Decision{Action: policy.Offer}) {
-		g.lineOf(h)[r].push(h)
+		if g.lineOf(h)[r].push(h); r == rankReady {
+			h.readyAt = now
+			g.lineOf(h)[r].sortLast()
+		}
 		return
 	}
 	if decision.Action == policy.DeadLetter {

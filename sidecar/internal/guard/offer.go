@@ -15,11 +15,12 @@ func (g *Guard) dispatch(now time.Time) (took bool) {
 	for idle := 0; idle < len(g.attachments) && !g.stopped(); {
 		g.turn = (g.turn + 1) % len(g.attachments)
 		a := g.attachments[g.turn]
-		from := g.nextFor(a)
+		from := g.nextFor(a, now)
 		if from == nil {
 			idle++
 			continue
 		}
+		g.noteTaken(a, from)
 		switch h := from.pop(); {
 		case !h.delivery.Alive():
 			g.release(h)
@@ -37,17 +38,20 @@ func (g *Guard) dispatch(now time.Time) (took bool) {
 }
 
 // nextFor returns where a's next message waits, if a wants it and has credit for it.
-func (g *Guard) nextFor(a *attachment) *fifo {
+func (g *Guard) nextFor(a *attachment, now time.Time) *fifo {
 	if !a.asks() {
 		return nil
 	}
-	for r := range ranks {
+	for r := range rankReady {
 		if r > rankAlone && g.yieldsToSuspects() || r == rankMain && g.catchUp.behind {
 			break
 		}
 		next := &a.line[r]
 		if next.empty() && (a.feed == door.Shared || r != rankMain) {
 			next = &g.shared[r]
+		}
+		if r == rankMain {
+			next = g.mainOrReady(next, now)
 		}
 		if next.empty() {
 			continue

@@ -16,7 +16,7 @@ import (
 )
 
 // lanes counts those that the guard reads all the time.
-const lanes = int(broker.LaneMain) + 1
+const lanes = int(broker.LaneReady) + 1
 
 // reader is the guard's own source for one lane.
 type reader struct {
@@ -61,12 +61,8 @@ func (g *Guard) prepare(ctx context.Context) {
 		return
 	}
 	main.Trouble(nil)
-	for _, s := range []sink{{guard: g, lane: broker.LaneFirst, rank: rankFirst}, main} {
-		lane := s.lane
-		if g.Retiring && lane == broker.LaneMain {
-			lane = broker.LaneDue
-		}
-		source := g.Queue.Source(lane, s)
+	for _, s := range []sink{{guard: g, lane: broker.LaneFirst, rank: rankFirst}, {guard: g, lane: broker.LaneReady, rank: rankReady}, main} {
+		source := g.Queue.Source(s.lane, s)
 		g.mu.Lock()
 		g.readers[s.lane].source = source
 		g.mu.Unlock()
@@ -105,10 +101,13 @@ func (g *Guard) demand() (all, shared int) {
 
 // setWindows tells each source, the consumers' own too, how much to read.
 func (g *Guard) setWindows() {
-	flow, first, main := door.Pending, 0, 0
+	flow, first, main, ready := door.Pending, 0, 0, 0
 	all, shared := g.demand()
 	if g.stopped() || g.mover.refusal != nil {
 		flow = door.Quiet
+	}
+	if expiring, ok := g.Queue.Queue.(broker.Expiring); ok {
+		expiring.KeepAlive(flow == door.Quiet || g.catchUp.reading && g.catchUp.behind)
 	}
 	if g.setReading(flow != door.Quiet && g.switches.read > 0 && g.endings.letRead() && all > 0) {
 		_, limit := g.policy.Allowance()
@@ -122,15 +121,19 @@ func (g *Guard) setWindows() {
 		// Once open, the queue stays so while others go first. On JetStream a message
 		// that meets a closing window can come again only after those behind it.
 		caughtUp := g.caughtUp()
-		if caughtUp || g.readers[broker.LaneMain].window > 0 {
-			main = min(shared, limit)
+		if caughtUp || g.readers[broker.LaneReady].window > 0 {
+			main, ready = min(shared, limit), min(g.merge.window(all), largest, limit)
 		}
 		if caughtUp && !g.yieldsToSuspects() {
 			flow = door.Open
 		}
 	}
 	g.readers[broker.LaneFirst].setWindow(first)
+	if g.Retiring {
+		main = 0
+	}
 	g.readers[broker.LaneMain].setWindow(main)
+	g.readers[broker.LaneReady].setWindow(ready)
 	for _, a := range g.attachments {
 		flow := flow
 		if g.Retiring && a.feed == door.Own && flow == door.Open {

@@ -28,8 +28,8 @@ func describe(sent Raw, stored bool, arrived time.Time) *broker.Message {
 	properties, _ := wire.ParseProperties(sent.Properties)
 	m := &broker.Message{
 		ID: string(properties[wire.MessageID]), Subject: sent.RoutingKey, Body: sent.Body,
-		ContentType: string(properties[wire.ContentType]),
-		Properties:  []broker.Field{{Name: "exchange", Text: sent.Exchange}},
+		ContentType: string(properties[wire.ContentType]), Priority: uint8(properties.Number(wire.Priority)),
+		Properties: []broker.Field{{Name: "exchange", Text: sent.Exchange}},
 	}
 	if stored {
 		m.ClaimedUserID, properties[wire.UserID] = string(properties[wire.UserID]), nil

@@ -28,7 +28,7 @@ func Pack(queue string, c broker.Copy, frameMax int) (amqp.Publishing, error) {
 	headers := properties.Table()
 	properties[wire.Headers] = nil
 	p := publishing(&properties)
-	if c.Place == broker.PlaceRetry || c.Place == broker.PlaceMain {
+	if c.Place == broker.PlaceRetry || c.Place == broker.PlaceReady {
 		// Elsewhere a priority would reorder the copies.
 		p.Priority = uint8(properties.Number(wire.Priority))
 	}
