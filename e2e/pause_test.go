@@ -48,6 +48,61 @@ func TestOutagePausesTheQueueAndCostsNoMessage(t *testing.T) {
 	})
 }
 
+func TestOutagePausesAgain(t *testing.T) {
+	t.Parallel()
+	for name, interrupt := range map[string]func(*rig.Rig, *rig.Pod, *atomic.Bool){
+		"after a restart": func(_ *rig.Rig, pod *rig.Pod, _ *atomic.Bool) {
+			pod.Sidecar.Terminate()
+			pod.Sidecar.AwaitCleanExit()
+			pod.StartSidecar()
+		},
+		"after one success": func(_ *rig.Rig, _ *rig.Pod, lucky *atomic.Bool) { lucky.Store(true) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			rig.EveryBroker.Run(t, func(t *testing.T, r *rig.Rig) {
+				r.Set("--retry-cycle-delay=500ms", "--queue-disable-probe-interval=100ms")
+				var app patient
+				var lucky atomic.Bool
+				orders := publish(t, r, "order", 40)
+				pod := r.Start(func(m rig.Message) rig.Reply {
+					if lucky.CompareAndSwap(true, false) {
+						return rig.Succeed
+					}
+					return app.handle(m)
+				})
+				pod.AwaitState("paused")
+				for _, m := range orders {
+					r.AwaitCalls(m.ID, 2)
+				}
+
+				events := r.Subscribe()
+				interrupt(r, pod, &lucky)
+				if name == "after one success" {
+					events.Next("queue_resumed")
+				}
+				events.Next("queue_paused")
+				app.cured.Store(true)
+				r.AwaitSuccess(orders...)
+				r.Finish(rig.Counts{})
+			})
+		})
+	}
+}
+
+func TestRetriesOfKnownPoisonPauseNothing(t *testing.T) {
+	rig.EveryBroker.Run(t, func(t *testing.T, r *rig.Rig) {
+		r.Set("--receive-retry-count=1", "--max-retry-cycles=2", "--retry-cycle-delay=1s", "--queue-disable-probe-interval=1h")
+		r.Concurrency = 1
+		bad, good := rig.Orders("bad", 12), rig.Orders("good", 4)
+		for i := range good {
+			r.Queue.Publish(t, slices.Concat(bad[3*i:3*i+3], good[i:i+1])...)
+		}
+		r.Start(rig.Answer("bad", rig.Fail))
+		r.Finish(rig.Counts{Dead: len(bad)})
+		r.ExpectOffers(6, bad...)
+	})
+}
+
 func TestBlockOfPoisonIsWorkedPast(t *testing.T) {
 	rig.EveryDoor.Run(t, func(t *testing.T, r *rig.Rig) {
 		r.Set("--receive-retry-count=1", "--max-retry-cycles=1", "--retry-cycle-delay=1s", "--queue-disable-probe-interval=250ms")

@@ -15,7 +15,7 @@ type Ledger struct {
 	CycleAttempts int       `json:"cycle_attempts,omitzero"` // charged attempts in this cycle
 	Strikes       int       `json:"strikes,omitzero"`        // failures that count toward disabling the queue
 	Losses        int       `json:"losses,omitzero"`
-	Counted       bool      `json:"counted,omitzero"`    // it has counted toward a pause
+	KnownBad      bool      `json:"known_bad,omitzero"`  // it failed while others succeeded, so it starts no pause
 	Parked        bool      `json:"parked,omitzero"`     // it was put first in line of a disabled queue
 	NotBefore     time.Time `json:"not_before,omitzero"` // the end of a delay that the broker is not enforcing
 	ExpiresAt     time.Time `json:"expires_at,omitzero"`
@@ -62,6 +62,17 @@ func (l *Ledger) LastError() string {
 		return ""
 	}
 	return l.History[len(l.History)-1].Error
+}
+
+// firstFailure returns when the message first failed, or now if it has not before.
+// A loss that was not charged is no failure.
+func (l *Ledger) firstFailure(now time.Time) time.Time {
+	for _, e := range l.History {
+		if e.Charged || e.Outcome == Failure || e.Outcome == Poison {
+			return e.Time
+		}
+	}
+	return now
 }
 
 // record appends to a copy of the history, as copies of a ledger share it.

@@ -35,9 +35,13 @@ func (q *Queue) Begin(l *Ledger, now time.Time) Attempt {
 // Settle ends an attempt: it updates the ledger and the queue, and decides
 // what becomes of the message.
 func (q *Queue) Settle(l *Ledger, a Attempt, v Verdict, now time.Time) Decision {
+	if q.settledAt = q.settledAt.Add(time.Nanosecond); now.After(q.settledAt) {
+		q.settledAt = now.UTC()
+	}
 	switch v.Outcome {
 	case Success:
 		if q.status.State != Disabled {
+			q.streak.succeed(q.settledAt)
 			q.Enable(now)
 		}
 		return Decision{Action: Ack}
@@ -50,7 +54,7 @@ func (q *Queue) Settle(l *Ledger, a Attempt, v Verdict, now time.Time) Decision 
 	}
 	decision, charged := q.judge(l, a, v, now)
 	l.record(Entry{
-		Time: now.UTC(), Attempt: a.Number, Cycle: a.Cycle,
+		Time: q.settledAt, Attempt: a.Number, Cycle: a.Cycle,
 		Outcome: v.Outcome, Error: v.Error, Replica: q.replica, Charged: charged, Alone: v.Alone,
 	})
 	return q.unheld(l, decision, now)
@@ -78,10 +82,8 @@ func (q *Queue) judge(l *Ledger, a Attempt, v Verdict, now time.Time) (d Decisio
 		return q.GiveBack(l), false
 	case a.spared:
 		// Also after the queue has resumed: this probe met the outage.
-		l.Counted = true
 		return waitOnBroker(l, q.config.cycleDelay(0), now), false
 	case q.sparing(now):
-		l.Counted = true
 		return q.GiveBack(l), false
 	}
 	l.charge()

@@ -330,3 +330,55 @@ func TestALedgerThatThePolicyCouldNotWriteIsInvalid(t *testing.T) {
 		}
 	}
 }
+
+func TestAnOutageOutlastsRestartsAndLuckySuccesses(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		c := policy.Default()
+		w := newWorld(t, c, 40)
+		for range 3 {
+			for range 300 {
+				w.step(w.anyMessage(), always(policy.Failure))
+			}
+			for _, m := range w.left() {
+				for range 2 {
+					w.step(m, always(policy.Failure))
+				}
+			}
+			if state := w.queue.Status().State; state != policy.Paused || len(w.left()) != 40 {
+				t.Fatalf("the queue is %s, and %d of 40 messages are left", state, len(w.left()))
+			}
+			if oneOf(t, "interruption", "restart", "success") == "restart" {
+				w.queue = policy.New(c, "here")
+			} else {
+				w.queue.Settle(&policy.Ledger{}, policy.Attempt{}, policy.Verdict{Outcome: policy.Success}, w.now)
+			}
+		}
+	})
+}
+
+func TestPoisonAmongSuccessesGetsItsBudgetAndNoPause(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		c := policy.Default()
+		w := newWorld(t, c, 40)
+		for poison := w.messages; len(poison) > 0; {
+			n := min(rapid.IntRange(1, c.After-1).Draw(t, "in a row"), len(poison))
+			for _, m := range poison[:n] {
+				for m.ledger.Cycle == 0 {
+					w.step(m, always(policy.Failure))
+				}
+			}
+			w.queue.Settle(&policy.Ledger{}, policy.Attempt{}, policy.Verdict{Outcome: policy.Success}, w.now)
+			poison = poison[n:]
+		}
+		for len(w.left()) > 0 {
+			if w.step(w.anyMessage(), always(policy.Failure)); w.queue.Status().State != policy.Enabled {
+				t.Fatalf("the queue is %+v", w.queue.Status())
+			}
+		}
+		for _, m := range w.messages {
+			if len(m.attempts) != budget(c) || m.end.Reason != policy.Exhausted {
+				t.Fatalf("ended as %+v after %d attempts", m.end, len(m.attempts))
+			}
+		}
+	})
+}

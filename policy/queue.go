@@ -32,7 +32,11 @@ type Queue struct {
 	replica     string
 	status      Status
 	handlingOff bool
-	streak      int // failures in a row, as the mode counts them
+	streak      streak // of ModePause
+	failures    int    // of ModeDisable: attempts that failed in a row
+	// settledAt is the time of the latest outcome. No two outcomes get the same
+	// one, so that it orders them, and a message's first failure identifies it.
+	settledAt time.Time
 
 	// While paused, probes go out in rounds.
 	roundSize  int
@@ -91,7 +95,7 @@ func (q *Queue) Disable(reason string, now time.Time) {
 
 // Enable ends a pause or a disable, and clears the count of failures.
 func (q *Queue) Enable(now time.Time) {
-	q.streak = 0
+	q.streak.failing, q.failures = nil, 0
 	if q.status.State != Enabled {
 		q.status = Status{State: Enabled, Since: now}
 	}
@@ -113,27 +117,25 @@ func (q *Queue) countFailure(l *Ledger, now time.Time) {
 	}
 	switch q.config.Mode {
 	case ModePause:
-		if l.Counted {
-			return
-		}
-		l.Counted = true
-		q.streak++
-		if q.streak >= q.config.After && q.status.State == Enabled {
+		if q.status.State == Enabled && q.streak.fail(l, q.settledAt) >= q.config.After {
 			q.pause(now)
 		}
 	case ModeDisable:
-		q.streak++
+		q.failures++
 		if l.Strikes >= q.config.After {
 			q.Disable(fmt.Sprintf("one message failed %d times", l.Strikes), now)
-		} else if q.streak >= q.config.After {
-			q.Disable(fmt.Sprintf("%d attempts failed in a row", q.streak), now)
+		} else if q.failures >= q.config.After {
+			q.Disable(fmt.Sprintf("%d attempts failed in a row", q.failures), now)
 		}
 	case ModeOff:
 	}
 }
 
+// pause also forgets the successes so far, which say nothing of the messages that
+// fail in the outage.
 func (q *Queue) pause(now time.Time) {
-	q.status = Status{State: Paused, Reason: fmt.Sprintf("%d different messages failed in a row", q.streak), Since: now}
+	q.streak = streak{}
+	q.status = Status{State: Paused, Reason: fmt.Sprintf("%d different messages failed in a row", q.config.After), Since: now}
 	q.roundSize, q.probesLeft, q.nextRound = 0, 0, now.Add(q.config.ProbeInterval)
 }
 

@@ -30,6 +30,7 @@ var update = flag.Bool("update", false, "rewrite the answers in testdata")
 //	offer MESSAGE…         only offer; a later OUTCOME settles
 //	expire MESSAGE… in=D   give the messages an expiry
 //	sleep D                let time pass
+//	restart                a new sidecar takes up the same messages
 //	enable, disable, poison-handling on|off
 func TestScenarios(t *testing.T) {
 	paths, err := filepath.Glob("testdata/*.txt")
@@ -65,6 +66,7 @@ var epoch = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 type player struct {
 	t        *testing.T
 	out      strings.Builder
+	policy   policy.Config
 	queue    *policy.Queue
 	now      time.Time
 	messages map[string]*message
@@ -101,7 +103,10 @@ func (p *player) play(line string) {
 func (p *player) command(name string, args []string) {
 	switch name {
 	case "policy":
-		p.queue, p.now, p.messages = policy.New(p.config(), "here"), epoch, map[string]*message{}
+		p.policy = p.config()
+		p.queue, p.now, p.messages = policy.New(p.policy, "here"), epoch, map[string]*message{}
+	case "restart":
+		p.queue, p.now = policy.New(p.policy, "here"), p.now.Add(time.Second)
 	case "success", "failure", "poison", "loss", "unsent":
 		verdict := policy.Verdict{
 			Outcome: policy.Outcome(name), Delay: p.duration(p.option("retry-after", "0s")),

@@ -175,7 +175,7 @@ var (
 	someTime   = time.Date(2026, 3, 4, 5, 6, 7, 8, time.UTC)
 	someDeath  = broker.Death{Reason: policy.Exhausted, Time: someTime, Replica: "pod-1"}
 	someLedger = policy.Ledger{
-		Attempts: 4, Cycle: 1, CycleAttempts: 1, Strikes: 3, Losses: 2, Counted: true, NotBefore: someTime, ExpiresAt: someTime,
+		Attempts: 4, Cycle: 1, CycleAttempts: 1, Strikes: 3, Losses: 2, KnownBad: true, NotBefore: someTime, ExpiresAt: someTime,
 		History: []policy.Entry{{Time: someTime, Attempt: 4, Cycle: 1, Error: "500: \"no\"\r\n\x00é", Replica: "pod-1", Charged: true}},
 	}
 )

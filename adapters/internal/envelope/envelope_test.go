@@ -22,7 +22,7 @@ var (
 		ID: "c1", Place: broker.PlaceDead,
 		Death: &broker.Death{Reason: policy.Exhausted, Time: noon, Replica: "pod-1"},
 		Ledger: policy.Ledger{
-			Attempts: 5, Cycle: 1, CycleAttempts: 2, Strikes: 4, Losses: 3, Counted: true, Parked: true,
+			Attempts: 5, Cycle: 1, CycleAttempts: 2, Strikes: 4, Losses: 3, Parked: true,
 			NotBefore: noon.Add(time.Second), ExpiresAt: noon.Add(time.Hour),
 			History: []policy.Entry{
 				{Time: noon, Attempt: 5, Cycle: 1, Outcome: policy.Failure, Error: "500: \"no\"\n", Replica: "pod-1", Charged: true},
@@ -66,7 +66,14 @@ func roundTrip(t *testing.T, c broker.Copy) []byte {
 }
 
 func TestCopiesAreStoredAsBefore(t *testing.T) {
-	equal(t, string(roundTrip(t, letter)), string(golden(t, "letter.v1")))
+	// The field counted is no longer written, and is passed over when it is read.
+	equal(t, string(roundTrip(t, letter)), strings.Replace(string(golden(t, "letter.v1")), `"counted":true,`, "", 1))
+	e, _, err := Open("orders", golden(t, "letter.v1"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	equal(t, e.Ledger, letter.Ledger)
+	equal(t, string(roundTrip(t, broker.Copy{ID: "c4", Ledger: policy.Ledger{KnownBad: true}})), string(golden(t, "known-bad.v1")))
 	equal(t, string(roundTrip(t, broker.Copy{ID: "c2"})), string(golden(t, "bare.v1")))
 	suspect := broker.Copy{ID: "c3", Marked: true, Ledger: policy.Ledger{Losses: 2, Tag: "T1", Trace: "00-a-b-01", History: []policy.Entry{
 		{Time: noon, Attempt: 1, Outcome: policy.Loss, Replica: "pod-1", Alone: true},

@@ -103,6 +103,7 @@ func (o *Observer) Observe(s door.Sighting) {
 	switch {
 	case outcome == policy.Success:
 		o.failing.Remove(key)
+		q.policy.Settle(&policy.Ledger{}, policy.Attempt{}, policy.Verdict{Outcome: policy.Success}, time.Now())
 		// No operator enables a queue that was never disabled, so a success stands in for one.
 		q.policy.Enable(time.Now())
 	case known && m.gone:
@@ -138,7 +139,8 @@ func (q *queue) judge(m *message, s door.Sighting) {
 	d := q.policy.Settle(&m.ledger, attempt, policy.Verdict{
 		Outcome: s.Verdict.Outcome, Passable: true, DeadLetterExchange: s.Verdict.DeadLetterExchange,
 	}, now)
-	m.ledger.History, m.gone = nil, d.Reason != ""
+	// The policy knows a message by its first failure, and the rest would only take memory.
+	m.ledger.History, m.gone = []policy.Entry{m.ledger.History[0]}, d.Reason != ""
 
 	if action, shown := actions[d.Action]; shown {
 		fields := []zap.Field{
