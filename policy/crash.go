@@ -16,21 +16,15 @@ func (q *Queue) Suspect(l *Ledger) bool {
 	return q.config.CrashDetection && l.Losses >= suspectLosses
 }
 
-// Mark says where a message was that the broker has marked as redelivered.
-type Mark struct {
-	AmongSuspects bool
-	Outlasted     bool // the app still held it when its turn alone ended
-}
-
 // Redelivered counts the loss that a broker's mark reports. The mark is one bit,
 // so the count must be stored before the message is offered again. It reports
-// false if the mark is no loss.
-func (q *Queue) Redelivered(l *Ledger, m Mark, now time.Time) (Decision, bool) {
-	// A suspect is offered only from among the suspects, and then alone.
-	if !q.config.CrashDetection || q.Suspect(l) != m.AmongSuspects {
+// false if the mark is no loss. A suspect's mark is a loss only if the suspect is
+// known to have been alone with the app, as whatever gives a message back marks it.
+func (q *Queue) Redelivered(l *Ledger, alone bool, now time.Time) (Decision, bool) {
+	if !q.config.CrashDetection || q.Suspect(l) != alone {
 		return Decision{}, false
 	}
-	verdict := Verdict{Outcome: Loss, Alone: m.AmongSuspects && !m.Outlasted, Error: "the broker delivered it again"}
+	verdict := Verdict{Outcome: Loss, Alone: alone, Error: "the broker delivered it again"}
 	d := q.Settle(l, Attempt{Number: l.Attempts + 1, Cycle: l.Cycle}, verdict, now)
 	if d.Action == Offer {
 		d = Decision{Action: KeepFirst}
@@ -54,8 +48,8 @@ func (q *Queue) lose(l *Ledger, alone bool, now time.Time) (d Decision, charged 
 	}
 }
 
-// unheld keeps a suspect from waiting in the sidecar: were that to die, the
-// mark would report a loss while alone.
+// unheld keeps a suspect from waiting in the sidecar, which takes suspects from
+// the broker one at a time and only for their turns.
 func (q *Queue) unheld(l *Ledger, d Decision, now time.Time) Decision {
 	switch {
 	case d.Action != Offer || !q.Suspect(l):

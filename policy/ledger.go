@@ -15,6 +15,7 @@ type Ledger struct {
 	CycleAttempts int       `json:"cycle_attempts,omitzero"` // charged attempts in this cycle
 	Strikes       int       `json:"strikes,omitzero"`        // failures that count toward disabling the queue
 	Losses        int       `json:"losses,omitzero"`
+	Isolations    int       `json:"isolations,omitzero"` // how often it has been put among the suspects
 	KnownBad      bool      `json:"known_bad,omitzero"`  // it failed while others succeeded, so it starts no pause
 	Parked        bool      `json:"parked,omitzero"`     // it was put first in line of a disabled queue
 	NotBefore     time.Time `json:"not_before,omitzero"` // the end of a delay that the broker is not enforcing
@@ -48,7 +49,7 @@ const (
 // Valid reports whether the policy could have written l. Anyone who can
 // publish to a queue can attach a ledger, so check one that comes from a broker.
 func (l *Ledger) Valid() bool {
-	for _, n := range []int{l.Attempts, l.Cycle, l.CycleAttempts, l.Strikes, l.Losses} {
+	for _, n := range []int{l.Attempts, l.Cycle, l.CycleAttempts, l.Strikes, l.Losses, l.Isolations} {
 		if n < 0 || int64(n) > maxCount {
 			return false
 		}

@@ -66,6 +66,7 @@ func (q *Queue) GiveBack(l *Ledger) Decision {
 	if q.status.State == Disabled {
 		l.Parked, l.Strikes = true, 0
 	} else if q.Suspect(l) {
+		l.Isolations++
 		return Decision{Action: Isolate}
 	}
 	return Decision{Action: KeepFirst}

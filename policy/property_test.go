@@ -322,6 +322,7 @@ func TestALedgerThatThePolicyCouldNotWriteIsInvalid(t *testing.T) {
 		{CycleAttempts: -1},
 		{Strikes: -1},
 		{Losses: -1},
+		{Isolations: -1},
 		{Attempts: math.MaxInt64},
 		{History: make([]policy.Entry, 65)},
 	} {

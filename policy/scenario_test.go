@@ -25,8 +25,7 @@ var update = flag.Bool("update", false, "rewrite the answers in testdata")
 //	OUTCOME MESSAGE…       offer each message as soon as it is due, and settle it;
 //	                       times=N repeats, and retry-after=D, alone=true, ends=true, passable=true and
 //	                       dead-letter-exchange=true go into the verdict
-//	redelivered MESSAGE…   the broker's mark; from=suspects says where it was read, and
-//	                       outlasted=true that it was held beyond its turn
+//	redelivered MESSAGE…   the broker's mark; alone=true says that the message's turn was on record
 //	offer MESSAGE…         only offer; a later OUTCOME settles
 //	expire MESSAGE… in=D   give the messages an expiry
 //	sleep D                let time pass
@@ -122,10 +121,10 @@ func (p *player) command(name string, args []string) {
 			}
 		}
 	case "redelivered":
-		mark := policy.Mark{AmongSuspects: p.option("from", "") == "suspects", Outlasted: p.option("outlasted", "") == "true"}
+		alone := p.option("alone", "") == "true"
 		for _, name := range args {
 			m, answer := p.message(name), "no loss"
-			if d, lost := p.queue.Redelivered(&m.ledger, mark, p.now); lost {
+			if d, lost := p.queue.Redelivered(&m.ledger, alone, p.now); lost {
 				answer = p.follow(m, d)
 			}
 			p.say("%s is marked: %s", name, answer)

@@ -28,6 +28,7 @@ type stored struct {
 	unlucky int // faults from outside that met it alone
 
 	amongSuspects, marked, taken bool
+	hadTurn                      bool // a record says that it was offered alone
 	due                          time.Time
 }
 
@@ -114,12 +115,16 @@ func (s *simulation) run() {
 	}
 }
 
-// fault is a crash that no message caused.
+// fault is a crash that no message caused, and a stray mark.
 func (s *simulation) fault(p *pod) {
 	for _, h := range p.hands {
 		if h.amongSuspects {
 			h.unlucky++
 		}
+	}
+	// An operator's look can leave a mark on a suspect that no app had.
+	if m := s.next(true); m != nil {
+		m.marked = true
 	}
 	s.crash(p, s.IntN(2) == 0)
 }
@@ -225,7 +230,7 @@ func (s *simulation) store(h *inHand) {
 		}
 	case policy.KeepFirst, policy.Isolate, policy.Wait:
 		fresh := *h.stored
-		fresh.ledger, fresh.marked, fresh.taken = h.known, false, false
+		fresh.ledger, fresh.marked, fresh.taken, fresh.hadTurn = h.known, false, false, false
 		fresh.amongSuspects, fresh.due = d.Action == policy.Isolate, s.now.Add(d.Delay)
 		at := len(s.messages)
 		if d.Action == policy.KeepFirst {
@@ -272,6 +277,7 @@ func (s *simulation) read(p *pod) {
 		p.hadTurn = true
 		p.isolation.Quiet(s.now)
 		if h := s.take(p, suspect); h.decision == nil {
+			suspect.hadTurn = true
 			s.offer(p, h)
 		}
 	}
@@ -283,7 +289,7 @@ func (s *simulation) take(p *pod, m *stored) *inHand {
 	if !m.marked {
 		return h
 	}
-	if d, lost := p.queue.Redelivered(&h.known, policy.Mark{AmongSuspects: m.amongSuspects}, s.now); lost {
+	if d, lost := p.queue.Redelivered(&h.known, m.hadTurn, s.now); lost {
 		if s.follow(p, h, d); m.amongSuspects {
 			s.seen["a mark was charged"]++
 		}

@@ -55,7 +55,7 @@ func (o Operator) Retire(ctx context.Context, name string) (Retired, error) {
 // forget deletes a queue's records. While retry queues are kept, so are the
 // records that lead to them.
 func forget(ctx context.Context, q state.Queue, keepRetries bool) error {
-	steps := [][]broker.Kind{{broker.KindConversation, broker.KindNotified, broker.KindOutlasted, broker.KindDisabled, broker.KindEnabled}}
+	steps := [][]broker.Kind{{broker.KindConversation, broker.KindNotified, broker.KindTurn, broker.KindOutlasted, broker.KindDisabled, broker.KindEnabled}}
 	if !keepRetries {
 		steps = append(steps, []broker.Kind{broker.KindDelay, broker.KindQueue})
 	}

@@ -83,7 +83,7 @@ func Start(o Options) *Guard {
 		Options: o, working: ctx, cancel: cancel,
 		movesReady: broker.NewSignal(), switchesStale: broker.NewSignal(),
 		behindAgain: broker.NewSignal(), suspectsStale: broker.NewSignal(), progress: broker.NewSignal(),
-		suspects: suspects{taken: map[*held]broker.Source{}},
+		suspects: suspects{taken: map[*held]broker.Source{}, turns: o.Queue.NewTurns()},
 		policy:   policy.New(o.Policy, o.Replica),
 		inFlight: map[uint64]*held{},
 		delayed:  map[*held]*time.Timer{},

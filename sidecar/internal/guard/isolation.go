@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"go.uber.org/zap"
+
 	"github.com/antidote-mq/antidote/internal/broker"
 	"github.com/antidote-mq/antidote/policy"
 )
@@ -18,18 +20,27 @@ func (g *Guard) isolate(ctx context.Context, n int) {
 	if !g.await(ctx, g.beginSpell) {
 		return
 	}
+	var taken bool
+	var unrecorded error
 	for ; n > 0 && g.awaitQuiet(ctx); n-- {
 		g.Gate.quiet()
-		if !g.takeSuspect(ctx, true) {
+		if taken, unrecorded = g.takeSuspect(ctx, true); !taken {
 			break
 		}
 		g.awaitVerdict(ctx)
-		if !g.Gate.spellContinues() || g.Gate.anyGuard((*Guard).hasSilentSuspect) {
+		if unrecorded != nil || !g.Gate.spellContinues() || g.Gate.anyGuard((*Guard).hasSilentSuspect) {
 			break
 		}
 	}
+	if err := g.withdrawTurn(ctx); err != nil {
+		g.Log.Debug("cannot remove the record of a turn that is over; it will expire", zap.Error(err))
+	}
 	g.update(func(time.Time) { g.suspects.due = false })
 	g.Gate.endSpell()
+	if unrecorded != nil && ctx.Err() == nil {
+		g.Log.Warn("cannot record a suspect's turn, so the suspect waits; trying again", zap.Error(unrecorded))
+		broker.Sleep(ctx, refusedPause)
+	}
 }
 
 // beginSpell reports whether one has begun. A spell that is due waits for a

@@ -11,14 +11,14 @@ import (
 // held is a delivery that the guard has not settled. It is in exactly one of a
 // line, the in-flight table, the delayed table and the mover.
 type held struct {
-	delivery  broker.Delivery
-	ledger    policy.Ledger
-	owner     *attachment // the Own consumer that read it, or nil
-	stored    bool        // it is a copy that antidote made
-	unsaved   bool        // its ledger is ahead of the broker's
-	cause     string      // the door's account of its last failure
-	isolated  bool        // it was taken from among the suspects
-	outlasted bool        // see [policy.Mark]
+	delivery broker.Delivery
+	ledger   policy.Ledger
+	owner    *attachment // the Own consumer that read it, or nil
+	stored   bool        // it is a copy that antidote made
+	unsaved  bool        // its ledger is ahead of the broker's
+	cause    string      // the door's account of its last failure
+	isolated bool        // it was taken from among the suspects
+	wasAlone bool        // it is marked, and a record says that it was lost during its turn
 	// writeAhead: its count of losses must be stored before it is offered.
 	// abandoned: its owner lost it, and the broker's mark will say so.
 	writeAhead, abandoned bool

@@ -28,9 +28,10 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 // rig is one replica's guard, on a real JetStream consumer.
 type rig struct {
 	*guard.Guard
-	t    *testing.T
-	user *testbroker.Queue
-	logs *observer.ObservedLogs
+	t      *testing.T
+	user   *testbroker.Queue
+	logs   *observer.ObservedLogs
+	faults *faults
 
 	mu     sync.Mutex
 	events []state.Event
@@ -62,7 +63,8 @@ func startBehind(t *testing.T, gate *guard.Gate, user *testbroker.Queue, c polic
 	queue, err := state.Open(b, user.Name)
 	must(t, err)
 	core, logs := observer.New(zap.InfoLevel)
-	r := &rig{t: t, user: user, logs: logs}
+	r := &rig{t: t, user: user, logs: logs, faults: &faults{Queue: queue.Queue, Records: queue.Records}}
+	queue.Queue, queue.Records = r.faults, r.faults
 	r.Guard = guard.Start(guard.Options{
 		Queue: queue, Policy: c, Replica: "here", Gate: gate, Log: zap.New(core),
 		Metrics: telemetry.NewMetrics().Queue(user.Name), Emit: r.emit, Notifier: conversation.NewNotifier(b, config.Default()),

@@ -8,6 +8,7 @@ import (
 
 	"github.com/antidote-mq/antidote/internal/broker"
 	"github.com/antidote-mq/antidote/policy"
+	"github.com/antidote-mq/antidote/sidecar/internal/state"
 )
 
 const (
@@ -20,8 +21,8 @@ const (
 )
 
 // suspects is the guard's hold on the queue's suspects. They wait on the
-// broker, and are taken one at a time and only when the app is quiet, so one
-// that comes marked redelivered was lost while alone.
+// broker, and are taken one at a time and only when the app is quiet, so that
+// each is alone with it.
 type suspects struct {
 	// Other messages wait from each doubt until the guard has looked for suspects,
 	// and while a spell is due. A consumer that asks once and leaves would
@@ -32,6 +33,10 @@ type suspects struct {
 	coming int                     // copies that the mover has yet to store
 	taken  map[*held]broker.Source // each has a source of its own, which has stopped
 	alone  *held                   // the one whose turn it is
+
+	// Only the goroutine of followSuspects uses these.
+	turns    state.Turns
+	recorded bool // the record of a turn may be on the broker
 }
 
 func (g *Guard) yieldsToSuspects() bool {
@@ -54,7 +59,7 @@ func (g *Guard) suspectStored() {
 // countRedelivery reports whether the broker's mark has decided what becomes of h.
 func (g *Guard) countRedelivery(h *held, r rank, now time.Time) bool {
 	before := g.snapshot(h)
-	decision, lost := g.policy.Redelivered(&h.ledger, policy.Mark{AmongSuspects: h.isolated, Outlasted: h.outlasted}, now)
+	decision, lost := g.policy.Redelivered(&h.ledger, h.wasAlone, now)
 	if !lost {
 		return false
 	}
@@ -107,12 +112,13 @@ func (g *Guard) followSuspects(ctx context.Context) {
 func (g *Guard) lookForSuspects(ctx context.Context) bool {
 	doubted := locked(g, func() int { return g.suspects.doubted })
 	var ready, held int
-	if g.wantsSuspect() {
-		var err error
-		if ready, held, err = g.Queue.Suspects(ctx); err != nil {
-			g.Log.Debug("cannot count the suspects", zap.Error(err))
+	// A count that fails is tried again, and other messages go on waiting if they are in doubt.
+	broker.Persist(ctx, func() (err error) {
+		if ready, held = 0, 0; g.wantsSuspect() {
+			ready, held, err = g.Queue.Suspects(ctx)
 		}
-	}
+		return err
+	}, func(err error) { g.Log.Debug("cannot count the suspects", zap.Error(err)) })
 	if ready > 0 {
 		g.isolate(ctx, ready)
 		return true
@@ -121,8 +127,12 @@ func (g *Guard) lookForSuspects(ctx context.Context) bool {
 		g.suspects.due, g.suspects.looked = false, doubted
 		held -= len(g.suspects.taken)
 	})
-	// If their holder has died they come marked, and are charged with no offer.
-	return held > 0 && g.takeSuspect(ctx, false)
+	if held <= 0 {
+		return false
+	}
+	// If their holder has died they come marked, and may be charged with no offer.
+	taken, _ := g.takeSuspect(ctx, false) // only an offer can fail
+	return taken
 }
 
 func (g *Guard) wantsSuspect() bool {
@@ -132,23 +142,26 @@ func (g *Guard) wantsSuspect() bool {
 	})
 }
 
-// takeSuspect reports whether it got one. If it is to be offered, it is then g.suspects.alone.
-func (g *Guard) takeSuspect(ctx context.Context, offer bool) bool {
+// takeSuspect reports whether it got one. If it is to be offered, it is then
+// g.suspects.alone. If its turn cannot be recorded, it is given back with that error.
+func (g *Guard) takeSuspect(ctx context.Context, offer bool) (taken bool, err error) {
 	arrived := oneDelivery{first: make(chan broker.Delivery, 1), came: broker.NewSignal()}
 	source := g.Queue.Source(broker.LaneSuspects, arrived)
 	source.SetWindow(1)
 	g.awaitArrival(ctx, arrived)
 	source.Stop(ctx)
-	taken := false
 	if len(arrived.first) > 0 {
 		d := <-arrived.first
 		ledger, _ := d.Ledger()
-		outlasted := d.Redelivered() && g.outlasted(ctx, &ledger)
+		wasAlone := d.Redelivered() && g.wasAlone(ctx, &ledger)
+		if offer && !wasAlone {
+			err = g.recordTurn(ctx, &ledger)
+		}
 		g.update(func(now time.Time) {
 			h := g.hold(d, nil)
-			g.suspects.taken[h], h.outlasted, taken = source, outlasted, true
+			g.suspects.taken[h], h.wasAlone, taken = source, wasAlone, true
 			g.receive(h, rankAlone, now)
-			if offer && !g.shared[rankAlone].empty() {
+			if offer && err == nil && !g.shared[rankAlone].empty() {
 				g.suspects.alone, h.turn = h, turnAlone
 			} else {
 				g.giveBack(&g.shared[rankAlone])
@@ -158,7 +171,7 @@ func (g *Guard) takeSuspect(ctx context.Context, offer bool) bool {
 	if !taken {
 		source.Close()
 	}
-	return taken
+	return taken, err
 }
 
 // awaitArrival gives up only a while after none is left. A source that stopped
@@ -166,7 +179,7 @@ func (g *Guard) takeSuspect(ctx context.Context, offer bool) bool {
 func (g *Guard) awaitArrival(ctx context.Context, arrived oneDelivery) {
 	ctx, cancel := context.WithTimeout(ctx, takeLimit)
 	defer cancel()
-	for ready := 1; ; ready, _, _ = g.Queue.Suspects(ctx) {
+	for noneLeft := false; ; {
 		select {
 		case <-arrived.came:
 			return
@@ -174,9 +187,11 @@ func (g *Guard) awaitArrival(ctx context.Context, arrived oneDelivery) {
 			return
 		case <-time.After(takePoll):
 		}
-		if ready == 0 {
+		if noneLeft {
 			return
 		}
+		ready, _, err := g.Queue.Suspects(ctx)
+		noneLeft = err == nil && ready == 0
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/antidote-mq/antidote/internal/broker"
 	"github.com/antidote-mq/antidote/internal/door"
 	"github.com/antidote-mq/antidote/policy"
 )
@@ -35,21 +36,19 @@ const (
 // awaitVerdict ends the suspect's turn when it is settled, or has had its time.
 func (g *Guard) awaitVerdict(ctx context.Context) {
 	taken := time.Now()
-	var outlasting *policy.Ledger
+	outlasting := false
 	poll(ctx, func() bool {
 		return locked(g, func() bool {
 			h := g.suspects.alone
 			if h == nil || h.offeredTo == nil {
 				return h == nil || time.Since(taken) > creditWait
 			}
-			if time.Since(h.offeredAt) > g.Policy.IsolationWait {
-				outlasting = new(h.ledger)
-			}
-			return outlasting != nil
+			outlasting = time.Since(h.offeredAt) > g.Policy.IsolationWait
+			return outlasting
 		})
 	})
-	if outlasting != nil {
-		g.noteOutlasted(ctx, outlasting)
+	if outlasting {
+		g.endOutlastedTurn(ctx)
 	}
 	g.update(func(now time.Time) {
 		switch h := g.suspects.alone; {
@@ -65,7 +64,7 @@ func (g *Guard) awaitVerdict(ctx context.Context) {
 		g.suspects.alone = nil
 		g.giveBack(&g.shared[rankAlone])
 	})
-	// Until its copy is stored and its ack read, the crash of any message could leave it marked.
+	// Until its copy is stored and its ack read, the crash of any message could leave it marked with its turn on record.
 	poll(ctx, func() bool { return !locked(g, g.movesSuspect) })
 	deadline := time.Now().Add(flushWait)
 	poll(ctx, func() bool { return !locked(g, g.settlesSuspect) || time.Now().After(deadline) })
@@ -84,25 +83,50 @@ func (g *Guard) movesSuspect() bool {
 	return g.mover.refusal == nil && slices.ContainsFunc(g.mover.pending, func(m *move) bool { return m.held.isolated })
 }
 
-// noteOutlasted comes before other messages resume. Should one of them take the
-// sidecar down, the suspect comes back marked, as if it had been lost while alone.
-func (g *Guard) noteOutlasted(ctx context.Context, l *policy.Ledger) {
+// recordTurn must succeed before the suspect is offered. If the suspect takes the
+// sidecar down with the app, only this record gets it charged.
+func (g *Guard) recordTurn(ctx context.Context, l *policy.Ledger) error {
 	ctx, cancel := context.WithTimeout(ctx, recordWait)
 	defer cancel()
-	if err := g.Queue.NoteOutlasted(ctx, l); err != nil {
-		g.Log.Warn("cannot record that a suspect is no longer alone", zap.Error(err))
-	}
+	g.suspects.recorded = true
+	return g.suspects.turns.Begin(ctx, l)
 }
 
-// outlasted gives the suspect the benefit of any doubt.
-func (g *Guard) outlasted(ctx context.Context, l *policy.Ledger) bool {
+// withdrawTurn removes the record, unless the guard is closing. A suspect that it
+// then leaves to the broker was lost during its turn.
+func (g *Guard) withdrawTurn(ctx context.Context) error {
+	if !g.suspects.recorded || ctx.Err() != nil {
+		return ctx.Err()
+	}
 	ctx, cancel := context.WithTimeout(ctx, recordWait)
 	defer cancel()
-	found, err := g.Queue.Outlasted(ctx, l)
+	err := g.suspects.turns.End(ctx)
+	g.suspects.recorded = err != nil
+	return err
+}
+
+// endOutlastedTurn keeps the suspect alone until its record is gone or it is settled.
+// If other messages resumed sooner and one took the sidecar down, the suspect would be charged.
+func (g *Guard) endOutlastedTurn(ctx context.Context) {
+	broker.Persist(ctx, func() error {
+		if locked(g, func() bool { return g.suspects.alone == nil }) {
+			return nil
+		}
+		return g.withdrawTurn(ctx)
+	}, func(err error) {
+		g.Log.Warn("cannot record that a suspect's turn is over, so other messages wait; trying again", zap.Error(err))
+	})
+}
+
+// wasAlone gives the suspect the benefit of any doubt.
+func (g *Guard) wasAlone(ctx context.Context, l *policy.Ledger) bool {
+	ctx, cancel := context.WithTimeout(ctx, recordWait)
+	defer cancel()
+	found, err := g.Queue.WasAlone(ctx, l)
 	if err != nil {
 		g.Log.Warn("cannot tell whether a suspect was alone, so its loss is free", zap.Error(err))
 	}
-	return found || err != nil
+	return found && err == nil
 }
 
 func (a *attachment) Heard(id uint64) {
