@@ -147,7 +147,7 @@ func (c *checker) checkEnd(n int) {
 	}
 }
 
-// checkAttempts wants the exact budget of a message that met no fault. Each
+// checkAttempts wants a message's whole budget before it ends, whatever it met. Each
 // fault or pause may repeat one cycle's attempts, and each duplicate has a budget of its own.
 func (c *checker) checkAttempts(n int) {
 	m, rules := &c.Messages[n], c.Rules
@@ -160,19 +160,22 @@ func (c *checker) checkAttempts(n int) {
 	case Poison:
 		budget = 1
 	case Killer:
-		if len(m.Offers) > max(m.Ends(), 1)*(rules.Cycles+4) {
+		// Each cycle takes one crash while it is alone.
+		if got := len(m.Offers); got > max(m.Ends(), 1)*(rules.Cycles+4) || m.Ends() > 0 && got < rules.Cycles+1 {
 			c.breach(Miscounted, n)
 		}
 		return
 	case Good, Mendable:
 		return // Each offer of the one is an end, and the other gets new budgets.
 	}
-	met := c.faultsMet(m)
-	if m.Ends() == 0 || slices.ContainsFunc(met, func(i int) bool { return c.Faults[i].Deletes != "" }) {
+	if m.Ends() == 0 {
 		return
 	}
+	met := c.faultsMet(m)
 	faults := len(met) + m.countMet(c.longStalls) + m.countMet(c.Pauses)
-	if got := len(m.Offers); got > m.Ends()*(budget+faults*rules.AttemptsPerCycle) || faults == 0 && got < budget {
+	// A duplicate may have gone with a deleted queue, and left its attempts without an end.
+	deleted := slices.ContainsFunc(met, func(i int) bool { return c.Faults[i].Deletes != "" })
+	if got := len(m.Offers); got < budget || !deleted && got > m.Ends()*(budget+faults*rules.AttemptsPerCycle) {
 		c.breach(Miscounted, n)
 	}
 }

@@ -75,7 +75,7 @@ func TestCheck(t *testing.T) {
 		"still queued, beside one lost": {History{Messages: []Message{long.with(lastOfferOnly), sent(0, Good)}, GaveUp: 20 * s}, []Breach{Lost, Stalled}},
 
 		"good and dead":  {History{Messages: one(sent(10*s, Good).dead(1)), Faults: cut}, []Breach{Blamed}},
-		"flaky and dead": {History{Messages: one(sent(10*s, Flaky, Failed).dead(1)), Faults: cut}, []Breach{Blamed}},
+		"flaky and dead": {History{Messages: one(sent(10*s, Flaky, Failed).dead(1)), Faults: cut}, []Breach{Blamed, Miscounted}},
 		"damaged offer": {
 			History{Messages: one(sent(0, Good, Succeeded).with(func(m *Message) { m.Offers[0].Damaged = true }))}, []Breach{Damaged},
 		},
@@ -84,7 +84,7 @@ func TestCheck(t *testing.T) {
 		},
 
 		"duplicate without a fault":  {History{Messages: one(twice)}, []Breach{Duplicated}},
-		"two letters without one":    {History{Messages: one(sent(0, Killer, Crashed).dead(2))}, []Breach{Duplicated}},
+		"two letters without one":    {History{Messages: one(sent(0, Killer, times(3, Crashed)...).dead(2))}, []Breach{Duplicated}},
 		"duplicate far from a fault": {History{Messages: one(twice), Faults: []Fault{fault(0), fault(20 * s)}}, []Breach{Duplicated}},
 		"duplicate in a control": {
 			History{Messages: one(twice), Faults: fault(10 * s).with(func(f *Fault) { f.Sidecars = 0 })}, []Breach{Duplicated},
@@ -107,7 +107,14 @@ func TestCheck(t *testing.T) {
 		"more, after a pause": {
 			History{Messages: one(sent(10*s, Bad, times(9, Failed)...).dead(1)), Faults: cut, Pauses: []Span{{0, s}}}, []Breach{Miscounted},
 		},
-		"a crash too many": {History{Messages: one(sent(10*s, Killer, times(7, Crashed)...).dead(1)), Faults: cut}, []Breach{Miscounted}},
+		"dead early, in a fault": {History{Messages: one(sent(10*s, Bad, times(5, Failed)...).dead(1)), Faults: cut}, []Breach{Miscounted}},
+		"dead early, in a pause": {
+			History{Messages: one(sent(10*s, Bad, times(5, Failed)...).dead(1)), Pauses: []Span{{10 * s, 11 * s}}}, []Breach{Miscounted},
+		},
+		"dead early, in a deletion": {History{Messages: one(sent(10*s, Bad, Failed).dead(1)), Faults: deletes(Anything)}, []Breach{Miscounted}},
+		"dead with no offer":        {History{Messages: one(sent(10*s, Poison).dead(1)), Faults: cut}, []Breach{Miscounted}},
+		"a killer dead early":       {History{Messages: one(sent(10*s, Killer, Crashed, Crashed).dead(1)), Faults: cut}, []Breach{Miscounted}},
+		"a crash too many":          {History{Messages: one(sent(10*s, Killer, times(7, Crashed)...).dead(1)), Faults: cut}, []Breach{Miscounted}},
 
 		"never resumed":          {History{Faults: fault(0).with(func(f *Fault) { f.Resumed = 0 })}, []Breach{Stalled}},
 		"resumed late":           {History{Faults: slow}, []Breach{Stalled}},
