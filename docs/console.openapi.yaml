@@ -414,6 +414,15 @@ components:
               retrying: {type: integer}
               dead: {type: integer}
               poison_handling: {type: boolean}
+              silent_replicas:
+                description: Replicas that did not answer, and may be slow or dead.
+                type: array
+                items:
+                  type: object
+                  required: [id, until]
+                  properties:
+                    id: {type: string}
+                    until: {type: string, format: date-time}
               replicas:
                 type: array
                 items:

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"testing"
 
 	"github.com/nats-io/nats.go"
@@ -241,6 +242,23 @@ func TestRetireRefusesWhileAnythingIsLeft(t *testing.T) {
 		expect(t, "states", []string{status[0].State, status[1].State}, []string{"enabled", "enabled"})
 		expect(t, "messages left", status[0].Waiting+status[1].Waiting+status[0].Retrying+status[1].Retrying, 2)
 		expect(t, "ended conversations", endedConversations(t, r), nil)
+		r.Do("retire", r.Queue.Name)
+	})
+}
+
+func TestRetireRefusesWhileAReplicaIsFrozen(t *testing.T) {
+	rig.EveryBroker.Run(t, func(t *testing.T, r *rig.Rig) {
+		pod := r.Start(rig.Healthy)
+		r.Do("disable", r.Queue.Name)
+		pod.AwaitState("disabled")
+		must(t, syscall.Kill(pod.Sidecar.PID(), syscall.SIGSTOP))
+		result := r.Try("retire", r.Queue.Name)
+		expect(t, "the exit code", result.Code, 1)
+		expectText(t, "the refusal", result.Stderr, "does not answer")
+		expectText(t, "the status", r.Try("status").Stdout, "disabled", "did not answer")
+
+		must(t, syscall.Kill(pod.Sidecar.PID(), syscall.SIGCONT))
+		r.Finish(rig.Counts{})
 		r.Do("retire", r.Queue.Name)
 	})
 }

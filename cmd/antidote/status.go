@@ -59,6 +59,9 @@ func printStatus(out output, status operator.Status) error {
 			terminal.Line(q.Name), q.State, q.Waiting, q.Retrying, q.Dead, onOrOff(q.PoisonHandling), len(q.Replicas))
 	}
 	for _, q := range status.Queues {
+		for _, r := range q.Silent {
+			fmt.Fprintf(table, "\n%s\n", terminal.Line(fmt.Sprintf("%s has a replica that did not answer, and may be slow or dead: %s", q.Name, r.ID)))
+		}
 		if q.State == policy.Enabled && q.Reason == "" {
 			continue
 		}

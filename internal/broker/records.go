@@ -41,6 +41,7 @@ const (
 	KindDisabled  Kind = "disabled"  // why a queue was last disabled
 	KindEnabled   Kind = "enabled"   // who last enabled a queue
 	KindDelay     Kind = "delay"     // a retry queue was made; Item is its milliseconds
+	KindReplica   Kind = "replica"   // a replica is running; Item is its id
 	KindTurn      Kind = "turn"      // a guard is offering a suspect alone; Item names the guard
 	KindOutlasted Kind = "outlasted" // no longer written or read, but retiring a queue deletes it
 	KindSwitch    Kind = "switch"    // only watched: Item names the Switch

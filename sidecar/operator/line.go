@@ -98,6 +98,9 @@ func (o Operator) Remove(ctx context.Context, name, id string) (Removed, error) 
 		if w.ID != target.ID {
 			return false, nil
 		}
+		if w.Handed && !target.Handed && !stored {
+			return false, fmt.Errorf("a replica has just taken that message; disable %s, and try again", name)
+		}
 		// A fault can leave it in line twice.
 		if !stored {
 			ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
@@ -144,13 +147,17 @@ func findWaiting(ctx context.Context, q state.Queue, id string) (target broker.W
 // awaitLetGo keeps a message from being dead-lettered while an app may still get it.
 func (o Operator) awaitLetGo(ctx context.Context, name string) error {
 	for deadline := time.Now().Add(letGoWait); ctx.Err() == nil; {
-		replicas := o.askReplicas(ctx)[name]
-		i := slices.IndexFunc(replicas, func(r state.Replica) bool { return r.Held > 0 })
-		if i < 0 {
-			break
+		roll, err := o.askReplicas(ctx, name)
+		if err != nil {
+			return err
 		}
-		if time.Now().After(deadline) {
-			return fmt.Errorf("the replica %q may be working on that message; disable %s, and try again when status shows that it holds 0", replicas[i].ID, name)
+		err = roll.allAnswered(name)
+		if i := slices.IndexFunc(roll.answered[name], func(r state.Replica) bool { return r.Held > 0 }); i >= 0 {
+			err = fmt.Errorf("the replica %q may be working on that message; disable %s, and try again when status shows that it holds 0",
+				roll.answered[name][i].ID, name)
+		}
+		if err == nil || time.Now().After(deadline) {
+			return err
 		}
 	}
 	return context.Cause(ctx)

@@ -20,9 +20,7 @@ import (
 const (
 	// patience bounds every action but a walk through messages.
 	patience = 20 * time.Second
-	// courtesyTimeout bounds a step whose failure does not fail the action.
-	courtesyTimeout = 3 * time.Second
-	// recordTimeout bounds such a step that someone will rely on.
+	// recordTimeout bounds the recording of an event, whose failure does not fail the action.
 	recordTimeout = 10 * time.Second
 )
 

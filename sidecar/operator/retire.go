@@ -1,6 +1,7 @@
 package operator
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,15 +24,19 @@ type Retired struct {
 
 // Retire deletes what antidote created for a queue, and leaves the queue itself
 // and the audit log. It refuses while any of that holds a message, or a replica
-// guards the queue. It is safe to interrupt and repeat.
+// may guard the queue. It is safe to interrupt and repeat.
 func (o Operator) Retire(ctx context.Context, name string) (Retired, error) {
 	result := Retired{Queue: name, Deleted: []Object{}, Kept: []Object{}}
 	q, err := o.find(ctx, name)
 	if err != nil {
 		return result, err
 	}
-	if replicas := o.askReplicas(ctx)[name]; len(replicas) > 0 {
+	roll, err := o.askReplicas(ctx, name)
+	if replicas := roll.answered[name]; len(replicas) > 0 {
 		return result, fmt.Errorf("%s is %w: the replica %q guards it; stop its sidecars first", name, broker.ErrInUse, replicas[0].ID)
+	}
+	if err := cmp.Or(err, roll.allAnswered(name)); err != nil {
+		return result, err
 	}
 	bounded, cancel := context.WithTimeout(ctx, 3*patience)
 	defer cancel()

@@ -3,7 +3,6 @@ package operator
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -11,7 +10,6 @@ import (
 	"strings"
 	"time"
 
-	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/antidote-mq/antidote/internal/broker"
@@ -19,11 +17,7 @@ import (
 	"github.com/antidote-mq/antidote/sidecar/internal/state"
 )
 
-const (
-	// askWait is how long running replicas have to answer.
-	askWait      = 600 * time.Millisecond
-	queuesAtOnce = 8
-)
+const queuesAtOnce = 8
 
 // Status is the state of some queues.
 type Status struct {
@@ -42,6 +36,8 @@ type QueueStatus struct {
 	Dead           int             `json:"dead"`
 	PoisonHandling bool            `json:"poison_handling"`
 	Replicas       []state.Replica `json:"replicas"`
+	// Silent lists the replicas that did not answer and may be running, so their pauses do not show.
+	Silent []state.Presence `json:"silent_replicas,omitempty"`
 }
 
 // AllEnabled reports whether no queue is paused or disabled.
@@ -63,7 +59,9 @@ func (o Operator) Status(ctx context.Context, names ...string) (Status, error) {
 	if err != nil {
 		return Status{}, err
 	}
-	replicas := o.askReplicas(ctx)
+	// The rest is still worth having without the replicas, as when the broker blocks publishers.
+	roll, unasked := o.askReplicas(ctx, scope)
+	replicas := roll.answered
 	if len(names) == 0 {
 		names = slices.AppendSeq(slices.Collect(maps.Keys(notes)), maps.Keys(replicas))
 		slices.Sort(names)
@@ -75,34 +73,12 @@ func (o Operator) Status(ctx context.Context, names ...string) (Status, error) {
 	for i, name := range names {
 		reading.Go(func() error {
 			queues[i], failures[i] = o.queueStatus(ctx, name, notes[name], replicas[name])
+			queues[i].Silent = roll.silent[name]
 			return nil
 		})
 	}
 	_ = reading.Wait()
-	return Status{Queues: slices.DeleteFunc(queues, func(q QueueStatus) bool { return q.Name == "" })}, errors.Join(failures...)
-}
-
-// askReplicas returns the running replicas of each queue. The rest of a status
-// is still worth having without them, as when the broker blocks publishers.
-func (o Operator) askReplicas(ctx context.Context) map[string][]state.Replica {
-	ctx, cancel := context.WithTimeout(ctx, courtesyTimeout)
-	defer cancel()
-	replies, err := o.Broker.Ask(ctx, askWait)
-	if err != nil {
-		o.Log.Warn("cannot ask the running replicas, so a pause would not show", zap.Error(err))
-	}
-	replicas := map[string][]state.Replica{}
-	for _, reply := range replies {
-		var answer state.Answer
-		if json.Unmarshal(reply, &answer) != nil {
-			o.Log.Warn("passed over a reply that is not a replica's")
-			continue
-		}
-		for name, replica := range answer.Queues {
-			replicas[name] = append(replicas[name], replica)
-		}
-	}
-	return replicas
+	return Status{Queues: slices.DeleteFunc(queues, func(q QueueStatus) bool { return q.Name == "" })}, errors.Join(append(failures, unasked)...)
 }
 
 func (o Operator) queueStatus(ctx context.Context, name string, notes state.Notes, replicas []state.Replica) (QueueStatus, error) {

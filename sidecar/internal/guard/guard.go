@@ -46,6 +46,8 @@ type Guard struct {
 	working context.Context // ends to stop the workers
 	cancel  context.CancelFunc
 	workers sync.WaitGroup
+	// signedIn is set by a worker, and read once all have ended.
+	signedIn bool
 
 	// Each wakes one of the workers.
 	movesReady, switchesStale, behindAgain, suspectsStale broker.Signal
@@ -208,6 +210,7 @@ func (g *Guard) Close() {
 		source.Close()
 	}
 	g.Gate.remove(g)
+	g.signOut()
 	g.endLife()
 }
 

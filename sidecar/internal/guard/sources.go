@@ -67,6 +67,7 @@ func (g *Guard) prepare(ctx context.Context) {
 		g.readers[s.lane].source = source
 		g.mu.Unlock()
 	}
+	g.workers.Go(func() { g.staySignedIn(ctx) })
 	g.Log.Info("guarding the queue")
 	g.update(func(time.Time) { g.switchesStale.Wake() })
 

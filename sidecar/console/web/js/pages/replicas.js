@@ -10,8 +10,8 @@ const STATES = ['enabled', 'paused', 'disabled'];
 const COLUMNS = [
   ['Replica', (r) => [h('span.name', r.id), r.reason && h('p.small', capital(r.reason))], 'lead'],
   ['State', (r) => badge(STATES.includes(r.state) ? r.state : 'idle', capital(r.state)), 'state'],
-  ['Changed', (r) => (r.since ? ago(r.since) : h('span.faint', 'never')), 'when'],
-  ['Holds', (r) => figure(r.held), 'number'],
+  ['Changed', (r) => (r.since ? ago(r.since) : h('span.faint', r.state === 'silent' ? 'unknown' : 'never')), 'when'],
+  ['Holds', (r) => (r.state === 'silent' ? h('span.faint', 'unknown') : figure(r.held)), 'number'],
 ];
 
 export const replicas = {
@@ -20,7 +20,8 @@ export const replicas = {
   title: (_, { queue }) => `Replicas of ${queue}`,
 
   view(data, route) {
-    const { replicas: running, poison_handling: on } = data.status;
+    const { replicas: answered, silent_replicas: silent = [], poison_handling: on } = data.status;
+    const running = [...answered, ...silent.map(({ id }) => ({ id, state: 'silent', reason: 'it did not answer, and may be slow or dead' }))];
     return queueFrame(data, route,
       h('.card', running.length
         ? table('replicas', COLUMNS, running, (r) => r.id)

@@ -1,0 +1,49 @@
+package guard
+
+import (
+	"context"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/antidote-mq/antidote/internal/broker"
+	"github.com/antidote-mq/antidote/sidecar/internal/state"
+)
+
+const (
+	// signInEvery lets one renewal fail before the record expires.
+	signInEvery = state.PresenceKept * 2 / 5
+	// compactEvery is how often the guard lists records, which lets a store that is
+	// a log drop the renewals and turns that later ones have replaced.
+	compactEvery = time.Hour
+	// signOutWait bounds what signing out adds to a shutdown.
+	signOutWait = time.Second
+)
+
+// staySignedIn keeps this replica's presence on record until ctx ends.
+func (g *Guard) staySignedIn(ctx context.Context) {
+	g.signedIn = true
+	report := func(err error) { g.Log.Debug("cannot record that this replica is running", zap.Error(err)) }
+	for compacted := time.Now(); ctx.Err() == nil; broker.Sleep(ctx, signInEvery) {
+		broker.Persist(ctx, func() error { return g.Queue.SignIn(ctx, g.Replica) }, report)
+		if time.Since(compacted) < compactEvery {
+			continue
+		}
+		if _, err := state.ReadPresence(ctx, g.Queue.Records, g.Queue.Name); err == nil {
+			compacted = time.Now()
+		}
+	}
+}
+
+// signOut runs once the workers have ended and the guard holds no message.
+func (g *Guard) signOut() {
+	if !g.signedIn {
+		return
+	}
+	g.signedIn = false
+	ctx, cancel := context.WithTimeout(context.Background(), signOutWait)
+	defer cancel()
+	if err := g.Queue.SignOut(ctx, g.Replica); err != nil {
+		g.Log.Debug("cannot record that this replica has stopped; the record will expire", zap.Error(err))
+	}
+}

@@ -1,0 +1,72 @@
+package operator
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/antidote-mq/antidote/internal/broker"
+	"github.com/antidote-mq/antidote/sidecar/internal/state"
+)
+
+const (
+	// askWait is how long running replicas have to answer.
+	askWait = 600 * time.Millisecond
+	// askTimeout leaves a status the time to read the rest, if the broker does not take the question.
+	askTimeout = patience / 2
+)
+
+// rollCall holds the replicas of each queue, by the queue's name.
+type rollCall struct {
+	answered map[string][]state.Replica
+	// silent replicas have signed in, and did not answer. Each may be slow, stopped or dead.
+	silent map[string][]state.Presence
+}
+
+// askReplicas asks those of one queue, or of [broker.EveryQueue]. Beside an
+// error it returns what it did learn.
+func (o Operator) askReplicas(ctx context.Context, queue string) (rollCall, error) {
+	roll := rollCall{answered: map[string][]state.Replica{}}
+	asking, cancel := context.WithTimeout(ctx, askTimeout)
+	defer cancel()
+	replies, err := o.Broker.Ask(asking, askWait)
+	for _, reply := range replies {
+		var answer state.Answer
+		// If it came from a replica after all, that replica counts as silent.
+		if json.Unmarshal(reply, &answer) != nil {
+			o.Log.Warn("passed over a reply that is not a replica's")
+			continue
+		}
+		for name, replica := range answer.Queues {
+			roll.answered[name] = append(roll.answered[name], replica)
+		}
+	}
+	if err == nil {
+		reading, cancel := context.WithTimeout(ctx, patience)
+		defer cancel()
+		roll.silent, err = state.ReadPresence(reading, o.Broker.Records(), queue)
+	}
+	if err != nil {
+		return roll, fmt.Errorf("cannot tell which replicas are running: %w", err)
+	}
+	for name, present := range roll.silent {
+		roll.silent[name] = slices.DeleteFunc(present, func(p state.Presence) bool {
+			return slices.ContainsFunc(roll.answered[name], func(r state.Replica) bool { return r.ID == p.ID })
+		})
+		slices.SortFunc(roll.silent[name], func(a, b state.Presence) int { return strings.Compare(a.ID, b.ID) })
+	}
+	return roll, nil
+}
+
+// allAnswered returns an error that names a silent replica of the queue, if there is one.
+func (r rollCall) allAnswered(name string) error {
+	if len(r.silent[name]) == 0 {
+		return nil
+	}
+	last := slices.MaxFunc(r.silent[name], func(a, b state.Presence) int { return a.Until.Compare(b.Until) })
+	return fmt.Errorf("%s may be %w: the replica %q does not answer, and has not said that it stopped; if it is dead, try again after %s",
+		name, broker.ErrInUse, last.ID, last.Until.Add(time.Second).UTC().Format(time.RFC3339))
+}
