@@ -3,7 +3,6 @@ package rig
 import (
 	"encoding/json"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -13,9 +12,7 @@ import (
 // the program's path. The file is named from the module's root, and is not changed.
 func Mutant(t testing.TB, file, text, replacement string) string {
 	t.Helper()
-	root, err := exec.Command("go", "list", "-m", "-f", "{{.Dir}}").Output()
-	must(t, "find the module", err)
-	path := filepath.Join(strings.TrimSpace(string(root)), file)
+	path := filepath.Join(moduleRoot(t), file)
 	source, err := os.ReadFile(path)
 	must(t, "read the source", err)
 	if n := strings.Count(string(source), text); n != 1 {

@@ -67,7 +67,7 @@ type Attempt struct {
 // Try runs a command with the rig's configuration.
 func (r *Rig) Try(args ...string) Result {
 	r.t.Helper()
-	return Command{Args: r.arguments(r.Config, args...)}.Run(r.t)
+	return Command{Args: r.arguments(r.Config, args...), Program: r.Commands}.Run(r.t)
 }
 
 // Do is Try for a command that must succeed. It returns what the command printed.

@@ -30,6 +30,8 @@ type Rig struct {
 	Env  []string // for sidecars, as NAME=value
 	// Program, if it is set, runs in place of the sidecar, as a [Mutant] does.
 	Program string
+	// Commands, if it is set, runs the commands of [Rig.Try], as a [Release] does.
+	Commands string
 	// Unrecorded keeps no [Call], for a run that is too long for that.
 	Unrecorded bool
 

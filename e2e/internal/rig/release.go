@@ -1,0 +1,46 @@
+package rig
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+// Release builds antidote as it was at a commit of this repository, and returns the
+// program's path. The program is kept in the user's cache directory for later runs.
+func Release(t testing.TB, commit string) string {
+	t.Helper()
+	cache, err := os.UserCacheDir()
+	must(t, "find the cache directory", err)
+	dir := filepath.Join(cache, "antidote", "release-"+commit)
+	program := filepath.Join(dir, "antidote")
+	if _, err := os.Stat(program); err == nil {
+		return program
+	}
+	must(t, "make "+dir, os.MkdirAll(dir, 0o755))
+	// It is built aside and then renamed, so that no other run finds half a program.
+	source, err := os.MkdirTemp(dir, "source-")
+	must(t, "make a directory for the source", err)
+	defer os.RemoveAll(source)
+	archive, built := filepath.Join(source, "source.tar"), filepath.Join(source, "built")
+	for _, args := range [][]string{
+		{"git", "-C", moduleRoot(t), "archive", "--output", archive, commit},
+		{"tar", "-C", source, "-xf", archive},
+		{"go", "build", "-C", source, "-buildvcs=false", "-ldflags=-w", "-o", built, "./cmd/antidote"},
+	} {
+		if output, err := exec.Command(args[0], args[1:]...).CombinedOutput(); err != nil {
+			t.Fatalf("building %s, which needs a clone with its whole history: %s: %v\n%s", commit, args, err, output)
+		}
+	}
+	must(t, "keep the program", os.Rename(built, program))
+	return program
+}
+
+func moduleRoot(t testing.TB) string {
+	t.Helper()
+	root, err := exec.Command("go", "list", "-m", "-f", "{{.Dir}}").Output()
+	must(t, "find the module", err)
+	return strings.TrimSpace(string(root))
+}
