@@ -4,7 +4,7 @@ RACE      ?=
 # The latest tag, such as v1.2.0, without its v, and with +COMMITS-gHASH after it if there are later commits.
 VERSION   ?= $(or $(shell git describe --tags --match 'v[0-9]*' 2>/dev/null | sed -E 's/^v//; s/-([0-9]+-g[0-9a-f]+)$$/+\1/'),0.0.0+g$(shell git rev-parse --short HEAD))
 
-.PHONY: help build test test-brokers fuzz test-crashes faults soak lint image dist check-deploy check-monitoring e2e-compose e2e-dist e2e-clients e2e-console bench bench-console bench-dlq
+.PHONY: help build test test-brokers test-rabbitmq fuzz test-crashes faults soak lint image dist check-deploy check-monitoring e2e-compose e2e-dist e2e-clients e2e-console bench bench-console bench-dlq
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -22,9 +22,20 @@ test: ## Run the tests on real brokers. Options: RACE=1 PKG=./e2e TESTFLAGS='-ru
 	@$(if $(WHITE_BOX),scripts/with-rabbitmq $(GO_TEST) $(if $(RACE),-race) $(WHITE_BOX) $(TESTFLAGS))
 	@$(if $(BLACK_BOX),TEST_RACE=$(RACE) scripts/with-rabbitmq $(GO_TEST) $(BLACK_BOX) $(TESTFLAGS))
 
-test-brokers: ## Run the tests on the oldest brokers that are supported, and on the newest. It installs them
-	scripts/with-oldest-brokers $(MAKE) test
-	bin=$$(scripts/find-rabbitmq --newest) && TEST_RABBITMQ_BIN=$$bin TEST_NATS_SERVER= $(MAKE) test
+# One patch of each minor version that conda-forge has, from the oldest that is supported.
+RABBITMQ_VERSIONS ?= 3.10.8 3.12.13 3.13.7 4.1.3 4.2.5
+RABBITMQ_PKG      ?= ./adapters/rabbitmq/... ./sidecar ./sidecar/operator ./e2e ./e2e/faults
+# A subtest on JetStream is named so, at one of these depths.
+SKIP_JETSTREAM = -skip=/jetstream\|//jetstream\|///jetstream
+
+test-rabbitmq: ## Run the tests that use RabbitMQ on each supported version. It installs them. Options: RABBITMQ_VERSIONS=3.13.7
+	@for version in $(RABBITMQ_VERSIONS); do \
+		TEST_RABBITMQ_BIN=$$(scripts/find-rabbitmq $$version) || exit; export TEST_RABBITMQ_BIN; \
+		echo "RabbitMQ $$version"; \
+		scripts/with-rabbitmq $(GO_TEST) -p=1 $(RABBITMQ_PKG) $(SKIP_JETSTREAM) $(TESTFLAGS) || exit; \
+	done
+
+test-brokers: test-rabbitmq test-nats ## Run the tests on every supported version of both brokers
 
 FUZZTIME ?= 1m
 
