@@ -58,6 +58,11 @@ func (h *host) Lists(queue string) bool {
 	return listed
 }
 
+func (h *host) Ready(queue string) bool {
+	g, _ := h.guards.running(queue)
+	return g != nil && g.Ready()
+}
+
 func (h *host) Find(ctx context.Context, queue string) (door.Guard, error) {
 	if !h.Lists(queue) {
 		return nil, door.ErrNotListed

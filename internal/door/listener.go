@@ -25,6 +25,10 @@ type Host interface {
 	Guards
 	// Lists reports whether the configuration covers the queue.
 	Lists(queue string) bool
+	// Ready reports whether the queue has a running guard that could offer or copy a
+	// message now. If not, an Own consumer must read nothing until its flow is [Open].
+	// It creates nothing, so it needs no proof of access.
+	Ready(queue string) bool
 	// PassThrough logs, once, why a queue or one of its consumers is left alone.
 	PassThrough(queue, why string)
 	// Observing reports whether the listener must change nothing. It then never

@@ -44,6 +44,21 @@ func (n *RabbitNode) SetPolicy(t testing.TB, queue, definition string) (lift fun
 	return lift
 }
 
+// LimitQueues lets no more queues be declared, until the returned function is called.
+// The limit is the vhost's, so only a private node can have it.
+func (p *RabbitProcess) LimitQueues(t testing.TB) (lift func()) {
+	t.Helper()
+	const path = "vhost-limits" + vhost + "/max-queues"
+	p.api(t, http.MethodPut, path, map[string]int{"value": 0})
+	return func() { p.api(t, http.MethodDelete, path, nil) }
+}
+
+// LimitChannels sets how many channels a user may have open.
+func (n *RabbitNode) LimitChannels(t testing.TB, user User, most int) {
+	t.Helper()
+	n.api(t, http.MethodPut, "user-limits/"+user.Name+"/max-channels", map[string]int{"value": most})
+}
+
 // Permissions are the patterns of the names that a user may configure, write and read.
 type Permissions struct {
 	Configure string `json:"configure"`

@@ -121,3 +121,10 @@ func (a *attachment) asks() bool { return a.prefetch > 0 && a.credit.Messages > 
 // orphaned reports whether h's channel is about to close, and the broker's
 // original says all that the guard knows.
 func (h *held) orphaned() bool { return h.owner != nil && h.owner.detached && !h.unsaved }
+
+// Ready reports whether a message that is read from the user's queue now could be offered or copied.
+func (g *Guard) Ready() bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.switches.current() && g.endings.letRead() && !g.stopped() && g.mover.refusal == nil && !g.Retiring
+}

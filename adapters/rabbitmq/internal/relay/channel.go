@@ -43,6 +43,8 @@ type channel struct {
 	restarts       int
 	poll           *poll
 	fetching       *consumer // whose basic.get the broker has yet to answer
+	checking       bool      // it waits for an access check
+	starting       *starting
 
 	handed
 	unsettled
@@ -63,7 +65,9 @@ func openChannel(s *session, number uint16) *channel {
 	return c
 }
 
-func (c *channel) busy() bool { return len(c.calls) > 0 || c.holds > 0 || c.fetching != nil }
+func (c *channel) busy() bool {
+	return len(c.calls) > 0 || c.holds > 0 || c.fetching != nil || c.checking || c.starting != nil
+}
 
 // stir has the channel advanced before the session's mutex is released.
 func (c *channel) stir() {
@@ -118,6 +122,9 @@ func (c *channel) interject() {
 	c.confirmFlush()
 	if c.leaving && !c.busy() {
 		c.goOnLeaving()
+	}
+	if c.starting != nil {
+		c.goOnStarting()
 	}
 	for _, k := range c.watched {
 		if !c.busy() && !c.leaving {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"os"
 	"time"
 
@@ -46,7 +47,7 @@ func (s *session) connectionFromApp(f wire.Frame) {
 		}
 	case wire.ConnectionTuneOk:
 		if !s.opened {
-			d.Short()
+			s.checks.channelMax = cmp.Or(d.Short(), math.MaxUint16)
 			s.frameMax = min(max(int(cmp.Or(d.Long(), wire.MaxFrame)), wire.MinFrameMax), wire.MaxFrame)
 			s.heartbeats = d.Short() > 0
 		}
@@ -76,8 +77,9 @@ func (s *session) open(vhost string) {
 
 func (s *session) connectionFromBroker(f wire.Frame) {
 	s.toApp.add(f)
-	switch method, _ := f.Method(); method {
+	switch method, d := f.Method(); method {
 	case wire.ConnectionClose:
+		s.noteChannelLimit(d.Close())
 		s.closed = true
 		s.killChannels()
 		if s.appGone {

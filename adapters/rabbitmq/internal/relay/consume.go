@@ -23,9 +23,9 @@ func (c *channel) qos(m wire.Qos) {
 	})
 }
 
-// consume always has the broker answer, as its answer is the app's proof of access.
 func (c *channel) consume(m wire.Consume) {
-	if k := c.consumerNamed(m.Tag); k != nil && k.treatment == guarded {
+	namesake := c.consumerNamed(m.Tag)
+	if namesake != nil && (namesake.treatment == guarded || namesake.unsent) {
 		// The broker may know that consumer by another tag, or not at all.
 		c.session.refuse(wire.Close{
 			Code: amqp.NotAllowed, Cause: wire.BasicConsume, Text: "NOT_ALLOWED - attempt to reuse consumer tag '" + m.Tag + "'",
@@ -34,6 +34,21 @@ func (c *channel) consume(m wire.Consume) {
 	}
 	noWait := m.NoWait
 	m.Queue, m.NoWait = c.queueNamed(m.Queue), false
+	if namesake != nil || !c.session.mustCheckAccess(m) {
+		c.consumeNow(m, noWait)
+		return
+	}
+	c.checkAccess(m.Queue, func(allowed bool) {
+		if allowed {
+			c.consumeLater(m, noWait)
+		} else {
+			c.consumeNow(m, noWait)
+		}
+	})
+}
+
+// consumeNow always has the broker answer, as its answer is the app's proof of access.
+func (c *channel) consumeNow(m wire.Consume, noWait bool) {
 	c.ask(m.Append(nil, c.number), wire.BasicConsumeOk, func(ok wire.Frame) {
 		_, d := ok.Method()
 		m.Tag = string(d.ShortString())
@@ -116,12 +131,15 @@ func (c *channel) cancelledByBroker(m wire.Cancel) {
 	})
 }
 
-// steer starts or stops the reading of a guarded consumer, unseen by the app.
+// steer starts or stops the reading of a consumer, unseen by the app.
 func (k *consumer) steer() {
 	// With no prefetch, nothing else bounds what comes while offers are pending.
 	flooded := k.limit() == unlimited && k.unoffered > maxUnoffered
 	switch {
-	case k.treatment != guarded || k.polled || k.cancelled || k.channel.session.parting:
+	case k.polled || k.cancelled || k.channel.session.parting:
+	case k.treatment == passing && k.unsent:
+		k.resume()
+	case k.treatment != guarded:
 	case k.reading && (k.flow == door.Quiet || flooded || k.doubted):
 		k.stopReading(func() {})
 	case !k.reading && k.flow == door.Open && k.unoffered <= maxUnoffered/2:
@@ -146,14 +164,16 @@ func (k *consumer) Restart() {
 	})
 }
 
-// resume uses a new tag: a quorum queue remembers a cancelled consumer while it
-// holds messages, and would take the new one for it.
+// resume uses a new tag each time but the first: a quorum queue remembers a cancelled
+// consumer while it holds messages, and would take the new one for it.
 func (k *consumer) resume() {
 	c := k.channel
-	c.restarts++
-	suffix := fmt.Sprintf(".antidote-%d", c.restarts)
-	k.request.Tag = k.appTag[:min(len(k.appTag), wire.MaxShortString-len(suffix))] + suffix
-	k.reading, k.doubted, c.byTag[k.request.Tag] = true, false, k
+	if !k.unsent {
+		c.restarts++
+		suffix := fmt.Sprintf(".antidote-%d", c.restarts)
+		k.request.Tag = k.appTag[:min(len(k.appTag), wire.MaxShortString-len(suffix))] + suffix
+	}
+	k.reading, k.unsent, k.doubted, c.byTag[k.request.Tag] = true, false, false, k
 	k.progress++
 
 	// A consumer keeps the prefetch that it started with. Setting it would lift a shared one.
@@ -161,7 +181,7 @@ func (k *consumer) resume() {
 	if changed {
 		c.ask(wire.Qos{Count: k.prefetch}.Append(nil, c.number), wire.BasicQosOk, nil)
 	}
-	c.ask(k.request.Append(nil, c.number), wire.BasicConsumeOk, nil)
+	c.ask(k.request.Append(nil, c.number), wire.BasicConsumeOk, func(wire.Frame) { k.confirm() })
 	if changed {
 		c.ask(wire.Qos{Count: c.prefetch}.Append(nil, c.number), wire.BasicQosOk, nil)
 	}

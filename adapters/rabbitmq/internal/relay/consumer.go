@@ -37,6 +37,7 @@ type consumer struct {
 	polled    bool
 	treatment treatment
 	reading   bool // the broker has it as a consumer
+	unsent    bool // the broker has not yet been asked for it
 	cancelled bool
 
 	unwatch  func() // set while the vigil watches it
@@ -68,8 +69,7 @@ func (k *consumer) post(l letter) {
 }
 
 // findGuard is called once the broker has let the app's own login read the queue.
-// Until a guard is found the app sees a quiet queue: hanging up instead would
-// spend the messages' delivery limit.
+// Until a guard is found the app sees a quiet queue.
 func (k *consumer) findGuard() {
 	c := k.channel
 	k.treatment = undecided
@@ -83,7 +83,7 @@ func (k *consumer) findGuard() {
 				return nil
 			}
 			return refusal
-		}, func(error) {})
+		}, func(error) { c.session.locked(k.confirm) })
 		c.session.locked(func() {
 			if c.life.Err() == nil && !c.leaving {
 				k.decide(guard, refusal)
@@ -184,6 +184,7 @@ func (k *consumer) receive(l *letter) {
 			return
 		}
 		k.open++
+		k.confirm()
 		c.offer(k, l.offer)
 		c.endPoll(k)
 	case letterAck, letterReject:
@@ -276,5 +277,5 @@ func (k *consumer) retire() bool {
 		k.attachment.Detach()
 		return true
 	}
-	return k.treatment == passing
+	return k.treatment == passing && (!k.unsent || k.cancelled)
 }

@@ -106,7 +106,7 @@ func (f *fixture) metric(series string) (value int) {
 	defer response.Body.Close()
 	page, err := io.ReadAll(response.Body)
 	must(f.t, err)
-	_, rest, _ := strings.Cut(string(page), fmt.Sprintf("antidote_%s,queue=%q} ", series, f.Name))
+	_, rest, _ := strings.Cut(string(page), strings.Replace(fmt.Sprintf("antidote_%s,queue=%q} ", series, f.Name), "{,", "{", 1))
 	if _, err := fmt.Sscan(rest, &value); err != nil {
 		return -1
 	}
@@ -229,21 +229,29 @@ func (f *fixture) finish(want broker.Counts) {
 	f.awaitCounts(want)
 }
 
-// putFirstInLine has a consumer read the messages while their queue is disabled.
+// collector implements [broker.Sink].
+type collector chan broker.Delivery
+
+func (c collector) Deliver(d broker.Delivery) { c <- d }
+func (collector) Trouble(error)               {}
+
+// putFirstInLine starts the queue's guard, and gives the messages back as another replica would.
 func (f *fixture) putFirstInLine(ids ...string) {
 	f.t.Helper()
 	ch := f.channel()
 	get(f.t, ch, f.Name, "")
-	f.setDisabled(true)
-	f.publish(ids...)
-	f.consume(ch, len(ids))
-	q := f.stored()
-	testbroker.Eventually(f.t, "the messages to be first in line", func() bool {
-		n, _ := q.FirstInLine(f.t.Context())
-		return n == len(ids)
-	})
 	must(f.t, ch.Close())
-	f.setDisabled(false)
+	f.publish(ids...)
+	ctx, q, read := f.t.Context(), f.stored(), make(collector, len(ids))
+	source := q.Source(broker.LaneMain, read)
+	defer source.Close()
+	source.SetWindow(len(ids))
+	for _, id := range ids {
+		d := next(f.t, read)
+		must(f.t, q.Store(ctx, []broker.Copy{{ID: id, Place: broker.PlaceFirst, Original: d.Original()}})[0])
+		d.Ack()
+		d.Outlet().Flush(ctx)
+	}
 }
 
 func next[T any](t *testing.T, from <-chan T) T {

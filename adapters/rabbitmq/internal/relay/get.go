@@ -47,9 +47,25 @@ func (c *channel) get(m wire.Get) {
 	k.timer.stop()
 	c.poll = &poll{getter: k}
 	c.holds++
-	if !known {
+	switch {
+	case known:
+	case !c.session.mustCheckAccess(request):
 		c.fetch(k)
+	default:
+		c.checkAccess(request.Queue, func(allowed bool) {
+			if allowed {
+				c.addGetter(k)
+			} else {
+				c.fetch(k)
+			}
+		})
 	}
+}
+
+// addGetter is called once the broker has let the app's own login read the queue.
+func (c *channel) addGetter(k *consumer) {
+	c.getters[k.request.Queue] = k
+	k.findGuard()
 }
 
 func (c *channel) fetch(k *consumer) {
@@ -58,15 +74,14 @@ func (c *channel) fetch(k *consumer) {
 }
 
 // fetched takes the broker's answer to a get, which is nil for get-empty. The
-// first on a queue is the app's proof of access.
+// first on a queue is the app's proof of access, unless that was checked before.
 func (c *channel) fetched(d *delivery) {
 	k := c.fetching
 	if c.fetching = nil; k == nil {
 		return
 	}
-	if queue := k.request.Queue; c.getters[queue] != k && c.session.mayGuard(k.request) {
-		c.getters[queue] = k
-		k.findGuard()
+	if c.getters[k.request.Queue] != k && c.session.mayGuard(k.request) {
+		c.addGetter(k)
 	}
 	if p := c.poll; p != nil {
 		p.brought, p.dry = p.brought || d != nil, d == nil
@@ -84,7 +99,7 @@ func (c *channel) fetched(d *delivery) {
 // servePoll is called when the guard knows of the get, and has offered nothing.
 func (c *channel) servePoll() {
 	p := c.poll
-	if p == nil || c.fetching != nil {
+	if p == nil || c.fetching != nil || c.checking {
 		return
 	}
 	k := p.getter

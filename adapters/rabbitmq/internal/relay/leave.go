@@ -96,7 +96,10 @@ func (c *channel) die() {
 	if c.poll != nil {
 		c.poll.stop()
 	}
-	c.calls, c.holds, c.poll, c.fetching = nil, 0, nil, nil
+	if c.starting != nil {
+		c.starting.deadline.stop()
+	}
+	c.calls, c.holds, c.poll, c.fetching, c.checking, c.starting = nil, 0, nil, nil, false, nil
 	c.handed, c.unsettled = handed{}, unsettled{}
 	c.session.toBroker.add(c.lastWord)
 	c.stir()

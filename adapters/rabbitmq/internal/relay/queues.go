@@ -78,20 +78,30 @@ func serverNamed(queue string) bool { return strings.HasPrefix(queue, "amq.") }
 // mayGuard reports whether nothing on the wire rules out guarding a consumer.
 // If something does, it has the host say so.
 func (s *session) mayGuard(m wire.Consume) bool {
-	queue := m.Queue
-	why, _ := s.shortLived.Get(queue)
-	switch err := s.upstream.CheckName(queue); {
-	case serverNamed(queue):
-		queue, why = "amq.*", "the broker named it"
-	case err != nil:
-		why = err.Error()
-	case !s.host.Lists(queue):
-		why = door.ErrNotListed.Error()
-	case m.NoAck:
-		why = "the consumer sends no acks"
+	why := s.whyNotGuard(m)
+	switch {
 	case why == "":
 		return true
+	case serverNamed(m.Queue):
+		s.host.PassThrough("amq.*", why)
+	default:
+		s.host.PassThrough(m.Queue, why)
 	}
-	s.host.PassThrough(queue, why)
 	return false
+}
+
+// whyNotGuard returns what on the wire rules out guarding a consumer, or "".
+func (s *session) whyNotGuard(m wire.Consume) string {
+	switch err := s.upstream.CheckName(m.Queue); {
+	case serverNamed(m.Queue):
+		return "the broker named it"
+	case err != nil:
+		return err.Error()
+	case !s.host.Lists(m.Queue):
+		return door.ErrNotListed.Error()
+	case m.NoAck:
+		return "the consumer sends no acks"
+	}
+	why, _ := s.shortLived.Get(m.Queue)
+	return why
 }

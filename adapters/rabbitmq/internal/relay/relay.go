@@ -18,6 +18,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/vigil"
@@ -56,6 +57,8 @@ type Listener struct {
 	upstream Upstream
 	// deadLettering holds the queues last seen declared with a dead-letter exchange.
 	deadLettering *recent[struct{}]
+	// noSpareChannel is set once the broker has refused a channel for an access check.
+	noSpareChannel atomic.Bool
 }
 
 // New returns a listener, which holds nothing open itself.

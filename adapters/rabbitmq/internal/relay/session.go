@@ -45,6 +45,7 @@ type session struct {
 	backlog         int             // bytes of the app's frames that wait for their channel
 	undecided       int             // bytes of deliveries that wait for their guard
 	answered        bool            // the relay itself has answered the app
+	checks          accessChecks
 	ending
 }
 
@@ -210,6 +211,8 @@ func (s *session) route(f wire.Frame) {
 func (s *session) fromBroker(f wire.Frame) {
 	if f.Channel() == 0 {
 		s.connectionFromBroker(f)
+	} else if spare := s.checks.spare; spare != nil && spare.number == f.Channel() {
+		s.spareFromBroker(f)
 	} else if c := s.channels[f.Channel()]; c != nil {
 		c.fromBroker(f)
 	} else {

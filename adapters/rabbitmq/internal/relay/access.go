@@ -1,0 +1,110 @@
+package relay
+
+import (
+	"strings"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/wire"
+)
+
+// A consume or a get proves that the app may read a queue, but it also takes messages.
+// If the guard can neither offer nor copy them, they go back when the channel closes, and
+// each return spends a quorum queue's delivery limit. So while the guard is not ready, the
+// relay asks for a consumer with an invalid argument, which the broker looks at only after
+// the permission. The refusal closes its channel, so it is sent on one that the app does not use.
+
+var invalidArgument = wire.Table(nil).With("x-priority", wire.String("antidote checks access"))
+
+// refusedForArgument begins the broker's answer to a login that may read the queue.
+const refusedForArgument = "PRECONDITION_FAILED - invalid arg 'x-priority'"
+
+// accessChecks are a session's. They run one at a time, to need only one channel.
+type accessChecks struct {
+	channelMax uint16
+	waiting    []accessCheck // the first is under way
+	// spare keeps the number of the channel in use. Should the app open that one, its frames wait there.
+	spare *channel
+}
+
+type accessCheck struct {
+	queue string
+	done  func(allowed bool)
+}
+
+// mustCheckAccess reports whether a request would read a queue whose guard is not ready.
+func (s *session) mustCheckAccess(m wire.Consume) bool {
+	return s.whyNotGuard(m) == "" && !s.noSpareChannel.Load() && !s.host.Ready(m.Queue)
+}
+
+// checkAccess keeps the channel busy until the broker has answered. Unless access is
+// proved, the caller sends the app's own request, so that any refusal is the broker's.
+func (c *channel) checkAccess(queue string, then func(allowed bool)) {
+	s := c.session
+	c.checking = true
+	s.checks.waiting = append(s.checks.waiting, accessCheck{queue, func(allowed bool) {
+		if !c.dead.Load() {
+			c.checking = false
+			c.stir()
+			then(allowed)
+		}
+	}})
+	if len(s.checks.waiting) == 1 {
+		s.startAccessCheck()
+	}
+}
+
+func (s *session) startAccessCheck() {
+	// Clients count their channels up from one.
+	number := s.checks.channelMax
+	for number > 0 && s.channels[number] != nil {
+		number--
+	}
+	if number == 0 {
+		s.endAccessCheck(false)
+		return
+	}
+	spare := &channel{session: s, number: number, holds: 1}
+	spare.dead.Store(true)
+	s.channels[number], s.checks.spare = spare, spare
+	s.toBroker.add(wire.AppendMethod(nil, number, wire.ChannelOpen, 0))
+	s.toBroker.add(wire.Consume{Queue: s.checks.waiting[0].queue, Arguments: invalidArgument}.Append(nil, number))
+}
+
+// spareFromBroker takes the broker's frames on the spare channel. The app sees none of them.
+func (s *session) spareFromBroker(f wire.Frame) {
+	spare, allowed := s.checks.spare, false
+	switch method, d := f.Method(); method {
+	case wire.ChannelClose:
+		allowed = strings.HasPrefix(d.Close().Text, refusedForArgument)
+		s.toBroker.add(wire.AppendMethod(nil, spare.number, wire.ChannelCloseOk))
+	case wire.BasicConsumeOk:
+		// This broker does not check the argument, so the app's own request must serve.
+		s.toBroker.add(wire.Close{Code: 200}.Append(nil, spare.number))
+		return
+	case wire.ChannelCloseOk:
+	default:
+		return
+	}
+	delete(s.channels, spare.number)
+	s.checks.spare, spare.holds = nil, 0
+	// The app's frames go first, so that the next check does not take their number again.
+	spare.advance()
+	s.endAccessCheck(allowed)
+}
+
+func (s *session) endAccessCheck(allowed bool) {
+	done := s.checks.waiting[0].done
+	if s.checks.waiting = s.checks.waiting[1:]; len(s.checks.waiting) > 0 {
+		s.startAccessCheck()
+	}
+	done(allowed)
+}
+
+// noteChannelLimit takes the broker's reason for closing the connection. If the spare
+// channel was one more than it allows, the app's next connection must not meet that again.
+func (s *session) noteChannelLimit(why wire.Close) {
+	if s.checks.spare != nil && why.Code == amqp.NotAllowed && strings.Contains(why.Text, "channels") {
+		s.noSpareChannel.Store(true)
+	}
+}
