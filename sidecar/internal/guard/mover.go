@@ -37,9 +37,13 @@ type mover struct {
 }
 
 type move struct {
-	held         *held
-	copy         broker.Copy
-	done         bool
+	held *held
+	copy broker.Copy
+	done bool
+	// refused: the broker has refused this copy of an Own consumer's delivery. It is tried until it
+	// is taken, even once that consumer has gone, at the price of a duplicate. Otherwise the queue
+	// would open for each new consumer, and each return would spend the broker's delivery limit.
+	refused      bool
 	returning    bool   // it goes back to its sender, and the copy is stored only if it cannot
 	conversation string // the ended one that its dead letter belongs to
 }
@@ -140,7 +144,8 @@ func (g *Guard) storeBatch(ctx context.Context, batch []*move, disable *state.No
 	var live []*move
 	for _, m := range batch {
 		// One that can no longer be acked comes again, so a copy would double it.
-		if m.done = !m.held.delivery.Alive(); !m.done {
+		insist := m.refused && !g.Gate.draining.Load()
+		if m.done = !m.held.delivery.Alive() && !insist; !m.done {
 			m.copy.Original = m.held.delivery.Original()
 			live = append(live, m)
 		}
@@ -164,6 +169,7 @@ func (g *Guard) storeBatch(ctx context.Context, batch []*move, disable *state.No
 			}
 		} else if refusal == nil {
 			refusal = err
+			m.refused = m.refused || m.held.owner != nil && m.held.delivery.Alive()
 		}
 	}
 	flushAcks(ctx, replaced...)
