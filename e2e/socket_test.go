@@ -32,14 +32,10 @@ func TestASidecarServesAUnixSocketAgainAfterAKill(t *testing.T) {
 		DialContext:       func(context.Context, string, string) (net.Conn, error) { return net.Dial("unix", path) },
 	}}
 	response, err := client.Post("http://antidote/v1/queues/"+r.Queue.Name+"/receive?wait=1m", "", nil)
-	if err != nil {
-		t.Fatal(err)
-	}
+	must(t, err)
 	defer response.Body.Close()
 	answer, err := io.ReadAll(response.Body)
-	if err != nil {
-		t.Fatal(err)
-	}
+	must(t, err)
 	expectText(t, "the answer", string(answer), `"message_id":"good-0"`)
 
 	pod.Stop()

@@ -18,8 +18,8 @@ func (c Config) Pulled() (names []string) {
 	return names
 }
 
-// CheckPullAccess refuses a pull door that is more open than it looks. It
-// is no part of [Load], as only the sidecar opens that door.
+// CheckPullAccess refuses a pull door that other machines could use freely, or that
+// http_group would not protect. It is no part of [Load], as only the sidecar opens that door.
 func (c Config) CheckPullAccess() error {
 	_, socket := SocketPath(c.HTTP)
 	if c.HTTPGroup != "" && c.HTTP != "" && !socket {

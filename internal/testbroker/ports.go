@@ -85,8 +85,7 @@ func loopbackAddr(port int) string {
 // SocketPath returns a free path for a Unix socket. One under t.TempDir can be too long.
 func SocketPath(t testing.TB) string {
 	t.Helper()
-	dir, err := os.MkdirTemp("", "socket")
-	must(t, "make a directory", err)
-	t.Cleanup(func() { _ = os.RemoveAll(dir) })
-	return filepath.Join(dir, "http.sock")
+	path := filepath.Join(os.TempDir(), unique()+".sock")
+	t.Cleanup(func() { _ = os.Remove(path) })
+	return path
 }

@@ -133,16 +133,13 @@ func TestLoginThatMayNotReadIsRefusedByAQueueThatIsDisabled(t *testing.T) {
 }
 
 func TestTheFirstConsumeOfAQueueIsRefusedAsTheBrokerWould(t *testing.T) {
-	t.Parallel()
-	q := testbroker.NewQueue(t, testbroker.Classic)
-	f := start(t, q, "--queue="+q.Name)
-	f.awaitLog("guarding the queue", "")
+	f := classic(t, "")
 	_, err := f.AMQP(t).Consume(f.Name, "", false, true, false, false, nil)
 	must(t, err)
 	_, direct := f.AMQP(t).Consume(f.Name, "", false, true, false, false, nil)
 
-	// This sidecar has no guard yet. A slow one answers the app first, and the refusal then closes the channel.
-	ch := start(t, q, "").channel()
+	// If the guard is slow to start, the app is answered first, and the refusal then closes the channel.
+	ch := f.channel()
 	closed := ch.NotifyClose(make(chan *amqp.Error, 1))
 	_, _ = ch.Consume(f.Name, "", false, true, false, false, nil)
 	expect(t, "the refusal", fmt.Sprint(next(t, closed)), fmt.Sprint(direct))
