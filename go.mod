@@ -3,6 +3,7 @@ module github.com/antidote-mq/antidote
 go 1.26.0
 
 require (
+	github.com/Azure/go-amqp v1.7.0
 	github.com/Shopify/toxiproxy/v2 v2.11.0
 	github.com/agnivade/levenshtein v1.2.2
 	github.com/cenkalti/backoff/v5 v5.0.3

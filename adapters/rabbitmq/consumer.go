@@ -60,7 +60,15 @@ func (c *consumer) deliver(d amqp.Delivery) {
 	c.mu.Unlock()
 	c.channel.acks.delivered(d.DeliveryTag)
 	delivered, raw := &delivery{consumer: c, tag: d.DeliveryTag}, rawOf(d)
-	delivered.Fill(c.source.queue.name, raw, d.Redelivered)
+	delivered.Fill(raw, d.Redelivered)
+	if q := c.source.queue; c.source.lane == broker.LaneMain {
+		q.received(&delivered.Content)
+	} else if c.source.lane == broker.LaneReady && q.parkIfEarly(c.source.life, raw) {
+		delivered.Ack()
+		return
+	} else {
+		delivered.Unseal(q.owner)
+	}
 	if _, stored := delivered.Ledger(); !stored {
 		delivered.unreadable = wire.Unreadable(raw.Properties, c.channel.conn.Config.FrameSize)
 	}

@@ -4,8 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"strings"
+	"sync"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -13,52 +13,20 @@ import (
 	"github.com/antidote-mq/antidote/internal/broker"
 )
 
-// declaration is one of antidote's durable queues, or the user's.
-type declaration struct {
-	name string
-	args amqp.Table // nil for the user's, which is never created
-}
+const (
+	// creationsAtOnce is low, as a flood of declarations can break a node's dead-lettering.
+	creationsAtOnce = 2
+	// After a declaration has failed, the next waits for a time that doubles between these.
+	shortestCreationPause, longestCreationPause = time.Second, 15 * time.Second
+	// creationWait is how long another replica has to finish creating a queue.
+	creationWait = 5 * time.Second
+)
 
-// quorum declares a queue that never drops a message for being read too often.
-// The limit cannot be -1, which on 3.10 drops a message at its first return.
-func (v *vhost) quorum(name string) declaration {
-	args := amqp.Table{"x-queue-type": "quorum", "x-delivery-limit": int32(math.MaxInt32)}
-	if v.storage.Replicas > 0 {
-		args["x-quorum-initial-group-size"] = int32(v.storage.Replicas)
-	}
-	return declaration{name: name, args: args}
-}
+// classic is for exclusive queues, in a vhost whose default kind cannot be exclusive.
+var classic = amqp.Table{"x-queue-type": "classic"}
 
-func (q *queue) place(p broker.Place, delay time.Duration) declaration {
-	if p == broker.PlaceReady {
-		return declaration{name: q.name}
-	}
-	d := q.quorum(q.names.place(q.name, p, delay))
-	// At-least-once dead-lettering needs this too, and is silently off without it.
-	d.args["x-overflow"] = "reject-publish"
-	if q.storage.MaxBytes > 0 {
-		d.args["x-max-length-bytes"] = q.storage.MaxBytes
-	}
-	switch {
-	case p == broker.PlaceRetry:
-		d.args["x-message-ttl"] = delay.Milliseconds()
-		d.args["x-dead-letter-exchange"], d.args["x-dead-letter-routing-key"] = "", q.name
-		d.args["x-dead-letter-strategy"] = "at-least-once"
-	case p == broker.PlaceDead && q.storage.DeadLetterTTL > 0:
-		d.args["x-message-ttl"] = q.storage.DeadLetterTTL.Milliseconds()
-	}
-	return d
-}
-
-// marker is a switch, which is on while its queue holds a message. Nothing may
-// consume from it: a message that is held is neither counted nor purged.
-func (q *queue) marker(s broker.Switch) declaration {
-	d := q.quorum(q.names.marker(q.name, s))
-	d.args["x-max-length"] = int32(1)
-	return d
-}
-
-// inspect returns a queue's counts, or [broker.ErrNoQueue].
+// inspect asks after a queue, and returns [broker.ErrNoQueue] if it is missing. A
+// quorum queue that is slow answers with zeros, so use count for a figure that is true.
 func (v *vhost) inspect(ctx context.Context, name string) (amqp.Queue, error) {
 	found, err := ask(ctx, v.control, func(ch *channel) (amqp.Queue, error) {
 		return ch.QueueDeclarePassive(name, false, false, false, false, nil)
@@ -73,29 +41,24 @@ func (v *vhost) inspect(ctx context.Context, name string) (amqp.Queue, error) {
 	return found, nil
 }
 
-// depth counts a queue's ready messages. A missing queue has none.
-func (v *vhost) depth(ctx context.Context, name string) (int, error) {
-	found, err := v.inspect(ctx, name)
+// hasQueue reports whether a queue is there. The broker logs each one that is not.
+func (v *vhost) hasQueue(ctx context.Context, name string) (bool, error) {
+	_, err := v.inspect(ctx, name)
 	if errors.Is(err, broker.ErrNoQueue) {
-		return 0, nil
+		return false, nil
 	}
-	return found.Messages, err
+	return err == nil, err
 }
 
-// ensure creates a queue that is missing. One that exists keeps its arguments:
-// declaring it with others would be refused.
-func (v *vhost) ensure(ctx context.Context, d declaration) error {
-	if _, err := v.inspect(ctx, d.name); !errors.Is(err, broker.ErrNoQueue) || d.args == nil {
-		return err
-	}
+// hasExchange reports whether an exchange is there. The broker logs each one that is not.
+func (v *vhost) hasExchange(ctx context.Context, e exchange) (bool, error) {
 	err := v.control.do(ctx, func(ch *channel) error {
-		_, err := ch.QueueDeclare(d.name, true, false, false, false, d.args)
-		return err
+		return ch.ExchangeDeclarePassive(e.name, e.kind, true, false, false, false, nil)
 	})
-	if err != nil {
-		return fmt.Errorf("creating queue %q: %w", d.name, err)
+	if err != nil && !refusedWith(err, amqp.NotFound) {
+		return false, fmt.Errorf("exchange %q: %w", e.name, err)
 	}
-	return nil
+	return err == nil, nil
 }
 
 func (e exchange) declare(ch *channel) error {
@@ -105,5 +68,83 @@ func (e exchange) declare(ch *channel) error {
 	return nil
 }
 
-// classic is for exclusive queues, in a vhost whose default kind cannot be exclusive.
-var classic = amqp.Table{"x-queue-type": "classic"}
+func (e exchange) delete(ch *channel) error {
+	if err := ch.ExchangeDelete(e.name, false, false); err != nil {
+		return fmt.Errorf("deleting exchange %q: %w", e.name, err)
+	}
+	return nil
+}
+
+func (v *vhost) deleteQueue(ctx context.Context, name string) error {
+	err := v.control.do(ctx, func(ch *channel) error {
+		_, err := ch.QueueDelete(name, false, false, false)
+		return err
+	})
+	if err != nil {
+		return fmt.Errorf("deleting queue %q: %w", name, err)
+	}
+	return nil
+}
+
+// creator paces this process's declarations of durable queues.
+type creator struct {
+	turns    chan struct{}
+	failures sync.Map // of creationFailure, by the queue's name
+}
+
+type creationFailure struct {
+	err   error
+	at    time.Time
+	pause time.Duration
+}
+
+// create declares a queue unless it is there. One that exists keeps its arguments:
+// declaring it with others would be refused.
+func (v *vhost) create(ctx context.Context, name string, args amqp.Table) error {
+	kept, _ := v.creator.failures.Load(name)
+	last, _ := kept.(creationFailure)
+	if time.Since(last.at) < last.pause {
+		return last.err
+	}
+	select {
+	case v.creator.turns <- struct{}{}:
+		defer func() { <-v.creator.turns }()
+	case <-ctx.Done():
+		return fmt.Errorf("waiting to create queue %q: %w", name, context.Cause(ctx))
+	}
+	defer v.takeTurnToCreate(ctx, name)()
+	if there, err := v.hasQueue(ctx, name); there || err != nil {
+		return err
+	}
+	err := v.control.do(ctx, func(ch *channel) error {
+		_, err := ch.QueueDeclare(name, true, false, false, false, args)
+		return err
+	})
+	if err == nil {
+		v.creator.failures.Delete(name)
+		return nil
+	}
+	err = fmt.Errorf("creating queue %q: %w", name, err)
+	if ctx.Err() == nil {
+		v.creator.failures.Store(name, creationFailure{err, time.Now(), min(max(2*last.pause, shortestCreationPause), longestCreationPause)})
+	}
+	return err
+}
+
+// takeTurnToCreate lets a replica that is creating the queue finish. RabbitMQ 3 shows a
+// quorum queue before it runs, and breaks the connection of whoever consumes from it then.
+// A replica that hangs must not stop the others, so the wait is short.
+func (v *vhost) takeTurnToCreate(ctx context.Context, name string) (done func()) {
+	ctx, cancel := context.WithTimeout(ctx, creationWait)
+	defer cancel()
+	if on3, _ := v.on3(ctx); on3 {
+		if unlock, err := v.lock(ctx, v.names.of("creating", strings.TrimPrefix(name, v.names.prefix+"."))); err == nil {
+			return unlock
+		}
+	}
+	return func() {}
+}
+
+func (v *vhost) on3(ctx context.Context) (bool, error) {
+	return ask(ctx, v.control, func(ch *channel) (bool, error) { return ch.on3(), nil })
+}

@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	amqp10 "github.com/Azure/go-amqp"
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/wire"
@@ -108,6 +109,34 @@ func (d *dialer) login(ctx context.Context, name string) (s session, err error) 
 		return loginError(ctx, err)
 	})
 	return s, err
+}
+
+// login10 is login by AMQP 1.0.
+func (d *dialer) login10(life context.Context, name string) (opened *amqp10.Conn, err error) {
+	err = d.anyNode(life, func(node amqp.URI, conn net.Conn) error {
+		mechanisms, err := d.mechanisms(node)
+		if err != nil {
+			return err
+		}
+		sasl := func(c *amqp10.Conn) (err error) {
+			for _, m := range mechanisms {
+				if plain, is := m.(*amqp.PlainAuth); is {
+					err = cmp.Or(err, amqp10.SASLTypePlain(plain.Username, plain.Password)(c))
+				} else {
+					err = cmp.Or(err, amqp10.SASLTypeExternal("")(c))
+				}
+			}
+			return err
+		}
+		ctx, cancel := context.WithTimeout(life, dialTimeout)
+		defer cancel()
+		opened, err = amqp10.NewConn(ctx, conn, &amqp10.ConnOptions{
+			SASLType: sasl, HostName: "vhost:" + node.Vhost, IdleTimeout: 2 * heartbeat, WriteTimeout: closeTimeout,
+			Properties: map[string]any{"product": "antidote", "connection_name": name},
+		})
+		return err
+	})
+	return opened, err
 }
 
 // loginError tells a broker that hung up, or never answered, from one that refused.

@@ -6,6 +6,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/content"
 	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/relay"
 	"github.com/antidote-mq/antidote/internal/door"
 )
@@ -18,10 +19,12 @@ func (v *vhost) Listener(h door.Host) door.Listener {
 		Dial: func(ctx context.Context, greet func(net.Conn) error) error {
 			return d.anyNode(ctx, func(_ amqp.URI, conn net.Conn) error { return greet(conn) })
 		},
-		Vigil: v.vigil,
-		CheckName: func(queue string) error {
-			_, err := v.Queue(queue)
-			return err
+		Vigil:     v.vigil,
+		CheckName: v.checkName,
+		Received: func(name string, c *content.Content) {
+			if q, known := v.queues.Load(name); known {
+				q.(*queue).received(c)
+			}
 		},
 	})
 }

@@ -48,8 +48,8 @@ func (v *vhost) lock(ctx context.Context, name string) (unlock func(), err error
 			break
 		}
 		if refusedWith(err, amqp.ResourceLocked) {
-			// No one holds the records for long, so a long wait means a crowd, as when a fleet starts.
-			if name == v.names.lock(v.names.records()) {
+			// No one holds the shared records for long, so a long wait means a crowd, as when a fleet starts.
+			if name == v.names.lock(v.shared.name(roleRegistry)) || name == v.names.lock(v.format1Records()) {
 				pause = min(max(time.Since(began)/4, lockPoll), slowestLockPoll)
 			}
 			broker.Sleep(ctx, pause/2+rand.N(pause))

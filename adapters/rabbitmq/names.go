@@ -22,36 +22,88 @@ type names struct{ prefix string }
 type exchange struct{ name, kind string }
 
 func (n names) events() exchange   { return exchange{n.prefix + ".events", amqp.ExchangeTopic} }
-func (n names) changes() exchange  { return exchange{n.prefix + ".changes", amqp.ExchangeFanout} }
 func (n names) replicas() exchange { return exchange{n.prefix + ".replicas", amqp.ExchangeFanout} }
+func (n names) replies() exchange  { return exchange{n.prefix + ".replies", amqp.ExchangeDirect} }
 
-func (n names) records() string { return n.prefix + ".records" }
-func (n names) inbox() string   { return n.of("inbox", strings.ToLower(rand.Text())) }
+// places leads to a store's queues, with their roles as routing keys.
+func (n names) places(owner string) exchange {
+	return exchange{n.of("places", owner), amqp.ExchangeDirect}
+}
+
+// news tells of changes to a store.
+func (n names) news(owner string) exchange { return exchange{n.of("news", owner), amqp.ExchangeFanout} }
+
+// flag names an exchange that says something by being there. No policy can remove
+// an exchange, and a slow queue cannot hide one.
+func (n names) flag(fact, owner string) exchange {
+	return exchange{n.of(fact, owner), amqp.ExchangeDirect}
+}
+
+func (n names) inbox() string { return n.of("inbox", strings.ToLower(rand.Text())) }
 
 // lock names the lock on one of antidote's queues.
 func (n names) lock(ours string) string {
 	return n.of("lock", strings.TrimPrefix(ours, n.prefix+"."))
 }
 
-func (n names) marker(queue string, s broker.Switch) string { return n.of(string(s), queue) }
+// role is the job of one of a store's queues. It is part of the queue's name, and its routing key.
+type role string
 
-// place names the queue that holds copies. Only a retry queue has a delay.
-func (n names) place(queue string, p broker.Place, delay time.Duration) string {
-	if p == broker.PlaceRetry {
-		return n.of(string(p)+"."+strconv.FormatInt(delay.Milliseconds(), 10), queue)
-	}
-	return n.of(string(p), queue)
+const (
+	roleFirst    role = "line.first"
+	roleSuspects role = "line.suspects"
+	roleReady    role = "ready"
+	roleDead     role = "dead"
+	roleRecords  role = "records"
+	roleNet      role = "net"
+	roleRegistry role = "queues" // the records of the shared store
+
+	waitPrefix  = "wait."
+	auditPrefix = "audit."
+)
+
+var placeRoles = map[broker.Place]role{
+	broker.PlaceFirst: roleFirst, broker.PlaceSuspects: roleSuspects, broker.PlaceReady: roleReady, broker.PlaceDead: roleDead,
 }
+
+func waitRole(delay time.Duration) role { return role(waitPrefix + delayItem(delay)) }
+
+func delayItem(delay time.Duration) string { return strconv.FormatInt(delay.Milliseconds(), 10) }
+
+// delay returns how long a role's messages wait, and false if they do not.
+func (r role) delay() (time.Duration, bool) {
+	item, waits := strings.CutPrefix(string(r), waitPrefix)
+	ms, _ := strconv.ParseInt(item, 10, 64)
+	return time.Duration(ms) * time.Millisecond, waits
+}
+
+// queue returns the role whose queue a routing key leads to.
+func (r role) queue() role {
+	if strings.HasPrefix(string(r), role("").fallKey()) {
+		return roleNet
+	}
+	return r
+}
+
+// fallKey is the routing key with which a role's messages fall into the net.
+func (r role) fallKey() string { return string(roleNet) + "." + string(r) }
+
+// hashSuffixLength is that of the end of a name that would be too long.
+const hashSuffixLength = 33
 
 func (n names) isOurs(name string) bool { return strings.HasPrefix(name, n.prefix+".") }
 
-// of ends a name that would be too long with a hash of the whole.
-func (n names) of(role, queue string) string {
-	name := n.prefix + "." + role + "." + queue
+// of names something of a queue's or, with no queue, something shared. It ends a
+// name that would be too long with a hash of the whole.
+func (n names) of(job, queue string) string {
+	name := n.prefix + "." + job
+	if queue != "" {
+		name += "." + queue
+	}
 	if len(name) <= wire.MaxShortString {
 		return name
 	}
 	sum := sha256.Sum256([]byte(name))
 	suffix := "~" + hex.EncodeToString(sum[:16])
-	return strings.ToValidUTF8(name[:wire.MaxShortString-len(suffix)], "") + suffix
+	return strings.ToValidUTF8(name[:wire.MaxShortString-hashSuffixLength], "") + suffix
 }

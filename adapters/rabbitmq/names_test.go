@@ -11,17 +11,39 @@ import (
 // A changed name would strand what an earlier release stored.
 func TestNamesAreAStoredFormat(t *testing.T) {
 	t.Parallel()
-	n, long := names{prefix: "antidote"}, strings.Repeat("q", 255)
+	v := &vhost{names: names{prefix: "antidote"}}
+	n, shared, q, long := v.names, newStore(v, ""), newQueue(v, "orders"), strings.Repeat("q", 255)
+	disabled, enabled := q.switchFlags(broker.SwitchDisabled)
+	handlingOff, handlingOn := q.switchFlags(broker.SwitchHandlingOff)
 	for _, c := range [][2]string{
-		{n.place("orders", broker.PlaceFirst, 0), "antidote.first.orders"},
-		{n.place("orders", broker.PlaceRetry, 10*time.Second), "antidote.retry.10000.orders"},
-		{n.place("orders", broker.PlaceSuspects, 0), "antidote.suspects.orders"},
-		{n.place("orders", broker.PlaceDead, 0), "antidote.dead.orders"},
-		{n.marker("orders", broker.SwitchDisabled), "antidote.disabled.orders"},
-		{n.marker("orders", broker.SwitchHandlingOff), "antidote.handling-off.orders"},
-		{n.records(), "antidote.records"},
-		{n.lock(n.records()), "antidote.lock.records"},
-		{n.place(long, broker.PlaceDead, 0), "antidote.dead." + long[:208] + "~dbe5eaf51d555f3c4ba590301e33988b"},
+		{q.name(roleFirst), "antidote.line.first.orders"},
+		{q.name(roleSuspects), "antidote.line.suspects.orders"},
+		{q.name(waitRole(10 * time.Second)), "antidote.wait.10000.orders"},
+		{q.name(roleReady), "antidote.ready.orders"},
+		{q.name(roleDead), "antidote.dead.orders"},
+		{q.name(roleRecords), "antidote.records.orders"},
+		{q.name(roleNet), "antidote.net.orders"},
+		{roleDead.fallKey(), "net.dead"},
+		{q.exchange().name, "antidote.places.orders"},
+		{q.madeFlag(roleDead).name, "antidote.made.dead.orders"},
+		{n.news("orders").name, "antidote.news.orders"},
+		{disabled.name, "antidote.switch.disabled.orders"},
+		{enabled.name, "antidote.switch.enabled.orders"},
+		{handlingOff.name, "antidote.switch.handling-off.orders"},
+		{handlingOn.name, "antidote.switch.handling-on.orders"},
+		{n.lock(q.name(roleDead)), "antidote.lock.dead.orders"},
+		{shared.name(roleRegistry), "antidote.queues"},
+		{shared.name(roleNet), "antidote.net"},
+		{shared.name(bookRole(broker.BookActions)), "antidote.audit.actions"},
+		{newQueue(v, long).name(roleDead), "antidote.dead." + long[:208] + "~dbe5eaf51d555f3c4ba590301e33988b"},
+
+		{q.format1Line()[0].name, "antidote.first.orders"},
+		{q.format1Line()[1].name, "antidote.suspects.orders"},
+		{q.format1Marker(broker.SwitchDisabled), "antidote.disabled.orders"},
+		{q.format1Marker(broker.SwitchHandlingOff), "antidote.handling-off.orders"},
+		{v.format1Records(), "antidote.records"},
+		{v.format1Changes().name, "antidote.changes"},
+		{n.lock(v.format1Records()), "antidote.lock.records"},
 	} {
 		if c[0] != c[1] {
 			t.Errorf("got %q, want %q", c[0], c[1])

@@ -20,7 +20,7 @@ const noticeTimeout = 10 * time.Second
 func (v *vhost) Send(ctx context.Context, n broker.Notice) error {
 	waiting, cancel := context.WithTimeout(ctx, noticeTimeout)
 	defer cancel()
-	err := v.publishBatch(waiting, []outgoing{{to: declaration{name: n.To}, pack: func(frameMax int) (amqp.Publishing, error) {
+	err := v.publishBatch(waiting, "", []outgoing{{to: role(n.To), pack: func(frameMax int) (amqp.Publishing, error) {
 		return content.Notice(n, frameMax)
 	}}})[0]
 	switch {

@@ -5,51 +5,41 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
-
-	"github.com/antidote-mq/antidote/internal/broker"
 )
 
 // maxUnconfirmed is how many messages one channel publishes before it waits.
 // Its buffer of returns is as long, so the client's reader never blocks on it.
 const maxUnconfirmed = 256
 
-// Another replica has creationWait to finish creating a quorum queue. RabbitMQ 3.10
-// refuses messages for it meanwhile, so one that is safe to repeat is tried again.
-const creationWait, creationPoll = 5 * time.Second, 100 * time.Millisecond
-
 var (
 	errUnrouted = errors.New("it is not there")
 	errNacked   = errors.New("the broker refused the message; the queue is full, or most of its nodes are down")
 )
 
-// outgoing is a message for one of antidote's queues.
+// outgoing is a message for one of a store's queues or, as a notice, for the queue that its role names.
 type outgoing struct {
-	to         declaration
-	pack       func(frameMax int) (amqp.Publishing, error)
-	repeatable bool
+	to   role
+	pack func(frameMax int) (amqp.Publishing, error)
+}
+
+// packed is a message that needs no packing.
+func packed(to role, p amqp.Publishing) outgoing {
+	p.DeliveryMode = amqp.Persistent
+	return outgoing{to: to, pack: func(int) (amqp.Publishing, error) { return p, nil }}
 }
 
 // enqueue publishes in order, and returns nil for each message that the broker
-// has confirmed. A queue that was deleted is made again.
-func (v *vhost) enqueue(ctx context.Context, all []outgoing) (results []error) {
+// has confirmed. It makes a queue at its first use, and again if it was deleted.
+func (s *store) enqueue(ctx context.Context, all ...outgoing) (results []error) {
 	for batch := range slices.Chunk(all, maxUnconfirmed) {
-		errs := v.publishBatch(ctx, batch)
-		deadline := time.Now().Add(creationWait)
+		errs := slices.Repeat([]error{errUnrouted}, len(batch))
+		s.publishUnrouted(ctx, batch, errs)
+		s.publishUnrouted(ctx, batch, errs)
 		for i, o := range batch {
-			if errors.Is(errs[i], errUnrouted) {
-				if errs[i] = v.ensure(ctx, o.to); errs[i] == nil {
-					errs[i] = v.publishBatch(ctx, batch[i:i+1])[0]
-				}
-			}
-			for o.repeatable && errors.Is(errs[i], errNacked) && time.Now().Before(deadline) {
-				broker.Sleep(ctx, creationPoll)
-				errs[i] = v.publishBatch(ctx, batch[i:i+1])[0]
-			}
 			if errs[i] != nil {
-				errs[i] = fmt.Errorf("writing to queue %q: %w", o.to.name, errs[i])
+				errs[i] = fmt.Errorf("writing to queue %q: %w", s.name(o.to), errs[i])
 			}
 		}
 		results = append(results, errs...)
@@ -57,27 +47,45 @@ func (v *vhost) enqueue(ctx context.Context, all []outgoing) (results []error) {
 	return results
 }
 
-func (v *vhost) enqueueOne(ctx context.Context, to declaration, body []byte) error {
-	return v.enqueue(ctx, []outgoing{plain(to, body)})[0]
-}
-
-// plain is a message with nothing but a body: a record, an audit entry or a switch.
-func plain(to declaration, body []byte) outgoing {
-	return outgoing{to: to, repeatable: true, pack: func(int) (amqp.Publishing, error) {
-		return amqp.Publishing{DeliveryMode: amqp.Persistent, Body: body}, nil
-	}}
+// publishUnrouted publishes the messages whose error is errUnrouted, and replaces their errors.
+func (s *store) publishUnrouted(ctx context.Context, batch []outgoing, errs []error) {
+	var sending []outgoing
+	var positions []int
+	ensured := map[role]error{}
+	for i, o := range batch {
+		if !errors.Is(errs[i], errUnrouted) {
+			continue
+		}
+		if _, done := ensured[o.to]; !done {
+			ensured[o.to] = s.ensure(ctx, o.to.queue())
+		}
+		if errs[i] = ensured[o.to]; errs[i] == nil {
+			sending, positions = append(sending, o), append(positions, i)
+		}
+	}
+	if len(sending) == 0 {
+		return
+	}
+	for n, err := range s.publishBatch(ctx, s.exchange().name, sending) {
+		if refusedWith(err, amqp.NotFound) {
+			err = errUnrouted
+		}
+		if errs[positions[n]] = err; errors.Is(err, errUnrouted) {
+			s.doubt()
+		}
+	}
 }
 
 // publishBatch sets no time-out: a broker that is short of memory confirms
 // later, and a second try meanwhile would be a duplicate.
-func (v *vhost) publishBatch(ctx context.Context, batch []outgoing) []error {
+func (v *vhost) publishBatch(ctx context.Context, exchange string, batch []outgoing) []error {
 	errs, err := ask(ctx, v.publishing, func(ch *channel) ([]error, error) {
 		errs := make([]error, len(batch))
 		confirms := make([]*amqp.DeferredConfirmation, len(batch))
 		for i, o := range batch {
 			var p amqp.Publishing
 			if p, errs[i] = o.pack(ch.conn.Config.FrameSize); errs[i] == nil {
-				confirms[i], errs[i] = ch.PublishWithDeferredConfirm("", o.to.name, true, false, p)
+				confirms[i], errs[i] = ch.PublishWithDeferredConfirm(exchange, string(o.to), true, false, p)
 			}
 		}
 		judge(ch, batch, confirms, errs)
@@ -90,7 +98,7 @@ func (v *vhost) publishBatch(ctx context.Context, batch []outgoing) []error {
 }
 
 // judge waits for the confirms. The broker confirms a message for a missing
-// queue too, after returning it; a return names only the queue.
+// queue too, after returning it; a return names only the routing key.
 func judge(ch *channel, batch []outgoing, confirms []*amqp.DeferredConfirmation, errs []error) {
 	for i, confirm := range confirms {
 		if errs[i] == nil && !confirm.Wait() {
@@ -106,7 +114,7 @@ func judge(ch *channel, batch []outgoing, confirms []*amqp.DeferredConfirmation,
 		closed = ch.cause()
 	}
 	for i, o := range batch {
-		if missing[o.to.name] {
+		if missing[string(o.to)] {
 			errs[i] = errUnrouted
 		} else if errs[i] != nil && closed != nil {
 			errs[i] = closed

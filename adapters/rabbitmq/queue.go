@@ -2,111 +2,137 @@ package rabbitmq
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"slices"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
-	"golang.org/x/sync/errgroup"
 
-	"github.com/antidote-mq/antidote/adapters/internal/envelope"
 	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/content"
 	"github.com/antidote-mq/antidote/internal/broker"
 )
 
-// queue implements [broker.Queue].
+// queue implements [broker.Queue] and [broker.Expiring]. There is one for each name.
 type queue struct {
-	*vhost
-	name   string
-	vetted atomic.Bool
-	// recorded holds the delays that this process has written a record of.
-	recorded sync.Map
+	*store
+	kind      atomic.Pointer[kind] // nil until it has been asked
+	tended    atomic.Bool          // this process guards the queue
+	tending   sync.Once
+	keepAlive atomic.Bool
+	single    singleActive
+	migration migration
 	// lineTurn has room for one: see takeLineTurn.
 	lineTurn chan struct{}
 }
 
-// examine returns nil if the user's queue is there, and can be guarded.
-func (q *queue) examine(ctx context.Context) error {
-	_, err := q.inspect(ctx, q.name)
-	if refusedWith(err, amqp.ResourceLocked) {
-		return unguardable(q.name, "it is exclusive to one connection")
+func newQueue(v *vhost, name string) *queue {
+	return &queue{
+		store: newStore(v, name), lineTurn: make(chan struct{}, 1), migration: migration{wake: broker.NewSignal()},
+		single: singleActive{id: rand.Text(), wake: broker.NewSignal()},
 	}
-	if errors.Is(err, broker.ErrNoQueue) {
-		q.vetted.Store(false)
-	}
-	if err != nil {
-		return err
-	}
-	if !q.vetted.Load() {
-		if err := q.vet(ctx); err != nil {
-			return err
-		}
-		q.vetted.Store(true)
-	}
-	return nil
 }
 
+// examine returns nil if the user's queue is there, and can be guarded.
+func (q *queue) examine(ctx context.Context) error {
+	_, err := q.inspect(ctx, q.owner)
+	if refusedWith(err, amqp.ResourceLocked) {
+		return unguardable(q.owner, "it is exclusive to one connection")
+	}
+	if errors.Is(err, broker.ErrNoQueue) {
+		q.traits.Store(nil)
+		q.kind.Store(nil)
+	}
+	if err != nil || q.traits.Load() != nil {
+		return err
+	}
+	found, err := q.vet(ctx)
+	if err == nil {
+		q.traits.Store(&found)
+	}
+	return err
+}
+
+// Prepare creates no queue, so one that never fails costs the broker none.
 func (q *queue) Prepare(ctx context.Context) error {
 	if err := q.examine(ctx); err != nil {
 		return err
 	}
-	defer q.takeTurnToCreate(ctx)()
-	group, ctx := errgroup.WithContext(ctx)
-	for _, d := range append(q.holders(), q.markers()...) {
-		group.Go(func() error { return q.ensure(ctx, d) })
-	}
 	// Subscribers can bind before the first event.
-	group.Go(func() error { return q.control.do(ctx, q.names.events().declare) })
-	return group.Wait()
-}
-
-// takeTurnToCreate lets a replica that is creating the queues finish. RabbitMQ 3 shows a
-// quorum queue before it runs, and breaks the connection of whoever consumes from it then.
-// A replica that hangs must not stop the others, so the wait is short.
-func (q *queue) takeTurnToCreate(ctx context.Context) (done func()) {
-	ctx, cancel := context.WithTimeout(ctx, creationWait)
-	defer cancel()
-	if on3, _ := ask(ctx, q.control, func(ch *channel) (bool, error) { return ch.on3(), nil }); on3 {
-		if unlock, err := q.lock(ctx, q.names.lock(q.names.of("creating", q.name))); err == nil {
-			return unlock
+	for _, e := range []exchange{q.names.events(), q.names.news(q.owner)} {
+		if err := q.control.do(ctx, e.declare); err != nil {
+			return err
 		}
 	}
-	return func() {}
+	if err := q.follow(ctx); err != nil {
+		return err
+	}
+	if err := q.adoptLine(ctx); err != nil {
+		return err
+	}
+	q.tending.Do(q.tend)
+	return nil
 }
 
-func (q *queue) FirstInLine(ctx context.Context) (int, error) {
-	return q.depth(ctx, q.names.place(q.name, broker.PlaceFirst, 0))
+// received is shown each message of the user's queue before anything reads it.
+func (q *queue) received(c *content.Content) {
+	if q.isSingleActive() {
+		q.single.received()
+	}
+	if q.migration.open.Load() && c.Exchange() == "" {
+		c.Unseal(q.owner)
+	}
 }
+
+// held counts what a role has, in its queue and in the net, without the retries that are not due.
+func (q *queue) held(ctx context.Context, r role) (int, error) {
+	found, err := q.depth(ctx, r)
+	if err == nil {
+		err = q.net.glance(ctx)
+	}
+	fallen, _ := q.net.held(r)
+	return found.Messages + fallen, err
+}
+
+func (q *queue) FirstInLine(ctx context.Context) (int, error) { return q.held(ctx, roleFirst) }
 
 func (q *queue) Suspects(ctx context.Context) (ready, held int, err error) {
-	ready, err = q.depth(ctx, q.names.place(q.name, broker.PlaceSuspects, 0))
+	ready, err = q.held(ctx, roleSuspects)
 	return ready, 0, err
 }
 
 func (q *queue) Store(ctx context.Context, copies []broker.Copy) []error {
-	results := make([]error, len(copies))
-	var batch []outgoing
-	var positions []int
+	batch := make([]outgoing, len(copies))
 	for i, c := range copies {
-		if c.Place == broker.PlaceRetry {
-			if results[i] = q.prepareDelay(ctx, c.Delay); results[i] != nil {
-				continue
-			}
-		}
-		positions = append(positions, i)
-		batch = append(batch, outgoing{to: q.place(c.Place, c.Delay), pack: func(frameMax int) (amqp.Publishing, error) {
-			return content.Pack(q.name, c, frameMax)
-		}})
+		batch[i] = q.outgoing(c, c.Delay)
 	}
 	if slices.ContainsFunc(copies, func(c broker.Copy) bool { return c.Place == broker.PlaceFirst }) {
-		defer q.takeLineTurn()()
+		if err := q.ensure(ctx, roleFirst); err == nil {
+			defer q.takeLineTurn()()
+		}
 	}
-	for i, err := range q.enqueue(ctx, batch) {
-		results[positions[i]] = err
+	return q.enqueue(ctx, batch...)
+}
+
+// outgoing returns the message that stores a copy. A retry has so much of its delay left.
+func (q *queue) outgoing(c broker.Copy, left time.Duration) outgoing {
+	to := placeRoles[c.Place]
+	if c.Place == broker.PlaceRetry {
+		to = waitRole(c.Delay)
 	}
-	return results
+	return outgoing{to: to, pack: func(frameMax int) (amqp.Publishing, error) {
+		p, err := content.Pack(q.owner, c, frameMax)
+		if err != nil || c.Place != broker.PlaceRetry {
+			return p, err
+		}
+		if left < c.Delay {
+			p.Expiration = strconv.FormatInt(left.Milliseconds(), 10)
+		}
+		return withDueTime(p, time.Now().Add(left)), nil
+	}}
 }
 
 // takeLineTurn keeps copies to the line apart from the cancelling of its consumer, which
@@ -120,70 +146,65 @@ func (q *queue) takeLineTurn() (done func()) {
 	}
 }
 
-func (q *queue) prepareDelay(ctx context.Context, delay time.Duration) error {
-	if _, done := q.recorded.Load(delay); done {
-		return nil
-	}
-	if err := errors.Join(q.delays.add(ctx, q.name, delay), q.ensure(ctx, q.place(broker.PlaceRetry, delay))); err != nil {
-		return err
-	}
-	q.recorded.Store(delay, true)
-	return nil
-}
-
-func (q *queue) Switch(ctx context.Context, s broker.Switch) (bool, error) {
-	n, err := q.depth(ctx, q.names.marker(q.name, s))
-	return n > 0, err
-}
-
-func (q *queue) SetSwitch(ctx context.Context, s broker.Switch, on bool) error {
-	marker := q.marker(s)
-	err := q.ensure(ctx, marker)
-	switch {
-	case err != nil:
-	case on:
-		err = q.enqueueOne(ctx, marker, nil)
-	default:
-		err = q.control.do(ctx, func(ch *channel) error {
-			_, err := ch.QueuePurge(marker.name, false)
-			return err
-		})
-	}
+// Counts follows the way that messages take, so that one which moves on meanwhile is not missed.
+func (q *queue) Counts(ctx context.Context) (broker.Counts, error) {
+	counts, err := q.countFormat1(ctx)
 	if err != nil {
-		return err
+		return counts, err
 	}
-	key := broker.Key{Kind: broker.KindSwitch, Queue: q.name, Item: string(s)}
-	return records{q.vhost}.hint(ctx, envelope.Entry{Record: broker.Record{Key: key}})
-}
-
-func (q *queue) Counts(ctx context.Context) (counts broker.Counts, err error) {
-	delays, err := q.delays.of(ctx, q.name)
-	add := func(total *int, p broker.Place, delay time.Duration) {
-		if err == nil {
-			var n int
-			n, err = q.depth(ctx, q.names.place(q.name, p, delay))
-			*total += n
+	waits, err := q.waits(ctx)
+	add := func(total *int, roles ...role) {
+		for _, r := range roles {
+			if err == nil {
+				var found amqp.Queue
+				found, err = q.depth(ctx, r)
+				*total += found.Messages
+			}
 		}
 	}
-	for _, delay := range delays {
-		add(&counts.Retrying, broker.PlaceRetry, delay)
-	}
-	add(&counts.Waiting, broker.PlaceFirst, 0)
-	add(&counts.Waiting, broker.PlaceSuspects, 0)
+	add(&counts.Retrying, waits...)
+	add(&counts.Waiting, roleReady, roleFirst, roleSuspects)
 	if err == nil {
 		counts.Dead, err = q.countDead(ctx)
+	}
+	if err == nil {
+		err = q.net.glance(ctx)
 	}
 	if err != nil {
 		return counts, err
 	}
-	main, err := q.inspect(ctx, q.name)
+	for r, total := range map[role]*int{roleReady: &counts.Waiting, roleFirst: &counts.Waiting, roleSuspects: &counts.Waiting, roleDead: &counts.Dead} {
+		due, early := q.net.held(r)
+		*total += due
+		counts.Retrying += early
+	}
+	main, err := q.countUsers(ctx)
 	counts.Waiting += main.Messages
 	return counts, err
 }
 
-func (q *queue) DeadLetters(ctx context.Context, visit func(broker.DeadLetter) error) error {
-	return q.browse(ctx, q.names.place(q.name, broker.PlaceDead, 0), func(s *scan) error {
-		s.tellCount(ctx)
-		return s.inChunks(ctx, func(d amqp.Delivery) error { return visit(content.DeadLetter(q.name, rawOf(d))) }, func() error { return nil })
-	})
+// countUsers returns the counts of the user's queue. Only a quorum queue gives false zeros.
+func (q *queue) countUsers(ctx context.Context) (amqp.Queue, error) {
+	found, err := q.inspect(ctx, q.owner)
+	if err != nil || found.Messages+found.Consumers > 0 {
+		return found, err
+	}
+	if k, err := q.askKind(ctx); refusedWith(err, amqp.AccessRefused) || err == nil && k != quorumKind {
+		return found, nil
+	} else if err != nil {
+		return found, err
+	}
+	// With no probe the zero must do, as a get would spend the delivery limit of a user's message.
+	if found, err = q.countByProbe(ctx, q.owner); errors.Is(err, errNoProbe) {
+		err = nil
+	}
+	return found, err
+}
+
+// countAny counts one of antidote's queues, or one of the user's.
+func (v *vhost) countAny(ctx context.Context, name string) (amqp.Queue, error) {
+	if v.names.isOurs(name) {
+		return v.count(ctx, name)
+	}
+	return v.queue(name).countUsers(ctx)
 }

@@ -1,5 +1,5 @@
 // Package rabbitmq is antidote's adapter for RabbitMQ 3.10 and later. It speaks
-// AMQP 0-9-1 only, and needs no plugin and no management API.
+// only AMQP, and needs no plugin and no management API.
 package rabbitmq
 
 import (
@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 	"go.uber.org/zap"
@@ -23,14 +25,25 @@ type vhost struct {
 	names   names
 	storage config.Storage
 	log     *zap.Logger
+	// migrationQuiet is the constant of that name, except in tests.
+	migrationQuiet time.Duration
 
 	// A broker that is short of memory stops reading a connection at its first
 	// publish. Acks and declarations therefore have connections that never publish.
 	consuming, publishing, control *link
 
-	delays delays
-	locks  locks
-	vigil  *vigil.Vigil
+	queues  sync.Map // of *queue, by name
+	shared  *store   // what is kept for no one queue
+	creator creator
+	probes  probes
+	news    news
+	canary  canary
+	tending sync.Once // of the shared store
+	format1 format1Shared
+	locks   locks
+	// noStreams is set once the broker has refused a stream for having none.
+	noStreams atomic.Bool
+	vigil     *vigil.Vigil
 
 	ctx     context.Context // ends at Close
 	cancel  context.CancelFunc
@@ -43,12 +56,13 @@ func Open(c config.Broker, s config.Storage, log *zap.Logger) (broker.Broker, er
 	if err != nil {
 		return nil, err
 	}
-	v := &vhost{names: names{prefix: c.Prefix}, storage: s, log: log}
+	v := &vhost{names: names{prefix: c.Prefix}, storage: s, log: log, migrationQuiet: migrationQuiet}
 	v.ctx, v.cancel = context.WithCancel(context.Background())
 	v.consuming = &link{vhost: v, dialer: d, role: "consume"}
 	v.publishing = &link{vhost: v, dialer: d, role: "publish", confirms: true}
 	v.control = &link{vhost: v, dialer: d, role: "control"}
-	v.delays.records = records{v}
+	v.shared = newStore(v, "")
+	v.creator.turns = make(chan struct{}, creationsAtOnce)
 	v.vigil = vigil.New(v.ctx, v.countForVigil, func(queue string) {
 		log.Warn("the broker has dropped the queue's consumers without a cancel; consuming again", zap.String("queue", queue))
 	})
@@ -56,7 +70,7 @@ func Open(c config.Broker, s config.Storage, log *zap.Logger) (broker.Broker, er
 }
 
 func (v *vhost) countForVigil(ctx context.Context, queue string) (vigil.Counts, error) {
-	found, err := v.inspect(ctx, queue)
+	found, err := v.countAny(ctx, queue)
 	if errors.Is(err, broker.ErrNoQueue) {
 		err = nil
 	}
@@ -68,18 +82,32 @@ func (v *vhost) Ping(ctx context.Context) error {
 }
 
 func (v *vhost) Queue(name string) (broker.Queue, error) {
-	var why string
+	if err := v.checkName(name); err != nil {
+		return nil, err
+	}
+	return v.queue(name), nil
+}
+
+// queue returns the one handle that this process has of a queue.
+func (v *vhost) queue(name string) *queue {
+	q, known := v.queues.Load(name)
+	if !known {
+		q, _ = v.queues.LoadOrStore(name, newQueue(v, name))
+	}
+	return q.(*queue)
+}
+
+// checkName returns [broker.ErrUnguardable] if a queue's name rules out guarding it.
+func (v *vhost) checkName(name string) error {
 	switch {
 	case name == "" || len(name) > wire.MaxShortString:
-		why = fmt.Sprintf("a name has 1 to %d bytes", wire.MaxShortString)
+		return unguardable(name, fmt.Sprintf("a name has 1 to %d bytes", wire.MaxShortString))
 	case strings.HasPrefix(name, "amq."):
-		why = "the broker named it"
+		return unguardable(name, "the broker named it")
 	case v.names.isOurs(name):
-		why = "it is one of antidote's own; see broker.prefix"
-	default:
-		return &queue{vhost: v, name: name, lineTurn: make(chan struct{}, 1)}, nil
+		return unguardable(name, "it is one of antidote's own; see broker.prefix")
 	}
-	return nil, unguardable(name, why)
+	return nil
 }
 
 func unguardable(queue, why string) error {
@@ -94,12 +122,26 @@ func (v *vhost) Announce(ctx context.Context, eventType string, payload []byte) 
 	})
 }
 
+// every calls step until Close, with a pause that step returns. A wake cuts the pause short.
+func (v *vhost) every(wake broker.Signal, step func(context.Context) (pause time.Duration)) {
+	v.workers.Go(func() {
+		for v.ctx.Err() == nil {
+			select {
+			case <-time.After(step(v.ctx)):
+			case <-wake:
+			case <-v.ctx.Done():
+			}
+		}
+	})
+}
+
 func (v *vhost) Close() {
 	v.cancel()
 	var closing sync.WaitGroup
 	for _, l := range []*link{v.consuming, v.publishing, v.control} {
 		closing.Go(l.close)
 	}
+	closing.Go(v.probes.close)
 	closing.Wait()
 	v.workers.Wait()
 	v.vigil.Wait()

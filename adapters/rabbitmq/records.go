@@ -4,100 +4,199 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"strconv"
+	"sync"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/antidote-mq/antidote/adapters/internal/envelope"
 	"github.com/antidote-mq/antidote/internal/broker"
 )
 
-// records implements [broker.Records] as a queue of writes. Anyone appends to
-// it; a reader takes its lock, and removes the writes that no longer count.
+// The kinds of record that stay inside this adapter.
+const (
+	kindWait  broker.Kind = "wait"  // a queue was made for a delay; Item is its milliseconds
+	kindStore broker.Kind = "store" // a queue has records of its own
+)
+
+const (
+	// writtenHeader holds the time of a write, in Unix nanoseconds.
+	writtenHeader = "Antidote-Written"
+	// tidyWait bounds a reader's removing of spent writes, which a broker's alarm can block.
+	tidyWait     = 2 * time.Second
+	storesAtOnce = 8
+)
+
+// records implements [broker.Records] as queues of writes: a shared one that says which
+// queues are guarded, and one in each queue's store. Anyone appends to such a queue;
+// a reader takes its lock, and removes the writes that no longer count.
 type records struct{ *vhost }
 
+func isShared(key broker.Key) bool {
+	return key.Queue == "" || key.Kind == broker.KindQueue || key.Kind == kindStore
+}
+
+func (v *vhost) storeOf(key broker.Key) *store {
+	if isShared(key) {
+		return v.shared
+	}
+	return v.queue(key.Queue).store
+}
+
+func (s *store) recordsRole() role {
+	if s.owner == "" {
+		return roleRegistry
+	}
+	return roleRecords
+}
+
 func (r records) Put(ctx context.Context, record broker.Record) error {
-	return r.write(ctx, envelope.Entry{Record: record})
+	e := envelope.Entry{Record: record}
+	if err := r.writeFormat1(ctx, e); err != nil {
+		return err
+	}
+	return r.storeOf(e.Key).write(ctx, e)
 }
 
 func (r records) Delete(ctx context.Context, key broker.Key) error {
-	return r.write(ctx, envelope.Entry{Record: broker.Record{Key: key}, Deleted: true})
+	s, e := r.storeOf(key), envelope.Entry{Record: broker.Record{Key: key}, Deleted: true}
+	if err := r.writeFormat1(ctx, e); err != nil {
+		return err
+	}
+	if found, err := s.look(ctx, s.recordsRole()); found == absent {
+		return err
+	}
+	return s.write(ctx, e)
 }
 
-func (r records) write(ctx context.Context, e envelope.Entry) error {
+func (s *store) write(ctx context.Context, e envelope.Entry) error {
 	sealed, err := envelope.SealEntry(e)
 	if err != nil {
 		return err
 	}
-	if err := r.enqueueOne(ctx, r.quorum(r.names.records()), sealed); err != nil {
+	written := amqp.Table{writtenHeader: strconv.FormatInt(time.Now().UnixNano(), 10)}
+	if err := s.enqueue(ctx, packed(s.recordsRole(), amqp.Publishing{Headers: written, Body: sealed}))[0]; err != nil {
 		return err
 	}
-	r.delays.changed(e.Key, e.Deleted)
-	return r.hint(ctx, e)
+	s.index.changed(broker.Change{Record: e.Record, Deleted: e.Deleted})
+	return s.send(ctx, s.names.news(s.owner), e)
 }
 
-// hint tells the watchers of a change, in full, so that they need not read the queue.
-func (r records) hint(ctx context.Context, e envelope.Entry) error {
-	body, err := envelope.SealEntry(e)
-	if err != nil {
-		return err
+// recordSet holds the records that count.
+type recordSet map[broker.Key]broker.Record
+
+func (r records) List(ctx context.Context, queue string, kinds ...broker.Kind) ([]broker.Record, error) {
+	ownKinds := slices.ContainsFunc(kinds, func(k broker.Kind) bool { return k != broker.KindQueue })
+	all, owners := recordSet{}, []string{queue}
+	if queue == broker.EveryQueue || slices.Contains(kinds, broker.KindQueue) {
+		shared, err := r.shared.readRecords(ctx)
+		if err != nil {
+			return nil, err
+		}
+		all = shared
 	}
-	return r.broadcast(ctx, r.names.changes(), "", amqp.Publishing{Body: body})
+	if queue == broker.EveryQueue {
+		for key := range all {
+			if key.Kind == kindStore || key.Kind == broker.KindQueue {
+				owners = append(owners, key.Queue)
+			}
+		}
+		slices.Sort(owners)
+		owners = slices.Compact(owners)
+	}
+	var mu sync.Mutex
+	var reading errgroup.Group
+	reading.SetLimit(storesAtOnce)
+	for _, owner := range owners {
+		if !ownKinds || r.checkName(owner) != nil {
+			continue
+		}
+		reading.Go(func() error {
+			own, err := r.queue(owner).readRecords(ctx)
+			if queue == broker.EveryQueue && refusedWith(err, amqp.AccessRefused) {
+				return nil
+			}
+			mu.Lock()
+			defer mu.Unlock()
+			maps.Copy(all, own)
+			return err
+		})
+	}
+	if err := reading.Wait(); err != nil {
+		return nil, err
+	}
+	if err := r.addFormat1Records(ctx, all, queue); err != nil {
+		return nil, err
+	}
+	maps.DeleteFunc(all, func(key broker.Key, _ broker.Record) bool { return !key.Of(queue) || !slices.Contains(kinds, key.Kind) })
+	return slices.Collect(maps.Values(all)), nil
 }
 
-func (r records) Watch(changed func(broker.Change)) {
-	notify := func(c broker.Change) {
-		r.delays.changed(c.Key, c.Deleted)
-		changed(c)
-	}
-	r.subscribe(r.names.changes(), func() { notify(broker.Change{}) }, func(d amqp.Delivery) {
-		notify(envelope.OpenChange(rawOf(d).Body))
+func (s *store) readRecords(ctx context.Context) (recordSet, error) {
+	s.followIfWatching(ctx)
+	live := recordSet{}
+	err := s.browse(ctx, s.recordsRole(), true, func(scan *scan) error { return compact(ctx, scan, live) })
+	// Any login may write to the shared store, so it says nothing of one queue's affairs.
+	maps.DeleteFunc(live, func(key broker.Key, _ broker.Record) bool {
+		return isShared(key) != (s.owner == "") || s.owner != "" && key.Queue != s.owner
 	})
+	return live, err
 }
 
-func (r records) List(ctx context.Context, queue string, kinds ...broker.Kind) (list []broker.Record, err error) {
-	err = r.browse(ctx, r.names.records(), func(s *scan) error {
-		live, err := compact(s)
-		list = slices.DeleteFunc(live, func(record broker.Record) bool { return !record.Of(queue) || !slices.Contains(kinds, record.Kind) })
-		return err
-	})
-	return list, err
+// write is an entry that a scan has read.
+type write struct {
+	envelope.Entry
+	from stored
+	at   int64
 }
 
-// compact returns the records that count, and removes all other writes that it
-// can read. It removes the oldest first, so that if it is cut short no deleted
-// or expired record uncovers the one before it.
-func compact(s *scan) ([]broker.Record, error) {
-	type write struct {
-		envelope.Entry
-		tag uint64
-	}
+// replaces reports whether w, which was read later, is the later write. A queue keeps
+// the order of its writes. They can fall out of it in another, so then clocks decide.
+func (w write) replaces(earlier write) bool {
+	return !w.from.hasFallen() && !earlier.from.hasFallen() || w.at >= earlier.at
+}
+
+// compact fills live with the records that count, and removes all other writes that
+// it can read. It removes those that were replaced first, so that if it is cut short
+// no deleted or expired record uncovers the one before it.
+func compact(ctx context.Context, s *scan, live recordSet) error {
 	latest := map[broker.Key]write{}
-	var spent []uint64
-	err := s.atOnce(func(d amqp.Delivery) {
-		e, err := envelope.OpenEntry(rawOf(d).Body)
+	var replaced, ended []stored
+	err := s.atOnce(ctx, func(m stored) {
+		e, err := envelope.OpenEntry(m.Body)
 		if err != nil {
 			return
 		}
-		if earlier, found := latest[e.Key]; found {
-			spent = append(spent, earlier.tag)
+		w := write{Entry: e, from: stored{tag: m.tag, offset: m.offset}}
+		w.at, _ = strconv.ParseInt(string(m.Header(writtenHeader)), 10, 64)
+		earlier, found := latest[e.Key]
+		if found && !w.replaces(earlier) {
+			w, earlier = earlier, w
 		}
-		latest[e.Key] = write{e, d.DeliveryTag}
+		if latest[e.Key] = w; found {
+			replaced = append(replaced, earlier.from)
+		}
 	})
 	if err != nil {
-		return nil, err
+		return err
 	}
-	var live []broker.Record
 	now := time.Now()
-	for w := range maps.Values(latest) {
+	for key, w := range latest {
 		if w.Deleted || w.Expired(now) {
-			spent = append(spent, w.tag)
+			ended = append(ended, w.from)
 		} else {
-			live = append(live, w.Record)
+			live[key] = w.Record
 		}
 	}
-	if err := s.remove(spent...); err != nil {
-		return nil, err
+	tidying, cancel := context.WithTimeout(ctx, tidyWait)
+	defer cancel()
+	if err = s.remove(tidying, replaced...); err == nil {
+		err = s.remove(tidying, ended...)
 	}
-	return live, nil
+	if tidying.Err() != nil {
+		return context.Cause(ctx)
+	}
+	return err
 }

@@ -3,6 +3,7 @@ package rabbitmq
 import (
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -11,26 +12,16 @@ import (
 	"github.com/antidote-mq/antidote/internal/broker"
 )
 
-// directReplyTo is the broker's own address for answers, which needs no queue.
+// directReplyTo is the broker's own address for answers. Replicas of format 1 answer
+// only there, but that needs the right to write to every queue. So a question also
+// has a correlation id, which is the routing key of an answer by way of the replies exchange.
 const directReplyTo = "amq.rabbitmq.reply-to"
 
-// subscribe passes on what is sent to a fanout, until Close. It calls listening
-// each time it has begun to.
-func (v *vhost) subscribe(from exchange, listening func(), receive func(amqp.Delivery)) {
-	v.workers.Go(func() {
-		broker.Persist(v.ctx, func() error {
-			return v.hear(v.ctx, from, func() error { listening(); return nil }, func(d amqp.Delivery) error { receive(d); return nil })
-		}, func(err error) {
-			v.log.Debug("not listening to other replicas", zap.String("exchange", from.name), zap.Error(err))
-		})
-	})
-}
-
-func (v *vhost) openInbox(ch *channel, from exchange) (<-chan amqp.Delivery, error) {
+// openInbox consumes from a new exclusive queue that is bound to an exchange.
+func openInbox(ch *channel, name string, from exchange, key string) (<-chan amqp.Delivery, error) {
 	if err := from.declare(ch); err != nil {
 		return nil, err
 	}
-	name := v.names.inbox()
 	if _, err := ch.QueueDeclare(name, false, true, true, false, classic); err != nil {
 		return nil, err
 	}
@@ -38,33 +29,94 @@ func (v *vhost) openInbox(ch *channel, from exchange) (<-chan amqp.Delivery, err
 	if err != nil {
 		return nil, err
 	}
-	return deliveries, ch.QueueBind(name, "#", from.name, false, nil)
+	return deliveries, ch.QueueBind(name, key, from.name, false, nil)
 }
 
 func (v *vhost) Answer(reply func() []byte) {
-	v.subscribe(v.names.replicas(), func() {}, func(d amqp.Delivery) { v.reply(d, reply) })
+	v.workers.Go(func() {
+		broker.Persist(v.ctx, func() error {
+			return v.hear(v.ctx, v.names.replicas(), func(string) error { return nil }, func(d amqp.Delivery) error { v.reply(d, reply); return nil })
+		}, func(err error) { v.log.Debug("not listening for status requests", zap.Error(err)) })
+	})
+}
+
+// reply answers a question. It uses no other address than those two, as any other could be one of the user's queues.
+func (v *vhost) reply(question amqp.Delivery, body func() []byte) {
+	switch raw := rawOf(question); {
+	case raw.CorrelationID() == onlyFormat1:
+	case raw.CorrelationID() != "":
+		_ = v.broadcast(v.ctx, v.names.replies(), raw.CorrelationID(), amqp.Publishing{Body: body()})
+	case strings.HasPrefix(raw.ReplyTo(), directReplyTo+"."):
+		_ = v.publishing.do(v.ctx, func(ch *channel) error { return publishOne(ch, "", raw.ReplyTo(), amqp.Publishing{Body: body()}) })
+	}
 }
 
 func (v *vhost) Ask(ctx context.Context, wait time.Duration) ([][]byte, error) {
-	return ask(ctx, v.publishing, func(ch *channel) (replies [][]byte, err error) {
-		defer ch.Close()
-		to := v.names.replicas()
-		err = ch.ExchangeDeclarePassive(to.name, to.kind, true, false, false, false, nil)
-		if refusedWith(err, amqp.NotFound) {
-			return nil, nil // no replica has ever run
-		}
-		var answers <-chan amqp.Delivery
-		if err == nil {
-			answers, err = ch.Consume(directReplyTo, "", true, false, false, false, nil)
-		}
-		if err == nil {
-			err = ch.Publish(to.name, "", false, false, amqp.Publishing{ReplyTo: directReplyTo})
-		}
+	return v.askReplicas(ctx, v.names.inbox(), wait)
+}
+
+func (v *vhost) askReplicas(ctx context.Context, inbox string, wait time.Duration) ([][]byte, error) {
+	if ran, err := v.hasExchange(ctx, v.names.replicas()); !ran {
+		return nil, err
+	}
+	replies, err := v.request(ctx, question{to: v.names.replicas(), inbox: inbox, wait: wait})
+	if err != nil {
+		return nil, fmt.Errorf("asking the replicas: %w", err)
+	}
+	return replies, nil
+}
+
+// question is a request for answers.
+type question struct {
+	to    exchange
+	key   string
+	inbox string // where the answers go, or onlyFormat1
+	wait  time.Duration
+	one   bool // the first answer is enough
+}
+
+// request starts its wait only once the broker has taken the question, so that a
+// broker which blocks publishers gives an error and not an empty list.
+func (v *vhost) request(ctx context.Context, q question) ([][]byte, error) {
+	return await(ctx, v.publishing, func() (replies [][]byte, err error) {
+		ch, err := v.publishing.open()
 		if err != nil {
-			return nil, fmt.Errorf("asking the replicas: %w", err)
+			return nil, err
 		}
-		defer time.AfterFunc(wait, func() { _ = ch.Close() }).Stop()
-		for d := range answers {
+		defer ch.Close()
+		var answers <-chan amqp.Delivery
+		if q.inbox != onlyFormat1 {
+			if answers, err = openInbox(ch, q.inbox, v.names.replies(), q.inbox); err != nil {
+				return nil, err
+			}
+		}
+		direct, err := ch.Consume(directReplyTo, "", true, false, false, false, nil)
+		if err != nil {
+			return nil, err
+		}
+		confirm, err := ch.PublishWithDeferredConfirm(q.to.name, q.key, true, false, amqp.Publishing{ReplyTo: directReplyTo, CorrelationId: q.inbox})
+		if err != nil {
+			return nil, err
+		}
+		if !confirm.Wait() && ch.IsClosed() {
+			return nil, ch.cause()
+		}
+		for over := time.After(q.wait); !q.one || len(replies) == 0; {
+			var d amqp.Delivery
+			var open bool
+			select {
+			case d, open = <-answers:
+			case d, open = <-direct:
+			case _, open = <-ch.returns:
+				if open {
+					return nil, nil // No one listens.
+				}
+			case <-over:
+				return replies, nil
+			}
+			if !open {
+				return nil, errCancelled
+			}
 			replies = append(replies, rawOf(d).Body)
 		}
 		return replies, nil

@@ -1,6 +1,7 @@
 package rabbitmq
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,8 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	amqp "github.com/rabbitmq/amqp091-go"
-
+	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/content"
 	"github.com/antidote-mq/antidote/internal/broker"
 )
 
@@ -36,6 +36,7 @@ const (
 // message unacked, and gives them all back at the end.
 type scan struct {
 	vhost   *vhost
+	fallen  *fallenScan // or nil, if the queue has no net
 	name    string
 	channel *channel
 	left    int      // messages still to read, of those there at the start
@@ -44,63 +45,128 @@ type scan struct {
 	gone    atomic.Int64 // how many are removed
 	cleared uint64       // every tag up to this is removed
 	lastTag uint64
-	others  int // the queue's consumers that are not this scan's
+	small   bool // see atOnce
+	others  int  // the queue's consumers that are not this scan's
 }
 
-// browse runs read on a scan of the queue, unless that is missing. It holds a
-// lock, as two readers would each see a part.
+// stored is a message that a scan has read.
+type stored struct {
+	content.Raw
+	redelivered bool
+	tag         uint64 // zero if it was read from the net
+	offset      int64  // in the net
+}
+
+func (m stored) hasFallen() bool { return m.tag == 0 }
+
+// browse runs read on a scan of a queue that has no net, unless that is missing.
 func (v *vhost) browse(ctx context.Context, name string, read func(*scan) error) error {
 	if _, err := v.inspect(ctx, name); errors.Is(err, broker.ErrNoQueue) {
 		return nil
 	} else if err != nil {
 		return err
 	}
-	unlock, err := v.lock(ctx, v.names.lock(name))
+	return (&scan{vhost: v, name: name}).run(ctx, true, read)
+}
+
+// browse runs read on a scan of all that a role holds, in its queue and in the net.
+// Unless it is to be alone, it shares the queue with the replicas' consumers.
+func (s *store) browse(ctx context.Context, r role, alone bool, read func(*scan) error) error {
+	found, err := s.look(ctx, r)
+	if err != nil {
+		return err
+	}
+	if found == absent {
+		// The letters of an upgrade that was cut short are in the net alone.
+		if err := s.net.glance(ctx); err != nil || len(s.net.offsets(r, time.Time{})) == 0 {
+			return err
+		}
+	}
+	return (&scan{vhost: s.vhost, name: s.name(r), fallen: &fallenScan{net: s.net, role: r}}).run(ctx, alone, read)
+}
+
+// run holds a lock, as two readers would each see a part.
+func (s *scan) run(ctx context.Context, alone bool, read func(*scan) error) error {
+	unlock, err := s.vhost.lock(ctx, s.vhost.names.lock(s.name))
 	if err != nil {
 		return err
 	}
 	defer unlock()
+	return s.runLocked(ctx, alone, read)
+}
 
-	s := &scan{vhost: v, name: name, removed: map[uint64]bool{}}
-	if s.left, err = v.countOnceLeftTo(ctx, name, 0); err != nil || s.left == 0 {
+func (s *scan) runLocked(ctx context.Context, alone bool, read func(*scan) error) error {
+	v := s.vhost
+	if err := s.fallen.begin(ctx); err != nil {
 		return err
 	}
-	if s.channel, err = await(ctx, v.control, v.control.open); err != nil {
+	found, err := v.count(ctx, s.name)
+	if s.left, s.others = found.Messages, found.Consumers; err == nil && alone && s.others > 0 {
+		s.left, err = v.countOnceLeftTo(ctx, s.name, 0)
+		s.others = 0
+	}
+	if err != nil && !errors.Is(err, broker.ErrNoQueue) {
 		return err
 	}
+	s.removed = map[uint64]bool{}
 	err = read(s)
-	s.giveBack()
-	if _, waitErr := v.countOnceLeftTo(v.ctx, name, 0); err == nil {
-		err = waitErr
+	if s.channel == nil {
+		return err
 	}
-	return err
+	s.giveBack()
+	if !alone {
+		return err
+	}
+	back, waitErr := v.countOnceLeftTo(v.ctx, s.name, 0)
+	s.fallen.await(int(s.lastTag) - len(s.removed) - back)
+	return cmp.Or(err, waitErr)
 }
 
 // countOnceLeftTo counts a queue once it has at most so many consumers. The
 // broker counts a cancelled one for as long as it holds a message.
 func (v *vhost) countOnceLeftTo(ctx context.Context, name string, consumers int) (int, error) {
 	for deadline := time.Now().Add(returnWait); time.Now().Before(deadline); broker.Sleep(ctx, returnPoll) {
-		if found, err := v.inspect(ctx, name); err != nil || found.Consumers <= consumers {
+		if found, err := v.count(ctx, name); err != nil || found.Consumers <= consumers {
 			return found.Messages, err
 		}
 	}
 	return 0, fmt.Errorf("queue %q: another program is consuming from it", name)
 }
 
-// inChunks visits the messages in bounded memory. What is given back goes behind
-// all that was given back before, so to keep the order a scan that stops early
-// still reads on, up to the first message that has never been read.
+// inChunks visits the messages in bounded memory, those in the net first.
 // Only between may remove any: during a chunk, an ack would let more in.
-func (s *scan) inChunks(ctx context.Context, visit func(amqp.Delivery) error, between func() error) (stopped error) {
-	for size, fresh := firstChunk, false; s.left > 0 && (stopped == nil || !fresh); {
+func (s *scan) inChunks(ctx context.Context, visit func(stored) error, between func() error) error {
+	if err := s.fallen.inChunks(ctx, visit, between); err != nil {
+		return err
+	}
+	return s.queueInChunks(ctx, visit, between)
+}
+
+// everyOne is inChunks, and then visits those that fell into the net before their turn came.
+func (s *scan) everyOne(ctx context.Context, visit func(stored) error, between func() error) error {
+	counted := s.left
+	if err := s.inChunks(ctx, visit, between); err != nil {
+		return err
+	}
+	if err := s.fallen.settle(ctx, int(s.lastTag) < counted); err != nil {
+		return err
+	}
+	return s.fallen.inChunks(ctx, visit, between)
+}
+
+// queueInChunks leaves out the net. What is given back goes behind all that was
+// given back before, so to keep the order a scan that stops early still reads on,
+// up to the first message that has never been read.
+func (s *scan) queueInChunks(ctx context.Context, visit func(stored) error, between func() error) (stopped error) {
+	for size, fresh := s.firstChunk(), false; s.left > 0 && (stopped == nil || !fresh); {
 		largest := 1
-		err := s.chunk(size, func(d amqp.Delivery) {
-			largest, fresh = max(largest, len(d.Body)), !d.Redelivered
+		err := s.chunk(size, func(m stored) {
+			largest, fresh = max(largest, len(m.Properties)+len(m.Body)), !m.redelivered
 			if stopped == nil {
 				stopped = context.Cause(ctx)
 			}
 			if stopped == nil {
-				stopped = visit(d)
+				stopped = visit(m)
 			}
 		})
 		if err != nil {
@@ -109,25 +175,35 @@ func (s *scan) inChunks(ctx context.Context, visit func(amqp.Delivery) error, be
 		if stopped == nil {
 			stopped = between()
 		}
-		size = min(max(chunkBytes/largest, 1), 4*size, maxChunk)
+		if !s.small {
+			size = min(max(chunkBytes/largest, 1), 4*size, maxChunk)
+		}
 	}
 	return stopped
 }
 
-// atOnce reads small messages. One consumer's messages go back in their order
-// even if this process dies.
-func (s *scan) atOnce(visit func(amqp.Delivery)) error {
-	for s.left > 0 {
-		if err := s.chunk(math.MaxUint16, visit); err != nil {
-			return err
-		}
+func (s *scan) firstChunk() int {
+	if s.small {
+		return math.MaxUint16
 	}
-	return nil
+	return firstChunk
+}
+
+// atOnce is everyOne for small messages, which one consumer can hold. They then go
+// back in their order even if this process dies.
+func (s *scan) atOnce(ctx context.Context, visit func(stored)) error {
+	s.small = true
+	return s.everyOne(ctx, func(m stored) error { visit(m); return nil }, func() error { return nil })
 }
 
 // chunk reads up to size messages with a consumer of their own.
-func (s *scan) chunk(size int, visit func(amqp.Delivery)) error {
+func (s *scan) chunk(size int, visit func(stored)) (err error) {
 	ctx := s.vhost.ctx
+	if s.channel == nil {
+		if s.channel, err = await(ctx, s.vhost.control, s.vhost.control.open); err != nil {
+			return err
+		}
+	}
 	size = min(size, s.left)
 	s.left -= size
 	tag := strconv.Itoa(len(s.chunks))
@@ -147,11 +223,11 @@ func (s *scan) chunk(size int, visit func(amqp.Delivery)) error {
 			}
 			size, wasEmpty = size-1, false
 			s.chunks[len(s.chunks)-1], s.lastTag = d.DeliveryTag, d.DeliveryTag
-			visit(d)
+			visit(stored{Raw: rawOf(d), redelivered: d.Redelivered, tag: d.DeliveryTag})
 		case <-time.After(scanPatience):
 			// Some may have expired since they were counted. Those on their way are
 			// not counted either, so the queue must be empty at two looks in a row.
-			found, err := s.vhost.inspect(ctx, s.name)
+			found, err := s.vhost.count(ctx, s.name)
 			if err != nil {
 				return err
 			}
@@ -166,9 +242,27 @@ func (s *scan) chunk(size int, visit func(amqp.Delivery)) error {
 	return s.channel.Cancel(tag, false)
 }
 
-// remove takes messages that the scan has read out of the queue, oldest first.
-// Those that nothing held comes before go with one ack.
-func (s *scan) remove(tags ...uint64) error {
+// remove takes messages that the scan has read out of the net and then out of the queue.
+func (s *scan) remove(ctx context.Context, messages ...stored) error {
+	var tags []uint64
+	var offsets []int64
+	for _, m := range messages {
+		if m.hasFallen() {
+			offsets = append(offsets, m.offset)
+		} else {
+			tags = append(tags, m.tag)
+		}
+	}
+	if len(offsets) > 0 {
+		if err := s.fallen.net.remove(ctx, offsets); err != nil {
+			return err
+		}
+	}
+	return s.ack(tags)
+}
+
+// ack acks the leading run of removed tags with one multiple-ack, and the others singly, oldest first.
+func (s *scan) ack(tags []uint64) error {
 	slices.Sort(tags)
 	s.gone.Add(int64(len(tags)))
 	for _, tag := range tags {
@@ -230,13 +324,13 @@ func (s *scan) giveBackInPieces(tags []uint64) {
 	// The first piece goes alone, as acks that are still pending count toward the limit too.
 	bursts := slices.Collect(slices.Chunk(tags[orderedOn3:], nacksAtOnce*orderedOn3))
 	for _, burst := range slices.Insert(bursts, 0, tags[:orderedOn3]) {
-		before, err := v.depth(v.ctx, s.name)
+		before, err := v.inspect(v.ctx, s.name)
 		for piece := range slices.Chunk(burst, orderedOn3) {
 			_ = s.channel.Nack(piece[len(piece)-1], true, true)
 		}
-		for ready, deadline := before, time.Now().Add(burstWait); err == nil && ready < before+len(burst) && time.Now().Before(deadline); {
+		for ready, deadline := before, time.Now().Add(burstWait); err == nil && ready.Messages < before.Messages+len(burst) && time.Now().Before(deadline); {
 			broker.Sleep(v.ctx, returnPoll)
-			ready, err = v.depth(v.ctx, s.name)
+			ready, err = v.inspect(v.ctx, s.name)
 		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"math"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -28,6 +29,9 @@ type source struct {
 	window atomic.Int64
 	resize broker.Signal
 
+	wanted broker.Signal // wakes refill
+
+	life    context.Context // ends with stop
 	stop    context.CancelFunc
 	stopped chan struct{}
 	channel atomic.Pointer[reading]
@@ -62,44 +66,79 @@ func (ch *reading) close() error {
 	return ch.Close()
 }
 
-var lanePlaces = map[broker.Lane]broker.Place{broker.LaneFirst: broker.PlaceFirst, broker.LaneSuspects: broker.PlaceSuspects}
-
-// emptySource is that of LaneReady: the broker itself sends a retry back to the user's queue.
-type emptySource struct{}
-
-func (emptySource) SetWindow(int)        {}
-func (emptySource) Stop(context.Context) {}
-func (emptySource) Close()               {}
+var laneRoles = map[broker.Lane]role{broker.LaneFirst: roleFirst, broker.LaneReady: roleReady, broker.LaneSuspects: roleSuspects}
 
 func (q *queue) Source(lane broker.Lane, sink broker.Sink) broker.Source {
-	if lane == broker.LaneReady {
-		return emptySource{}
+	s := &source{
+		queue: q, lane: lane, from: q.owner, sink: sink,
+		resize: broker.NewSignal(), wanted: broker.NewSignal(), stopped: make(chan struct{}),
 	}
-	s := &source{queue: q, lane: lane, from: q.name, sink: sink, resize: broker.NewSignal(), stopped: make(chan struct{})}
-	if place, ours := lanePlaces[lane]; ours {
-		s.from = q.names.place(q.name, place, 0)
+	s.life, s.stop = context.WithCancel(q.ctx)
+	if r, ours := laneRoles[lane]; ours {
+		s.from = q.name(r)
+		q.workers.Go(func() { s.refill(r) })
+		if lane == broker.LaneReady {
+			q.single.reader.Store(s)
+		}
 	}
-	var ctx context.Context
-	ctx, s.stop = context.WithCancel(q.ctx)
 	q.workers.Go(func() {
 		defer close(s.stopped)
-		prepared := true
-		broker.Persist(ctx, func() error {
-			if !prepared {
-				if err := q.Prepare(ctx); err != nil {
-					return err
-				}
+		failed := false
+		broker.Persist(s.life, func() error {
+			if err := s.awaitQueue(s.life, failed); err != nil {
+				return err
 			}
-			prepared = false
-			return s.read(ctx)
-		}, sink.Trouble)
+			return s.read(s.life)
+		}, func(err error) {
+			failed = true
+			sink.Trouble(err)
+		})
 	})
 	return s
+}
+
+// awaitQueue returns when there is a queue to read. After a failure it first mends what may have been deleted.
+func (s *source) awaitQueue(ctx context.Context, failed bool) error {
+	q := s.queue
+	r, ours := laneRoles[s.lane]
+	if !ours {
+		if failed {
+			return q.Prepare(ctx)
+		}
+		return nil
+	}
+	for ctx.Err() == nil {
+		changed := q.changed()
+		switch made, err := q.has(ctx, r); {
+		case err != nil:
+			return err
+		case made && failed:
+			return q.mend(ctx, r)
+		case made:
+			return nil
+		}
+		s.sink.Trouble(nil)
+		select {
+		case <-changed:
+		case <-time.After(tendEvery):
+		case <-ctx.Done():
+		}
+	}
+	return context.Cause(ctx)
 }
 
 func (s *source) SetWindow(n int) {
 	s.window.Store(int64(min(n, math.MaxUint16)))
 	s.resize.Wake()
+	s.wanted.Wake()
+}
+
+// credit returns the window, or zero while another replica is the one to read retries.
+func (s *source) credit() int {
+	if s.lane == broker.LaneReady && s.queue.single.standsBy() {
+		return 0
+	}
+	return int(s.window.Load())
 }
 
 func (s *source) Stop(ctx context.Context) {
@@ -129,7 +168,7 @@ func (s *source) read(ctx context.Context) error {
 	ch := &reading{channel: opened, link: s.queue.consuming, acks: acks{channel: opened}}
 	s.channel.Store(ch)
 	for ctx.Err() == nil {
-		if err := s.consume(ctx, ch, int(s.window.Load())); err != nil {
+		if err := s.consume(ctx, ch, s.credit()); err != nil {
 			_ = ch.close()
 			return fmt.Errorf("queue %q: %w", s.from, err)
 		}
@@ -148,7 +187,7 @@ func (s *source) consume(ctx context.Context, ch *reading, window int) error {
 		defer s.queue.vigil.Watch(s.from, c)()
 	}
 	s.sink.Trouble(nil)
-	for restart := false; !restart && ctx.Err() == nil && int(s.window.Load()) == window; {
+	for restart := false; !restart && ctx.Err() == nil && s.credit() == window; {
 		select {
 		case <-c.restart:
 			restart = true

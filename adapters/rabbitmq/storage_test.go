@@ -2,7 +2,6 @@ package rabbitmq
 
 import (
 	"testing"
-	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 	"go.uber.org/zap"
@@ -15,23 +14,20 @@ import (
 func TestTheBrokerHasTheStorageSettings(t *testing.T) {
 	t.Parallel()
 	user := testbroker.NewQueue(t, testbroker.Classic)
-	storage := config.Storage{Replicas: 3, MaxBytes: 1 << 20, DeadLetterTTL: time.Hour}
+	storage := config.Storage{Replicas: 3, MaxBytes: 1 << 20}
 	b, err := Open(config.Broker{URLs: []string{user.URL}, Prefix: user.Prefix}, storage, zap.NewNop())
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer b.Close()
-	q, _ := b.Queue(user.Name)
-	if err := q.Prepare(t.Context()); err != nil {
-		t.Fatal(err)
-	}
-	for _, place := range []string{"first", "suspects", "dead"} {
+	q := b.(*vhost).queue(user.Name)
+	for _, place := range []string{"line.first", "line.suspects", "dead"} {
+		must(t, q.ensure(t.Context(), role(place)))
 		args := amqp.Table{
 			"x-queue-type": "quorum", "x-delivery-limit": int32(1<<31 - 1), "x-overflow": "reject-publish",
 			"x-quorum-initial-group-size": int32(3), "x-max-length-bytes": int64(1 << 20),
-		}
-		if place == "dead" {
-			args["x-message-ttl"] = int64(3_600_000)
+			"x-dead-letter-exchange": user.Prefix + ".places." + user.Name, "x-dead-letter-routing-key": "net." + place,
+			"x-dead-letter-strategy": "at-least-once",
 		}
 		name := user.Prefix + "." + place + "." + user.Name
 		_, err := user.AMQP(t).QueueDeclare(name, true, false, false, false, args)

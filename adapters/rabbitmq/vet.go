@@ -2,6 +2,8 @@ package rabbitmq
 
 import (
 	"context"
+	"regexp"
+	"strconv"
 	"strings"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -11,65 +13,91 @@ import (
 // them. So this file asks for what no queue can grant, and reads the answer.
 // Nothing is created, changed or consumed; the broker logs each refusal.
 
-// vet returns [broker.ErrUnguardable] for a queue that a pause would delete, or
-// whose other readers would see the retries.
-func (q *queue) vet(ctx context.Context) error {
-	for _, probe := range []func(context.Context) (string, error){q.probeKind, q.probeLifetime} {
-		if why, err := probe(ctx); err != nil {
-			return err
-		} else if why != "" {
-			return unguardable(q.name, why)
-		}
+// kind is a kind of queue, by the name of the broker's module for it.
+type kind string
+
+const (
+	quorumKind kind = "rabbit_quorum_queue"
+	streamKind kind = "rabbit_stream_queue"
+)
+
+// traits are what antidote must know of a queue that it guards.
+type traits struct{ singleActive bool }
+
+// vet returns [broker.ErrUnguardable] for a queue that a pause would delete, or that keeps what is acked.
+func (q *queue) vet(ctx context.Context) (found traits, err error) {
+	k, err := q.askKind(ctx)
+	if err != nil {
+		return found, err
 	}
-	return nil
+	if k == streamKind {
+		return found, unguardable(q.owner, "it is a stream")
+	}
+	return q.askArguments(ctx)
 }
 
-// probeKind sends one argument that only streams take, and one that they do not.
-func (q *queue) probeKind(ctx context.Context) (why string, err error) {
-	err = q.control.do(ctx, func(ch *channel) error {
+// askKind sends one argument that only streams take, and one that they do not.
+func (q *queue) askKind(ctx context.Context) (kind, error) {
+	if k := q.kind.Load(); k != nil {
+		return *k, nil
+	}
+	err := q.control.do(ctx, func(ch *channel) error {
 		defer ch.Close()
 		if err := ch.Qos(1, 0, false); err != nil {
 			return err
 		}
-		_, err := ch.Consume(q.name, "", false, false, false, false, amqp.Table{"x-stream-offset": "next", "x-priority": int32(0)})
+		_, err := ch.Consume(q.owner, "", false, false, false, false, amqp.Table{"x-stream-offset": "next", "x-priority": int32(0)})
 		return err
 	})
 	reason, refused := refusal(err, amqp.PreconditionFailed)
-	switch {
-	case !refused:
+	if !refused {
 		return "", err
-	case strings.HasSuffix(reason, "rabbit_stream_queue"):
-		return "it is a stream", nil
-	default:
-		return "", nil
 	}
+	k := kind(reason[strings.LastIndexByte(reason, ' ')+1:])
+	q.kind.Store(&k)
+	return k, nil
 }
 
-// probeLifetime declares the queue with an expiry that is invalid. The broker
-// compares durable, auto_delete and x-expires in that order, and names the
-// first that differs. A login that may not configure the queue learns nothing.
-func (q *queue) probeLifetime(ctx context.Context) (why string, err error) {
-	for _, durable := range []bool{true, false} {
+// singleActiveArgument is the last that the broker compares, of those that antidote must know.
+const singleActiveArgument = "x-single-active-consumer"
+
+var (
+	inequivalent = regexp.MustCompile(`^PRECONDITION_FAILED - inequivalent arg '([^']*)'`)
+	currentValue = regexp.MustCompile(`but current is the value '(.*)' of type '(\w+)'$`)
+)
+
+// askArguments declares the queue with a value that is invalid, so the broker always
+// refuses. It names the first setting that differs, with its value, and the next try
+// has that value. A login that may not configure the queue learns nothing.
+func (q *queue) askArguments(ctx context.Context) (traits, error) {
+	durable, args := true, amqp.Table{singleActiveArgument: "?"}
+	for {
 		err := q.control.do(ctx, func(ch *channel) error {
-			_, err := ch.QueueDeclare(q.name, durable, false, false, false, amqp.Table{"x-expires": int32(0)})
+			_, err := ch.QueueDeclare(q.owner, durable, false, false, false, args)
 			return err
 		})
 		reason, refused := refusal(err, amqp.PreconditionFailed)
-		differs := func(arg string) bool {
-			return strings.HasPrefix(reason, "PRECONDITION_FAILED - inequivalent arg '"+arg+"'")
+		if !refused && !refusedWith(err, amqp.AccessRefused) {
+			return traits{}, err
 		}
+		name, value := inequivalent.FindStringSubmatch(reason), currentValue.FindStringSubmatch(reason)
 		switch {
-		case refusedWith(err, amqp.AccessRefused):
-			return "", nil
-		case !refused:
-			return "", err
-		case differs("auto_delete"):
-			return "it is auto-delete, so pausing would delete it", nil
-		case differs("x-expires") && strings.Contains(reason, "received '0' but current is"):
-			return "it has x-expires, so pausing would delete it", nil
-		case !differs("durable"):
-			return "", nil
+		case name == nil:
+			return traits{}, nil
+		case name[1] == "durable" && durable:
+			durable = false
+		case name[1] == "auto_delete":
+			return traits{}, unguardable(q.owner, "it is auto-delete, so pausing would delete it")
+		case name[1] == "x-expires":
+			return traits{}, unguardable(q.owner, "it has x-expires, so pausing would delete it")
+		case name[1] == singleActiveArgument:
+			return traits{singleActive: strings.HasSuffix(reason, "current is 'true'")}, nil
+		case value == nil || args[name[1]] != nil:
+			return traits{}, nil // The broker cut a long text short.
+		case value[2] == "longstr":
+			args[name[1]] = value[1]
+		default:
+			args[name[1]], _ = strconv.ParseInt(value[1], 10, 64)
 		}
 	}
-	return "", nil
 }

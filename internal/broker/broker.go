@@ -47,8 +47,8 @@ type Broker interface {
 // Queue is one of the user's queues, with all that antidote keeps for it.
 // Methods that only read create nothing, and take what is missing as empty.
 type Queue interface {
-	// Prepare checks the user's queue and creates antidote's own beside it. It
-	// is safe to repeat, and to run on several replicas at once.
+	// Prepare checks the user's queue and sets up what guarding it needs. Places may
+	// be made at their first use. It is safe to repeat, and to run on several replicas at once.
 	Prepare(ctx context.Context) error
 	// Source starts a reader of one lane, with a window of zero. Call it after
 	// Prepare. If what it reads is deleted, it prepares the queue again.
@@ -76,8 +76,11 @@ type Queue interface {
 	Upkeep
 }
 
-// Expiring is a Queue that its broker may delete for having no consumer.
+// Expiring is a Queue whose broker may delete it, and antidote's places too, for having no consumer.
 type Expiring interface {
+	// Lost names the places that were deleted with whatever they held. A name stays
+	// until the place has been made again and its record of KindLost is deleted.
+	Lost(ctx context.Context) ([]string, error)
 	// KeepAlive says whether antidote is why the queue may have no consumer, and so
 	// must keep it from expiring. It never blocks.
 	KeepAlive(on bool)

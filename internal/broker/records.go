@@ -16,9 +16,10 @@ type Records interface {
 	// List returns the unexpired records of the given kinds, of one queue or of
 	// EveryQueue, in no set order. Those of a newer format are passed over and left alone.
 	List(ctx context.Context, queue string, kinds ...Kind) ([]Record, error)
-	// Watch calls changed, until Close, with each Put, Delete and
-	// SetSwitch by any process. It passes the zero Change each time it starts to
-	// listen, as any change may have been missed before. Expiry is silent.
+	// Watch calls changed, until Close, with each Put, Delete and SetSwitch by any
+	// process, for at least the queues that this one has prepared. It passes a Change
+	// with no kind each time it starts to listen, to all queues or to the one that
+	// the Change names, as any change may have been missed before. Expiry is silent.
 	// Watch is called at most once, and changed returns quickly.
 	Watch(changed func(Change))
 }
@@ -40,7 +41,7 @@ const (
 	KindQueue     Kind = "queue"     // a queue is guarded
 	KindDisabled  Kind = "disabled"  // why a queue was last disabled
 	KindEnabled   Kind = "enabled"   // who last enabled a queue
-	KindDelay     Kind = "delay"     // a retry queue was made; Item is its milliseconds
+	KindLost      Kind = "lost"      // the broker deleted one of antidote's places; Item is its name
 	KindReplica   Kind = "replica"   // a replica is running; Item is its id
 	KindTurn      Kind = "turn"      // a guard is offering a suspect alone; Item names the guard
 	KindOutlasted Kind = "outlasted" // no longer written or read, but retiring a queue deletes it

@@ -16,7 +16,7 @@ type Upkeep interface {
 	// Review returns the error that Prepare would for the user's queue, and
 	// creates nothing.
 	Review(ctx context.Context) (Findings, error)
-	// Retire deletes what was created for the queue, but for its Records. It
+	// Retire deletes what was created for the queue, though it may leave its Records. It
 	// deletes nothing that holds a message, and returns ErrInUse for that.
 	Retire(ctx context.Context) (Retired, error)
 }

@@ -56,6 +56,7 @@ type TLS struct {
 // the user's queue.
 type Storage struct {
 	Replicas      int
+	NoStreams     bool          // RabbitMQ has no streams that can be relied on
 	MaxBytes      int64         // of each place that holds messages
 	DeadLetterTTL time.Duration // of a queue that no entry covers; adapters call DeadLetterTTLOf
 	Retention     []Retention   // one for each entry of the file's queues

@@ -50,6 +50,7 @@ func (d *draft) keys() []key {
 
 		one("storage.replicas", &s.Replicas, number(0, maxReplicas), "copies that the broker keeps of what antidote stores (default: as the source)"),
 		one("storage.max_bytes", &s.MaxBytes, size, "limit of each place where antidote stores messages, such as 512MiB (default: none)"),
+		one("storage.no_streams", &s.NoStreams, boolean, "RabbitMQ: create no stream, on a broker that accepts streams and does not support them"),
 		one(deadLetterTTLPath, &s.DeadLetterTTL, retention, "how long dead letters are kept, such as 14d (default: forever)"),
 
 		one("listen", &d.Listen, address, "where the app's own AMQP or NATS client connects, in place of the broker (default: off)"),

@@ -62,7 +62,7 @@ func (o Operator) Retire(ctx context.Context, name string) (Retired, error) {
 func forget(ctx context.Context, q state.Queue, keepRetries bool) error {
 	steps := [][]broker.Kind{{broker.KindConversation, broker.KindNotified, broker.KindTurn, broker.KindOutlasted, broker.KindDisabled, broker.KindEnabled}}
 	if !keepRetries {
-		steps = append(steps, []broker.Kind{broker.KindDelay, broker.KindQueue})
+		steps = append(steps, []broker.Kind{broker.KindQueue})
 	}
 	for _, kinds := range steps {
 		records, err := q.Records.List(ctx, q.Name, kinds...)

@@ -102,7 +102,9 @@ func theyGoAfterTheirTimeToLive(w *world) {
 	r := w.start()
 	d := r.consume("a")[0]
 	stored := time.Now()
-	r.store(first(d), retry(d, time.Hour), dead(d))
+	letter := dead(d)
+	letter.Death = &broker.Death{Reason: someDeath.Reason, Time: stored}
+	r.store(first(d), retry(d, time.Hour), letter)
 	r.awaitCounts(broker.Counts{Waiting: 1, Retrying: 1})
 	equal(w, "it lived its time", time.Since(stored) >= w.storage.DeadLetterTTL, true)
 	equal(w, "dead letters", r.letterIDs(), nil)

@@ -94,14 +94,14 @@ func aReturnIsNotTakenForARepeat(w *world) {
 
 func watchersGetTheRecordItself(w *world) {
 	changes := make(chan broker.Change, 8)
-	r := w.connect()
+	r := w.start()
 	r.Records().Watch(func(c broker.Change) { changes <- c })
 	next := func() broker.Change {
 		w.eventually("a change", func() bool { return len(changes) > 0 })
 		return <-changes
 	}
 	equal(w, "the first change", next(), broker.Change{})
-	ended := record(broker.KindConversation, "a", 1)
+	ended := w.own(broker.KindConversation, "a", 1)
 	ended.Expires = someTime.AddDate(100, 0, 0)
 	w.connect().put(ended)
 	equal(w, "a put", next(), broker.Change{Record: ended})

@@ -78,6 +78,13 @@ func (r *replica) watch() (await func(broker.Key)) {
 	return await
 }
 
+// own is a record of the user's queue, which is one that a watcher has prepared.
+func (w *world) own(kind broker.Kind, item string, value int) broker.Record {
+	r := record(kind, item, value)
+	r.Queue = w.user.Name
+	return r
+}
+
 func theLastWriteWins(w *world) {
 	one, two := w.connect(), w.connect()
 	a, b, other := record(broker.KindQueue, "a", 2), record(broker.KindQueue, "b", 1), record(broker.KindDisabled, "a", 3)
@@ -158,9 +165,9 @@ func replicasWriteAtOnce(w *world) {
 }
 
 func watchersHearOfEachChange(w *world) {
-	watcher, writer := w.connect(), w.connect()
+	watcher, writer := w.start(), w.connect()
 	await := watcher.watch()
-	a, b := record(broker.KindDisabled, "a", 1), record(broker.KindDisabled, "b", 1)
+	a, b := w.own(broker.KindDisabled, "a", 1), w.own(broker.KindDisabled, "b", 1)
 
 	writer.put(a)
 	await(a.Key)

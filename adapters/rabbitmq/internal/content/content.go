@@ -39,6 +39,19 @@ func (r Raw) ReplyTo() string {
 	return string(properties[wire.ReplyTo])
 }
 
+// CorrelationID returns the correlation_id property.
+func (r Raw) CorrelationID() string {
+	properties, _ := wire.ParseProperties(r.Properties)
+	return string(properties[wire.CorrelationID])
+}
+
+// Header returns a header's bytes, or nil.
+func (r Raw) Header(name string) []byte {
+	properties, _ := wire.ParseProperties(r.Properties)
+	value, _ := properties.Table().Get(name)
+	return value.Data
+}
+
 // original encodes r. The head is a stored format: the exchange and the routing
 // key as short strings, then the properties.
 func (r Raw) original() broker.Original {
@@ -71,14 +84,22 @@ type Content struct {
 	madeID  string
 }
 
-// Fill makes c the message that a queue delivered. It keeps the bytes. State
-// that is not this queue's, or cannot be read, is left in place and not used.
-func (c *Content) Fill(queue string, delivered Raw, redelivered bool) {
+// Fill makes c the message that a queue delivered. It keeps the bytes.
+func (c *Content) Fill(delivered Raw, redelivered bool) {
 	c.sent, c.redelivered, c.arrived = delivered, redelivered, time.Now()
-	if bytes.Contains(delivered.Properties, []byte(stateHeader)) {
+}
+
+// Unseal takes c for a copy, and comes before any method that reads. Call it only
+// for a message that antidote stored, as anyone can write state. State that is not
+// this queue's, or cannot be read, is left in place and not used.
+func (c *Content) Unseal(queue string) {
+	if bytes.Contains(c.sent.Properties, []byte(stateHeader)) {
 		_ = c.unseal(queue)
 	}
 }
+
+// Exchange returns the exchange that a message came by, until it is unsealed.
+func (c *Content) Exchange() string { return c.sent.Exchange }
 
 func (c *Content) unseal(queue string) error {
 	properties, _ := wire.ParseProperties(c.sent.Properties)

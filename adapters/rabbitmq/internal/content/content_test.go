@@ -91,7 +91,8 @@ func FuzzForgedState(f *testing.F) {
 	f.Add([]byte(stateInBody))
 	f.Fuzz(func(t *testing.T, state []byte) {
 		var c Content
-		c.Fill("orders", stored(state, []byte("body")), false)
+		c.Fill(stored(state, []byte("body")), false)
+		c.Unseal("orders")
 		ledger, _ := c.Ledger()
 		if !ledger.Valid() || string(c.Message().Body) != "body" {
 			t.Fatalf("got the ledger %+v and the body %q", ledger, c.Message().Body)

@@ -1,6 +1,7 @@
 package content
 
 import (
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -12,7 +13,10 @@ import (
 	"github.com/antidote-mq/antidote/internal/broker"
 )
 
-// headerMargin is room in a header frame for what the broker adds on a retry's way home.
+// DueHeader holds the time at which a retry is due, in Unix milliseconds.
+const DueHeader = "Antidote-Due"
+
+// headerMargin is room in a header frame for what the broker adds each time that it dead-letters a copy.
 const headerMargin = 3 << 10
 
 // Pack returns the message that stores a copy. Antidote reads only its envelope
@@ -36,13 +40,47 @@ func Pack(queue string, c broker.Copy, frameMax int) (amqp.Publishing, error) {
 	room := frameMax - headerMargin - wire.HeaderFrameSize(properties.Append(nil)) - len(sealed)
 	if room < 0 {
 		p.Headers, p.Body = amqp.Table{stateHeader: stateInBody}, slices.Concat(sealed, c.Original.Body)
-		return p, nil
+		return forStream(p), nil
 	}
 	p.Headers, p.Body = amqp.Table{stateHeader: sealed}, c.Original.Body
 	if len(headers) <= room {
 		copyHeaders(p.Headers, headers)
 	}
-	return p, nil
+	return forStream(p), nil
+}
+
+// forStream takes out what a stream would fail on or misread, as any copy may fall into one.
+func forStream(p amqp.Publishing) amqp.Publishing {
+	if p.Type == "amqp-1.0" {
+		p.Type = ""
+	}
+	maps.DeleteFunc(p.Headers, func(name string, value any) bool {
+		return strings.HasPrefix(name, "x-amqp-1.0") || strings.HasPrefix(name, "x-stream-") || hasDecimal(value)
+	})
+	return p
+}
+
+func hasDecimal(value any) bool {
+	switch v := value.(type) {
+	case amqp.Table:
+		return slices.ContainsFunc(slices.Collect(maps.Values(v)), hasDecimal)
+	case []any:
+		return slices.ContainsFunc(v, hasDecimal)
+	}
+	_, is := value.(amqp.Decimal)
+	return is
+}
+
+// Forward returns a stored message as it is to be stored again, whether or not it can be decoded.
+func Forward(stored Raw) amqp.Publishing {
+	properties, _ := wire.ParseProperties(stored.Properties)
+	p := publishing(&properties)
+	p.Headers, p.Body, p.Priority = amqp.Table{}, stored.Body, uint8(properties.Number(wire.Priority))
+	copyHeaders(p.Headers, properties.Table())
+	if state := stored.Header(stateHeader); state != nil {
+		p.Headers[stateHeader] = state
+	}
+	return forStream(p)
 }
 
 // publishing leaves out user_id, which the broker would refuse from another
@@ -66,7 +104,7 @@ func copyHeaders(to amqp.Table, from wire.Table) {
 		return
 	}
 	for name, value := range decoded {
-		if !brokerActsOn(name) && name != stateHeader {
+		if !brokerActsOn(name) && name != stateHeader && name != DueHeader {
 			to[name] = value
 		}
 	}

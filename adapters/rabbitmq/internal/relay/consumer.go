@@ -151,6 +151,9 @@ func (k *consumer) stop() {
 // take places a delivery from the broker.
 func (k *consumer) take(d *delivery) {
 	c := k.channel
+	if k.treatment != undecided {
+		c.session.upstream.Received(k.request.Queue, &d.Content)
+	}
 	switch {
 	case k.treatment == undecided && c.leaving:
 	case k.treatment == guarded:

@@ -70,7 +70,7 @@ func (c *channel) delivered(m wire.Deliver, message content.Raw) {
 		return
 	}
 	d := &delivery{consumer: k, tag: m.Tag}
-	d.Fill(k.request.Queue, message, m.Redelivered)
+	d.Fill(message, m.Redelivered)
 	if !k.request.NoAck {
 		c.upstream.add(m.Tag, struct{}{})
 	}

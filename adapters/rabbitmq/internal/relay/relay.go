@@ -21,6 +21,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/content"
 	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/vigil"
 	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/wire"
 	"github.com/antidote-mq/antidote/internal/door"
@@ -47,6 +48,8 @@ type Upstream struct {
 	Dial func(ctx context.Context, greet func(net.Conn) error) error
 	// CheckName says why a queue's name rules out guarding it.
 	CheckName func(queue string) error
+	// Received is shown each delivery before anything reads it. It does no I/O.
+	Received func(queue string, c *content.Content)
 	// Vigil watches guarded consumers.
 	Vigil *vigil.Vigil
 }

@@ -1,0 +1,136 @@
+package rabbitmq
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/content"
+	"github.com/antidote-mq/antidote/internal/broker"
+)
+
+const (
+	// countWait is how long a scan has to say how many letters it holds.
+	countWait = 500 * time.Millisecond
+	// countKey is the routing key of that question.
+	countKey = "count"
+)
+
+func (q *queue) DeadLetters(ctx context.Context, visit func(broker.DeadLetter) error) error {
+	return q.browseDead(ctx, func(s *scan) error {
+		return s.everyOne(ctx, func(m stored) error { return visit(content.DeadLetter(q.owner, m.Raw)) }, func() error { return nil })
+	})
+}
+
+func (q *queue) Sweep(ctx context.Context, visit func([]broker.DeadLetter, broker.Remove) error) error {
+	return q.browseDead(ctx, func(s *scan) error {
+		var batch []broker.DeadLetter
+		var read []stored
+		remove := func(ctx context.Context, positions []int) error {
+			doomed := make([]stored, len(positions))
+			for n, i := range positions {
+				doomed[n] = read[i]
+			}
+			return s.remove(ctx, doomed...)
+		}
+		return s.everyOne(ctx, func(m stored) error {
+			batch, read = append(batch, content.DeadLetter(q.owner, m.Raw)), append(read, m)
+			return nil
+		}, func() error {
+			defer func() { batch, read = nil, nil }()
+			return visit(batch, remove)
+		})
+	})
+}
+
+// browseDead does not pass a queue that was lost off as an empty one.
+func (q *queue) browseDead(ctx context.Context, read func(*scan) error) error {
+	err := q.browse(ctx, roleDead, true, func(s *scan) error {
+		q.tellCount(ctx, s)
+		return read(s)
+	})
+	if err != nil {
+		return err
+	}
+	found, err := q.look(ctx, roleDead)
+	if found == lost {
+		return fmt.Errorf("queue %q %s", q.name(roleDead), wasDeleted)
+	}
+	return err
+}
+
+// tellCount answers questions that are sent to a scan's lock, until that is freed, as the
+// broker does not count what a scan holds. A scan that cannot answer still scans.
+func (q *queue) tellCount(ctx context.Context, s *scan) {
+	found, lock := s.left, q.names.lock(s.name)
+	if made, _ := q.has(ctx, roleDead); !made || found == 0 {
+		return
+	}
+	ch, err := await(ctx, q.control, q.control.open)
+	if err != nil {
+		return
+	}
+	questions, err := ch.Consume(lock, "", true, false, false, false, nil)
+	if err != nil || ch.QueueBind(lock, countKey, q.exchange().name, false, nil) != nil {
+		return // The channel has closed.
+	}
+	q.workers.Go(func() {
+		defer ch.Close()
+		for d := range questions {
+			q.reply(d, func() []byte { return strconv.AppendInt(nil, int64(found)-s.gone.Load(), 10) })
+		}
+	})
+}
+
+// countDead leaves out the net, and the letters that have come since a running scan began.
+func (q *queue) countDead(ctx context.Context) (int, error) {
+	found, err := q.depth(ctx, roleDead)
+	if made, _ := q.has(ctx, roleDead); err != nil || found.Consumers == 0 || !made {
+		return found.Messages, err
+	}
+	asking, cancel := context.WithTimeout(ctx, 2*countWait)
+	defer cancel()
+	told := 0
+	if replies, _ := q.request(asking, question{to: q.exchange(), key: countKey, inbox: q.names.inbox(), wait: countWait, one: true}); len(replies) > 0 {
+		told, _ = strconv.Atoi(string(replies[0]))
+	}
+	// If there was no answer, the scan may just have ended.
+	found, err = q.depth(ctx, roleDead)
+	return max(told, found.Messages), err
+}
+
+// expireDeadLetters removes those that have outlived their retention, and returns when to do so
+// again. The broker cannot: a queue's arguments are fixed, and what expires falls into the net.
+func (q *queue) expireDeadLetters(ctx context.Context, retention time.Duration) (next time.Duration, err error) {
+	errKept := errors.New("the oldest letter is within its retention")
+	next = retention
+	err = q.Sweep(ctx, func(batch []broker.DeadLetter, remove broker.Remove) error {
+		var expired []int
+		var stop error
+		for i, letter := range batch {
+			if letter.Err != nil {
+				continue
+			}
+			if left := retention - time.Since(letter.Death.Time); left > 0 {
+				next, stop = min(next, left), errKept
+			} else {
+				expired = append(expired, i)
+			}
+		}
+		if err := remove(ctx, expired); err != nil {
+			return err
+		}
+		// A fault can leave old letters behind newer ones, but then not for long.
+		if len(expired) > 0 {
+			return nil
+		}
+		return stop
+	})
+	if errors.Is(err, errKept) {
+		err = nil
+	}
+	// Each sweep reads all that has ever been looked at, so there are few.
+	return max(next, min(retention/20, time.Hour)), err
+}

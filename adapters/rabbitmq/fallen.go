@@ -1,0 +1,111 @@
+package rabbitmq
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/antidote-mq/antidote/internal/broker"
+)
+
+// fallenScan is the part of a scan that reads the net. A nil one finds nothing.
+type fallenScan struct {
+	net     *safetyNet
+	role    role
+	dueBy   time.Time // if it is set, later retries are passed over
+	offsets []int64   // still to be read
+	next    int64     // no entry before this is to be read any more
+}
+
+const (
+	// fallWait bounds the wait for messages that are on their way into the net.
+	fallWait = 3 * time.Second
+	// fallPause is how long the net must be still before it is taken to have them all.
+	fallPause = 200 * time.Millisecond
+)
+
+func (f *fallenScan) begin(ctx context.Context) error {
+	if f == nil {
+		return nil
+	}
+	if err := f.net.refresh(ctx); err != nil {
+		return err
+	}
+	all := f.net.offsets(f.role, f.dueBy)
+	from, _ := slices.BinarySearch(all, f.next)
+	f.offsets = all[from:]
+	return nil
+}
+
+func (f *fallenScan) left() int {
+	if f == nil {
+		return 0
+	}
+	return len(f.offsets)
+}
+
+// settle finds those that have fallen since the scan began. Messages fall only where
+// some have before, or if the queue had fewer than it counted.
+func (f *fallenScan) settle(ctx context.Context, short bool) error {
+	if f == nil || !short && f.net.fallCount() == 0 {
+		return nil
+	}
+	for before, deadline := -1, time.Now().Add(fallWait); before != len(f.offsets) && time.Now().Before(deadline); {
+		before = len(f.offsets)
+		broker.Sleep(ctx, fallPause)
+		if err := f.begin(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// await waits for n messages that a delivery limit has just taken out of the queue, so that the next scan finds them.
+func (f *fallenScan) await(n int) {
+	if f == nil || n <= 0 || f.net.store.withoutStreams() {
+		return
+	}
+	ctx, cancel := context.WithTimeout(f.net.store.ctx, fallWait)
+	defer cancel()
+	for want := f.net.fallCount() + n; f.net.refresh(ctx) == nil && f.net.fallCount() < want; {
+		broker.Sleep(ctx, fallPause/10)
+	}
+}
+
+// inChunks has no consumer open while between runs, so that may take any time.
+func (f *fallenScan) inChunks(ctx context.Context, visit func(stored) error, between func() error) error {
+	errFull := errors.New("the chunk is full")
+	for f.left() > 0 {
+		var chunk []stored
+		size, last := 0, f.offsets[min(len(f.offsets), maxChunk)-1]
+		err := f.net.read(ctx, f.offsets[0], last, func(m stored) error {
+			// A policy of the stream's own may have cut off its oldest entries.
+			for f.left() > 0 && f.offsets[0] < m.offset {
+				f.net.forget(f.offsets[:1])
+				f.offsets = f.offsets[1:]
+			}
+			if f.left() > 0 && f.offsets[0] == m.offset {
+				chunk, f.offsets, f.next = append(chunk, m), f.offsets[1:], m.offset+1
+				if size += len(m.Properties) + len(m.Body); size >= chunkBytes {
+					return errFull
+				}
+			}
+			return nil
+		})
+		if err != nil && !errors.Is(err, errFull) {
+			return err
+		}
+		for _, m := range chunk {
+			if err := context.Cause(ctx); err != nil {
+				return err
+			} else if err := visit(m); err != nil {
+				return err
+			}
+		}
+		if err := between(); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,116 @@
+package rabbitmq
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/antidote-mq/antidote/adapters/internal/envelope"
+	"github.com/antidote-mq/antidote/internal/broker"
+)
+
+// index keeps the keys of the records that say what a store has: its delays, and what
+// it has lost. A process that hears the store's news keeps them, so that a scrape of
+// its metrics takes no lock.
+type index struct {
+	mu      sync.Mutex
+	changes int
+	keys    map[broker.Key]bool // nil if they must be read
+	readAt  time.Time
+}
+
+func indexed(kind broker.Kind) bool {
+	return kind == kindWait || kind == kindStore || kind == broker.KindLost
+}
+
+func (x *index) forget() {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	x.changes++
+	x.keys = nil
+}
+
+func (x *index) changed(c broker.Change) {
+	if c.Kind == "" {
+		x.forget()
+	}
+	if !indexed(c.Kind) {
+		return
+	}
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if x.changes++; x.keys != nil {
+		x.keys[c.Key] = !c.Deleted
+	}
+}
+
+// items returns the items of one kind, in order.
+func (x *index) items(ctx context.Context, s *store, kind broker.Kind) (items []string, err error) {
+	following := s.isFollowing()
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	keys := x.keys
+	if keys == nil || !following || time.Since(x.readAt) > absenceLife {
+		changes := x.changes
+		x.mu.Unlock()
+		all, err := s.readRecords(ctx)
+		x.mu.Lock()
+		if err != nil {
+			return nil, err
+		}
+		keys = map[broker.Key]bool{}
+		for key := range all {
+			if indexed(key.Kind) {
+				keys[key] = true
+			}
+		}
+		if following && x.changes == changes {
+			x.keys, x.readAt = keys, time.Now()
+		}
+	}
+	for key, there := range keys {
+		if there && key.Kind == kind {
+			items = append(items, key.Item)
+		}
+	}
+	slices.Sort(items)
+	return items, nil
+}
+
+// add takes no lock, as a message waits for it. A record that is there already is only written again.
+func (x *index) add(ctx context.Context, s *store, key broker.Key) error {
+	x.mu.Lock()
+	known := x.keys[key]
+	x.mu.Unlock()
+	if known {
+		return nil
+	}
+	return s.write(ctx, envelope.Entry{Record: broker.Record{Key: key}})
+}
+
+// waits lists the roles of the queues in which retries wait.
+func (s *store) waits(ctx context.Context) (roles []role, err error) {
+	items, err := s.index.items(ctx, s, kindWait)
+	for _, item := range items {
+		roles = append(roles, role(waitPrefix+item))
+	}
+	return roles, err
+}
+
+// nettedRoles lists those whose messages can fall into the net, in the order in which messages pass them.
+func (s *store) nettedRoles() []role {
+	if s.owner == "" {
+		return []role{roleRegistry}
+	}
+	return []role{roleReady, roleFirst, roleSuspects, roleDead, roleRecords}
+}
+
+// roles lists all the quorum queues that a store may have, but for the audit log's.
+func (s *store) roles(ctx context.Context) ([]role, error) {
+	if s.owner == "" {
+		return s.nettedRoles(), nil
+	}
+	waits, err := s.waits(ctx)
+	return append(waits, s.nettedRoles()...), err
+}

@@ -1,0 +1,43 @@
+package rabbitmq
+
+import (
+	"context"
+	"slices"
+
+	"go.uber.org/zap"
+
+	"github.com/antidote-mq/antidote/adapters/internal/envelope"
+	"github.com/antidote-mq/antidote/internal/broker"
+)
+
+const wasDeleted = "was deleted with whatever it held, by an expires policy while no sidecar ran, or by a person"
+
+// reportLoss logs that a queue is gone, and records that for status and the metrics.
+func (s *store) reportLoss(ctx context.Context, r role) error {
+	if s.owner != "" {
+		key := broker.Key{Kind: broker.KindLost, Queue: s.owner, Item: s.name(r)}
+		if err := s.write(ctx, envelope.Entry{Record: broker.Record{Key: key}}); err != nil {
+			return err
+		}
+	}
+	s.log.Error("one of antidote's queues "+wasDeleted, zap.String("queue", s.owner), zap.String("deleted", s.name(r)))
+	return nil
+}
+
+func (q *queue) Lost(ctx context.Context) ([]string, error) {
+	roles, err := q.roles(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var names []string
+	for _, r := range append(roles, roleNet) {
+		if found, err := q.look(ctx, r); err != nil {
+			return nil, err
+		} else if found == lost {
+			names = append(names, q.name(r))
+		}
+	}
+	// A loss is recorded as its queue is made again, so the records are read last.
+	recorded, err := q.index.items(ctx, q.store, broker.KindLost)
+	return slices.Compact(slices.Sorted(slices.Values(append(names, recorded...)))), err
+}

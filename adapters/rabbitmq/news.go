@@ -1,0 +1,204 @@
+package rabbitmq
+
+import (
+	"context"
+	"fmt"
+	"sync"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+	"go.uber.org/zap"
+
+	"github.com/antidote-mq/antidote/adapters/internal/envelope"
+	"github.com/antidote-mq/antidote/internal/broker"
+)
+
+// The kinds of news that stay inside this adapter.
+const (
+	kindMade    broker.Kind = "made"    // one of a store's queues was made
+	kindTouched broker.Kind = "touched" // a store's queues were kept from expiring
+	kindActive  broker.Kind = "active"  // a replica is a queue's single active consumer
+)
+
+// news is this process's subscription to the changes of its stores. Each store has an
+// exchange of its own for them, so that no login can send news of another's queue.
+type news struct {
+	start sync.Once
+
+	mu      sync.Mutex
+	inbox   string            // or "" while it is not listening
+	stores  map[string]*store // those that it follows, by the name of their exchange
+	watcher func(broker.Change)
+}
+
+// tell sends news that has only a key.
+func (s *store) tell(ctx context.Context, key broker.Key) error {
+	return s.send(ctx, s.names.news(s.owner), envelope.Entry{Record: broker.Record{Key: key}})
+}
+
+// send tells of a change in full, so that those who hear it need not read the records.
+func (v *vhost) send(ctx context.Context, to exchange, e envelope.Entry) error {
+	body, err := envelope.SealEntry(e)
+	if err != nil {
+		return err
+	}
+	return v.broadcast(ctx, to, "", amqp.Publishing{Body: body})
+}
+
+func (r records) Watch(changed func(broker.Change)) {
+	r.news.mu.Lock()
+	r.news.watcher = changed
+	listening := r.news.inbox != ""
+	r.news.mu.Unlock()
+	if r.listen(); listening {
+		changed(broker.Change{})
+	}
+}
+
+func (v *vhost) notify(c broker.Change) {
+	v.news.mu.Lock()
+	watcher := v.news.watcher
+	v.news.mu.Unlock()
+	if watcher != nil {
+		watcher(c)
+	}
+}
+
+// listen starts the subscription, which lasts until Close.
+func (v *vhost) listen() {
+	v.news.start.Do(func() {
+		v.news.mu.Lock()
+		v.news.stores = map[string]*store{v.names.news("").name: v.shared}
+		v.news.mu.Unlock()
+		v.workers.Go(func() {
+			broker.Persist(v.ctx, func() error {
+				defer v.setInbox("")
+				return v.hear(v.ctx, v.format1Changes(), v.beginListening, func(d amqp.Delivery) error { v.heard(d); return nil })
+			}, func(err error) { v.log.Debug("not listening to other replicas", zap.Error(err)) })
+		})
+	})
+}
+
+// setInbox returns the stores, none of which is followed until it is bound to the new inbox.
+func (v *vhost) setInbox(name string) (stores []*store) {
+	v.news.mu.Lock()
+	defer v.news.mu.Unlock()
+	v.news.inbox = name
+	for _, s := range v.news.stores {
+		s.setFollowing(false)
+		stores = append(stores, s)
+	}
+	return stores
+}
+
+func (v *vhost) beginListening(inbox string) error {
+	for _, s := range v.setInbox(inbox) {
+		if err := s.bindNews(v.ctx, inbox); err != nil {
+			return err
+		}
+	}
+	v.notify(broker.Change{})
+	return nil
+}
+
+// follow has this process hear the store's news from now on, or as soon as it can listen.
+func (s *store) follow(ctx context.Context) error {
+	s.listen()
+	s.news.mu.Lock()
+	s.news.stores[s.names.news(s.owner).name] = s
+	inbox := s.news.inbox
+	s.news.mu.Unlock()
+	if inbox == "" || s.isFollowing() {
+		return nil
+	}
+	if err := s.bindNews(ctx, inbox); err != nil {
+		return err
+	}
+	s.notify(broker.Change{Record: broker.Record{Key: broker.Key{Queue: s.owner}}})
+	return nil
+}
+
+// followIfWatching is follow for a process that only looks, as the console does. It creates nothing.
+func (s *store) followIfWatching(ctx context.Context) {
+	s.news.mu.Lock()
+	from := s.names.news(s.owner)
+	wanted := s.news.watcher != nil && s.news.stores[from.name] == nil
+	s.news.mu.Unlock()
+	if !wanted {
+		return
+	}
+	if there, _ := s.hasExchange(ctx, from); there {
+		_ = s.follow(ctx) // Without news it only asks the broker more often.
+	}
+}
+
+func (s *store) bindNews(ctx context.Context, inbox string) error {
+	from := s.names.news(s.owner)
+	err := s.consuming.do(ctx, func(ch *channel) error {
+		if err := from.declare(ch); err != nil {
+			return err
+		}
+		return ch.QueueBind(inbox, "", from.name, false, nil)
+	})
+	if err != nil {
+		return fmt.Errorf("listening to exchange %q: %w", from.name, err)
+	}
+	s.news.mu.Lock()
+	defer s.news.mu.Unlock()
+	if s.news.inbox == inbox {
+		s.setFollowing(true)
+	}
+	return nil
+}
+
+func (s *store) isFollowing() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.following
+}
+
+// setFollowing forgets what was remembered, as news may have been missed.
+func (s *store) setFollowing(following bool) {
+	s.doubt()
+	s.index.forget()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.following = following
+}
+
+func (v *vhost) heard(d amqp.Delivery) {
+	c := envelope.OpenChange(rawOf(d).Body)
+	if d.Exchange == v.format1Changes().name {
+		v.heardFormat1(c)
+		return
+	}
+	v.news.mu.Lock()
+	s := v.news.stores[d.Exchange]
+	v.news.mu.Unlock()
+	if s == nil {
+		return
+	}
+	if c.Kind == "" {
+		c.Queue = s.owner
+	} else if c.Queue != s.owner && (s != v.shared || !isShared(c.Key)) {
+		return
+	}
+	s.index.changed(c)
+	switch c.Kind {
+	case kindMade:
+		if !s.knows(s.madeFlag(role(c.Item))) {
+			s.doubtAbsences()
+		}
+	case kindTouched:
+		s.touched.reset()
+	case kindActive:
+		if s != v.shared {
+			v.queue(s.owner).single.heard(c.Item)
+		}
+	case kindWait, kindStore:
+	case broker.KindSwitch:
+		s.doubtAbsences()
+		v.notify(c)
+	default:
+		v.notify(c)
+	}
+}

@@ -1,0 +1,52 @@
+package rabbitmq
+
+import (
+	"regexp"
+	"strings"
+
+	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/wire"
+	"github.com/antidote-mq/antidote/internal/broker"
+	"github.com/antidote-mq/antidote/internal/config"
+)
+
+// These patterns match what stands between the prefix and the end of a name, or its queue.
+const (
+	locksAndFlags = `((lock|made|creating)\.)?`
+	sharedJobs    = locksAndFlags + `(queues|net|audit\.\w+)|places|news|events|replicas|replies|inbox\.\w+`
+	ownJobs       = locksAndFlags + `(ready|dead|records|net|wait\.\d+|line\.(first|suspects))|places|news|switch\.[a-z-]+|disabled|handling-off`
+	// longestJob bounds the length of what ownJobs matches.
+	longestJob = len("creating.wait.9223372036854775807")
+)
+
+// permissions reach one queue's places and no other's. The default exchange leads to every
+// queue, so only a configuration that sends notices needs it.
+func (v *vhost) permissions(needs broker.Needs) map[string][]string {
+	var theirs, inOurs []string
+	for _, name := range needs.Queues {
+		theirs, inOurs = append(theirs, regexp.QuoteMeta(name)), append(inOurs, v.names.patternOf(name))
+	}
+	for _, glob := range needs.QueueGlobs {
+		theirs, inOurs = append(theirs, config.GlobPattern(glob)), append(inOurs, config.GlobPattern(glob))
+	}
+	ours := func(shared string, others ...string) []string {
+		own := regexp.QuoteMeta(v.names.prefix) + `\.(` + shared + `|(` + ownJobs + `)\.(` + strings.Join(inOurs, "|") + `))`
+		return []string{"^(" + strings.Join(append([]string{own}, others...), "|") + ")$"}
+	}
+	var notices []string
+	if needs.Fallback != "" || len(needs.AddressGlobs) > 0 {
+		notices = []string{`amq\.default`}
+	}
+	// Format 1's news can be heard, and not sent. Some versions want the right to configure a queue even to count it.
+	heard := ours(sharedJobs+"|changes", theirs...)
+	return map[string][]string{"configure": heard, "write": ours(sharedJobs, notices...), "read": heard}
+}
+
+// patternOf matches a queue's name as it stands in antidote's names, where a long one is cut short.
+func (n names) patternOf(queue string) string {
+	room := wire.MaxShortString - len(n.prefix) - longestJob - len("..")
+	if len(queue) <= room {
+		return regexp.QuoteMeta(queue)
+	}
+	kept := strings.ToValidUTF8(queue[:max(room-hashSuffixLength, 0)], "")
+	return regexp.QuoteMeta(queue) + "|" + regexp.QuoteMeta(kept) + `.*~[0-9a-f]{32}`
+}

@@ -1,0 +1,209 @@
+package rabbitmq
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"strings"
+	"sync"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+	"go.uber.org/zap"
+
+	"github.com/antidote-mq/antidote/internal/broker"
+)
+
+// ensure returns once a message can be routed to a role's queue. The routing key is
+// bound last, after the flag and the news, so no message is ever where no one looks.
+func (s *store) ensure(ctx context.Context, r role) error {
+	turn, _ := s.making.LoadOrStore(r, new(sync.Mutex))
+	turn.(*sync.Mutex).Lock()
+	defer turn.(*sync.Mutex).Unlock()
+	s.mu.Lock()
+	ensured := s.ensured
+	done := ensured[r]
+	s.mu.Unlock()
+	if done {
+		return nil
+	}
+	if err := s.make(ctx, r); err != nil {
+		return err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	ensured[r] = true // not s.ensured, which a doubt may have replaced meanwhile
+	return nil
+}
+
+// mend makes a queue again if it has been lost.
+func (s *store) mend(ctx context.Context, r role) error {
+	if found, err := s.look(ctx, r); found != lost {
+		return err
+	}
+	s.doubt()
+	return s.ensure(ctx, r)
+}
+
+func (s *store) make(ctx context.Context, r role) error {
+	found, err := s.look(ctx, r)
+	if err != nil {
+		return err
+	}
+	if err := s.control.do(ctx, s.exchange().declare); err != nil {
+		return err
+	}
+	netted, err := s.makeTargets(ctx, r)
+	if err != nil {
+		return err
+	}
+	if found == unflagged && netted {
+		if diverted, err := s.divertDeadLetters(ctx); diverted || err != nil {
+			return err
+		}
+	}
+	// The records cannot be told of their own loss until they are there again.
+	if found == lost && r != roleRecords && r != roleNet {
+		if err := s.reportLoss(ctx, r); err != nil {
+			return err
+		}
+	}
+	if err := s.create(ctx, s.name(r), s.arguments(r, netted)); err != nil {
+		return err
+	}
+	if err := s.open(ctx, r, netted); err != nil {
+		return err
+	}
+	if found == lost && (r == roleRecords || r == roleNet) {
+		s.workers.Go(func() { broker.Persist(s.ctx, func() error { return s.reportLoss(s.ctx, r) }, func(error) {}) })
+	}
+	return nil
+}
+
+// makeTargets makes all that a role's queue hands messages to, and reports whether that is the net.
+func (s *store) makeTargets(ctx context.Context, r role) (netted bool, err error) {
+	if r == roleNet || strings.HasPrefix(string(r), auditPrefix) {
+		return false, nil
+	}
+	if delay, waits := r.delay(); waits {
+		// AMQP cannot list queues, so each delay is recorded before any message waits it out.
+		if err := s.ensure(ctx, roleReady); err != nil {
+			return false, err
+		}
+		return false, s.index.add(ctx, s, broker.Key{Kind: kindWait, Queue: s.owner, Item: delayItem(delay)})
+	}
+	if r == roleRecords {
+		if err := s.shared.index.add(ctx, s.shared, broker.Key{Kind: kindStore, Queue: s.owner}); err != nil {
+			return false, err
+		}
+	}
+	if s.withoutStreams() {
+		return false, nil
+	}
+	if err = s.ensure(ctx, roleNet); s.refusesStreams(err) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// open flags a queue that is there, tells the replicas, and binds it.
+func (s *store) open(ctx context.Context, r role, netted bool) error {
+	places, name := s.exchange().name, s.name(r)
+	if r == roleNet {
+		if err := s.net.open(ctx); err != nil {
+			return err
+		}
+	}
+	if err := s.control.do(ctx, s.madeFlag(r).declare); err != nil {
+		return err
+	}
+	s.doubtAbsences()
+	if err := s.tell(ctx, broker.Key{Kind: kindMade, Queue: s.owner, Item: string(r)}); err != nil {
+		return err
+	}
+	if err := s.bind(ctx, r, string(r)); err != nil || r != roleDead || !netted {
+		return err
+	}
+	// This ends any diversion of dead letters.
+	err := s.control.do(ctx, func(ch *channel) error { return ch.QueueUnbind(s.name(roleNet), string(r), places, nil) })
+	if err != nil {
+		return fmt.Errorf("binding queue %q: %w", name, err)
+	}
+	return nil
+}
+
+func (s *store) bind(ctx context.Context, r role, key string) error {
+	err := s.control.do(ctx, func(ch *channel) error { return ch.QueueBind(s.name(r), key, s.exchange().name, false, nil) })
+	if refusedWith(err, amqp.NotFound) {
+		s.doubt()
+	}
+	if err != nil {
+		return fmt.Errorf("binding queue %q: %w", s.name(r), err)
+	}
+	return nil
+}
+
+// arguments returns those of a role's queue. A policy beats most arguments, but not
+// those of dead-lettering, so whatever a policy takes out of a queue is handed on.
+func (s *store) arguments(r role, netted bool) amqp.Table {
+	if r == roleNet {
+		args := amqp.Table{"x-queue-type": "stream"}
+		if s.storage.Replicas > 0 {
+			args["x-initial-cluster-size"] = int32(s.storage.Replicas)
+		}
+		return args
+	}
+	// The limit cannot be -1, which on 3.10 drops a message at its first return.
+	args := amqp.Table{"x-queue-type": "quorum", "x-delivery-limit": int32(math.MaxInt32)}
+	if s.storage.Replicas > 0 {
+		args["x-quorum-initial-group-size"] = int32(s.storage.Replicas)
+	}
+	if strings.HasPrefix(string(r), auditPrefix) {
+		args["x-max-length"] = int32(broker.BookSize)
+		return args
+	}
+	// At-least-once dead-lettering needs this too, and is silently off without it.
+	args["x-overflow"] = "reject-publish"
+	delay, waits := r.delay()
+	// A full ready queue would leave due retries where no count shows them. What can reach it is limited already.
+	if s.storage.MaxBytes > 0 && r != roleReady && r != roleRecords && r != roleRegistry {
+		args["x-max-length-bytes"] = s.storage.MaxBytes
+	}
+	if waits || netted {
+		args["x-dead-letter-exchange"], args["x-dead-letter-routing-key"] = s.exchange().name, r.fallKey()
+		args["x-dead-letter-strategy"] = "at-least-once"
+	}
+	if r == roleReady && s.isSingleActive() {
+		args[singleActiveArgument] = true
+	}
+	if waits {
+		args["x-message-ttl"], args["x-dead-letter-routing-key"] = delay.Milliseconds(), string(roleReady)
+	}
+	return args
+}
+
+// withoutStreams reports whether the broker is known to have no streams.
+func (v *vhost) withoutStreams() bool { return v.storage.NoStreams || v.noStreams.Load() }
+
+// refusesStreams reports whether err, from declaring a stream, says that the broker has none.
+func (v *vhost) refusesStreams(err error) bool {
+	e, refused := errors.AsType[*amqp.Error](err)
+	if !refused || !saysNoStreams(e) {
+		return false
+	}
+	if !v.noStreams.Swap(true) {
+		v.log.Warn("the broker has no streams, so a policy that matches antidote's queues can delete their messages", zap.Error(err))
+	}
+	return true
+}
+
+// saysNoStreams goes by the words, as brokers give the same codes for a limit or a fault.
+func saysNoStreams(e *amqp.Error) bool {
+	reason := strings.ToLower(e.Reason)
+	for _, words := range []string{"feature flag", "not supported", "unsupported", "not enabled", "is disabled", "x-queue-type"} {
+		if strings.Contains(reason, words) {
+			return true
+		}
+	}
+	return e.Code == amqp.NotImplemented
+}

@@ -1,0 +1,179 @@
+package rabbitmq
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"sync"
+	"time"
+
+	amqp10 "github.com/Azure/go-amqp"
+	amqp "github.com/rabbitmq/amqp091-go"
+	"go.uber.org/zap"
+
+	"github.com/antidote-mq/antidote/internal/broker"
+)
+
+// A probe is a consumer with no credit. It goes through a quorum queue's Raft log
+// and is handed no message, so it shows that the queue answers, and keeps it from
+// expiring, without marking, counting or reordering anything. RabbitMQ 3 has such
+// consumers in AMQP 0-9-1, and RabbitMQ 4 only in AMQP 1.0, on the same port.
+
+const (
+	// probeWait is how long a queue has to answer a probe.
+	probeWait = 30 * time.Second
+	// probeRedial is how long a refusal of AMQP 1.0 is remembered.
+	probeRedial = 30 * time.Second
+)
+
+var errNoProbe = errors.New("cannot connect by AMQP 1.0")
+
+// probes holds the AMQP 1.0 connection, which is made at the first probe.
+type probes struct {
+	mu       sync.Mutex
+	conn     *amqp10.Conn
+	failure  error
+	failedAt time.Time
+	warned   bool
+}
+
+// count returns the true counts of one of antidote's quorum queues, or [broker.ErrNoQueue].
+func (v *vhost) count(ctx context.Context, name string) (amqp.Queue, error) {
+	found, err := v.countByProbe(ctx, name)
+	if !errors.Is(err, errNoProbe) {
+		return found, err
+	}
+	// A get goes through the log too, but marks a message if there is one after all.
+	return ask(ctx, v.control, func(ch *channel) (amqp.Queue, error) {
+		d, got, err := ch.Get(name, false)
+		if !got {
+			return amqp.Queue{}, err
+		}
+		return amqp.Queue{Messages: int(d.MessageCount) + 1}, ch.Nack(d.DeliveryTag, false, true)
+	})
+}
+
+// countByProbe does not believe an answer of no messages and no consumers, which is
+// also what a queue gives that is slow or has no leader. While a probe is attached,
+// a true answer has a consumer.
+func (v *vhost) countByProbe(ctx context.Context, name string) (amqp.Queue, error) {
+	found, err := v.inspect(ctx, name)
+	if err != nil || found.Messages+found.Consumers > 0 {
+		return found, err
+	}
+	err = v.probe(ctx, name, func(ctx context.Context) (err error) {
+		for ; ; broker.Sleep(ctx, returnPoll) {
+			if found, err = v.inspect(ctx, name); err != nil || found.Consumers > 0 {
+				found.Consumers = max(found.Consumers-1, 0)
+				return err
+			}
+		}
+	})
+	return found, err
+}
+
+// touch keeps a quorum queue from expiring.
+func (v *vhost) touch(ctx context.Context, name string) error {
+	return v.probe(ctx, name, func(context.Context) error { return nil })
+}
+
+// probe calls during while a probe is attached to a quorum queue.
+func (v *vhost) probe(ctx context.Context, name string, during func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, probeWait)
+	defer cancel()
+	defer context.AfterFunc(v.ctx, cancel)()
+	on3, err := v.on3(ctx)
+	switch {
+	case err != nil:
+		return err
+	case on3:
+		err = v.probeOn3(ctx, name, during)
+	default:
+		err = v.probeOn4(ctx, name, during)
+	}
+	if err == nil || errors.Is(err, errNoProbe) {
+		return err
+	}
+	if there, lookErr := v.hasQueue(ctx, name); lookErr == nil && !there {
+		return fmt.Errorf("queue %q: %w", name, broker.ErrNoQueue)
+	}
+	return fmt.Errorf("queue %q does not answer; it may be slow, or most of its nodes down: %w", name, err)
+}
+
+func (v *vhost) probeOn3(ctx context.Context, name string, during func(context.Context) error) error {
+	return v.control.do(ctx, func(ch *channel) error {
+		const tag = "probe"
+		_, err := ch.Consume(name, tag, false, false, false, false, amqp.Table{"x-credit": amqp.Table{"credit": int64(0), "drain": false}})
+		if err == nil {
+			// The broker confirms a consume before the queue has it, but answers the next call only after.
+			err = ch.Qos(0, 0, false)
+		}
+		if err != nil {
+			return err
+		}
+		return errors.Join(during(ctx), ch.Cancel(tag, false), ch.Qos(0, 0, false))
+	})
+}
+
+func (v *vhost) probeOn4(ctx context.Context, name string, during func(context.Context) error) error {
+	conn, err := v.probeConnection(ctx)
+	if err != nil {
+		return err
+	}
+	session, err := conn.NewSession(ctx, nil)
+	if err != nil {
+		return err
+	}
+	defer func() {
+		// The session ends even if ctx has, or its probe would stay.
+		parting, cancel := context.WithTimeout(v.ctx, closeTimeout)
+		defer cancel()
+		_ = session.Close(parting)
+	}()
+	receiver, err := session.NewReceiver(ctx, "/queues/"+url.PathEscape(name), &amqp10.ReceiverOptions{Credit: -1})
+	if err != nil {
+		return err
+	}
+	return errors.Join(during(ctx), receiver.Close(ctx))
+}
+
+func (v *vhost) probeConnection(ctx context.Context) (*amqp10.Conn, error) {
+	p := &v.probes
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.conn != nil {
+		select {
+		case <-p.conn.Done():
+			p.conn = nil
+		default:
+			return p.conn, nil
+		}
+	}
+	if time.Since(p.failedAt) < probeRedial {
+		return nil, p.failure
+	}
+	conn, err := v.control.dialer.login10(v.ctx, v.names.prefix+" probe")
+	if p.conn = conn; err == nil {
+		return conn, nil
+	}
+	// A broker that has just gone away is not one that lacks the protocol.
+	if _, away := v.hasExchange(ctx, v.names.events()); away != nil {
+		return nil, away
+	}
+	p.failure, p.failedAt = fmt.Errorf("%w: %w", errNoProbe, err), time.Now()
+	if !p.warned {
+		p.warned = true
+		v.log.Warn("cannot connect by AMQP 1.0, so quorum queues are not kept from an expires policy", zap.Error(err))
+	}
+	return nil, p.failure
+}
+
+// close is called once the vhost's context has ended, so no dial follows it.
+func (p *probes) close() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.conn != nil {
+		_ = p.conn.Close()
+	}
+}

@@ -1,0 +1,177 @@
+package rabbitmq
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/antidote-mq/antidote/internal/broker"
+)
+
+// probeLife is how long a consumer may be no more than another process's probe.
+const probeLife = time.Second
+
+func (q *queue) Retire(ctx context.Context) (retired broker.Retired, err error) {
+	q.doubt()
+	roles, err := q.roles(ctx)
+	if err != nil {
+		return retired, err
+	}
+	var made []role
+	for _, r := range append(roles, roleNet) {
+		if found, err := q.look(ctx, r); err != nil {
+			return retired, err
+		} else if found != absent {
+			made = append(made, r)
+		}
+	}
+	// A message that the broker is handing from one queue to the next is in no count, so all are counted twice.
+	for _, pause := range []time.Duration{0, fallWait / 3} {
+		broker.Sleep(ctx, pause)
+		if err := q.holdsNothing(ctx, made); err != nil {
+			return retired, err
+		}
+	}
+	if retired, err = q.retireFormat1(ctx); err != nil {
+		return retired, err
+	}
+	for _, r := range made {
+		if err := q.retirePlace(ctx, r); err == nil {
+			retired.Deleted = append(retired.Deleted, q.object(r))
+		} else if !errors.Is(err, broker.ErrNoQueue) {
+			return retired, err
+		}
+	}
+	exchanges := []exchange{q.exchange(), q.names.news(q.owner)}
+	for s := range switchStates {
+		on, off := q.switchFlags(s)
+		exchanges = append(exchanges, on, off)
+	}
+	for _, e := range exchanges {
+		if err := q.control.do(ctx, e.delete); err != nil {
+			return retired, err
+		}
+	}
+	q.doubt()
+	q.index.forget()
+	return retired, records{q.vhost}.Delete(ctx, broker.Key{Kind: kindStore, Queue: q.owner})
+}
+
+// holdsNothing returns [broker.ErrInUse] if a place has a message or a consumer.
+func (q *queue) holdsNothing(ctx context.Context, made []role) error {
+	var names []string
+	for _, r := range made {
+		if r != roleRecords && r != roleNet {
+			names = append(names, q.name(r))
+		}
+	}
+	if in, err := q.inFormat1(ctx); err != nil {
+		return err
+	} else if in {
+		retries, err := q.format1Retries(ctx)
+		if err != nil {
+			return err
+		}
+		for _, p := range append(q.format1Line(), retries...) {
+			names = append(names, p.name)
+		}
+	}
+	for _, name := range names {
+		if err := q.unused(ctx, name); err != nil && !errors.Is(err, broker.ErrNoQueue) {
+			return err
+		}
+	}
+	return q.netHoldsNothing(ctx)
+}
+
+func (q *queue) netHoldsNothing(ctx context.Context) error {
+	if err := q.net.refresh(ctx); err != nil {
+		return err
+	}
+	for _, r := range placeRoles {
+		if due, early := q.net.held(r); due+early > 0 {
+			return fmt.Errorf("stream %q is %w (messages of %q: %d)", q.name(roleNet), broker.ErrInUse, q.name(r), due+early)
+		}
+	}
+	return nil
+}
+
+// retireFormat1 keeps all of format 1 while the user's queue is missing, if it has retry queues.
+func (q *queue) retireFormat1(ctx context.Context) (retired broker.Retired, err error) {
+	if in, err := q.inFormat1(ctx); !in {
+		return retired, err
+	}
+	retries, err := q.format1Retries(ctx)
+	if err != nil {
+		return retired, err
+	}
+	if there, err := q.hasQueue(ctx, q.owner); err != nil {
+		return retired, err
+	} else if !there {
+		for _, p := range retries {
+			if there, err := q.hasQueue(ctx, p.name); err != nil {
+				return retired, err
+			} else if there {
+				retired.Kept = append(retired.Kept, quorumQueues(p.name)...)
+			}
+		}
+	}
+	if len(retired.Kept) > 0 {
+		retired.Why = "While its queue is missing, a retry queue of format 1 keeps the messages that are due, and AMQP does not count them. " +
+			"Delete each once `rabbitmqctl list_queues` shows it empty, and retire the queue again."
+		return retired, nil
+	}
+	deleted, err := q.deleteFormat1(ctx)
+	retired.Deleted = quorumQueues(slices.Sorted(slices.Values(deleted))...)
+	return retired, err
+}
+
+// retirePlace unbinds a queue before it counts it for the last time, as a quorum queue cannot
+// be deleted only if it is empty. The flag goes before the queue, or that would look lost.
+func (q *queue) retirePlace(ctx context.Context, r role) error {
+	name := q.name(r)
+	err := q.control.do(ctx, func(ch *channel) error { return ch.QueueUnbind(name, string(r), q.exchange().name, nil) })
+	switch {
+	case err != nil && !refusedWith(err, amqp.NotFound):
+		return fmt.Errorf("unbinding queue %q: %w", name, err)
+	case r == roleRecords:
+		_, err = q.inspect(ctx, name)
+	case r == roleNet:
+		err = q.netHoldsNothing(ctx)
+	default:
+		err = q.unused(ctx, name)
+	}
+	if err != nil && !errors.Is(err, broker.ErrNoQueue) {
+		return errors.Join(err, q.bind(ctx, r, string(r)))
+	}
+	if flagErr := q.control.do(ctx, q.madeFlag(r).delete); flagErr != nil || err != nil {
+		return errors.Join(flagErr, err)
+	}
+	return q.deleteQueue(ctx, name)
+}
+
+// deleteIfUnused counts a queue at the last moment.
+func (v *vhost) deleteIfUnused(ctx context.Context, name string) error {
+	if err := v.unused(ctx, name); err != nil {
+		return err
+	}
+	return v.deleteQueue(ctx, name)
+}
+
+// unused returns nil for a queue that is there, with no message and no consumer.
+func (v *vhost) unused(ctx context.Context, name string) error {
+	for deadline := time.Now().Add(probeLife); ; broker.Sleep(ctx, rand.N(probeLife/10)) {
+		found, err := v.count(ctx, name)
+		if err != nil || found.Messages+found.Consumers == 0 {
+			return err
+		}
+		if found.Messages > 0 || time.Now().After(deadline) {
+			return fmt.Errorf("queue %q is %w (messages: %d, consumers: %d)", name, broker.ErrInUse, found.Messages, found.Consumers)
+		}
+	}
+}

@@ -1,0 +1,64 @@
+package rabbitmq
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/antidote-mq/antidote/internal/broker"
+)
+
+// claimLife is how long replicas stand by after the last word from the active one.
+const claimLife = 3 * tendEvery
+
+// singleActive sends the retries of a queue that has a single active consumer to that
+// consumer's replica. AMQP does not say which it is, so the one that is handed messages
+// tells the others, and they stop reading retries. While none is handed any, the ready
+// queue's own single active consumer keeps the retries on one replica.
+type singleActive struct {
+	id           string
+	wake         broker.Signal
+	active       atomic.Bool
+	standbyUntil atomic.Int64           // in Unix nanoseconds
+	reader       atomic.Pointer[source] // of the retries
+}
+
+func (s *store) isSingleActive() bool {
+	t := s.traits.Load()
+	return t != nil && t.singleActive
+}
+
+func (a *singleActive) standsBy() bool {
+	return !a.active.Load() && time.Now().UnixNano() < a.standbyUntil.Load()
+}
+
+func (a *singleActive) received() {
+	if !a.active.Swap(true) {
+		a.wake.Wake()
+	}
+}
+
+func (a *singleActive) heard(id string) {
+	if id != a.id {
+		a.standbyUntil.Store(time.Now().Add(claimLife).UnixNano())
+		a.active.Store(false)
+		a.wake.Wake()
+	}
+}
+
+// claimRetries repeats this replica's claim for as long as it wants retries.
+func (q *queue) claimRetries(ctx context.Context) time.Duration {
+	a := &q.single
+	reader := a.reader.Load()
+	if reader == nil || !q.isSingleActive() {
+		return tendEvery
+	}
+	reader.resize.Wake()
+	if reader.window.Load() == 0 || reader.life.Err() != nil {
+		a.active.Store(false)
+	}
+	if a.active.Load() {
+		_ = q.tell(ctx, broker.Key{Kind: kindActive, Queue: q.owner, Item: a.id}) // It is repeated.
+	}
+	return tendEvery
+}

@@ -1,0 +1,169 @@
+package rabbitmq
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/antidote-mq/antidote/internal/broker"
+)
+
+// absenceLife bounds the harm of news that was never heard.
+const absenceLife = 10 * time.Minute
+
+// store is the queues that antidote keeps for one of the user's, or for none, with
+// the exchange that leads to them. A login needs rights to its own stores only.
+//
+// Each queue is made at its first use, and a flag says that it was. So a queue that
+// is missing was either never needed or has been lost, and the flag tells which.
+type store struct {
+	*vhost
+	owner   string // the user's queue, or "" for the shared store
+	net     *safetyNet
+	index   index
+	touched touchClock
+	traits  atomic.Pointer[traits] // of the user's queue; nil until that has been vetted
+
+	making sync.Map // of *sync.Mutex, by role
+
+	mu sync.Mutex
+	// The broker logs every question about what is not there. So while this process
+	// hears the store's news, it remembers what is absent.
+	following  bool
+	absentAt   map[string]time.Time // by name
+	present    map[string]bool      // flags that were seen, by name
+	ensured    map[role]bool        // this process has made or checked all that a copy needs
+	generation int                  // counts the times that any of these was forgotten
+	change     chan struct{}        // is closed at the next such time
+}
+
+func newStore(v *vhost, owner string) *store {
+	s := &store{vhost: v, owner: owner, change: make(chan struct{})}
+	s.net = &safetyNet{store: s}
+	s.doubt()
+	return s
+}
+
+func (s *store) name(r role) string       { return s.names.of(string(r), s.owner) }
+func (s *store) exchange() exchange       { return s.names.places(s.owner) }
+func (s *store) madeFlag(r role) exchange { return s.names.flag("made."+string(r), s.owner) }
+
+// doubt forgets all that is known of what is there.
+func (s *store) doubt() {
+	s.mu.Lock()
+	s.present, s.ensured = map[string]bool{}, map[role]bool{}
+	s.mu.Unlock()
+	s.doubtAbsences()
+}
+
+// doubtAbsences is for when something may have been made.
+func (s *store) doubtAbsences() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.absentAt = map[string]time.Time{}
+	s.generation++
+	close(s.change)
+	s.change = make(chan struct{})
+}
+
+// changed returns a channel that is closed when something may have been made.
+func (s *store) changed() <-chan struct{} {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.change
+}
+
+// unlessAbsent calls there, unless the name is remembered as absent.
+func (s *store) unlessAbsent(ctx context.Context, name string, there func() (bool, error)) (bool, error) {
+	s.mu.Lock()
+	at, generation, following := s.absentAt[name], s.generation, s.following
+	s.mu.Unlock()
+	if following && time.Since(at) < absenceLife {
+		// What is remembered holds only while the broker is reached.
+		return false, s.Ping(ctx)
+	}
+	found, err := there()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err == nil && !found && generation == s.generation {
+		s.absentAt[name] = time.Now()
+	}
+	return found, err
+}
+
+// has reports whether a role's queue has been made. It may have been lost since.
+func (s *store) has(ctx context.Context, r role) (bool, error) {
+	for _, e := range []exchange{s.exchange(), s.madeFlag(r)} {
+		if s.knows(e) {
+			continue
+		}
+		if found, err := s.unlessAbsent(ctx, e.name, func() (bool, error) { return s.hasExchange(ctx, e) }); !found {
+			return false, err
+		}
+		s.mu.Lock()
+		s.present[e.name] = true
+		s.mu.Unlock()
+	}
+	return true, nil
+}
+
+func (s *store) knows(flag exchange) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.present[flag.name]
+}
+
+// presence is what has become of a role's queue.
+type presence int
+
+const (
+	absent presence = iota
+	present
+	lost      // it was made, and the broker or a person has deleted it
+	unflagged // it is there, and format 1 made it
+)
+
+func (s *store) look(ctx context.Context, r role) (presence, error) {
+	made, err := s.has(ctx, r)
+	if err != nil || !made && r != roleDead {
+		return absent, err
+	}
+	name := s.name(r)
+	if !made {
+		if there, err := s.unlessAbsent(ctx, name, func() (bool, error) { return s.hasQueue(ctx, name) }); !there {
+			return absent, err
+		}
+		return unflagged, nil
+	}
+	if there, err := s.hasQueue(ctx, name); there || err != nil {
+		return present, err
+	}
+	// Retire deletes the flag before the queue.
+	if made, err = s.hasExchange(ctx, s.madeFlag(r)); made {
+		return lost, nil
+	}
+	s.doubt()
+	return absent, err
+}
+
+// depth returns the true counts of a role's queue, without the net. One that is not there has none.
+func (s *store) depth(ctx context.Context, r role) (amqp.Queue, error) {
+	there, err := s.has(ctx, r)
+	if err == nil && !there {
+		var found presence
+		found, err = s.look(ctx, r)
+		there = found != absent
+	}
+	if !there {
+		return amqp.Queue{}, err
+	}
+	found, err := s.count(ctx, s.name(r))
+	if errors.Is(err, broker.ErrNoQueue) {
+		_, err = s.look(ctx, r) // It notices a queue that was retired.
+	}
+	return found, err
+}

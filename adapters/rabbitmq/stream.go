@@ -1,0 +1,127 @@
+package rabbitmq
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math"
+	"strings"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/antidote-mq/antidote/internal/broker"
+)
+
+const (
+	// streamPrefetch bounds how far ahead a stream is read.
+	streamPrefetch = 32
+	// streamSilence is how long a stream has to send an entry that it is known to have.
+	streamSilence = 15 * time.Second
+	streamTag     = "reader"
+)
+
+var errNoReplica = errors.New("it has no running replica on this node; if the node is new, see `rabbitmq-streams add_replica`")
+
+// streamReader is a consumer of the net, on a channel of its own.
+type streamReader struct {
+	*channel
+	deliveries <-chan amqp.Delivery
+}
+
+// consume calls use with a reader that starts at an offset, or at a position that a word names.
+func (n *safetyNet) consume(ctx context.Context, from any, prefetch int, use func(streamReader) error) error {
+	v, name := n.store.vhost, n.store.name(roleNet)
+	r, err := await(ctx, v.control, func() (r streamReader, err error) {
+		if r.channel, err = v.control.open(); err != nil {
+			return r, err
+		}
+		if err = r.Qos(prefetch, 0, false); err == nil {
+			r.deliveries, err = r.Consume(name, streamTag, false, false, false, false, amqp.Table{"x-stream-offset": from})
+		}
+		if err == nil && ctx.Err() != nil {
+			_ = r.Close()
+		}
+		return r, err
+	})
+	if err == nil {
+		err = use(r)
+		_, _ = await(ctx, v.control, func() (struct{}, error) { return struct{}{}, r.Close() })
+	}
+	if reason, refused := refusal(err, amqp.NotFound); refused && strings.HasPrefix(reason, "NOT_FOUND - no queue") {
+		err = broker.ErrNoQueue
+	} else if reason, _ := refusal(err, amqp.PreconditionFailed); strings.Contains(reason, "running replica") {
+		err = errNoReplica
+	}
+	if err != nil {
+		return fmt.Errorf("reading stream %q: %w", name, err)
+	}
+	return nil
+}
+
+func (r streamReader) next(ctx context.Context) (stored, uint64, error) {
+	select {
+	case d, open := <-r.deliveries:
+		if !open {
+			return stored{}, 0, errCancelled
+		}
+		m, err := entryOf(d)
+		return m, d.DeliveryTag, err
+	case <-time.After(streamSilence):
+		return stored{}, 0, errors.New("it does not answer")
+	case <-ctx.Done():
+		return stored{}, 0, context.Cause(ctx)
+	}
+}
+
+func entryOf(d amqp.Delivery) (stored, error) {
+	m := stored{Raw: rawOf(d)}
+	offset := m.Header("x-stream-offset")
+	if len(offset) != 8 {
+		return m, errors.New("an entry has no offset")
+	}
+	m.offset = int64(binary.BigEndian.Uint64(offset))
+	return m, nil
+}
+
+// end finds the stream's last entry. AMQP has no word for the end of a stream. But the
+// broker sends the last batch in one go, so a cancel that is sent after the batch's first
+// entry is answered after its last.
+func (n *safetyNet) end(ctx context.Context) (end entryID, err error) {
+	err = n.consume(ctx, "last", math.MaxUint16, func(r streamReader) error {
+		last, _, err := r.next(ctx)
+		if err != nil {
+			return err
+		}
+		if _, err := await(ctx, n.store.control, func() (struct{}, error) { return struct{}{}, r.Cancel(streamTag, false) }); err != nil {
+			return err
+		}
+		for d := range r.deliveries {
+			if last, err = entryOf(d); err != nil {
+				return err
+			}
+		}
+		end = idOf(last)
+		return nil
+	})
+	return end, err
+}
+
+// read visits the entries from one offset through another, which the stream must have.
+func (n *safetyNet) read(ctx context.Context, from, through int64, visit func(stored) error) error {
+	return n.consume(ctx, from, streamPrefetch, func(r streamReader) error {
+		for {
+			m, tag, err := r.next(ctx)
+			if err == nil {
+				err = visit(m)
+			}
+			if err != nil || m.offset >= through {
+				return err
+			}
+			if tag%(streamPrefetch/2) == 0 {
+				_ = r.Ack(tag, true) // It fails only with the channel, which next then finds.
+			}
+		}
+	})
+}

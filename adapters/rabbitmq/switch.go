@@ -1,0 +1,80 @@
+package rabbitmq
+
+import (
+	"context"
+	"errors"
+
+	"github.com/antidote-mq/antidote/internal/broker"
+)
+
+// A switch is on while its flag is there. A second flag is there while it is off.
+// That one only spares the broker's log: replicas poll whichever they expect to find.
+
+var switchStates = map[broker.Switch]struct{ on, off string }{
+	broker.SwitchDisabled:    {"switch.disabled", "switch.enabled"},
+	broker.SwitchHandlingOff: {"switch.handling-off", "switch.handling-on"},
+}
+
+func (q *queue) switchFlags(s broker.Switch) (on, off exchange) {
+	return q.names.flag(switchStates[s].on, q.owner), q.names.flag(switchStates[s].off, q.owner)
+}
+
+func (q *queue) Switch(ctx context.Context, s broker.Switch) (bool, error) {
+	q.followIfWatching(ctx)
+	if on, err := q.flaggedOn(ctx, s); on || err != nil {
+		return on, err
+	}
+	return q.format1Switch(ctx, s)
+}
+
+func (q *queue) flaggedOn(ctx context.Context, s broker.Switch) (bool, error) {
+	on, off := q.switchFlags(s)
+	asked := false
+	found, err := q.unlessAbsent(ctx, on.name, func() (bool, error) {
+		asked = true
+		return q.hasExchange(ctx, on)
+	})
+	if asked || err != nil {
+		return found, err
+	}
+	// The news of a change may have been missed, so what is remembered needs a positive sign.
+	if found, err := q.hasExchange(ctx, off); found || err != nil {
+		return false, err
+	}
+	if q.tended.Load() {
+		if err := q.control.do(ctx, off.declare); err != nil {
+			return false, err
+		}
+	}
+	if found, err = q.hasExchange(ctx, on); found || err != nil {
+		q.doubtAbsences()
+		return found, errors.Join(err, q.control.do(ctx, off.delete))
+	}
+	return false, nil
+}
+
+func (q *queue) SetSwitch(ctx context.Context, s broker.Switch, on bool) error {
+	if err := q.setFormat1Switch(ctx, s, on); err != nil {
+		return err
+	}
+	if err := q.setFlags(ctx, s, on); err != nil {
+		return err
+	}
+	return q.tell(ctx, broker.Key{Kind: broker.KindSwitch, Queue: q.owner, Item: string(s)})
+}
+
+func (q *queue) setFlags(ctx context.Context, s broker.Switch, on bool) error {
+	defer q.doubtAbsences()
+	onFlag, offFlag := q.switchFlags(s)
+	steps := []func(*channel) error{onFlag.delete}
+	if on {
+		// A replica may put the other flag back between the first two steps.
+		steps = []func(*channel) error{offFlag.delete, onFlag.declare, offFlag.delete}
+	}
+	for _, step := range steps {
+		if err := q.control.do(ctx, step); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,157 @@
+package rabbitmq
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"go.uber.org/zap"
+	"golang.org/x/time/rate"
+
+	"github.com/antidote-mq/antidote/internal/broker"
+)
+
+const (
+	// tendEvery is the shortest pause between two rounds of a guarded queue's upkeep.
+	tendEvery = 2 * time.Second
+	// A store is touched after an eighth of the longest time that the canary has been left alone and lived.
+	touchesPerGap = 8
+	longestGap    = touchesPerGap * 30 * time.Second
+)
+
+// tend starts the upkeep of a queue that this process guards. It lasts until Close.
+func (q *queue) tend() {
+	q.tended.Store(true)
+	q.vhost.tending.Do(func() { q.chore("keep the list of queues", "", nil, q.shared.keepPlaces) })
+	q.chore("keep the queue from expiring", q.owner, nil, q.keepUsersQueue)
+	q.chore("keep antidote's queues from expiring", q.owner, nil, q.keepPlaces)
+	q.chore("migrate what format 1 stored", q.owner, q.migration.wake, q.migrate)
+	q.every(q.single.wake, q.claimRetries)
+	if retention := q.storage.DeadLetterTTLOf(q.owner); retention > 0 {
+		q.chore("remove old dead letters", q.owner, nil, func(ctx context.Context) (time.Duration, error) {
+			return q.expireDeadLetters(ctx, retention)
+		})
+	}
+}
+
+// chore repeats a step of upkeep. It warns of a failure now and then, unless the broker is away.
+func (v *vhost) chore(what, queue string, wake broker.Signal, step func(context.Context) (time.Duration, error)) {
+	warning := rate.Sometimes{Interval: time.Minute}
+	v.every(wake, func(ctx context.Context) time.Duration {
+		pause, err := step(ctx)
+		if err == nil {
+			return pause
+		}
+		if ctx.Err() == nil && v.Ping(ctx) == nil {
+			warning.Do(func() { v.log.Warn("cannot "+what+"; trying again", zap.String("queue", queue), zap.Error(err)) })
+		}
+		return tendEvery
+	})
+}
+
+func (q *queue) KeepAlive(on bool) { q.keepAlive.Store(on) }
+
+// keepUsersQueue holds off an expires policy, which AMQP does not show. Asking after a
+// classic queue renews it, and a quorum queue needs a consumer.
+func (q *queue) keepUsersQueue(ctx context.Context) (time.Duration, error) {
+	if !q.keepAlive.Load() {
+		return tendEvery / 2, nil
+	}
+	found, err := q.inspect(ctx, q.owner)
+	if k := q.kind.Load(); err == nil && found.Consumers == 0 && k != nil && *k == quorumKind {
+		err = q.touch(ctx, q.owner)
+	}
+	if errors.Is(err, broker.ErrNoQueue) || errors.Is(err, errNoProbe) {
+		err = nil
+	}
+	return tendEvery, err
+}
+
+// touchClock says when a replica last kept a store's queues from expiring.
+type touchClock struct {
+	at      atomic.Int64
+	telling atomic.Bool // this one is telling the others
+}
+
+func (c *touchClock) reset()               { c.at.Store(time.Now().UnixNano()) }
+func (c *touchClock) since() time.Duration { return time.Since(time.Unix(0, c.at.Load())) }
+
+// keepPlaces holds off an expires policy from a store's queues, and makes those again that are lost.
+// One replica is enough, so each tells the others, and the first that is due does it for all.
+func (s *store) keepPlaces(ctx context.Context) (time.Duration, error) {
+	pause := tendEvery/2 + rand.N(tendEvery/2)
+	if s.touched.since() < s.canary.touchEvery()-tendEvery/2 {
+		return pause, nil
+	}
+	roles, err := s.roles(ctx)
+	failures, some := []error{err}, false
+	for _, r := range append(roles, roleNet) {
+		made, err := s.has(ctx, r)
+		if made {
+			some, err = true, s.keepPlace(ctx, r)
+		}
+		failures = append(failures, err)
+	}
+	if err := errors.Join(failures...); err != nil || !some {
+		return pause, err
+	}
+	s.canary.start.Do(func() { s.every(nil, s.testCanary) })
+	s.touched.reset()
+	// A broker's alarm blocks publishers, and must not hold the next round up.
+	if s.touched.telling.CompareAndSwap(false, true) {
+		s.workers.Go(func() {
+			defer s.touched.telling.Store(false)
+			_ = s.tell(ctx, broker.Key{Kind: kindTouched, Queue: s.owner})
+		})
+	}
+	return pause, nil
+}
+
+func (s *store) keepPlace(ctx context.Context, r role) error {
+	found, err := s.inspect(ctx, s.name(r))
+	switch {
+	case errors.Is(err, broker.ErrNoQueue):
+		return s.mend(ctx, r)
+	case err != nil || found.Consumers > 0 || r == roleNet:
+		return err
+	}
+	if err := s.touch(ctx, s.name(r)); !errors.Is(err, errNoProbe) {
+		return err
+	}
+	return nil
+}
+
+// canary is a queue that shows how short a catch-all expires policy is, by being left alone
+// for longer and longer. Each touch adds to a queue's log, so touches are as rare as is safe.
+type canary struct {
+	start sync.Once
+	name  string
+	gap   time.Duration // for which it is being left alone; zero if it is to be made
+	lived atomic.Int64  // the last gap that it outlived
+}
+
+func (c *canary) touchEvery() time.Duration {
+	return max(time.Duration(c.lived.Load())/touchesPerGap, tendEvery)
+}
+
+func (v *vhost) testCanary(ctx context.Context) time.Duration {
+	c := &v.canary
+	if c.gap > 0 {
+		if alive, _ := v.hasQueue(ctx, c.name); alive {
+			c.lived.Store(int64(c.gap))
+			c.gap = min(2*c.gap, longestGap)
+			return c.gap
+		}
+	}
+	c.lived.Store(0)
+	c.name, c.gap = v.names.inbox(), touchesPerGap*tendEvery
+	// If this fails, the next look finds no canary, and touches stay frequent.
+	_ = v.control.do(ctx, func(ch *channel) error {
+		_, err := ch.QueueDeclare(c.name, false, false, true, false, classic)
+		return err
+	})
+	return c.gap
+}
