@@ -423,6 +423,7 @@ components:
                   properties:
                     id: {type: string}
                     until: {type: string, format: date-time}
+              lost: {type: array, items: {type: string}, description: "Antidote's places that the broker has deleted, with whatever they held."}
               replicas:
                 type: array
                 items:

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"strings"
 	"text/tabwriter"
 	"time"
 
@@ -15,7 +16,7 @@ import (
 )
 
 // errNotEnabled only sets the exit code: the status has said the rest.
-var errNotEnabled = errors.New("a queue is paused or disabled")
+var errNotEnabled = errors.New("a queue is paused or disabled, or has lost a place")
 
 func statusCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -24,7 +25,8 @@ func statusCommand() *cobra.Command {
 		Long: `Show whether each queue is enabled, paused or disabled and why, where its
 messages are, and which replicas are running. Without QUEUE it shows the queues
 that the configuration names or, if it names none, all that antidote knows on
-the broker. It changes nothing, and exits 3 unless all are enabled.`,
+the broker. It changes nothing, and exits 3 if a queue is paused or disabled,
+or the broker has deleted one of its places.`,
 		Example: `  antidote status --broker amqp://localhost
   antidote status orders --config antidote.yaml --json`,
 		Args: arguments(0, 1),
@@ -37,7 +39,7 @@ the broker. It changes nothing, and exits 3 unless all are enabled.`,
 		if err != nil && len(status.Queues) == 0 {
 			return err
 		}
-		if err == nil && !status.AllEnabled() {
+		if err == nil && !status.AllWell() {
 			err = errNotEnabled
 		}
 		if out.asJSON {
@@ -68,6 +70,12 @@ func printStatus(out output, status operator.Status) error {
 		fmt.Fprintf(table, "\n%s\n", terminal.Line(explain(q)))
 		for _, r := range q.Replicas {
 			fmt.Fprintf(table, "  %s\t%s\tholds %d\t%s\n", terminal.Line(r.ID), terminal.Line(string(r.State)), r.Held, terminal.Line(r.Reason))
+		}
+	}
+	for _, q := range status.Queues {
+		if len(q.Lost) > 0 {
+			fmt.Fprintf(table, "\nError: messages of %s may be lost. An expires policy or a person has deleted %s.\n"+
+				"Once a sidecar runs, `antidote enable` clears this report.\n", terminal.Line(q.Name), terminal.Line(strings.Join(q.Lost, ", ")))
 		}
 	}
 	return table.Flush()

@@ -39,6 +39,13 @@ groups:
           summary: "The broker refuses copies for {{ $labels.queue }}"
           description: Nothing is lost, but the queue holds back. `antidote status` has the refusal, often a full queue or disk, or a missing permission.
 
+      - alert: AntidotePlaceLost
+        expr: max by (namespace, job, queue) (antidote_lost_places) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "Messages of {{ $labels.queue }} may be lost"
+          description: An expires policy or a person has deleted one of antidote's queues. `antidote status` names it, and `antidote enable` clears the report.
+
       - alert: AntidoteBrokerUnreachable
         expr: min by (namespace, job) (antidote_broker_connected) == 0
         for: 2m

@@ -88,7 +88,7 @@ func TestAConfiguredQueueCanBeDisabledBeforeItExists(t *testing.T) {
 		must(t, err)
 		all, err := o.Status(t.Context())
 		must(t, err)
-		if len(all.Queues) != 1 || all.AllEnabled() || all.Queues[0].Reason != "not yet" || all.Queues[0].Actor != o.Actor {
+		if len(all.Queues) != 1 || all.AllWell() || all.Queues[0].Reason != "not yet" || all.Queues[0].Actor != o.Actor {
 			t.Errorf("got %+v", all)
 		}
 	})

@@ -38,11 +38,13 @@ type QueueStatus struct {
 	Replicas       []state.Replica `json:"replicas"`
 	// Silent lists the replicas that did not answer and may be running, so their pauses do not show.
 	Silent []state.Presence `json:"silent_replicas,omitempty"`
+	// Lost names antidote's places that the broker has deleted, with whatever they held.
+	Lost []string `json:"lost,omitzero"`
 }
 
-// AllEnabled reports whether no queue is paused or disabled.
-func (s Status) AllEnabled() bool {
-	return !slices.ContainsFunc(s.Queues, func(q QueueStatus) bool { return q.State != policy.Enabled })
+// AllWell reports whether no queue is paused or disabled, or has lost a place.
+func (s Status) AllWell() bool {
+	return !slices.ContainsFunc(s.Queues, func(q QueueStatus) bool { return q.State != policy.Enabled || len(q.Lost) > 0 })
 }
 
 // Status reads the named queues or, given none, all that antidote knows on the
@@ -101,6 +103,9 @@ func (o Operator) queueStatus(ctx context.Context, name string, notes state.Note
 	status := QueueStatus{
 		Name: name, Waiting: counts.Waiting, Retrying: counts.Retrying, Dead: counts.Dead,
 		PoisonHandling: !switches.HandlingOff, Replicas: append([]state.Replica{}, replicas...),
+	}
+	if status.Lost, err = q.Lost(ctx); err != nil {
+		return QueueStatus{}, fmt.Errorf("looking for the places of %q: %w", name, err)
 	}
 	slices.SortFunc(status.Replicas, func(a, b state.Replica) int { return strings.Compare(a.ID, b.ID) })
 	status.sumUp(switches.Disabled, notes)

@@ -40,14 +40,17 @@ func (o Operator) Disable(ctx context.Context, name, reason string) (Switched, e
 }
 
 // Enable starts the queue on every replica. It also ends their pauses and
-// clears their counts of failures, so it acts even if the queue is not disabled.
+// clears their counts of failures and the report of lost places, so it acts even if the queue is not disabled.
 func (o Operator) Enable(ctx context.Context, name string) (Switched, error) {
 	result := Switched{Queue: name, State: policy.Enabled}
 	err := o.change(ctx, name, func(ctx context.Context, q state.Queue) (_ *state.Event, err error) {
 		if result.Changed, err = q.Switch(ctx, broker.SwitchDisabled); err != nil {
 			return nil, err
 		}
-		return &state.Event{Type: state.QueueEnabled}, q.Enable(ctx, o.note(""))
+		if err := q.Enable(ctx, o.note("")); err != nil {
+			return nil, err
+		}
+		return &state.Event{Type: state.QueueEnabled}, q.ClearLost(ctx)
 	})
 	return result, err
 }

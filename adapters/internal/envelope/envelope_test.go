@@ -96,7 +96,7 @@ func TestTheLongestHistoryOpensAndAForgedOneThatSwellsDoesNot(t *testing.T) {
 }
 
 func TestEntriesAreStoredAsBefore(t *testing.T) {
-	key := broker.Key{Kind: broker.KindDelay, Queue: "orders", Item: "1000"}
+	key := broker.Key{Kind: "delay", Queue: "orders", Item: "1000"}
 	for name, entry := range map[string]Entry{
 		"record.v1":    {Record: broker.Record{Key: key, Value: json.RawMessage(`{"a":1}`), Expires: noon}},
 		"tombstone.v1": {Record: broker.Record{Key: key}, Deleted: true},

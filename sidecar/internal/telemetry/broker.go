@@ -29,6 +29,8 @@ var (
 		"Messages on the broker, by where they are. Every replica reports the same.", []string{"queue", "where"}, nil)
 	runnableDesc = prometheus.NewDesc("antidote_runnable_messages",
 		"Messages that could be worked on now: none waiting out a delay, and none of a disabled queue.", []string{"queue"}, nil)
+	lostDesc = prometheus.NewDesc("antidote_lost_places",
+		"Places of antidote's that the broker has deleted, with whatever they held.", []string{"queue"}, nil)
 )
 
 // brokerCollector asks the broker when it is scraped, so it costs nothing otherwise.
@@ -51,6 +53,7 @@ func (c *brokerCollector) Describe(descs chan<- *prometheus.Desc) {
 	descs <- connectedDesc
 	descs <- messagesDesc
 	descs <- runnableDesc
+	descs <- lostDesc
 }
 
 func (c *brokerCollector) Collect(metrics chan<- prometheus.Metric) {
@@ -99,11 +102,16 @@ func count(ctx context.Context, q state.Queue) ([]prometheus.Metric, error) {
 	if err != nil {
 		return nil, err
 	}
+	lost, err := q.Lost(ctx)
+	if err != nil {
+		return nil, err
+	}
 	runnable := counts.Waiting
 	if disabled {
 		runnable = 0
 	}
 	return []prometheus.Metric{
+		reading(lostDesc, len(lost), queueLabel(q.Name)),
 		reading(runnableDesc, runnable, queueLabel(q.Name)),
 		reading(messagesDesc, counts.Waiting, queueLabel(q.Name), "waiting"),
 		reading(messagesDesc, counts.Retrying, queueLabel(q.Name), "retrying"),

@@ -13,6 +13,10 @@ const PREVIEW = 240;
 
 /** What is wrong with a queue, or null. A lower rank is worse. */
 export function trouble(q) {
+  if (q.lost && q.state === 'enabled') {
+    const why = `An expires policy or a person has deleted ${q.lost.join(', ')}. "antidote enable" clears this report.`;
+    return { rank: 0, tone: 'disabled', label: 'Messages lost', short: 'may have lost messages', why };
+  }
   if (q.state === 'disabled') return { rank: 0, tone: 'disabled', label: 'Disabled', short: 'is disabled', why: q.reason };
   if (q.state === 'paused') return { rank: 1, tone: 'paused', label: 'Paused', short: 'is paused', why: q.reason };
   if (q.reason) return { rank: 2, tone: 'paused', label: 'Held up', short: 'is held up', why: q.reason };
