@@ -54,6 +54,11 @@ func (q *queue) FirstInLine(ctx context.Context) (int, error) {
 	return ready, err
 }
 
+func (q *queue) Ready(ctx context.Context) (int, error) {
+	ready, _, err := q.countLine(ctx, leafReady)
+	return ready, err
+}
+
 func (q *queue) Suspects(ctx context.Context) (ready, held int, err error) {
 	return q.countLine(ctx, leafSuspects)
 }

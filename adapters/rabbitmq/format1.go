@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"slices"
 	"strconv"
 	"sync"
 	"time"
@@ -20,6 +21,11 @@ import (
 
 // kindDelay is the record of one of format 1's retry queues; Item is its milliseconds.
 const kindDelay broker.Kind = "delay"
+
+// format1Kinds lists the records that replicas of format 1 read.
+var format1Kinds = []broker.Kind{
+	broker.KindQueue, broker.KindDisabled, broker.KindEnabled, broker.KindConversation, broker.KindNotified, broker.KindOutlasted,
+}
 
 // format1Shared remembers that the shared records of format 1 are missing, or closed to this login.
 type format1Shared struct {
@@ -250,6 +256,9 @@ func (v *vhost) ownerInFormat1(ctx context.Context, name string) (bool, error) {
 // writeFormat1 repeats a write where replicas of format 1 find it. A delete goes there
 // in any case, or a record from before the migration would show again.
 func (v *vhost) writeFormat1(ctx context.Context, e envelope.Entry) error {
+	if !slices.Contains(format1Kinds, e.Kind) {
+		return nil
+	}
 	in, err := v.ownerInFormat1(ctx, e.Queue)
 	switch {
 	case err != nil:

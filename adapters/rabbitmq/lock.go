@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"time"
 
@@ -49,7 +50,7 @@ func (v *vhost) lock(ctx context.Context, name string) (unlock func(), err error
 		}
 		if refusedWith(err, amqp.ResourceLocked) {
 			// No one holds the shared records for long, so a long wait means a crowd, as when a fleet starts.
-			if name == v.names.lock(v.shared.name(roleRegistry)) || name == v.names.lock(v.format1Records()) {
+			if v.isCrowded(name) {
 				pause = min(max(time.Since(began)/4, lockPoll), slowestLockPoll)
 			}
 			broker.Sleep(ctx, pause/2+rand.N(pause))
@@ -68,4 +69,10 @@ func (v *vhost) lock(ctx context.Context, name string) (unlock func(), err error
 		})
 		<-turn
 	}, nil
+}
+
+// isCrowded reports whether a lock is one that every replica of a fleet may want at once.
+func (v *vhost) isCrowded(lock string) bool {
+	return slices.ContainsFunc([]string{v.shared.name(roleRegistry), v.shared.name(rolePresence), v.format1Records()},
+		func(name string) bool { return lock == v.names.lock(name) })
 }

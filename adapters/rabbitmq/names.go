@@ -56,7 +56,8 @@ const (
 	roleDead     role = "dead"
 	roleRecords  role = "records"
 	roleNet      role = "net"
-	roleRegistry role = "queues" // the records of the shared store
+	roleRegistry role = "queues"  // the records of the shared store
+	rolePresence role = "present" // the records of which replicas run
 
 	waitPrefix  = "wait."
 	auditPrefix = "audit."
@@ -75,6 +76,11 @@ func (r role) delay() (time.Duration, bool) {
 	item, waits := strings.CutPrefix(string(r), waitPrefix)
 	ms, _ := strconv.ParseInt(item, 10, 64)
 	return time.Duration(ms) * time.Millisecond, waits
+}
+
+// disposable reports whether a role's messages are of a kind that makes way for newer ones, and so has no net.
+func (r role) disposable() bool {
+	return r == rolePresence || strings.HasPrefix(string(r), auditPrefix)
 }
 
 // queue returns the role whose queue a routing key leads to.

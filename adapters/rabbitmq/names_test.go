@@ -33,6 +33,7 @@ func TestNamesAreAStoredFormat(t *testing.T) {
 		{handlingOn.name, "antidote.switch.handling-on.orders"},
 		{n.lock(q.name(roleDead)), "antidote.lock.dead.orders"},
 		{shared.name(roleRegistry), "antidote.queues"},
+		{shared.name(rolePresence), "antidote.present"},
 		{shared.name(roleNet), "antidote.net"},
 		{shared.name(bookRole(broker.BookActions)), "antidote.audit.actions"},
 		{newQueue(v, long).name(roleDead), "antidote.dead." + long[:208] + "~dbe5eaf51d555f3c4ba590301e33988b"},

@@ -222,7 +222,8 @@ func (n *safetyNet) reset() {
 func (n *safetyNet) apply(m stored) error {
 	if m.RoutingKey == string(roleNet) {
 		var read netNote
-		if json.Unmarshal(m.Body, &read) == nil && read.Version > noteVersion {
+		_ = json.Unmarshal(m.Body, &read) // A newer note may differ in all but its version.
+		if read.Version > noteVersion {
 			return fmt.Errorf("a note in the stream was %w", broker.ErrNewer)
 		}
 		n.forget(read.Removed)

@@ -12,7 +12,7 @@ import (
 // These patterns match what stands between the prefix and the end of a name, or its queue.
 const (
 	locksAndFlags = `((lock|made|creating)\.)?`
-	sharedJobs    = locksAndFlags + `(queues|net|audit\.\w+)|places|news|events|replicas|replies|inbox\.\w+`
+	sharedJobs    = locksAndFlags + `(queues|present|net|audit\.\w+)|places|news|events|replicas|replies|inbox\.\w+`
 	ownJobs       = locksAndFlags + `(ready|dead|records|net|wait\.\d+|line\.(first|suspects))|places|news|switch\.[a-z-]+|disabled|handling-off`
 	// longestJob bounds the length of what ownJobs matches.
 	longestJob = len("creating.wait.9223372036854775807")

@@ -63,7 +63,7 @@ func (s *store) make(ctx context.Context, r role) error {
 		}
 	}
 	// The records cannot be told of their own loss until they are there again.
-	if found == lost && r != roleRecords && r != roleNet {
+	if found == lost && r != roleRecords && r != roleNet && r != rolePresence {
 		if err := s.reportLoss(ctx, r); err != nil {
 			return err
 		}
@@ -82,7 +82,7 @@ func (s *store) make(ctx context.Context, r role) error {
 
 // makeTargets makes all that a role's queue hands messages to, and reports whether that is the net.
 func (s *store) makeTargets(ctx context.Context, r role) (netted bool, err error) {
-	if r == roleNet || strings.HasPrefix(string(r), auditPrefix) {
+	if r == roleNet || r.disposable() {
 		return false, nil
 	}
 	if delay, waits := r.delay(); waits {
@@ -158,7 +158,11 @@ func (s *store) arguments(r role, netted bool) amqp.Table {
 	if s.storage.Replicas > 0 {
 		args["x-quorum-initial-group-size"] = int32(s.storage.Replicas)
 	}
-	if strings.HasPrefix(string(r), auditPrefix) {
+	if r == rolePresence {
+		args["x-message-ttl"] = presenceLife.Milliseconds()
+		return args
+	}
+	if r.disposable() {
 		args["x-max-length"] = int32(broker.BookSize)
 		return args
 	}

@@ -99,6 +99,8 @@ func (q *queue) held(ctx context.Context, r role) (int, error) {
 
 func (q *queue) FirstInLine(ctx context.Context) (int, error) { return q.held(ctx, roleFirst) }
 
+func (q *queue) Ready(ctx context.Context) (int, error) { return q.held(ctx, roleReady) }
+
 func (q *queue) Suspects(ctx context.Context) (ready, held int, err error) {
 	ready, err = q.held(ctx, roleSuspects)
 	return ready, 0, err

@@ -27,6 +27,8 @@ const (
 	// tidyWait bounds a reader's removing of spent writes, which a broker's alarm can block.
 	tidyWait     = 2 * time.Second
 	storesAtOnce = 8
+	// presenceLife is longer than any record of a replica counts for.
+	presenceLife = 10 * time.Minute
 )
 
 // records implements [broker.Records] as queues of writes: a shared one that says which
@@ -35,7 +37,7 @@ const (
 type records struct{ *vhost }
 
 func isShared(key broker.Key) bool {
-	return key.Queue == "" || key.Kind == broker.KindQueue || key.Kind == kindStore
+	return key.Queue == "" || key.Kind == broker.KindQueue || key.Kind == kindStore || key.Kind == broker.KindReplica
 }
 
 func (v *vhost) storeOf(key broker.Key) *store {
@@ -45,7 +47,11 @@ func (v *vhost) storeOf(key broker.Key) *store {
 	return v.queue(key.Queue).store
 }
 
-func (s *store) recordsRole() role {
+// recordsRole names the queue for a kind of record. Replicas renew theirs all the time, so those have their own.
+func (s *store) recordsRole(kind broker.Kind) role {
+	if kind == broker.KindReplica {
+		return rolePresence
+	}
 	if s.owner == "" {
 		return roleRegistry
 	}
@@ -65,7 +71,7 @@ func (r records) Delete(ctx context.Context, key broker.Key) error {
 	if err := r.writeFormat1(ctx, e); err != nil {
 		return err
 	}
-	if found, err := s.look(ctx, s.recordsRole()); found == absent {
+	if found, err := s.look(ctx, s.recordsRole(key.Kind)); found == absent {
 		return err
 	}
 	return s.write(ctx, e)
@@ -77,7 +83,7 @@ func (s *store) write(ctx context.Context, e envelope.Entry) error {
 		return err
 	}
 	written := amqp.Table{writtenHeader: strconv.FormatInt(time.Now().UnixNano(), 10)}
-	if err := s.enqueue(ctx, packed(s.recordsRole(), amqp.Publishing{Headers: written, Body: sealed}))[0]; err != nil {
+	if err := s.enqueue(ctx, packed(s.recordsRole(e.Kind), amqp.Publishing{Headers: written, Body: sealed}))[0]; err != nil || e.Kind == broker.KindReplica {
 		return err
 	}
 	s.index.changed(broker.Change{Record: e.Record, Deleted: e.Deleted})
@@ -88,14 +94,17 @@ func (s *store) write(ctx context.Context, e envelope.Entry) error {
 type recordSet map[broker.Key]broker.Record
 
 func (r records) List(ctx context.Context, queue string, kinds ...broker.Kind) ([]broker.Record, error) {
-	ownKinds := slices.ContainsFunc(kinds, func(k broker.Kind) bool { return k != broker.KindQueue })
+	ownKinds := slices.ContainsFunc(kinds, func(k broker.Kind) bool { return k != broker.KindQueue && k != broker.KindReplica })
 	all, owners := recordSet{}, []string{queue}
-	if queue == broker.EveryQueue || slices.Contains(kinds, broker.KindQueue) {
-		shared, err := r.shared.readRecords(ctx)
-		if err != nil {
+	if slices.Contains(kinds, broker.KindReplica) {
+		if err := r.shared.readInto(ctx, rolePresence, all); err != nil {
 			return nil, err
 		}
-		all = shared
+	}
+	if queue == broker.EveryQueue && ownKinds || slices.Contains(kinds, broker.KindQueue) {
+		if err := r.shared.readInto(ctx, roleRegistry, all); err != nil {
+			return nil, err
+		}
 	}
 	if queue == broker.EveryQueue {
 		for key := range all {
@@ -127,22 +136,28 @@ func (r records) List(ctx context.Context, queue string, kinds ...broker.Kind) (
 	if err := reading.Wait(); err != nil {
 		return nil, err
 	}
-	if err := r.addFormat1Records(ctx, all, queue); err != nil {
-		return nil, err
+	if ownKinds || slices.Contains(kinds, broker.KindQueue) {
+		if err := r.addFormat1Records(ctx, all, queue); err != nil {
+			return nil, err
+		}
 	}
 	maps.DeleteFunc(all, func(key broker.Key, _ broker.Record) bool { return !key.Of(queue) || !slices.Contains(kinds, key.Kind) })
 	return slices.Collect(maps.Values(all)), nil
 }
 
 func (s *store) readRecords(ctx context.Context) (recordSet, error) {
-	s.followIfWatching(ctx)
 	live := recordSet{}
-	err := s.browse(ctx, s.recordsRole(), true, func(scan *scan) error { return compact(ctx, scan, live) })
+	return live, s.readInto(ctx, s.recordsRole(""), live)
+}
+
+func (s *store) readInto(ctx context.Context, r role, live recordSet) error {
+	s.followIfWatching(ctx)
+	err := s.browse(ctx, r, true, func(scan *scan) error { return compact(ctx, scan, live) })
 	// Any login may write to the shared store, so it says nothing of one queue's affairs.
 	maps.DeleteFunc(live, func(key broker.Key, _ broker.Record) bool {
 		return isShared(key) != (s.owner == "") || s.owner != "" && key.Queue != s.owner
 	})
-	return live, err
+	return err
 }
 
 // write is an entry that a scan has read.

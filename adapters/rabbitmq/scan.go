@@ -76,13 +76,20 @@ func (s *store) browse(ctx context.Context, r role, alone bool, read func(*scan)
 	if err != nil {
 		return err
 	}
+	if found == absent && r != roleDead {
+		return nil
+	}
 	if found == absent {
 		// The letters of an upgrade that was cut short are in the net alone.
 		if err := s.net.glance(ctx); err != nil || len(s.net.offsets(r, time.Time{})) == 0 {
 			return err
 		}
 	}
-	return (&scan{vhost: s.vhost, name: s.name(r), fallen: &fallenScan{net: s.net, role: r}}).run(ctx, alone, read)
+	all := &scan{vhost: s.vhost, name: s.name(r)}
+	if !r.disposable() {
+		all.fallen = &fallenScan{net: s.net, role: r}
+	}
+	return all.run(ctx, alone, read)
 }
 
 // run holds a lock, as two readers would each see a part.

@@ -43,7 +43,7 @@ func (s *store) layout(roles []role) (objects []broker.Object) {
 }
 
 func (v *vhost) Footprint(needs broker.Needs) broker.Footprint {
-	roles := v.shared.nettedRoles()
+	roles := append(v.shared.nettedRoles(), rolePresence)
 	for _, b := range broker.Books {
 		roles = append(roles, bookRole(b))
 	}

@@ -26,7 +26,14 @@ func TestPrepareVetsTheQueue(t *testing.T) {
 		"auto-delete":        {autoDelete: true, refusal: "auto-delete"},
 		"expiring":           {args: amqp.Table{"x-expires": int32(600_000)}, refusal: "x-expires"},
 		"transient expiring": {transient: true, args: amqp.Table{"x-expires": int32(600_000)}, refusal: "x-expires"},
-		"stream":             {args: amqp.Table{"x-queue-type": "stream"}, refusal: "stream"},
+		"expiring quorum": {
+			args:    amqp.Table{"x-queue-type": "quorum", "x-dead-letter-exchange": "elsewhere", "x-expires": int32(600_000)},
+			refusal: "x-expires",
+		},
+		"single among others": {args: amqp.Table{
+			"x-single-active-consumer": true, "x-max-length": int32(9), "x-dead-letter-exchange": "", "x-max-priority": uint8(3),
+		}},
+		"stream": {args: amqp.Table{"x-queue-type": "stream"}, refusal: "stream"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -40,7 +47,11 @@ func TestPrepareVetsTheQueue(t *testing.T) {
 			must(t, err)
 			confirm.Wait()
 
-			err = openQueue(t, user, user.URL).Prepare(t.Context())
+			q := openQueue(t, user, user.URL).(*queue)
+			err = q.Prepare(t.Context())
+			if single := c.args["x-single-active-consumer"] == true; q.isSingleActive() != single {
+				t.Errorf("it has a single active consumer: got %t, want %t", !single, single)
+			}
 			if c.refusal == "" {
 				must(t, err)
 			} else if wantError(t, err, c.refusal); !errors.Is(err, broker.ErrUnguardable) {

@@ -55,6 +55,8 @@ type Queue interface {
 	Source(lane Lane, sink Sink) Source
 	// FirstInLine returns how many messages of LaneFirst no one has been handed.
 	FirstInLine(ctx context.Context) (int, error)
+	// Ready returns the same of LaneReady.
+	Ready(ctx context.Context) (int, error)
 	// Suspects counts LaneSuspects. It counts as held only what may belong to a
 	// process that has died, where the broker is slow to notice that.
 	Suspects(ctx context.Context) (ready, held int, err error)

@@ -55,6 +55,8 @@ type Queue struct {
 	// RabbitMQ only.
 	Node     *RabbitNode
 	Exchange string
+	// Arguments are those that Create declares the queue with, beside its kind.
+	Arguments map[string]any
 
 	// JetStream only.
 	Server           *NATSServer

@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"sync"
 	"testing"
 )
 
@@ -35,9 +36,20 @@ func (n *RabbitNode) Ctl(t testing.TB, args ...string) string {
 // lasts until the returned function is called or the test ends.
 func (n *RabbitNode) SetPolicy(t testing.TB, queue, definition string) (lift func()) {
 	t.Helper()
+	return n.setPolicy(t, "^"+regexp.QuoteMeta(queue)+"$", definition)
+}
+
+// SetCatchAll is SetPolicy for all whose names start with prefix, as a catch-all policy meets antidote's.
+func (n *RabbitNode) SetCatchAll(t testing.TB, prefix, definition string) (lift func()) {
+	t.Helper()
+	return n.setPolicy(t, "^"+regexp.QuoteMeta(prefix), definition)
+}
+
+func (n *RabbitNode) setPolicy(t testing.TB, pattern, definition string) (lift func()) {
+	t.Helper()
 	name := unique()
 	n.api(t, http.MethodPut, "policies"+vhost+"/"+name, map[string]any{
-		"pattern": "^" + regexp.QuoteMeta(queue) + "$", "apply-to": "queues", "definition": json.RawMessage(definition),
+		"pattern": pattern, "apply-to": "queues", "definition": json.RawMessage(definition),
 	})
 	lift = func() { n.remove(t, "policies", name) }
 	t.Cleanup(lift)
@@ -57,6 +69,20 @@ func (p *RabbitProcess) LimitQueues(t testing.TB) (lift func()) {
 func (n *RabbitNode) LimitChannels(t testing.TB, user User, most int) {
 	t.Helper()
 	n.api(t, http.MethodPut, "user-limits/"+user.Name+"/max-channels", map[string]int{"value": most})
+}
+
+// Stall suspends quorum queues' Raft processes, as a slow disk or an election would, until the
+// returned function is called or the test ends.
+func (n *RabbitNode) Stall(t testing.TB, queues ...string) (resume func()) {
+	t.Helper()
+	each := func(action string) {
+		n.Ctl(t, "eval", `[begin {ok, Q} = rabbit_amqqueue:lookup(rabbit_misc:r(<<"/">>, queue, N)), {P, _} = amqqueue:get_pid(Q), sys:`+action+`(P) end
+			|| N <- [<<"`+strings.Join(queues, `">>, <<"`)+`">>]].`)
+	}
+	each("suspend")
+	resume = sync.OnceFunc(func() { each("resume") })
+	t.Cleanup(resume)
+	return resume
 }
 
 // Permissions are the patterns of the names that a user may configure, write and read.

@@ -2,6 +2,7 @@ package testbroker
 
 import (
 	"context"
+	"maps"
 	"strconv"
 	"testing"
 
@@ -102,7 +103,9 @@ func (n *RabbitNode) create(t testing.TB, q *Queue) {
 	channel, hangUp := n.channel(t)
 	defer hangUp()
 	must(t, "declare the exchange", channel.ExchangeDeclare(q.Exchange, amqp.ExchangeDirect, true, false, false, false, nil))
-	_, err := channel.QueueDeclare(q.Name, true, false, false, false, amqp.Table{amqp.QueueTypeArg: string(q.Kind)})
+	args := amqp.Table{amqp.QueueTypeArg: string(q.Kind)}
+	maps.Copy(args, q.Arguments)
+	_, err := channel.QueueDeclare(q.Name, true, false, false, false, args)
 	must(t, "declare the queue", err)
 	must(t, "bind the queue", channel.QueueBind(q.Name, q.Subject, q.Exchange, false, nil))
 }

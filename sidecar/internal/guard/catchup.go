@@ -27,6 +27,10 @@ type catchUp struct {
 	behind   bool
 	fetched  bool // none is left on the broker, or on its way
 	round    int  // tells a count of this start from one of an earlier start
+	// readyDue: retries were due when reading started, and none has come yet. A consumer
+	// that asks once and leaves would never get one, if it were told "none" meanwhile.
+	readyDue   bool
+	readyTimer alarm
 }
 
 func (c *catchUp) arrived() { c.expected = max(c.expected-1, 0) }
@@ -57,6 +61,19 @@ func (g *Guard) caughtUp() bool {
 	return !c.behind
 }
 
+// awaitsReady is asked while due retries may be fetched.
+func (g *Guard) awaitsReady() bool {
+	c := &g.catchUp
+	switch {
+	case !c.readyDue:
+	case c.readyTimer.at.IsZero():
+		c.readyTimer.set(time.Now().Add(transitWait), g)
+	case !time.Now().Before(c.readyTimer.at):
+		c.readyDue = false
+	}
+	return c.readyDue
+}
+
 func (g *Guard) followFirstInLine(ctx context.Context) {
 	for {
 		select {
@@ -80,9 +97,11 @@ func (g *Guard) countFirstInLine(ctx context.Context, lastSeen *time.Time) (done
 		*lastSeen = time.Now()
 		return !before.reading
 	}
-	left := 0
+	left, ready := 0, 0
 	broker.Persist(ctx, func() (err error) {
-		left, err = g.Queue.FirstInLine(ctx)
+		if left, err = g.Queue.FirstInLine(ctx); err == nil && !before.counted {
+			ready, err = g.Queue.Ready(ctx)
+		}
 		return err
 	}, func(err error) { g.Log.Debug("cannot count those first in line", zap.Error(err)) })
 	g.update(func(now time.Time) {
@@ -94,7 +113,8 @@ func (g *Guard) countFirstInLine(ctx context.Context, lastSeen *time.Time) (done
 			return
 		}
 		if !c.counted {
-			c.counted, c.expected = true, left
+			c.counted, c.expected, c.readyDue = true, left, ready > 0
+			c.readyTimer.set(time.Time{}, nil)
 		}
 		if done = left == 0 && (c.expected == 0 || now.Sub(*lastSeen) > transitWait); done {
 			c.fetched, c.expected = true, 0

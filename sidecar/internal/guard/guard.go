@@ -198,6 +198,7 @@ func (g *Guard) Close() {
 	g.closed = true
 	g.probeTimer.set(time.Time{}, nil)
 	g.graceTimer.set(time.Time{}, nil)
+	g.catchUp.readyTimer.set(time.Time{}, nil)
 	g.merge.timer.set(time.Time{}, nil)
 	for _, timer := range g.delayed {
 		timer.Stop()

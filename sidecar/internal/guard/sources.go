@@ -36,6 +36,8 @@ func (s sink) Deliver(d broker.Delivery) {
 	s.guard.update(func(now time.Time) {
 		if s.rank == rankFirst {
 			s.guard.catchUp.arrived()
+		} else if s.rank == rankReady {
+			s.guard.catchUp.readyDue = false
 		}
 		s.guard.receive(s.guard.hold(d, nil), s.rank, now)
 	})
@@ -125,7 +127,7 @@ func (g *Guard) setWindows() {
 		if caughtUp || g.readers[broker.LaneReady].window > 0 {
 			main, ready = min(shared, limit), min(g.merge.window(all), largest, limit)
 		}
-		if caughtUp && !g.yieldsToSuspects() {
+		if caughtUp && !g.awaitsReady() && !g.yieldsToSuspects() {
 			flow = door.Open
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -50,25 +51,22 @@ func Pack(queue string, c broker.Copy, frameMax int) (amqp.Publishing, error) {
 }
 
 // forStream takes out what a stream would fail on or misread, as any copy may fall into one.
+// A stream makes annotations of its own from the headers that start with x-.
 func forStream(p amqp.Publishing) amqp.Publishing {
 	if p.Type == "amqp-1.0" {
 		p.Type = ""
 	}
+	for _, text := range []*string{&p.ContentType, &p.ContentEncoding, &p.CorrelationId, &p.ReplyTo, &p.MessageId, &p.Type, &p.AppId} {
+		*text = strings.ToValidUTF8(*text, "")
+	}
 	maps.DeleteFunc(p.Headers, func(name string, value any) bool {
-		return strings.HasPrefix(name, "x-amqp-1.0") || strings.HasPrefix(name, "x-stream-") || hasDecimal(value)
+		switch value.(type) {
+		case amqp.Decimal, amqp.Table, []any:
+			return true
+		}
+		return strings.HasPrefix(name, "x-") || !utf8.ValidString(name)
 	})
 	return p
-}
-
-func hasDecimal(value any) bool {
-	switch v := value.(type) {
-	case amqp.Table:
-		return slices.ContainsFunc(slices.Collect(maps.Values(v)), hasDecimal)
-	case []any:
-		return slices.ContainsFunc(v, hasDecimal)
-	}
-	_, is := value.(amqp.Decimal)
-	return is
 }
 
 // Forward returns a stored message as it is to be stored again, whether or not it can be decoded.

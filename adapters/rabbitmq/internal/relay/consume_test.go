@@ -146,7 +146,8 @@ func TestGetIsRetriedAndDeadLettered(t *testing.T) {
 		}
 		must(t, get(t, ch, f.Name, "good").Ack(false))
 
-		testbroker.Eventually(t, "the retry", func() bool { return f.Depth(t) == 1 })
+		// Once the app has asked no more for a while, its retry waits on the broker.
+		f.awaitCounts(broker.Counts{Waiting: 1})
 		d := get(t, ch, f.Name, "bad")
 		expect(t, "the attempt and the route", []any{attempt(d), d.Exchange, d.RoutingKey}, []any{3, f.Exchange, f.Subject})
 		must(t, d.Reject(true))
@@ -175,15 +176,17 @@ func TestGetTakesThoseFirstInLineFirstAndNoneWhileDisabled(t *testing.T) {
 	})
 }
 
-func TestCopyShowsNoStateToAConsumerThatIsNotGuarded(t *testing.T) {
-	f := classic(t, "--receive-retry-count=0 --retry-cycle-delay=50ms")
-	f.publish("a")
-	ch := f.channel()
-	must(t, get(t, ch, f.Name, "a").Nack(false, true))
-	deliveries, err := ch.Consume(f.Name, "", true, false, false, false, nil)
-	must(t, err)
-	d := take(t, deliveries, "a")[0]
-	expect(t, "the message", []any{d.Exchange, d.RoutingKey, len(d.Headers), string(d.Body)}, []any{f.Exchange, f.Subject, 0, "body of a"})
-	f.awaitLog("passing through unguarded", "sends no acks")
-	f.finish(broker.Counts{})
+func TestAWorkerThatGetsOnceIsGivenTheRetryThatIsDue(t *testing.T) {
+	eachKind(t, "--receive-retry-count=0 --retry-cycle-delay=2s", func(t *testing.T, f *fixture) {
+		f.publish("a")
+		ch := f.channel()
+		must(t, get(t, ch, f.Name, "a").Nack(false, true))
+		must(t, ch.Close())
+		f.awaitCounts(broker.Counts{Waiting: 1})
+		expect(t, "what a consumer that bypasses antidote would see", f.Depth(t), 0)
+		d := get(t, f.channel(), f.Name, "a")
+		expect(t, "the attempt and the route", []any{attempt(d), d.Exchange, d.RoutingKey}, []any{2, f.Exchange, f.Subject})
+		must(t, d.Ack(false))
+		f.finish(broker.Counts{})
+	})
 }

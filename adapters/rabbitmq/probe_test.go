@@ -1,0 +1,77 @@
+package rabbitmq
+
+import (
+	"context"
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/antidote-mq/antidote/internal/broker"
+	"github.com/antidote-mq/antidote/internal/testbroker"
+)
+
+func TestAStalledQueueIsNeverTakenForAnEmptyOne(t *testing.T) {
+	t.Parallel()
+	user := testbroker.NewQueue(t, testbroker.Quorum)
+	user.Publish(t, testbroker.Message{ID: "live"})
+	p := connect(t, user, testStorage)
+	letters := p.keep(broker.PlaceDead, "d", 3, 0)
+	p.keep(broker.PlaceFirst, "f", 1, 0)
+	must(t, p.Records().Put(t.Context(), p.record("a", "1")))
+	must(t, p.SetSwitch(t.Context(), broker.SwitchDisabled, true))
+
+	resume := user.Node.Stall(t, user.Name, p.name(roleDead), p.name(roleFirst), p.name(roleRecords))
+	zeros, err := p.inspect(t.Context(), p.name(roleDead))
+	must(t, err)
+	expect(t, "what the broker says of the dead letters", zeros.Messages, 0)
+	expect(t, "disabled", p.command().isOn(broker.SwitchDisabled), true)
+	for name, call := range map[string]func(context.Context, process) error{
+		"Counts":      func(ctx context.Context, p process) error { _, err := p.Counts(ctx); return err },
+		"countUsers":  func(ctx context.Context, p process) error { _, err := p.countUsers(ctx); return err },
+		"FirstInLine": func(ctx context.Context, p process) error { _, err := p.FirstInLine(ctx); return err },
+		"Retire":      func(ctx context.Context, p process) error { _, err := p.Retire(ctx); return err },
+		"unused":      func(ctx context.Context, p process) error { return p.unused(ctx, p.name(roleDead)) },
+		"DeadLetters": func(ctx context.Context, p process) error {
+			return p.DeadLetters(ctx, func(broker.DeadLetter) error { return nil })
+		},
+		"List": func(ctx context.Context, p process) error {
+			_, err := p.Records().List(ctx, p.owner, broker.KindConversation)
+			return err
+		},
+	} {
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		if err := call(ctx, p.command()); err == nil || errors.Is(err, broker.ErrNoQueue) {
+			t.Errorf("%s returned %v while its queue was stalled", name, err)
+		}
+		cancel()
+	}
+	resume()
+
+	p.awaitCounts(broker.Counts{Waiting: 2, Dead: 3})
+	expectAll(t, "the dead letters", p.letters(), letters)
+	for _, lane := range []broker.Lane{broker.LaneFirst, broker.LaneMain} {
+		expect(t, "a probe has marked the message", firstOf(t, p.queue, lane).Redelivered(), false)
+	}
+}
+
+func TestWithNoProbeAGetConfirmsACount(t *testing.T) {
+	t.Parallel()
+	p := connect(t, testbroker.NewQueue(t, testbroker.Quorum), testStorage)
+	p.probes.failure, p.probes.failedAt = errNoProbe, time.Now().Add(time.Hour)
+	ids := p.keep(broker.PlaceDead, "d", 3, 0)
+	resume := p.user.Node.Stall(t, p.name(roleDead))
+	counted := make(chan int, 1)
+	go func() {
+		found, err := p.count(t.Context(), p.name(roleDead))
+		if err != nil {
+			t.Error(err)
+		}
+		counted <- found.Messages
+	}()
+	// This answer takes as long as the count's first, which is then known to have been a zero.
+	_, err := p.inspect(t.Context(), p.name(roleDead))
+	must(t, err)
+	resume()
+	expect(t, "the count", <-counted, 3)
+	expectAll(t, "the dead letters", p.letters(), ids)
+}
