@@ -196,15 +196,21 @@ func TestWhatIsHeldOnPurposeBlocksNoSuspect(t *testing.T) {
 	}
 }
 
+// loseInADrain has the app lose the suspect while the guard drains, and closes the guard.
+func (r *rig) loseInADrain(id string) {
+	r.t.Helper()
+	c := r.shared(1, 1)
+	s := c.takeSuspect(id)
+	drained := r.drain()
+	c.answer(s, broke)
+	await(r.t, "the drain", drained)
+	r.Close()
+}
+
 func TestASuspectLostInADrainIsNotCharged(t *testing.T) {
 	r := newRig(t, isolating(testbroker.Patience))
 	r.suspect("s")
-	c := r.shared(1, 1)
-	s := c.takeSuspect("s")
-	drained := r.drain()
-	c.answer(s, broke)
-	await(t, "the drain", drained)
-	r.Close()
+	r.loseInADrain("s")
 	r.replica().shared(1, 1).takeSuspect("s")
 }
 

@@ -91,12 +91,7 @@ func TestARecordThatIsLeftBehindChargesNoLaterMark(t *testing.T) {
 	r := newRig(t, isolating(testbroker.Patience))
 	r.suspect("s")
 	r.faults.delete.on.Store(true)
-	c := r.shared(1, 1)
-	s := c.takeSuspect("s")
-	drained := r.drain()
-	c.answer(s, broke)
-	await(t, "the drain", drained)
-	r.Close()
+	r.loseInADrain("s")
 
 	next := r.replica()
 	next.markSuspect()
