@@ -1,6 +1,7 @@
 package rig
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -21,10 +22,8 @@ func Release(t testing.TB, commit string) string {
 	}
 	must(t, "make "+dir, os.MkdirAll(dir, 0o755))
 	// It is built aside and then renamed, so that no other run finds half a program.
-	source, err := os.MkdirTemp(dir, "source-")
-	must(t, "make a directory for the source", err)
-	defer os.RemoveAll(source)
-	archive, built := filepath.Join(source, "source.tar"), filepath.Join(source, "built")
+	source, built := t.TempDir(), fmt.Sprintf("%s-%d", program, os.Getpid())
+	archive := filepath.Join(source, "source.tar")
 	for _, args := range [][]string{
 		{"git", "-C", moduleRoot(t), "archive", "--output", archive, commit},
 		{"tar", "-C", source, "-xf", archive},
