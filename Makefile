@@ -4,7 +4,7 @@ RACE      ?=
 # The latest tag, such as v1.2.0, without its v, and with +COMMITS-gHASH after it if there are later commits.
 VERSION   ?= $(or $(shell git describe --tags --match 'v[0-9]*' 2>/dev/null | sed -E 's/^v//; s/-([0-9]+-g[0-9a-f]+)$$/+\1/'),0.0.0+g$(shell git rev-parse --short HEAD))
 
-.PHONY: help build test test-brokers test-rabbitmq fuzz test-crashes faults soak lint image dist check-deploy check-monitoring e2e-compose e2e-dist e2e-clients e2e-console bench bench-console bench-dlq
+.PHONY: help build test test-brokers test-rabbitmq test-nats fuzz test-crashes faults soak lint image dist check-deploy check-monitoring e2e-compose e2e-dist e2e-clients e2e-console bench bench-console bench-dlq
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -36,6 +36,17 @@ test-rabbitmq: ## Run the tests that use RabbitMQ on each supported version. It 
 	done
 
 test-brokers: test-rabbitmq test-nats ## Run the tests on every supported version of both brokers
+
+# The oldest patch that is supported, and a late patch of each later minor version.
+NATS_VERSIONS ?= 2.10.27 2.11.17 2.12.15 2.14.10 2.15.3
+
+test-nats: ## Run the JetStream adapter's tests on each supported NATS, alone and as a cluster. Options: NATS_VERSIONS=2.11.4
+	@for version in $(NATS_VERSIONS); do \
+		TEST_NATS_SERVER=$$(scripts/find-nats $$version) || exit; export TEST_NATS_SERVER; \
+		echo "NATS $$version"; $(GO_TEST) ./adapters/jetstream/... $(TESTFLAGS) || exit; \
+		echo "NATS $$version, three nodes"; \
+		TEST_NATS_CLUSTER=1 $(GO_TEST) -parallel=4 -run='Conformance|MaxDeliver|HeadersOnly' ./adapters/jetstream $(TESTFLAGS) || exit; \
+	done
 
 FUZZTIME ?= 1m
 

@@ -1,4 +1,4 @@
-// Package jetstream is antidote's adapter for NATS JetStream 2.9 and later.
+// Package jetstream is antidote's adapter for NATS JetStream.
 package jetstream
 
 import (

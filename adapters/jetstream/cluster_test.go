@@ -1,13 +1,9 @@
 package jetstream
 
 import (
-	"context"
 	"errors"
-	"fmt"
 	"strconv"
-	"strings"
 	"testing"
-	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -17,32 +13,10 @@ import (
 	"github.com/antidote-mq/antidote/internal/testbroker"
 )
 
-const clusterSize = 3
+const clusterSize = testbroker.NATSReplicas
 
-// startCluster returns a queue that has a replica on each node of a new cluster.
 func startCluster(t *testing.T) *testbroker.Queue {
-	t.Helper()
-	var nodes []*testbroker.NATSServer
-	var routes []string
-	for range clusterSize {
-		routes = append(routes, testbroker.FreeAddr(t))
-	}
-	for i, route := range routes {
-		nodes = append(nodes, testbroker.StartNATS(t, fmt.Sprintf("server_name: n%d", i),
-			fmt.Sprintf(`cluster {name: test, listen: %q, routes: ["nats://%s"]}`, route, strings.Join(routes, `", "nats://`))))
-	}
-	their := nodes[0].Reserve(t)
-	js := their.JetStream(t)
-	testbroker.Eventually(t, "the cluster to form", func() bool {
-		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
-		defer cancel()
-		_, err := js.CreateStream(ctx, jetstream.StreamConfig{Name: their.Stream, Subjects: []string{their.Subject}, Replicas: clusterSize})
-		if err == nil {
-			_, err = js.CreateConsumer(ctx, their.Stream, jetstream.ConsumerConfig{Durable: their.Consumer})
-		}
-		return err == nil
-	})
-	return their
+	return testbroker.StartReplicatedNATS(t)[0].NewQueue(t)
 }
 
 // A cluster notes a write's id before it knows whether there is room. Were the

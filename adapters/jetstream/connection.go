@@ -147,11 +147,6 @@ func hasCode(err error, code jetstream.ErrorCode) bool {
 
 // streamInfo also counts the messages of each subject that matches filter, if there is one.
 func (c *connection) streamInfo(ctx context.Context, stream, filter string) (jetstream.StreamInfo, error) {
-	if filter != "" {
-		if info, halfMade, err := c.mayBeHalfMade(ctx, stream); halfMade || err != nil {
-			return info, err
-		}
-	}
 	return look[jetstream.StreamInfo](ctx, c, "STREAM.INFO."+stream, struct {
 		Filter string `json:"subjects_filter,omitzero"`
 	}{filter})
@@ -177,9 +172,6 @@ type storedMessage struct {
 
 // message asks the stream's leader. A direct get could be answered by a replica that lags.
 func (c *connection) message(ctx context.Context, stream string, which lookup) (storedMessage, error) {
-	if _, halfMade, err := c.mayBeHalfMade(ctx, stream); halfMade || err != nil {
-		return storedMessage{}, cmp.Or[error](err, jetstream.ErrMsgNotFound)
-	}
 	reply, err := look[struct{ Message storedMessage }](ctx, c, "STREAM.MSG.GET."+stream, which)
 	return reply.Message, err
 }
@@ -193,9 +185,6 @@ func (c *connection) deleteMessage(ctx context.Context, stream string, sequence 
 }
 
 func (c *connection) createConsumer(ctx context.Context, stream string, config jetstream.ConsumerConfig) error {
-	if _, halfMade, _ := c.mayBeHalfMade(ctx, stream); halfMade {
-		broker.Sleep(ctx, makingTime)
-	}
 	_, err := call[struct{}](ctx, c, "CONSUMER.CREATE."+stream+"."+config.Name+"."+config.FilterSubject, struct {
 		Stream string                   `json:"stream_name"`
 		Config jetstream.ConsumerConfig `json:"config"`

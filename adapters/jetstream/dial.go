@@ -84,7 +84,8 @@ func dial(ctx context.Context, c config.Broker, node *url.URL, log *zap.Logger) 
 		socket.release()
 		return nil, cmp.Or(socket.err, err)
 	}
-	if conn.js, err = jetstream.New(conn.Conn, jetstream.WithPublishAsyncTimeout(requestTimeout)); err != nil {
+	conn.js, err = jetstream.New(conn.Conn, jetstream.WithPublishAsyncTimeout(requestTimeout))
+	if err = cmp.Or(err, checkVersion(conn.ConnectedServerVersion())); err != nil {
 		conn.Close()
 		return nil, err
 	}

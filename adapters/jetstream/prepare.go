@@ -19,8 +19,6 @@ const (
 	ownAckWait = 5 * time.Second
 	// ownMaxWaiting has room for the pulls of a large fleet. Each replica keeps one open, and the server's default is 512.
 	ownMaxWaiting = 8192
-	// duplicateWindow is how long a copy that is written again is known for a repeat.
-	duplicateWindow = 2 * time.Minute
 
 	codeSubjectsOverlap  jetstream.ErrorCode = 10065
 	codeMaxBytesRequired jetstream.ErrorCode = 10113
@@ -101,10 +99,10 @@ func (q *queue) streamConfig(r role) jetstream.StreamConfig {
 	c := jetstream.StreamConfig{
 		Name: q.streams[r].name, Description: streamDescription, Subjects: []string{q.streams[r].root + ">"},
 		Retention: jetstream.WorkQueuePolicy, Storage: jetstream.FileStorage, Discard: jetstream.DiscardNew,
-		MaxBytes: q.storage.MaxBytes, Duplicates: duplicateWindow,
+		MaxBytes: q.storage.MaxBytes,
 	}
 	if r == roleDead {
-		c.Retention, c.MaxAge = jetstream.LimitsPolicy, q.storage.DeadLetterTTL
+		c.Retention, c.MaxAge = jetstream.LimitsPolicy, q.storage.DeadLetterTTLOf(q.user.String())
 	}
 	return c
 }
@@ -115,9 +113,8 @@ func (a *account) ensureStream(ctx context.Context, conn *connection, want jetst
 	withStorage := func(c jetstream.StreamConfig) jetstream.StreamConfig {
 		c.Replicas = cmp.Or(a.storage.Replicas, c.Replicas, sourceReplicas, 1)
 		c.MaxBytes, c.MaxAge = cmp.Or(want.MaxBytes, c.MaxBytes), cmp.Or(want.MaxAge, c.MaxAge)
-		if c.MaxAge > 0 {
-			c.Duplicates = min(c.Duplicates, c.MaxAge)
-		}
+		// The server then takes the longest duplicate window that its limits and MaxAge allow, up to 2 minutes.
+		c.Duplicates = 0
 		return c
 	}
 	info, err := conn.streamInfo(ctx, want.Name, "")

@@ -11,7 +11,7 @@ import (
 	"github.com/antidote-mq/antidote/adapters/jetstream/internal/wire"
 )
 
-// What can be said of a delivery. A +TERM with a reason is ignored by 2.9.
+// What can be said of a delivery.
 var (
 	wordAck        = []byte(wire.WordAck)
 	wordTerm       = []byte(wire.WordTerm)
@@ -38,7 +38,6 @@ func statusOf(m *nats.Msg) status {
 
 func (s status) Error() string { return strings.TrimSpace(s.code + " " + s.description) }
 
-// pull is never given MaxBytes: on 2.9 that can reset a delivery count.
 func (c *connection) pull(from consumerName, inbox string, request wire.Pull) error {
 	body, err := json.Marshal(request)
 	if err != nil {

@@ -30,7 +30,7 @@ var (
 )
 
 // scan reads a stream's messages in order, and changes none. It goes through a
-// temporary consumer, which is the only way to read in batches on 2.9.
+// temporary consumer, which is the only way to read in batches on 2.10.
 type scan struct {
 	conn    *connection
 	stream  string

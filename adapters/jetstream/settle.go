@@ -111,7 +111,6 @@ func (f *feed) payOwed(ctx context.Context, patience time.Duration) {
 			f.owe(created, owed[i:]...)
 			return
 		}
-		// One by one: on 2.9 a purge by subject can make the stream's consumers skip messages.
 		for _, part := range due.parts {
 			if err := conn.deleteMessage(patient, f.name.stream, part); err != nil {
 				f.source.queue.log.Warn("cannot remove a part of a settled message",
@@ -129,9 +128,6 @@ func (f *feed) giveBack() {
 	conn, subjects := f.conn, f.ackSubjects()
 	f.forget()
 	s.mu.Unlock()
-	if conn != nil {
-		conn.dropEndedPulls(f.name)
-	}
 	tellAll(conn, subjects, wordNak)
 }
 

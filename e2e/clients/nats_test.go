@@ -5,6 +5,7 @@ package clients
 import (
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -19,8 +20,11 @@ func TestNATSClientsGetRetriesAndDeadLetters(t *testing.T) {
 	if output, err := exec.Command("go", "build", "-tags=clients", "-o", natsgo, "./apps/natsgo").CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, output)
 	}
-	// The distribution's server is 2.9.10 on Debian 12.
-	servers := map[string]string{"embedded": testbroker.Embedded, "debian": "/usr/sbin/nats-server"}
+	oldest, err := exec.Command("../../scripts/find-nats", "2.10.27").Output()
+	if err != nil {
+		t.Fatalf("finding the oldest NATS: %v", err)
+	}
+	servers := map[string]string{"embedded": testbroker.Embedded, "oldest": strings.TrimSpace(string(oldest))}
 	for name, command := range map[string][]string{
 		"go-jetstream": {natsgo, "jetstream"},
 		"go-legacy":    {natsgo, "legacy"},

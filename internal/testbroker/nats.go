@@ -30,6 +30,7 @@ type NATSServer struct {
 
 	program, addr, dir string
 	running            natsRun
+	replicas           int // of the streams of its queues
 }
 
 // natsRun is a server from its start to its end.

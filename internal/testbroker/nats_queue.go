@@ -106,7 +106,7 @@ func (s *NATSServer) create(t testing.TB, q *Queue) {
 	js := jetStream(t, s.dial(t))
 	defer js.Conn().Close()
 	stream, err := js.CreateStream(t.Context(), jetstream.StreamConfig{
-		Name: q.Stream, Subjects: []string{q.Subject}, AllowMsgTTL: true,
+		Name: q.Stream, Subjects: []string{q.Subject}, AllowMsgTTL: true, Replicas: s.replicas,
 	})
 	must(t, "create the stream", err)
 	_, err = stream.CreateConsumer(t.Context(), jetstream.ConsumerConfig{

@@ -90,7 +90,7 @@ func NewQueue(t testing.TB, kind Kind) *Queue {
 func Reserve(t testing.TB, kind Kind) *Queue {
 	t.Helper()
 	if kind == JetStream {
-		return StartNATS(t).Reserve(t)
+		return startDefaultNATS(t).Reserve(t)
 	}
 	return SharedRabbit(t).Reserve(t, kind)
 }

@@ -58,7 +58,7 @@ func (t *tap) charge(p *pull, size int, now time.Time) {
 	p.Batch--
 	p.served, p.servedAt = true, now
 	switch {
-	case p.Batch == 0 && p.MaxBytes > 0 && !t.session.on29:
+	case p.Batch == 0 && p.MaxBytes > 0:
 		t.tellUnfilled(p, statusCompleted)
 		t.endFirstPull()
 	case p.Batch == 0, byBytes && p.MaxBytes == 0:

@@ -128,11 +128,8 @@ func (t *tap) tendPulls(now time.Time, next *deadline) {
 			return true
 		}
 		if p.NoWait && (p.Expires == 0 || p.served) && next.passed(t.giveUpAt(p), now) {
-			if t.desk.behind = 0; p.served && t.session.on29 {
-				t.tellUnfilled(p, statusExpired)
-			} else {
-				t.tell(p, statusNoMessages)
-			}
+			t.desk.behind = 0
+			t.tell(p, statusNoMessages)
 			return true
 		}
 		if every := max(p.Heartbeat, fastestHeartbeat); p.Heartbeat > 0 && next.passed(later(p.servedAt, p.beatAt).Add(every), now) {

@@ -251,8 +251,6 @@ func TestADisabledQueueIsAQuietOneAndKeepsItsConsumer(t *testing.T) {
 	app.ask("1").expect("a", 1)
 }
 
-func on29(conn *nats.Conn) bool { return strings.HasPrefix(conn.ConnectedServerVersion(), "2.9.") }
-
 // answers describes what comes of a pull, up to its status or n messages.
 func answers(app *puller, maxBytes, n int) (all []string) {
 	for m := app.next(); ; m = app.next() {
@@ -302,12 +300,6 @@ func TestPullsAreAnsweredAsTheServerAnswersThem(t *testing.T) {
 			direct, app := newPuller(t, p.NATS(t), p.Stream+"."+twin.Durable).ask(c.request), p.puller()
 			// A message too large for a pull shows that the guard is reading.
 			equal(t, "status", app.ask(`{"batch":10,"max_bytes":1}`).next().Header.Get("Status"), "409")
-			if c.maxBytes == 4000 && on29(app.conn) {
-				// It ends a filled batch with no status, so the next to come is that of another pull.
-				equal(t, "answers", answers(app.ask(c.request), c.maxBytes, 2), answers(direct, c.maxBytes, 2))
-				c.request, c.maxBytes = `{"batch":11}`, 0
-				direct.ask(c.request)
-			}
 			equal(t, "answers", answers(app.ask(c.request), c.maxBytes, c.n), answers(direct, c.maxBytes, c.n))
 		})
 	}
@@ -321,7 +313,7 @@ func TestPullsEndWithTheirConsumer(t *testing.T) {
 	app.expect("a", 1)
 	p.Delete(t)
 	equal(t, "the pull's end", app.next().Header.Get("Description"), "Consumer Deleted")
-	if !on29(app.conn) { // which does not answer
+	if !strings.HasPrefix(app.conn.ConnectedServerVersion(), "2.10.") { // which does not answer
 		if _, err := app.ask("1").inbox.NextMsg(testbroker.Patience); !errors.Is(err, nats.ErrNoResponders) {
 			t.Errorf("a pull of a missing consumer: %v", err)
 		}

@@ -9,7 +9,6 @@ import (
 	"io"
 	"net"
 	"os"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -36,8 +35,8 @@ type session struct {
 	toApp, toServer *wire.Writer
 	fromServer      pulse
 	domain          string
-	on29            bool // the server is 2.9, whose clients may not know the statuses of later ones
-	maxPayload      atomic.Int64
+
+	maxPayload atomic.Int64
 	// What the app's CONNECT asked for.
 	verbose, headers atomic.Bool
 	ownOKs           atomic.Int64 // the +OKs that are due for the session's own frames
@@ -71,7 +70,7 @@ func (l *Listener) Relay(ctx context.Context, app net.Conn) error {
 
 	s := &session{
 		Listener: l, app: app, server: server, toApp: wire.NewWriter(app), toServer: wire.NewWriter(server),
-		domain: greeting.Domain, on29: strings.HasPrefix(greeting.Version, "2.9."), admitting: make(chan struct{}, maxAdmitting),
+		domain: greeting.Domain, admitting: make(chan struct{}, maxAdmitting),
 		subs: newSubscriptions(), routes: map[string]*route{}, taps: map[string]*tap{},
 	}
 	var hangUp context.CancelFunc
