@@ -17,6 +17,7 @@ import (
 // checkReport is what `antidote check --json` prints.
 type checkReport struct {
 	OK          bool
+	Before      string
 	Permissions map[string][]string
 	Creates     []struct{ Kind, Name string }
 	Queues      []struct{ Creates []struct{ Name string } }
@@ -49,6 +50,9 @@ func limitedLogin(t *testing.T, r *rig.Rig) (sender *testbroker.Queue, report ch
 			Configure: allowed["configure"][0], Write: allowed["write"][0], Read: allowed["read"][0],
 		}).URL
 		return sender, report
+	}
+	if report.Before != "" {
+		r.Do("prepare")
 	}
 	list := func(subjects []string) string { return `["` + strings.Join(subjects, `", "`) + `"]` }
 	r.Queue.Server.Reconfigure(t, "no_auth_user: admin",
@@ -185,11 +189,9 @@ func TestCheckTellsTheScheduleAndTheConflicts(t *testing.T) {
 	r, js := rig.New(t, rig.Push, q), q.JetStream(t)
 	_, err := js.UpdateStream(t.Context(), jetstream.StreamConfig{Name: q.Stream, Subjects: []string{q.Subject}, AllowMsgTTL: true, MaxAge: testbroker.Patience * 60})
 	must(t, err)
-	_, err = js.UpdateConsumer(t.Context(), q.Stream, jetstream.ConsumerConfig{Durable: q.Consumer, MaxDeliver: 5})
-	must(t, err)
 	r.Config.Queues = append(r.Config.Queues, rig.QueueConfig{Name: "LATER.c", Policy: rig.Keys{"preset": "msmq", "conversation_header": "cart"}})
 	expectText(t, "the report", r.Do("check"), "12, in 4 cycles of 3, after waits of 10s, 1m, 10m.", "18, in 3 cycles of 6, after waits of 30m (the last repeats)",
-		"MaxDeliver 5", "MaxAge 1h", "LATER.c: the queue does not exist", "LATER.c: no sender can get a notice", "Not verified")
+		"antidote prepare", "MaxAge 1h", "LATER.c: the queue does not exist", "LATER.c: no sender can get a notice", "Not verified")
 
 	_, err = js.CreateConsumer(t.Context(), q.Stream, jetstream.ConsumerConfig{Durable: "all", AckPolicy: jetstream.AckAllPolicy})
 	must(t, err)

@@ -1,8 +1,10 @@
 package jetstream
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -15,16 +17,31 @@ const auditBytes = 32 << 20
 
 // auditStream holds the audit log, with a subject for each book.
 func (a *account) auditStream() ownStream {
-	return ownStream{name: sharedName(a.prefix, "audit"), root: a.prefix + ".audit."}
+	return ownStream{name: sharedName(a.prefix, "audit"), root: a.prefix + ".audit.", prefix: a.prefix}
 }
 
-func (a *account) ensureAudit(ctx context.Context, conn *connection) error {
+func (a *account) ensureAudit(ctx context.Context, conn *connection, replicas int) error {
 	audit := a.auditStream()
-	bucket, _ := conn.streamInfo(ctx, a.records.stream, "")
-	return a.ensureShared(ctx, conn, jetstream.StreamConfig{
-		Name: audit.name, Description: "Kept by antidote: its audit log.", Subjects: []string{audit.root + "*"},
-		Storage: jetstream.FileStorage, Discard: jetstream.DiscardOld, MaxMsgsPerSubject: broker.BookSize,
-	}, auditBytes, bucket.Config.Replicas)
+	return a.ensureStream(ctx, conn, blueprint{
+		ownStream: audit, insisted: auditBytes, like: jetstream.StreamConfig{Replicas: replicas},
+		config: jetstream.StreamConfig{
+			Description: "Kept by antidote: its audit log.", Subjects: []string{audit.root + "*"},
+			Discard: jetstream.DiscardOld, MaxMsgsPerSubject: broker.BookSize,
+		},
+	})
+}
+
+// openAudit makes the audit log ready for writes. It looks first, as whoever subscribes to the subject would hide that it is not.
+func (a *account) openAudit(ctx context.Context, conn *connection) error {
+	info, err := conn.streamInfo(ctx, a.auditStream().name, "")
+	if slices.Contains(info.Config.Subjects, conn.entrance(a.auditStream())+">") || err != nil && !missing(err) {
+		return err
+	}
+	bucket, err := conn.streamInfo(ctx, a.records.bucket.name, "")
+	if err != nil && !missing(err) {
+		return fmt.Errorf("%w%s", err, remedy(err))
+	}
+	return a.ensureAudit(ctx, conn, bucket.Config.Replicas)
 }
 
 func (a *account) Append(ctx context.Context, book broker.Book, entries [][]byte) error {
@@ -32,11 +49,7 @@ func (a *account) Append(ctx context.Context, book broker.Book, entries [][]byte
 	if err != nil {
 		return err
 	}
-	// Whoever subscribes to the subject would hide that the stream is missing.
-	if _, err = conn.streamInfo(ctx, a.auditStream().name, ""); missing(err) {
-		err = a.ensureAudit(ctx, conn)
-	}
-	if err != nil {
+	if err := a.openAudit(ctx, conn); err != nil {
 		return fmt.Errorf("preparing the audit log: %w", err)
 	}
 	sent := make([]confirmation, len(entries))
@@ -44,11 +57,10 @@ func (a *account) Append(ctx context.Context, book broker.Book, entries [][]byte
 		sent[i] = conn.sendWhole(ctx, write{stream: a.auditStream(), leaf: string(book), id: digest(string(entry)), payload: entry})
 	}
 	for _, confirm := range sent {
-		if err := confirm(); err != nil {
-			return err
-		}
+		_, refusal := confirm()
+		err = cmp.Or(err, refusal)
 	}
-	return nil
+	return err
 }
 
 func (a *account) Entries(ctx context.Context, book broker.Book) (entries [][]byte, err error) {
@@ -70,5 +82,10 @@ func (a *account) Entries(ctx context.Context, book broker.Book) (entries [][]by
 }
 
 func (a *account) Overhear(ctx context.Context, listening func() error, receive func([]byte) error) error {
-	return a.link.hear(ctx, a.prefix+".events.*", listening, func(m *nats.Msg) error { return receive(m.Data) })
+	return a.link.hear(ctx, a.prefix+".events.*", listening, func(conn *connection, m *nats.Msg) error {
+		if conn.foreign(m) {
+			return nil
+		}
+		return receive(m.Data)
+	})
 }

@@ -3,13 +3,10 @@ package jetstream
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
-	"time"
 
-	"github.com/nats-io/nats.go"
 	"go.uber.org/zap"
 
 	"github.com/antidote-mq/antidote/adapters/jetstream/internal/listener"
@@ -22,7 +19,7 @@ type account struct {
 	prefix  string
 	storage config.Storage
 	log     *zap.Logger
-	link    *link
+	link    scope
 	records *records
 	// listener, if there is one, is told of consumers that are found missing.
 	listener atomic.Pointer[listener.Listener]
@@ -38,8 +35,9 @@ func Open(c config.Broker, s config.Storage, log *zap.Logger) (broker.Broker, er
 	if err != nil {
 		return nil, err
 	}
-	a := &account{prefix: c.Prefix, storage: s, log: log, link: startLink(c, nodes, log), queues: map[string]*queue{}}
-	a.records = newRecords(a)
+	a := &account{prefix: c.Prefix, storage: s, log: log, queues: map[string]*queue{}}
+	a.link = startLink(c, nodes, log).scoped(a.inboxes(inboxShared))
+	a.records = &records{account: a, bucket: newBucket(a)}
 	return a, nil
 }
 
@@ -51,7 +49,17 @@ func (a *account) Ping(ctx context.Context) error {
 	return conn.flush(ctx)
 }
 
+func (a *account) inboxes(user string) string { return inboxesOf(a.prefix, user) }
+
 func (a *account) Queue(name string) (broker.Queue, error) {
+	q, err := a.queue(name)
+	if err != nil {
+		return nil, err
+	}
+	return q, nil
+}
+
+func (a *account) queue(name string) (*queue, error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.queues[name] == nil {
@@ -71,49 +79,10 @@ func (a *account) Announce(ctx context.Context, eventType string, payload []byte
 	if err != nil {
 		return err
 	}
-	if err := conn.Publish(a.prefix+".events."+eventType, payload); err != nil {
+	if err := conn.PublishMsg(conn.stamped(a.prefix+".events."+eventType, payload)); err != nil {
 		return fmt.Errorf("publishing an event: %w", err)
 	}
 	return nil
-}
-
-func (a *account) replicasSubject() string { return a.prefix + ".replicas" }
-
-func (a *account) Answer(reply func() []byte) {
-	a.link.listen(a.replicasSubject(), func() {}, func(m *nats.Msg) {
-		if err := m.Respond(reply()); err != nil {
-			a.log.Debug("cannot answer a status request", zap.Error(err))
-		}
-	})
-}
-
-func (a *account) Ask(ctx context.Context, wait time.Duration) ([][]byte, error) {
-	conn, err := a.link.current(ctx)
-	if err != nil {
-		return nil, err
-	}
-	inbox, err := conn.SubscribeSync(conn.NewInbox())
-	if err != nil {
-		return nil, fmt.Errorf("asking the replicas: %w", err)
-	}
-	defer func() { _ = inbox.Unsubscribe() }()
-	if err := conn.PublishRequest(a.replicasSubject(), inbox.Subject, nil); err != nil {
-		return nil, fmt.Errorf("asking the replicas: %w", err)
-	}
-	waiting, cancel := context.WithTimeout(ctx, wait)
-	defer cancel()
-	var replies [][]byte
-	for {
-		m, err := inbox.NextMsgWithContext(waiting)
-		switch {
-		case err == nil:
-			replies = append(replies, m.Data)
-		case errors.Is(err, nats.ErrNoResponders), waiting.Err() != nil && ctx.Err() == nil:
-			return replies, nil
-		default:
-			return nil, fmt.Errorf("asking the replicas: %w", err)
-		}
-	}
 }
 
 func (a *account) Close() { a.link.close() }

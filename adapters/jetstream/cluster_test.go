@@ -26,7 +26,7 @@ func TestOnAClusterWhatIsConfirmedIsKept(t *testing.T) {
 	their := startCluster(t)
 	f := newFixture(t, their, config.Storage{MaxBytes: 16 << 10})
 	testbroker.Eventually(t, "Prepare to work", func() bool { return f.Prepare(t.Context()) == nil })
-	for _, name := range []string{f.streams[roleRetry].name, f.streams[roleLine].name, f.streams[roleDead].name, f.records.stream} {
+	for _, name := range []string{f.streams[roleRetry].name, f.streams[roleLine].name, f.streams[roleDead].name, f.records.bucket.name} {
 		equal(t, "replicas of "+name, f.info(name).Config.Replicas, clusterSize)
 	}
 
@@ -82,4 +82,19 @@ func TestOnAClusterOnlyItsStreamConfirmsANotice(t *testing.T) {
 	kept, err := full.GetLastMsgForSubject(t.Context(), "full")
 	must(t, err)
 	equal(t, "the notice", string(kept.Data), "{}")
+}
+
+// The server has forgotten the first id by then, and checks the subject that the stream stores, not the one written to.
+func TestOnAClusterALetterThatIsWrittenAgainMuchLaterIsKeptOnce(t *testing.T) {
+	t.Parallel()
+	f := prepared(t, startCluster(t), config.Storage{})
+	conn, err := f.link.current(t.Context())
+	must(t, err)
+	for _, id := range []string{"first", "second"} {
+		testbroker.Eventually(t, "the write", func() bool {
+			sequence, err := conn.send(t.Context(), write{stream: f.streams[roleDead], leaf: leafLetter + ".a", id: id, unique: true})()
+			return err == nil && sequence == 1
+		})
+	}
+	f.awaitCounts(broker.Counts{Dead: 1})
 }

@@ -20,7 +20,7 @@ func TestARequestThatIsLostIsRepeated(t *testing.T) {
 	f := prepared(t, their, config.Storage{})
 	f.keep(copyTo(broker.PlaceFirst, "0", []byte("0")))
 
-	proxy.Lose("HPUB " + f.streams[roleLine].root)
+	proxy.Lose("HPUB " + f.prefix + ".in.")
 	f.keep(copyTo(broker.PlaceFirst, "1", []byte("1")))
 	proxy.Lose("CONSUMER.INFO")
 	waiting, err := f.FirstInLine(t.Context())

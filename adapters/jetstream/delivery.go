@@ -1,6 +1,7 @@
 package jetstream
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"sync"
@@ -8,7 +9,6 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
-	"github.com/nats-io/nats.go/jetstream"
 	"go.uber.org/zap"
 
 	"github.com/antidote-mq/antidote/adapters/jetstream/internal/wire"
@@ -24,10 +24,12 @@ type delivery struct {
 	receipt wire.Receipt
 
 	// Set before it is handed over.
-	payload []byte      // of a message of antidote's streams, with its parts joined
-	parts   []uint64    // their sequences
-	copy    *storedCopy // the payload, decoded
-	block   []byte      // of an original whose headers the client could not parse
+	payload     []byte         // of a message of antidote's streams, with its parts joined
+	parts       []uint64       // their sequences
+	copy        *storedCopy    // the payload, decoded
+	whole       *storedMessage // of an original that was not delivered whole
+	headersOnly bool           // the app is shown no body
+	tracked     bool           // the rescuer knows of it
 
 	decode  sync.Once
 	message *broker.Message
@@ -41,33 +43,52 @@ type delivery struct {
 // openCopy decodes a message of the line stream.
 func (q *queue) openCopy(_ context.Context, _ *connection, d *delivery) (err error) {
 	d.copy, err = q.decodeCopy(d.payload)
+	d.headersOnly = q.theirs().consumer.Config.HeadersOnly
 	return err
 }
 
-// openOriginal has nothing to do, unless the client dropped a malformed header block.
+// openOriginal reads from the stream what a copy needs and the delivery lacks: the
+// body that a HeadersOnly consumer leaves out, or a malformed header block that the client dropped.
 func (q *queue) openOriginal(ctx context.Context, conn *connection, d *delivery) error {
 	m := d.raw
-	if m.Header != nil || m.Size() == len(m.Subject)+len(m.Reply)+len(m.Data) {
+	bodyless := len(m.Data) == 0 && m.Header.Get(sizeHeader) != ""
+	if !bodyless && (m.Header != nil || m.Size() == len(m.Subject)+len(m.Reply)+len(m.Data)) {
 		return nil
 	}
 	stored, err := conn.message(ctx, q.user.stream, lookup{Sequence: d.receipt.Sequence})
-	if err != nil {
-		q.log.Warn("cannot read a message's malformed headers; it goes on without them",
-			zap.Uint64("stream_sequence", d.receipt.Sequence), zap.Error(err))
+	switch {
+	case err == nil:
+		d.whole, d.headersOnly = &stored, len(m.Data) < len(stored.Data) || bodyless && !bytes.Contains(stored.Header, []byte(sizeHeader))
+	case missing(err), denied(err) && !q.theirs().consumer.Config.HeadersOnly:
+		q.log.Warn("cannot read all of a message; it goes on as it was delivered", zap.Uint64("stream_sequence", d.receipt.Sequence), zap.Error(err))
+	default:
+		return err
 	}
-	d.block = stored.Header
 	return nil
 }
 
 func (d *delivery) storedAt() time.Time { return time.Unix(0, d.receipt.Stored) }
 
-// originalHead is the head of a message of the user's stream.
-func (d *delivery) originalHead() head {
-	h := head{stream: d.feed.name.stream, sequence: d.receipt.Sequence, time: d.storedAt(), subject: d.raw.Subject, block: d.block}
-	if h.block == nil {
-		h.block = headerBlock(d.raw.Header)
+// sent returns the message as its producer sent it.
+func (d *delivery) sent() (h head, body []byte) {
+	if d.copy != nil {
+		return d.copy.head, d.copy.original.Body
 	}
-	return h
+	h = head{stream: d.feed.name.stream, sequence: d.receipt.Sequence, time: d.storedAt(), subject: d.raw.Subject}
+	if d.whole != nil {
+		h.block = d.whole.Header
+		return h, d.whole.Data
+	}
+	h.block = headerBlock(d.raw.Header)
+	return h, d.raw.Data
+}
+
+// shown returns the message as the consumer delivers it.
+func (d *delivery) shown() (h head, body []byte) {
+	if h, body = d.sent(); d.headersOnly {
+		return h.withoutBody(body), nil
+	}
+	return h, body
 }
 
 func (d *delivery) Ledger() (policy.Ledger, bool) {
@@ -79,12 +100,13 @@ func (d *delivery) Ledger() (policy.Ledger, bool) {
 
 func (d *delivery) Message() *broker.Message {
 	d.decode.Do(func() {
+		h, body := d.shown()
 		if d.copy != nil {
-			d.message = d.copy.message()
+			d.message = h.message(body, d.copy.original.AssignedID)
 			return
 		}
-		d.message = d.originalHead().message(d.raw.Data, "")
-		d.message.ExpiresAt = expiry(d.storedAt(), d.message.Headers)
+		d.message = h.message(body, "")
+		d.message.ExpiresAt = d.feed.source.queue.theirs().expiry(d.storedAt(), d.message.Headers)
 	})
 	return d.message
 }
@@ -93,16 +115,16 @@ func (d *delivery) Original() broker.Original {
 	if d.copy != nil {
 		return d.copy.original
 	}
-	original := broker.Original{Head: d.originalHead().encode(), Body: d.raw.Data}
-	if m := d.Message(); firstValue(m.Headers, jetstream.MsgIDHeader) == "" {
-		original.AssignedID = m.ID
-	}
-	return original
+	h, body := d.sent()
+	return h.original(body)
 }
 
 func (d *delivery) Size() int {
 	if d.copy != nil {
 		return len(d.copy.original.Head) + len(d.copy.original.Body)
+	}
+	if d.whole != nil {
+		return d.raw.Size() + len(d.whole.Data) - len(d.raw.Data)
 	}
 	return d.raw.Size()
 }
@@ -116,9 +138,12 @@ func (d *delivery) Unreadable() error {
 	return nil
 }
 
-func (d *delivery) Redelivered() bool { return d.receipt.Deliveries > 1 }
-func (d *delivery) Alive() bool       { return d.alive.Load() }
-func (d *delivery) Ack()              { d.feed.settle(d, wordAck, d.parts) }
-func (d *delivery) Reject()           { d.feed.settle(d, wordTerm, d.parts) }
+func (d *delivery) Redelivered() bool {
+	return d.receipt.Deliveries > 1 || d.copy != nil && d.copy.envelope.Marked
+}
+
+func (d *delivery) Alive() bool { return d.alive.Load() }
+func (d *delivery) Ack()        { d.feed.settle(d, wordAck, d.parts) }
+func (d *delivery) Reject()     { d.feed.settle(d, wordTerm, d.parts) }
 
 func (d *delivery) Outlet() broker.Outlet { return d.feed }

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
-	"github.com/nats-io/nats.go/jetstream"
 	"go.uber.org/zap"
 
 	"github.com/antidote-mq/antidote/internal/config"
@@ -53,8 +52,8 @@ func anyNode(nodes []*url.URL, try func(*url.URL) error) error {
 }
 
 // dial reads c's files and connects to one node. The socket closes when ctx ends.
-func dial(ctx context.Context, c config.Broker, node *url.URL, log *zap.Logger) (*connection, error) {
-	conn := &connection{closed: make(chan struct{})}
+func dial(ctx context.Context, c config.Broker, node *url.URL, log *zap.Logger) (*client, error) {
+	conn := &client{closed: make(chan struct{}), connections: map[string]*connection{}}
 	socket := &dialer{ctx: ctx, release: func() bool { return false }}
 
 	o := nats.GetDefaultOptions()
@@ -84,8 +83,7 @@ func dial(ctx context.Context, c config.Broker, node *url.URL, log *zap.Logger) 
 		socket.release()
 		return nil, cmp.Or(socket.err, err)
 	}
-	conn.js, err = jetstream.New(conn.Conn, jetstream.WithPublishAsyncTimeout(requestTimeout))
-	if err = cmp.Or(err, checkVersion(conn.ConnectedServerVersion())); err != nil {
+	if err := checkVersion(conn.ConnectedServerVersion()); err != nil {
 		conn.Close()
 		return nil, err
 	}

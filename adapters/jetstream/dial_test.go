@@ -21,7 +21,7 @@ func ping(t *testing.T, c config.Broker, urls ...string) error {
 }
 
 // mustSay checks an error's words, and that no secret is among them.
-func mustSay(t *testing.T, err error, words string) {
+func mustSay(t testing.TB, err error, words string) {
 	t.Helper()
 	if err == nil || !strings.Contains(err.Error(), words) || strings.Contains(err.Error(), secret) {
 		t.Fatalf("got the error %v, want one with %q and no secret", err, words)

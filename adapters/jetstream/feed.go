@@ -20,6 +20,9 @@ type origin struct {
 	// Of antidote's own consumers; nil for the user's.
 	copies   *ownStream
 	recreate func(context.Context, *connection) error
+	ready    bool // it is the consumer of retries that are due
+	// rescuer is set for the user's consumer.
+	rescuer *rescuer
 	// open, if set, readies a delivery for the sink.
 	open func(context.Context, *connection, *delivery) error
 }
@@ -32,7 +35,7 @@ type feed struct {
 	retime broker.Signal // wakes keepAlive
 
 	// Under the source's mutex.
-	demand
+	largest int // about the size of the largest message of late
 	config  jetstream.ConsumerConfig
 	created time.Time // tells the consumer from an earlier one of its name
 	// conn is set once it is known to reach the consumer that held came from.
@@ -48,7 +51,7 @@ type feed struct {
 func newFeed(s *source, o origin) *feed {
 	return &feed{
 		origin: o, source: s, wake: broker.NewSignal(), retime: broker.NewSignal(),
-		demand: demand{largest: maxStored}, held: map[uint64]*delivery{},
+		largest: maxStored, held: map[uint64]*delivery{},
 	}
 }
 
@@ -68,28 +71,13 @@ func (f *feed) read(ctx context.Context) error {
 
 // inspect reads the consumer's settings, and checks that it is the same consumer.
 func (f *feed) inspect(ctx context.Context, conn *connection) error {
-	q := f.source.queue
-	began := time.Now()
-	info, err := conn.consumerInfo(ctx, f.name)
-	if missing(err) {
-		f.source.update(f.forget)
-		if l := q.listener.Load(); l != nil {
-			l.Deleted(f.name.String(), began)
-		}
-		if f.recreate != nil {
-			if err := f.recreate(ctx, conn); err != nil {
-				return err
-			}
-			info, err = conn.consumerInfo(ctx, f.name)
-		}
+	lookAt := f.lookAtOurs
+	if f.copies == nil {
+		lookAt = f.lookAtTheirs
 	}
-	switch {
-	case err != nil && f.copies == nil:
-		return q.userError(err)
-	case err != nil:
-		return fmt.Errorf("looking at %s: %w", f.name, err)
-	case f.copies == nil:
-		err = q.checkConsumer(info.Config)
+	info, err := lookAt(ctx, conn)
+	if err != nil {
+		return err
 	}
 	f.source.update(func() {
 		if !info.Created.Equal(f.created) {
@@ -101,7 +89,39 @@ func (f *feed) inspect(ctx context.Context, conn *connection) error {
 		f.config, f.created, f.conn = info.Config, info.Created, conn
 	})
 	f.retime.Wake()
-	return err
+	return nil
+}
+
+func (f *feed) lookAtTheirs(ctx context.Context, conn *connection) (*jetstream.ConsumerInfo, error) {
+	q, began := f.source.queue, time.Now()
+	theirs, err := q.examine(ctx, conn)
+	if errors.Is(err, broker.ErrNoQueue) {
+		f.source.update(f.forget)
+		if l := q.listener.Load(); l != nil {
+			l.Deleted(f.name.String(), began)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	return &theirs.consumer, f.rescuer.begin(ctx, conn, &theirs.consumer)
+}
+
+func (f *feed) lookAtOurs(ctx context.Context, conn *connection) (*jetstream.ConsumerInfo, error) {
+	// The user's settings apply to copies too, and there may be no feed of the user's consumer to read them.
+	f.source.queue.refresh(ctx, conn, 2*inspectEvery)
+	info, err := conn.ownConsumerInfo(ctx, f.name)
+	if missing(err) {
+		f.source.update(f.forget)
+		if err := f.recreate(ctx, conn); err != nil {
+			return nil, err
+		}
+		info, err = conn.ownConsumerInfo(ctx, f.name)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("looking at %s: %w", f.name, err)
+	}
+	return &info, nil
 }
 
 // serveInbox keeps one inbox open for pulls. It returns nil if the next should follow at once.
@@ -118,6 +138,7 @@ func (f *feed) serveInbox(ctx context.Context, conn *connection) error {
 		select {
 		case <-f.wake:
 		case <-watchdog.C:
+			f.source.wake.Wake() // A pause or a crowded line may have begun or ended.
 		case <-inspection.C:
 			if err := f.inspect(ctx, conn); err != nil {
 				return err

@@ -59,7 +59,7 @@ func TestCopiesAndRecordsAreStoredAsBefore(t *testing.T) {
 	conn, err := f.link.current(t.Context())
 	must(t, err)
 	var dump strings.Builder
-	for _, name := range []string{f.streams[roleLine].name, f.streams[roleRetry].name, f.streams[roleDead].name, f.records.stream} {
+	for _, name := range []string{f.streams[roleLine].name, f.streams[roleRetry].name, f.streams[roleDead].name, f.records.bucket.name} {
 		stream, err := f.js.Stream(t.Context(), name)
 		must(t, err)
 		fmt.Fprintf(&dump, "stream %s\n", name)
@@ -126,6 +126,6 @@ func TestExpiryIsReadAsTheServerReadsIt(t *testing.T) {
 		"90": noon.Add(90 * time.Second), "1h": noon.Add(time.Hour), "never": {}, "0": {}, "-5s": {}, "": {},
 	} {
 		h := head{block: headerBlock(nats.Header{"Nats-TTL": {text}})}
-		equal(t, "Nats-TTL: "+text, expiry(noon, h.headers()), want)
+		equal(t, "Nats-TTL: "+text, ownExpiry(noon, h.headers()), want)
 	}
 }

@@ -42,7 +42,7 @@ type inbox struct {
 }
 
 func (f *feed) openInbox(ctx context.Context, conn *connection) (*inbox, error) {
-	in := &inbox{conn: conn, subject: conn.NewInbox(), drained: make(chan struct{})}
+	in := &inbox{conn: conn, subject: conn.newInbox(), drained: make(chan struct{})}
 	var err error
 	in.sub, err = conn.Subscribe(in.subject, func(m *nats.Msg) {
 		// Headers cannot tell data from a status: a producer may send an empty message with a Status header.
@@ -101,7 +101,7 @@ func (f *feed) closeInbox(in *inbox) {
 	}
 	f.source.update(func() {
 		f.inbox = nil
-		f.noteIdle()
+		f.noteBacklog(0)
 	})
 }
 
@@ -120,7 +120,7 @@ func (f *feed) noteStatus(in *inbox, m *nats.Msg) {
 		f.endInbox(in, nil)
 	default:
 		in.asked = max(in.asked-unfilled, 0)
-		f.noteIdle()
+		f.noteBacklog(0)
 		f.setTrouble(nil)
 	}
 }
@@ -182,6 +182,8 @@ func (f *feed) hold(in *inbox, d *delivery) bool {
 	}
 	d.alive.Store(true)
 	f.held[d.receipt.Sequence] = d
-	s.held++
+	if d.tracked = f.rescuer != nil && f.config.MaxDeliver > 0; d.tracked {
+		f.rescuer.acks.noteHeld(d.receipt.Sequence, true)
+	}
 	return true
 }

@@ -22,8 +22,10 @@ const (
 	roleRetry role = "retry"
 	roleLine  role = "line"
 	roleDead  role = "dead"
+	roleState role = "state"
 )
 
+// roles are those of the streams that hold messages.
 var roles = []role{roleRetry, roleLine, roleDead}
 
 // The words that follow the queue's name in a subject.
@@ -79,8 +81,9 @@ func parseQueueName(name string) (consumerName, error) {
 
 // ownStream is a stream that antidote keeps for a queue.
 type ownStream struct {
-	name string
-	root string // of its subjects, with the last dot
+	name   string
+	root   string // of its subjects, with the last dot
+	prefix string // broker.prefix, with which root begins; it is empty for the bucket
 }
 
 func newOwnStream(prefix string, r role, user consumerName) ownStream {
@@ -90,7 +93,7 @@ func newOwnStream(prefix string, r role, user consumerName) ownStream {
 	label = strings.ToValidUTF8(label[:min(len(label), readable)], "")
 	return ownStream{
 		name: label + "_" + digest(prefix, user.stream, user.consumer)[:12],
-		root: prefix + "." + string(r) + "." + user.String() + ".",
+		root: prefix + "." + string(r) + "." + user.String() + ".", prefix: prefix,
 	}
 }
 
@@ -106,6 +109,16 @@ func sharedName(prefix, job string) string {
 	}
 	return prefix + "_" + job
 }
+
+// The inboxes that are not one queue's.
+const (
+	inboxShared = "shared" // replies that any of antidote's logins may read
+	inboxStatus = "status" // replicas' answers, which any of them may also send
+	inboxBucket = "bucket"
+)
+
+// inboxesOf begins the subjects of one user's replies.
+func inboxesOf(prefix, user string) string { return "_INBOX." + prefix + "." + user + "." }
 
 // digest is different for every list of strings, and fit for any name.
 func digest(words ...string) string {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
 	"go.uber.org/zap"
 
 	"github.com/antidote-mq/antidote/internal/broker"
@@ -35,7 +36,7 @@ type link struct {
 	workers sync.WaitGroup
 
 	mu      sync.Mutex
-	conn    *connection   // nil while the broker is away
+	conn    *client       // nil while the broker is away
 	err     error         // why it is; nil until the first try has ended
 	changed chan struct{} // closed and replaced when either is set
 }
@@ -56,7 +57,6 @@ func (l *link) stayConnected() error {
 	if err != nil {
 		return err
 	}
-	defer conn.js.CleanupPublisher()
 	l.log.Info("connected to NATS", zap.String("address", conn.ConnectedAddr()), zap.String("version", conn.ConnectedServerVersion()))
 	l.set(conn, nil)
 	select {
@@ -68,10 +68,18 @@ func (l *link) stayConnected() error {
 	return conn.lost()
 }
 
-func (l *link) dialAny() (conn *connection, err error) {
+func (l *link) dialAny() (conn *client, err error) {
 	err = anyNode(l.nodes, func(node *url.URL) error {
-		conn, err = dial(l.ctx, l.config, node, l.log)
-		return err
+		if conn, err = dial(l.ctx, l.config, node, l.log); err != nil {
+			return err
+		}
+		// Without JetStream, or the right to ask, it is for the first real request to fail.
+		err = conn.connection(inboxesOf(l.config.Prefix, inboxShared)).findSite(l.ctx, l.config.Domain)
+		if _, refused := errors.AsType[*jetstream.APIError](err); err == nil || refused || denied(err) || errors.Is(err, errNoJetStream) {
+			return nil
+		}
+		conn.Close()
+		return fmt.Errorf("asking for the JetStream domain: %w", err)
 	})
 	return conn, err
 }
@@ -83,7 +91,7 @@ func (l *link) reportAway(err error) {
 	}
 }
 
-func (l *link) set(conn *connection, err error) (wasUp bool) {
+func (l *link) set(conn *client, err error) (wasUp bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	wasUp = l.conn != nil
@@ -93,7 +101,7 @@ func (l *link) set(conn *connection, err error) (wasUp bool) {
 	return wasUp
 }
 
-func (l *link) state() (*connection, <-chan struct{}, error) {
+func (l *link) state() (*client, <-chan struct{}, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.conn != nil && l.conn.IsClosed() {
@@ -102,13 +110,23 @@ func (l *link) state() (*connection, <-chan struct{}, error) {
 	return l.conn, l.changed, l.err
 }
 
+// scope is a link, for a user whose replies come to subjects that begin with inboxes.
+type scope struct {
+	*link
+	inboxes string
+}
+
+func (l *link) scoped(inboxes string) scope { return scope{l, inboxes} }
+
 // current returns the connection, or why there is none. It waits only for the
 // first try after Open.
-func (l *link) current(ctx context.Context) (*connection, error) {
+func (l scope) current(ctx context.Context) (*connection, error) {
 	for {
 		conn, changed, err := l.state()
-		if conn != nil || err != nil {
-			return conn, err
+		if conn != nil {
+			return conn.connection(l.inboxes), nil
+		} else if err != nil {
+			return nil, err
 		}
 		select {
 		case <-changed:
@@ -120,13 +138,13 @@ func (l *link) current(ctx context.Context) (*connection, error) {
 
 // await is current for background work, which should resume the moment that
 // the broker is back.
-func (l *link) await(ctx context.Context) (*connection, error) {
+func (l scope) await(ctx context.Context) (*connection, error) {
 	ctx, cancel := context.WithTimeout(ctx, awaitTimeout)
 	defer cancel()
 	for {
 		conn, changed, _ := l.state()
 		if conn != nil {
-			return conn, nil
+			return conn.connection(l.inboxes), nil
 		}
 		select {
 		case <-changed:
@@ -138,7 +156,7 @@ func (l *link) await(ctx context.Context) (*connection, error) {
 
 // hear calls started once the server has a subscription, and then passes on its
 // messages until something fails or ctx ends.
-func (l *link) hear(ctx context.Context, subject string, started func() error, handle func(*nats.Msg) error) error {
+func (l scope) hear(ctx context.Context, subject string, started func() error, handle func(*connection, *nats.Msg) error) error {
 	conn, err := l.await(ctx)
 	if err != nil {
 		return err
@@ -154,7 +172,7 @@ func (l *link) hear(ctx context.Context, subject string, started func() error, h
 	for err == nil {
 		var m *nats.Msg
 		if m, err = sub.NextMsgWithContext(ctx); err == nil {
-			err = handle(m)
+			err = handle(conn, m)
 		}
 	}
 	return err
@@ -162,9 +180,9 @@ func (l *link) hear(ctx context.Context, subject string, started func() error, h
 
 // listen subscribes on every connection until close, and calls started each
 // time that the server has the subscription.
-func (l *link) listen(subject string, started func(), handle func(*nats.Msg)) {
+func (l scope) listen(subject string, started func(), handle func(*connection, *nats.Msg)) {
 	try := func() error {
-		return l.hear(l.ctx, subject, func() error { started(); return nil }, func(m *nats.Msg) error { handle(m); return nil })
+		return l.hear(l.ctx, subject, func() error { started(); return nil }, func(c *connection, m *nats.Msg) error { handle(c, m); return nil })
 	}
 	l.workers.Go(func() {
 		broker.Persist(l.ctx, try, func(err error) {

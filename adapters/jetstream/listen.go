@@ -31,6 +31,8 @@ type relayed struct {
 	cleared sync.Map // pairings of a server and a certificate that it does not take as a login
 }
 
+func (r *relayed) Domain() string { return r.link.config.Domain }
+
 func (r *relayed) Inspect(ctx context.Context, name string) (info jetstream.ConsumerInfo, err error) {
 	user, err := parseQueueName(name)
 	if err != nil {
@@ -53,7 +55,7 @@ func (r *relayed) Answered(ctx context.Context, ask func(inbox string)) (bool, e
 	if err != nil {
 		return false, err
 	}
-	inbox, err := conn.SubscribeSync(conn.NewInbox())
+	inbox, err := conn.SubscribeSync(conn.newInbox())
 	if err != nil {
 		return false, fmt.Errorf("subscribing for a probe: %w", err)
 	}
@@ -80,13 +82,10 @@ func (r *relayed) Answered(ctx context.Context, ask func(inbox string)) (bool, e
 
 func (*relayed) View(from broker.Delivery) listener.Message {
 	d := from.(*delivery)
-	if d.copy == nil {
-		h := d.originalHead()
-		return listener.Message{Subject: h.subject, Header: h.block, Body: d.raw.Data, Receipt: d.receipt}
-	}
-	h, receipt := d.copy.head, d.receipt
+	h, body := d.shown()
+	receipt := d.receipt
 	receipt.Sequence, receipt.Stored = h.sequence, h.time.UnixNano()
-	return listener.Message{Subject: h.subject, Header: h.block, Body: d.copy.original.Body, Receipt: receipt, Copy: true}
+	return listener.Message{Subject: h.subject, Header: h.block, Body: body, Receipt: receipt, Copy: d.copy != nil}
 }
 
 // Confirm repeats the ack, which is harmless.

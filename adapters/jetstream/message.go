@@ -36,6 +36,15 @@ func (h head) message(body []byte, assignedID string) *broker.Message {
 	return m
 }
 
+// original returns what a copy keeps of a message of the user's stream.
+func (h head) original(body []byte) broker.Original {
+	o := broker.Original{Head: h.encode(), Body: body}
+	if firstValue(h.headers(), jetstream.MsgIDHeader) == "" {
+		o.AssignedID = h.stream + ":" + strconv.FormatUint(h.sequence, 10)
+	}
+	return o
+}
+
 func firstValue(headers []broker.Field, name string) string {
 	for _, f := range headers {
 		if f.Name == name {
@@ -45,8 +54,8 @@ func firstValue(headers []broker.Field, name string) string {
 	return ""
 }
 
-// expiry reads Nats-TTL as the server does: a duration, or whole seconds.
-func expiry(stored time.Time, headers []broker.Field) time.Time {
+// ownExpiry reads Nats-TTL as the server does: a duration, or whole seconds.
+func ownExpiry(stored time.Time, headers []broker.Field) time.Time {
 	text := firstValue(headers, jetstream.MsgTTLHeader)
 	if text == "" {
 		return time.Time{}

@@ -26,11 +26,11 @@ func (a *account) Send(ctx context.Context, n broker.Notice) error {
 	if err != nil {
 		return fmt.Errorf("%w: %w", broker.ErrUndeliverable, err)
 	}
-	covering, err := look[struct{ Streams []string }](ctx, conn, "STREAM.NAMES", map[string]string{"subject": n.To})
+	covering, err := conn.streamNames(ctx, n.To)
 	if err != nil {
 		return fmt.Errorf("looking for a stream on the subject: %w", err)
 	}
-	toStream := len(covering.Streams) > 0
+	toStream := len(covering) > 0
 	if err = conn.sendNotice(ctx, m, toStream); errors.Is(err, errIDHeld) {
 		m.Header.Set(jetstream.MsgIDHeader, anotherID(n.ID))
 		err = conn.sendNotice(ctx, m, toStream)
@@ -47,16 +47,13 @@ func (c *connection) sendNotice(ctx context.Context, m *nats.Msg, toStream bool)
 	}
 	waiting, cancel := context.WithTimeout(ctx, wait)
 	defer cancel()
-	inbox, err := c.SubscribeSync(c.NewInbox())
-	if err != nil {
-		return err
+	r, err := c.post(m)
+	if err == nil {
+		defer r.close()
 	}
-	defer func() { _ = inbox.Unsubscribe() }()
-	sentAt := time.Now()
-	m.Reply = inbox.Subject
-	for err = c.PublishMsg(m); err == nil; {
+	for err == nil {
 		var reply *nats.Msg
-		if reply, err = inbox.NextMsgWithContext(waiting); err != nil {
+		if reply, err = r.next(waiting); err != nil {
 			break
 		}
 		switch _, refusal := readPubAck(reply.Data); {
@@ -71,26 +68,17 @@ func (c *connection) sendNotice(ctx context.Context, m *nats.Msg, toStream bool)
 	switch {
 	case errors.Is(err, nats.ErrNoResponders) && !toStream:
 		return fmt.Errorf("%w: no stream or subscriber has the subject", broker.ErrUndeliverable)
-	case errors.Is(err, nats.ErrMaxPayload), errors.Is(err, nats.ErrBadHeaderMsg), errors.Is(err, nats.ErrBadSubject):
+	case denied(err), errors.Is(err, nats.ErrMaxPayload), errors.Is(err, nats.ErrBadHeaderMsg), errors.Is(err, nats.ErrBadSubject):
 		return fmt.Errorf("%w: %w", broker.ErrUndeliverable, err)
 	case !errors.Is(err, context.DeadlineExceeded) || ctx.Err() != nil:
 		return err
 	}
-	return c.judgeSilence(ctx, sentAt, toStream)
-}
-
-// judgeSilence explains why no one has answered a notice.
-func (c *connection) judgeSilence(ctx context.Context, sentAt time.Time, toStream bool) error {
+	if toStream {
+		return errors.New("the stream on the subject does not answer")
+	}
+	// The silence says that the notice has gone out only if the server has read it.
 	if err := c.flush(ctx); err != nil {
 		return err
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	switch {
-	case errors.Is(c.complaint, nats.ErrPermissionViolation) && c.complaintAt.After(sentAt):
-		return fmt.Errorf("%w: %w", broker.ErrUndeliverable, c.complaint)
-	case toStream:
-		return errors.New("the stream on the subject does not answer")
 	}
 	return broker.ErrUnconfirmed
 }

@@ -49,7 +49,7 @@ func (c *connection) storeParts(ctx context.Context, w write, size int) ([]byte,
 	m := manifest{Version: manifestVersion, Key: w.id + "-" + strconv.Itoa(size), Size: len(w.payload)}
 	for part := range slices.Chunk(w.payload, size) {
 		leaf := m.leaf(m.Parts)
-		if err := c.sendWhole(ctx, write{stream: w.stream, leaf: leaf, id: leaf, unique: true, payload: part})(); err != nil {
+		if _, err := c.sendWhole(ctx, write{stream: w.stream, leaf: leaf, id: leaf, unique: true, payload: part})(); err != nil {
 			return nil, err
 		}
 		m.Parts++

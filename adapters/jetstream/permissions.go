@@ -5,66 +5,99 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/nats-io/nats.go/jetstream"
-
 	"github.com/antidote-mq/antidote/internal/broker"
 )
 
 // What antidote asks of the JetStream API. In each, S stands for a stream and C for a consumer.
+//
+// A login that may create or change a stream can give it any other as a source, and
+// so read that. Only globs get those rights; a named queue's streams come from [queue.Provision].
 var (
-	// onTheirs is for the user's stream and consumer.
-	onTheirs = []string{"STREAM.INFO.S", "STREAM.MSG.GET.S", "CONSUMER.INFO.S.C", "CONSUMER.MSG.NEXT.S.C"}
-	// onOurs is for each of antidote's streams.
-	onOurs = []string{"STREAM.*.S", "STREAM.MSG.*.S", "CONSUMER.*.S.>", "CONSUMER.MSG.NEXT.S.*"}
+	toConsume = []string{"STREAM.INFO.S", "CONSUMER.INFO.S.C", "CONSUMER.MSG.NEXT.S.C"}
+	toLookUp  = []string{"STREAM.MSG.GET.S"}
+	toScan    = slices.Concat(toConsume, toLookUp, []string{"CONSUMER.CREATE.S.>", "CONSUMER.DELETE.S.C"})
+	toOwn     = slices.Concat(toScan, []string{"STREAM.MSG.DELETE.S", "STREAM.DELETE.S"})
+	toCreate  = slices.Concat(toOwn, []string{"STREAM.CREATE.S", "STREAM.UPDATE.S", "CONSUMER.NAMES.S"})
 )
 
+// grants collects the subjects that a login needs.
+type grants struct {
+	site
+	publish, subscribe []string
+}
+
+func (g *grants) allow(endpoints []string, on consumerName) {
+	for _, endpoint := range endpoints {
+		words := strings.Split(endpoint, ".")
+		for i, word := range words {
+			words[i] = cmp.Or(map[string]string{"S": on.stream, "C": on.consumer}[word], word)
+		}
+		g.publish = append(g.publish, g.api+strings.Join(words, "."))
+	}
+}
+
+func (g *grants) allowAcks(on consumerName) { g.publish = append(g.publish, g.ackSubjects(on)...) }
+
+// Footprint uses what the connection and earlier reviews have shown. It is wider without them.
 func (a *account) Footprint(needs broker.Needs) broker.Footprint {
-	publish := []string{"_INBOX.>", a.prefix + ".>", a.records.root + ">"}
-	allow := func(endpoints []string, on consumerName, acks bool) {
-		for _, endpoint := range endpoints {
-			words := strings.Split(endpoint, ".")
-			for i, word := range words {
-				words[i] = cmp.Or(map[string]string{"S": on.stream, "C": on.consumer}[word], word)
-			}
-			publish = append(publish, jetstream.DefaultAPIPrefix+strings.Join(words, "."))
-		}
-		if acks {
-			// Newer servers put a domain and an account first.
-			publish = append(publish, "$JS.ACK."+on.String()+".>", "$JS.ACK.*.*."+on.String()+".>")
-		}
+	g := grants{site: siteAt(a.link.config.Domain, "")}
+	if c, _, _ := a.link.state(); c != nil {
+		g.site = c.site
+	} else if g.domain == noDomain {
+		g.domain = "*"
 	}
+	g.publish = []string{g.api + "INFO", g.api + "STREAM.NAMES"}
+	g.subscribe = []string{a.prefix + ".events.*", a.replicasSubject()}
+	footprint := broker.Footprint{Shared: []broker.Object{{Kind: "key-value bucket", Name: sharedName(a.prefix, "records")}, streamObject(a.auditStream())}}
 	if len(needs.QueueGlobs) > 0 {
-		// A wildcard cannot match part of a name, and antidote's names follow the queue's.
-		allow(onOurs, consumerName{"*", "*"}, true)
-		needs.Queues = nil
+		a.grantEveryQueue(&g)
 	} else {
-		allow(onOurs, consumerName{stream: a.records.stream}, false)
-		allow(onOurs, consumerName{stream: a.auditStream().name}, false)
-	}
-	for _, name := range needs.Queues {
-		if user, err := parseQueueName(name); err == nil {
-			allow(onTheirs, user, true)
-			for _, r := range roles {
-				allow(onOurs, consumerName{newOwnStream(a.prefix, r, user).name, "*"}, r != roleDead)
-			}
-		}
-	}
-	if needs.Fallback != "" || len(needs.AddressGlobs) > 0 {
-		publish = append(publish, jetstream.DefaultAPIPrefix+"STREAM.NAMES")
+		a.grantNamed(&g, needs.Queues)
+		footprint.Before = "A login with only these permissions can create no stream, so first run `antidote prepare` with one that can."
 	}
 	if needs.Fallback != "" {
-		publish = append(publish, needs.Fallback)
+		g.publish = append(g.publish, needs.Fallback)
 	}
 	for _, glob := range needs.AddressGlobs {
-		publish = append(publish, subjectsOf(glob))
+		g.publish = append(g.publish, subjectsOf(glob))
 	}
-	slices.Sort(publish)
-	return broker.Footprint{
-		Shared: []broker.Object{{Kind: "key-value bucket", Name: sharedName(a.prefix, "records")}, streamObject(a.auditStream())},
-		Permissions: map[string][]string{
-			"publish":   slices.Compact(publish),
-			"subscribe": {"_INBOX.>", a.prefix + ".events.*", a.records.changes, a.replicasSubject()},
-		},
+	slices.Sort(g.publish)
+	slices.Sort(g.subscribe)
+	footprint.Permissions = map[string][]string{"publish": slices.Compact(g.publish), "subscribe": slices.Compact(g.subscribe)}
+	return footprint
+}
+
+// grantEveryQueue is for globs. A wildcard cannot match part of a name, and antidote's names follow the queue's.
+func (a *account) grantEveryQueue(g *grants) {
+	g.allow(toCreate, consumerName{"*", "*"})
+	g.publish = append(g.publish, "$JS.ACK.>", "_INBOX.>", a.prefix+".in."+g.domain+".>", a.prefix+".events.*", a.replicasSubject(),
+		g.entrance(a.records.bucket.ownStream)+">")
+	g.subscribe = append(g.subscribe, "$JS.ACK.>", "_INBOX."+a.prefix+".>", a.records.bucket.changes, a.prefix+".changes.>")
+}
+
+func (a *account) grantNamed(g *grants, names []string) {
+	g.allow(toScan, consumerName{a.auditStream().name, "*"})
+	g.publish = append(g.publish, g.entrance(a.auditStream())+"*", a.prefix+".events.*", a.replicasSubject(), a.inboxes(inboxStatus)+">")
+	g.subscribe = append(g.subscribe, a.inboxes(inboxShared)+">", a.inboxes(inboxStatus)+">")
+	for _, name := range names {
+		q, err := a.queue(name)
+		if err != nil {
+			continue
+		}
+		g.allow(toConsume, q.user)
+		g.allowAcks(q.user)
+		// A lookup reaches all of the stream, which is more than a filtered consumer's messages.
+		if c := &q.theirs().consumer.Config; filtersOf(c)[0] == ">" || c.HeadersOnly || c.MaxDeliver > 0 {
+			g.allow(toLookUp, q.user)
+		}
+		for _, stream := range q.allStreams() {
+			g.allow(toOwn, consumerName{stream.name, "*"})
+			g.publish = append(g.publish, g.entrance(stream)+">")
+		}
+		g.allowAcks(consumerName{q.streams[roleLine].name, "*"})
+		g.allowAcks(consumerName{q.streams[roleRetry].name, "*"})
+		g.subscribe = append(g.subscribe, q.link.inboxes+">", q.state.changes)
+		g.subscribe = append(g.subscribe, g.ackSubjects(q.user)...)
 	}
 }
 

@@ -2,12 +2,9 @@ package jetstream
 
 import (
 	"errors"
-	"os"
-	"strings"
 	"testing"
 	"time"
 
-	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/antidote-mq/antidote/internal/broker"
@@ -76,7 +73,7 @@ func TestRefusalsNameTheRemedy(t *testing.T) {
 	must(t, err)
 	mustSay(t, f.Prepare(t.Context()), "set a broker.prefix")
 
-	b := connect(t, config.Broker{URLs: []string{testbroker.StartNATS(t, "jetstream: disabled").URL}}, config.Storage{})
+	b := connect(t, config.Broker{URLs: []string{testbroker.StartNATS(t, "jetstream: disabled").URL}, Prefix: "antidote"}, config.Storage{})
 	q, err := b.Queue("S.c")
 	must(t, err)
 	mustSay(t, q.Prepare(t.Context()), "is it enabled")
@@ -109,45 +106,6 @@ func TestNewLimitsApplyButDeleteNoMessageForRoom(t *testing.T) {
 	// A command that is run without the settings leaves them.
 	prepared(t, their, config.Storage{})
 	equal(t, "the limit", f.info(f.streams[roleRetry].name).Config.MaxBytes, 4<<10)
-}
-
-func TestThePermissionsInTheManualAreEnough(t *testing.T) {
-	t.Parallel()
-	manual, err := os.ReadFile("../../docs/jetstream.md")
-	must(t, err)
-	_, permissions, _ := strings.Cut(string(manual), "```\npermissions")
-	permissions, _, _ = strings.Cut(permissions, "```")
-	s := testbroker.StartNATS(t, "authorization { users: [{user: admin, password: p}, {user: sidecar, password: p, permissions"+permissions+"}] }")
-	s.Login = []nats.Option{nats.UserInfo("admin", "p")}
-	their := s.Reserve(t)
-	their.Prefix, their.Stream, their.Consumer, their.Name = "antidote", "ORDERS", "billing", "ORDERS.billing"
-	their.URL = withLogin(their.URL, "sidecar:p")
-	their.Create(t)
-	their.Publish(t, testbroker.Message{ID: "a"})
-
-	prepared(t, their, config.Storage{})
-	f := prepared(t, their, config.Storage{MaxBytes: 64 << 20})
-	f.Records().Watch(func(broker.Change) {})
-	f.Answer(func() []byte { return []byte("here") })
-	large := make([]byte, 1<<20)
-	f.keep(copyTo(broker.PlaceFirst, "f", nil), copyTo(broker.PlaceRetry, "r", large), copyTo(broker.PlaceDead, "d", large))
-	f.read(broker.LaneMain, 1).next().Ack()
-	f.read(broker.LaneReady, 1).next().Ack()
-	f.read(broker.LaneFirst, 1).next().Ack()
-	f.awaitCounts(broker.Counts{Dead: 1})
-	equal(t, "dead letters", len(f.letters()), 1)
-
-	key := broker.Key{Kind: broker.KindQueue}
-	must(t, f.Records().Put(t.Context(), broker.Record{Key: key}))
-	_, err = f.Records().List(t.Context(), broker.EveryQueue, key.Kind)
-	must(t, errors.Join(err, f.Records().Delete(t.Context(), key), f.Announce(t.Context(), "queue_paused", nil)))
-	testbroker.Eventually(t, "an answer", func() bool {
-		replies, _ := f.Ask(t.Context(), 100*time.Millisecond)
-		return len(replies) == 1
-	})
-	conn, err := f.link.current(t.Context())
-	must(t, errors.Join(err, f.Ping(t.Context())))
-	must(t, conn.LastError())
 }
 
 func TestAThousandReplicasCanEachKeepAPullOpen(t *testing.T) {

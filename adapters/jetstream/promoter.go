@@ -26,7 +26,10 @@ const (
 	rushWindow, rushBytes = 512, 1 << 20
 )
 
-var errLineCrowded = errors.New("the line stream has reached half of storage.max_bytes")
+var (
+	errLineCrowded = errors.New("the line stream has reached half of storage.max_bytes")
+	errPaused      = errors.New("the consumer is paused")
+)
 
 // promoteAll runs a promoter for every delay that has had messages, until ctx
 // ends. It learns the delays from the retry stream's subjects, so none is
@@ -34,14 +37,16 @@ var errLineCrowded = errors.New("the line stream has reached half of storage.max
 func (q *queue) promoteAll(ctx context.Context) {
 	var promoters sync.WaitGroup
 	defer promoters.Wait()
-	running := map[time.Duration]bool{}
+	running, failing := map[time.Duration]bool{}, false
 	poll := time.NewTicker(delayPoll)
 	defer poll.Stop()
 	for {
 		delays, err := q.delaysInUse(ctx)
-		if err != nil {
-			q.log.Debug("cannot list the retry delays", zap.Error(err))
+		// The link says so itself when the broker is away.
+		if conn, _, _ := q.link.state(); err != nil && !missing(err) && conn != nil && ctx.Err() == nil && !failing {
+			q.log.Warn("cannot list the retry delays; retries may come back late", zap.Error(err))
 		}
+		failing = err != nil
 		for _, delay := range delays {
 			if !running[delay] {
 				running[delay] = true
@@ -91,10 +96,10 @@ func (q *queue) promote(ctx context.Context, delay time.Duration) {
 	defer q.promoted.Delete(leaf)
 
 	p := &promoter{queue: q, delay: delay, arrived: broker.NewSignal()}
-	s := startSource(q, p, []origin{{
+	s := startSource(q, p, origin{
 		name: retry.consumerOf(leaf), copies: &retry,
 		recreate: func(ctx context.Context, conn *connection) error { return ensureConsumer(ctx, conn, retry, leaf) },
-	}})
+	})
 	defer s.Close()
 
 	for window := promoterWindow; ctx.Err() == nil; window = p.nextWindow(window) {
@@ -175,6 +180,9 @@ func (p *promoter) moveDue(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if p.queue.refresh(ctx, conn, time.Second).paused() {
+		return errPaused
+	}
 	if due, err = p.fitting(ctx, conn, due); err != nil {
 		return err
 	}
@@ -185,7 +193,7 @@ func (p *promoter) moveDue(ctx context.Context) error {
 		sent[i] = conn.send(ctx, write{stream: p.queue.streams[roleLine], leaf: leafReady, id: id, payload: d.payload})
 	}
 	for i, confirm := range sent {
-		if refusal := confirm(); refusal == nil {
+		if _, refusal := confirm(); refusal == nil {
 			due[i].Ack()
 		} else {
 			err = cmp.Or(err, refusal)

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
-	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/antidote-mq/antidote/adapters/jetstream/internal/wire"
 )
@@ -27,9 +26,10 @@ type status struct {
 }
 
 const (
-	statusBadRequest = "400"
-	statusNoMessages = "404"
-	statusExpired    = "408"
+	statusBadRequest   = "400"
+	statusNoMessages   = "404"
+	statusExpired      = "408"
+	statusNoResponders = "503"
 )
 
 func statusOf(m *nats.Msg) status {
@@ -43,5 +43,5 @@ func (c *connection) pull(from consumerName, inbox string, request wire.Pull) er
 	if err != nil {
 		return err
 	}
-	return c.PublishRequest(jetstream.DefaultAPIPrefix+wire.PullEndpoint+from.String(), inbox, body)
+	return c.PublishRequest(c.api+wire.PullEndpoint+from.String(), inbox, body)
 }

@@ -4,7 +4,9 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"sync/atomic"
 
+	"github.com/nats-io/nats.go/jetstream"
 	"go.uber.org/zap"
 
 	"github.com/antidote-mq/antidote/internal/broker"
@@ -15,8 +17,14 @@ type queue struct {
 	*account
 	user    consumerName
 	streams map[role]ownStream
+	state   *recordStore
+	link    scope
 	log     *zap.Logger
 	warn    sync.Once // of conflicts
+
+	home     atomic.Pointer[recordStore] // where its records were last found
+	settings atomic.Pointer[settings]
+	crowded  atomic.Bool // retries that are due must go ahead of new messages
 
 	promoted sync.Map      // the wait leaves that this process has a promoter for
 	newDelay broker.Signal // Store has written to another
@@ -24,25 +32,34 @@ type queue struct {
 
 func newQueue(a *account, user consumerName) *queue {
 	q := &queue{
-		account: a, user: user, streams: map[role]ownStream{},
+		account: a, link: a.link.scoped(a.inboxes("queue." + user.String())), user: user, streams: map[role]ownStream{},
 		log: a.log.With(zap.String("queue", user.String())), newDelay: broker.NewSignal(),
 	}
 	for _, r := range roles {
 		q.streams[r] = newOwnStream(a.prefix, r, user)
 	}
+	q.state = newStateStream(q)
 	return q
+}
+
+// allStreams lists those that the queue may have, with the state stream last.
+func (q *queue) allStreams() (all []ownStream) {
+	for _, r := range roles {
+		all = append(all, q.streams[r])
+	}
+	return append(all, q.state.ownStream)
 }
 
 func (q *queue) Source(l broker.Lane, sink broker.Sink) broker.Source {
 	if l == broker.LaneMain {
-		return startSource(q, sink, []origin{{name: q.user, open: q.openOriginal}})
+		return startSource(q, sink, origin{name: q.user, open: q.openOriginal, rescuer: newRescuer(q)})
 	}
 	line := q.streams[roleLine]
-	s := startSource(q, sink, []origin{{
-		name: line.consumerOf(lanes[l]), copies: &line,
+	s := startSource(q, sink, origin{
+		name: line.consumerOf(lanes[l]), copies: &line, ready: l == broker.LaneReady,
 		recreate: func(ctx context.Context, _ *connection) error { return q.Prepare(ctx) },
 		open:     q.openCopy,
-	}})
+	})
 	if l == broker.LaneReady {
 		s.workers.Go(func() { q.promoteAll(s.ctx) })
 	}
@@ -68,8 +85,15 @@ func (q *queue) countLine(ctx context.Context, leaf string) (ready, held int, er
 	if err != nil {
 		return 0, 0, err
 	}
-	name := q.streams[roleLine].consumerOf(leaf)
-	info, err := conn.consumerInfo(ctx, name)
+	line := q.streams[roleLine]
+	name := line.consumerOf(leaf)
+	info, err := conn.ownConsumerInfo(ctx, name)
+	if missing(err) {
+		// A stream keeps its messages when their consumer is deleted.
+		var stream jetstream.StreamInfo
+		stream, err = conn.streamInfo(ctx, line.name, line.root+leaf)
+		info.NumPending = stream.State.Subjects[line.root+leaf]
+	}
 	if err != nil && !missing(err) {
 		return 0, 0, fmt.Errorf("counting %s: %w", name, err)
 	}
@@ -94,8 +118,9 @@ func (q *queue) Counts(ctx context.Context) (broker.Counts, error) {
 	if err != nil {
 		return counts, q.userError(err)
 	}
-	counts.Waiting += int(info.NumPending) + info.NumAckPending
-	return counts, nil
+	abandoned, err := q.countAbandoned(ctx, conn, &info)
+	counts.Waiting += int(info.NumPending) + info.NumAckPending + abandoned
+	return counts, err
 }
 
 // userError describes a failure to look at the user's stream or consumer.

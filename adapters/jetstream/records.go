@@ -2,225 +2,197 @@ package jetstream
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
-	"math"
 	"slices"
-	"strconv"
-	"strings"
+	"sync"
 	"sync/atomic"
-	"time"
 
-	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
-	"go.uber.org/zap"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/antidote-mq/antidote/adapters/internal/envelope"
 	"github.com/antidote-mq/antidote/internal/broker"
 )
 
-const (
-	// bucketBytes limits the bucket in an account that insists on a limit.
-	bucketBytes = 16 << 20
-	// sweepEvery is how often a process that writes expiring records removes the expired.
-	sweepEvery = time.Hour
-)
+// ownerKey is the metadata of a state stream that names its queue. It is set once the stream has all of the records.
+const ownerKey = "antidote.queue"
 
-// records implements [broker.Records] on a key-value bucket, used as the stream
-// that it is. The server republishes each write once it is stored, so watching
-// takes no consumer, and works before the bucket exists.
+const streamsAtOnce = 8
+
+// records implements [broker.Records]. A queue's records are in its state stream
+// if [queue.Provision] has made one, and otherwise in the bucket.
 type records struct {
 	*account
-	stream    string
-	root      string // of the keys' subjects, with the last dot
-	changes   string // the subjects of republished writes
-	nextSweep atomic.Int64
+	bucket  *recordStore
+	watcher atomic.Pointer[func(broker.Change)]
 }
 
-func newRecords(a *account) *records {
-	bucket := sharedName(a.prefix, "records")
-	return &records{account: a, stream: "KV_" + bucket, root: "$KV." + bucket + ".", changes: a.prefix + ".records.>"}
-}
-
-func (r *records) subject(key broker.Key) string {
-	return r.root + string(key.Kind) + "." + digest(key.Queue, key.Item)
-}
-
-func (r *records) ensureBucket(ctx context.Context, conn *connection, sourceReplicas int) error {
-	bucket := jetstream.StreamConfig{
-		Name: r.stream, Description: "Kept by antidote: what its replicas share.", Subjects: []string{r.root + ">"},
-		Storage: jetstream.FileStorage, Discard: jetstream.DiscardNew, MaxMsgsPerSubject: 1, AllowRollup: true,
-		RePublish: &jetstream.RePublish{Source: r.root + ">", Destination: r.changes},
+// storeOf returns the store of a queue's records. A name that no queue can have is in the bucket.
+func (r *records) storeOf(ctx context.Context, name string) (*recordStore, error) {
+	if q, err := r.queue(name); err == nil {
+		return q.locate(ctx)
 	}
-	return r.ensureShared(ctx, conn, bucket, bucketBytes, sourceReplicas)
+	return r.bucket, nil
 }
 
-// ensureShared creates a stream that has a limit only if the account insists on one.
-func (a *account) ensureShared(ctx context.Context, conn *connection, stream jetstream.StreamConfig, limit int64, sourceReplicas int) error {
-	err := a.ensureStream(ctx, conn, stream, sourceReplicas)
-	if hasCode(err, codeMaxBytesRequired) {
-		stream.MaxBytes = limit
-		err = a.ensureStream(ctx, conn, stream, sourceReplicas)
+// locate returns the store of the queue's records. A state stream is remembered
+// for good, and the bucket for as long as it has no signpost for the queue.
+func (q *queue) locate(ctx context.Context) (*recordStore, error) {
+	store := q.home.Load()
+	if store == q.records.bucket {
+		data, err := store.read(ctx, q.switchKey(broker.SwitchDisabled))
+		if isSignpost(data) || denied(err) {
+			store = nil
+		} else if err != nil && !missing(err) {
+			return nil, err
+		}
 	}
-	return err
+	if store == nil {
+		return q.relocate(ctx)
+	}
+	return store, nil
+}
+
+// relocate is locate, with nothing remembered.
+func (q *queue) relocate(ctx context.Context) (*recordStore, error) {
+	conn, err := q.link.current(ctx)
+	if err != nil {
+		return nil, err
+	}
+	store := q.state
+	if info, err := conn.streamInfo(ctx, q.state.name, ""); err != nil && !missing(err) && !denied(err) {
+		return nil, fmt.Errorf("looking at the stream %s: %w", q.state.name, err)
+	} else if info.Config.Metadata[ownerKey] == "" {
+		store = q.records.bucket
+		switch data, unread := store.read(ctx, q.switchKey(broker.SwitchDisabled)); {
+		case denied(err) && (denied(unread) || isSignpost(data)):
+			return nil, fmt.Errorf("this login may not read the state of %s: %w", q.user, err)
+		case unread != nil && !missing(unread):
+			return nil, fmt.Errorf("reading the state of %s: %w%s", q.user, unread, remedy(unread))
+		}
+	}
+	q.home.Store(store)
+	q.records.follow(store)
+	return store, nil
 }
 
 func (r *records) Put(ctx context.Context, record broker.Record) error {
-	conn, err := r.link.current(ctx)
-	if err != nil {
-		return err
+	store, err := r.storeOf(ctx, record.Queue)
+	if err == nil {
+		err = store.mayReplace(ctx, record.Key)
 	}
-	if err = r.mayReplace(ctx, conn, record.Key); missing(err) {
-		err = r.ensureBucket(ctx, conn, sourceReplicas(ctx, conn, record.Queue))
+	if missing(err) {
+		store, err = r.create(ctx, record.Queue)
 	}
 	if err == nil {
-		_, err = r.write(ctx, conn, envelope.Entry{Record: record})
+		_, err = store.writeEntry(ctx, envelope.Entry{Record: record})
 	}
 	if err != nil {
 		return fmt.Errorf("writing a record: %w", err)
 	}
-	if now := time.Now(); !record.Expires.IsZero() && now.Unix() >= r.nextSweep.Load() {
-		r.nextSweep.Store(now.Add(sweepEvery).Unix())
-		r.sweep(ctx, conn)
+	if !record.Expires.IsZero() {
+		store.sweepIfDue(ctx)
 	}
 	return nil
 }
 
-// mayReplace refuses a key that a newer version has written, as the bucket keeps
-// only the last write. It also tells of a missing bucket.
-func (r *records) mayReplace(ctx context.Context, conn *connection, key broker.Key) error {
-	m, err := conn.message(ctx, r.stream, lookup{LastOn: r.subject(key)})
-	if errors.Is(err, jetstream.ErrMsgNotFound) {
-		return nil
-	} else if err != nil {
-		return err
+// create makes the store of a queue whose store was found missing, with as many replicas as its stream has.
+func (r *records) create(ctx context.Context, name string) (*recordStore, error) {
+	q, badName := r.queue(name)
+	if badName != nil {
+		return r.bucket, r.bucket.ensure(ctx, jetstream.StreamConfig{})
 	}
-	if _, err := envelope.OpenEntry(m.Data); errors.Is(err, broker.ErrNewer) {
-		return fmt.Errorf("the key %s was %w", strings.TrimPrefix(r.subject(key), r.root), err)
-	}
-	return nil
-}
-
-// sourceReplicas returns how many replicas a queue's stream has, or 0 if that cannot be told.
-func sourceReplicas(ctx context.Context, conn *connection, queue string) int {
-	user, err := parseQueueName(queue)
+	store, err := q.relocate(ctx)
 	if err != nil {
-		return 0
+		return nil, err
 	}
-	info, _ := conn.streamInfo(ctx, user.stream, "")
-	return info.Config.Replicas
-}
-
-func (r *records) write(ctx context.Context, conn *connection, e envelope.Entry) (sequence uint64, err error) {
-	data, err := envelope.SealEntry(e)
+	conn, err := q.link.current(ctx)
 	if err != nil {
-		return 0, err
+		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	sequence, err = placeOf(conn.js.Publish(ctx, r.subject(e.Key), data))
-	return sequence, conn.explain(err)
+	theirs, err := conn.streamInfo(ctx, q.user.stream, "")
+	if err != nil && !missing(err) {
+		return nil, q.userError(err)
+	}
+	return store, store.ensure(ctx, jetstream.StreamConfig{Replicas: theirs.Config.Replicas})
 }
 
 // Delete writes a tombstone, for the watchers, and then removes it.
 func (r *records) Delete(ctx context.Context, key broker.Key) error {
-	conn, err := r.link.current(ctx)
-	if err != nil {
-		return err
+	store, err := r.storeOf(ctx, key.Queue)
+	if err == nil {
+		err = store.mayReplace(ctx, key)
+	}
+	if missing(err) {
+		return nil
 	}
 	var tombstone uint64
-	if err = r.mayReplace(ctx, conn, key); missing(err) {
-		return nil
-	} else if err == nil {
-		tombstone, err = r.write(ctx, conn, envelope.Entry{Record: broker.Record{Key: key}, Deleted: true})
+	if err == nil {
+		tombstone, err = store.writeEntry(ctx, envelope.Entry{Record: broker.Record{Key: key}, Deleted: true})
 	}
 	if err != nil {
 		return fmt.Errorf("deleting a record: %w", err)
 	}
-	// If this fails, a later write has replaced it, or a sweep will remove it.
-	_ = conn.deleteMessage(ctx, r.stream, tombstone)
+	// If this fails, a sweep will remove it.
+	_ = store.remove(ctx, tombstone)
 	return nil
 }
 
-// entries visits those that this version can read. It has no last sequence,
-// as a key that is rewritten meanwhile moves to the end.
-func (r *records) entries(ctx context.Context, conn *connection, filter string, visit func(envelope.Entry, uint64)) error {
-	all := scan{conn: conn, stream: r.stream, filter: r.root + filter, through: math.MaxUint64}
-	return all.each(ctx, func(m *nats.Msg, sequence uint64) error {
-		if e, err := envelope.OpenEntry(m.Data); err == nil {
-			visit(e, sequence)
-		}
-		return nil
-	})
-}
-
 func (r *records) List(ctx context.Context, queue string, kinds ...broker.Kind) ([]broker.Record, error) {
-	conn, err := r.link.current(ctx)
+	if queue == broker.EveryQueue {
+		return r.listAll(ctx, kinds)
+	}
+	store, err := r.storeOf(ctx, queue)
 	if err != nil {
 		return nil, err
 	}
-	found, now := map[broker.Key]broker.Record{}, time.Now()
-	for _, kind := range kinds {
-		err := r.entries(ctx, conn, string(kind)+".*", func(e envelope.Entry, _ uint64) {
-			if e.Deleted || e.Expired(now) || e.Kind == broker.KindSwitch || !e.Of(queue) {
-				delete(found, e.Key)
-			} else {
-				found[e.Key] = e.Record
-			}
-		})
-		if err != nil {
-			return nil, err
-		}
+	found := map[broker.Key]broker.Record{}
+	if err := store.list(ctx, queue, kinds, found); err != nil {
+		return nil, err
 	}
 	return slices.Collect(maps.Values(found)), nil
 }
 
-// sweep removes by sequence, so it cannot undo a write that comes meanwhile.
-func (r *records) sweep(ctx context.Context, conn *connection) {
-	var failure error
-	err := r.entries(ctx, conn, ">", func(e envelope.Entry, sequence uint64) {
-		if failure == nil && (e.Deleted || e.Expired(time.Now())) {
-			failure = conn.deleteMessage(ctx, r.stream, sequence)
-		}
-	})
-	if err = errors.Join(err, failure); err != nil {
-		r.log.Debug("cannot remove expired records", zap.Error(err))
-	}
-}
-
-func (r *records) Watch(changed func(broker.Change)) {
-	r.link.listen(r.changes, func() { changed(broker.Change{}) }, func(m *nats.Msg) { changed(envelope.OpenChange(m.Data)) })
-}
-
-func (q *queue) switchKey(s broker.Switch) broker.Key {
-	return broker.Key{Kind: broker.KindSwitch, Queue: q.user.String(), Item: string(s)}
-}
-
-func (q *queue) SetSwitch(ctx context.Context, s broker.Switch, on bool) error {
-	return q.records.Put(ctx, broker.Record{Key: q.switchKey(s), Value: strconv.AppendBool(nil, on)})
-}
-
-func (q *queue) Switch(ctx context.Context, s broker.Switch) (on bool, err error) {
-	conn, err := q.link.current(ctx)
+// listAll passes over the stores that the login may not read, unless it may not even look for them.
+func (r *records) listAll(ctx context.Context, kinds []broker.Kind) ([]broker.Record, error) {
+	conn, err := r.link.current(ctx)
 	if err != nil {
-		return false, err
+		return nil, err
 	}
-	m, err := conn.message(ctx, q.records.stream, lookup{LastOn: q.records.subject(q.switchKey(s))})
-	// An empty value is how other clients delete a key.
-	if missing(err) || err == nil && len(m.Data) == 0 {
-		return false, nil
+	found := map[broker.Key]broker.Record{}
+	noBucket := r.bucket.list(ctx, broker.EveryQueue, kinds, found)
+	streams, noNames := conn.streamNames(ctx, r.prefix+".in.*."+string(roleState)+".>")
+	switch {
+	case noBucket != nil && !denied(noBucket):
+		return nil, noBucket
+	case noNames != nil && (!denied(noNames) || noBucket != nil):
+		return nil, fmt.Errorf("listing the state streams: %w", noNames)
 	}
-	var e envelope.Entry
-	if err == nil {
-		e, err = envelope.OpenEntry(m.Data)
+	var mu sync.Mutex
+	var reading errgroup.Group
+	reading.SetLimit(streamsAtOnce)
+	for _, stream := range streams {
+		reading.Go(func() error {
+			info, err := conn.streamInfo(ctx, stream, "")
+			if err != nil && !missing(err) && !denied(err) {
+				return fmt.Errorf("looking at the stream %s: %w", stream, err)
+			}
+			owner := info.Config.Metadata[ownerKey]
+			if owner == "" {
+				return nil
+			}
+			own, err := r.List(ctx, owner, kinds...)
+			mu.Lock()
+			defer mu.Unlock()
+			for _, record := range own {
+				found[record.Key] = record
+			}
+			return err
+		})
 	}
-	if err == nil && !e.Deleted {
-		err = json.Unmarshal(e.Value, &on)
+	if err := reading.Wait(); err != nil {
+		return nil, err
 	}
-	if err != nil {
-		return false, fmt.Errorf("reading the switch %q: %w", s, err)
-	}
-	return on, nil
+	return slices.Collect(maps.Values(found)), nil
 }

@@ -94,14 +94,14 @@ func (q *queue) lookAtLane(ctx context.Context, conn *connection, place broker.P
 	stream, err := conn.streamInfo(ctx, line.name, "")
 	var consumer jetstream.ConsumerInfo
 	if err == nil {
-		consumer, err = conn.consumerInfo(ctx, line.consumerOf(leaf))
+		consumer, err = conn.ownConsumerInfo(ctx, line.consumerOf(leaf))
 	}
 	if err != nil && !missing(err) {
 		return fmt.Errorf("looking at the stream %s: %w", line.name, err)
 	}
 	for next := uint64(1); next <= stream.State.LastSeq; {
 		m, err := conn.message(ctx, line.name, lookup{Sequence: next, NextOn: line.root + leaf})
-		if missing(err) || err == nil && m.Sequence > stream.State.LastSeq {
+		if missing(err) && !streamGone(err) || err == nil && m.Sequence > stream.State.LastSeq {
 			return nil
 		} else if err != nil {
 			return fmt.Errorf("reading the stream %s: %w", line.name, err)

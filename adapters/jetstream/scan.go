@@ -39,15 +39,15 @@ type scan struct {
 	next    uint64 // the first that has not been
 }
 
-// each returns visit's error as it is. A missing stream is an empty one. Only
-// the stream's leader can say that nothing is left: in a cluster, the consumer
+// each returns visit's error as it is. A stream that is missing from the start is an empty one.
+// Only the stream's leader can say that nothing is left: in a cluster, the consumer
 // may be on a replica that lags.
 func (s scan) each(ctx context.Context, visit func(m *nats.Msg, sequence uint64) error) error {
 	s.next = 1
 	for progressed := time.Now(); s.next <= s.through; {
 		from := s.next
 		left, err := s.conn.message(ctx, s.stream, lookup{Sequence: from, NextOn: s.filter})
-		if missing(err) || err == nil && left.Sequence > s.through {
+		if missing(err) && (!streamGone(err) || from == 1) || err == nil && left.Sequence > s.through {
 			return nil
 		}
 		var visitErr error
@@ -74,7 +74,7 @@ func (s scan) each(ctx context.Context, visit func(m *nats.Msg, sequence uint64)
 // pass reads on through one consumer.
 func (s *scan) pass(ctx context.Context, visit func(*nats.Msg, uint64) error) (visitErr, err error) {
 	// The inbox comes first, so that every node has heard of it by the first pull.
-	inbox, err := s.conn.SubscribeSync(s.conn.NewInbox())
+	inbox, err := s.conn.SubscribeSync(s.conn.newInbox())
 	if err != nil {
 		return nil, err
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/nats-io/nats.go/jetstream"
 	"go.uber.org/zap"
 
 	"github.com/antidote-mq/antidote/adapters/jetstream/internal/wire"
@@ -23,7 +24,9 @@ type settlement struct {
 func (f *feed) release(d *delivery) {
 	d.alive.Store(false)
 	delete(f.held, d.receipt.Sequence)
-	f.source.held--
+	if d.tracked {
+		f.rescuer.acks.noteHeld(d.receipt.Sequence, false)
+	}
 	if d.handed {
 		f.source.handed--
 	}
@@ -43,6 +46,9 @@ func (f *feed) settle(d *delivery, word []byte, parts []uint64) {
 	if !d.Alive() {
 		s.mu.Unlock()
 		return
+	}
+	if d.tracked {
+		f.rescuer.acks.note(d.receipt, word)
 	}
 	f.release(d)
 	conn, created, due := f.conn, f.created, settlement{d.ackSubject, word, parts}
@@ -162,12 +168,17 @@ func (f *feed) keepAlive(ctx context.Context) {
 			return
 		}
 		f.source.mu.Lock()
-		conn, config, subjects := f.conn, f.config, f.ackSubjects()
+		conn, config, subjects, idle, group := f.conn, f.config, f.ackSubjects(), f.asked() == 0, f.group()
 		f.source.mu.Unlock()
 
 		deadlines := append([]time.Duration{config.AckWait}, config.BackOff...)
 		if config.InactiveThreshold > 0 {
 			deadlines, subjects = append(deadlines, config.InactiveThreshold), append(subjects, wire.IdleSubject(f.name.String()))
+			// Until it restarts, a server takes no ack as activity if the threshold was added to an existing consumer.
+			// It takes a pull, and one that has expired on arrival brings no message. With last-per-subject it could skip one.
+			if conn != nil && idle && config.DeliverPolicy != jetstream.DeliverLastPerSubjectPolicy {
+				_ = conn.pull(f.name, conn.newInbox(), wire.Pull{Batch: 1, Expires: time.Nanosecond, Group: group})
+			}
 		}
 		tellAll(conn, subjects, wordInProgress)
 		due = time.After(max(slices.Min(deadlines)/4, shortest))

@@ -8,39 +8,36 @@ import (
 	"github.com/antidote-mq/antidote/internal/broker"
 )
 
-// source implements [broker.Source] over the feeds of one or two consumers.
-// Feeds put what arrives in waiting. One goroutine, dispatch, calls the sink
+// source implements [broker.Source] over the feed of one consumer.
+// The feed puts what arrives in waiting. One goroutine, dispatch, calls the sink
 // and sends the pulls. No I/O happens under the mutex.
 type source struct {
 	queue   *queue
 	sink    broker.Sink
-	feeds   []*feed
+	feed    *feed
 	ctx     context.Context
 	cancel  context.CancelFunc
 	workers sync.WaitGroup
 	wake    broker.Signal // wakes dispatch
 	quiet   chan struct{} // closed when it has stopped, and nothing more will arrive
 
-	mu       sync.Mutex // also over the feeds' state
+	mu       sync.Mutex // also over the feed's state
 	window   int
 	lowered  bool // open pulls may be for more than the window
 	stopped  bool
-	held     int // live deliveries
-	handed   int // those of them that the sink has
+	handed   int // how many of the live deliveries the sink has
 	waiting  []*delivery
-	turn     int  // the feed that is first to get credit
-	troubled bool // a feed has news for Sink.Trouble
+	troubled bool // the feed has news for Sink.Trouble
 }
 
-func startSource(q *queue, sink broker.Sink, origins []origin) *source {
+func startSource(q *queue, sink broker.Sink, o origin) *source {
 	s := &source{queue: q, sink: sink, wake: broker.NewSignal(), quiet: make(chan struct{})}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
-	for _, o := range origins {
-		s.feeds = append(s.feeds, newFeed(s, o))
-	}
-	for _, f := range s.feeds {
-		s.workers.Go(func() { broker.Persist(s.ctx, func() error { return f.read(s.ctx) }, f.reportTrouble) })
-		s.workers.Go(func() { f.keepAlive(s.ctx) })
+	s.feed = newFeed(s, o)
+	s.workers.Go(func() { broker.Persist(s.ctx, func() error { return s.feed.read(s.ctx) }, s.feed.reportTrouble) })
+	s.workers.Go(func() { s.feed.keepAlive(s.ctx) })
+	if o.rescuer != nil {
+		s.workers.Go(func() { o.rescuer.run(s.ctx) })
 	}
 	s.workers.Go(s.dispatch)
 	return s
@@ -76,8 +73,9 @@ func (s *source) Stop(ctx context.Context) {
 func (s *source) Close() {
 	s.cancel()
 	s.workers.Wait()
-	for _, f := range s.feeds {
-		f.giveBack()
+	s.feed.giveBack()
+	if r := s.feed.rescuer; r != nil {
+		r.close()
 	}
 }
 
@@ -99,13 +97,14 @@ func (s *source) dispatch() {
 
 		s.mu.Lock()
 		s.retractExcess()
-		pulls, putOff := s.planPulls(lingered)
+		p, putOff := s.planPull(lingered)
 		batch = s.takeWaiting(batch[:0])
-		news, trouble := s.takeTrouble()
-		finished := s.stopped && s.asked() == 0 && s.held == s.handed
+		news, trouble := s.troubled, s.feed.trouble
+		s.troubled = false
+		finished := s.stopped && s.feed.asked() == 0 && len(s.feed.held) == s.handed
 		s.mu.Unlock()
 
-		for _, p := range pulls {
+		if p != nil {
 			// It fails only with the connection, which the feed notices.
 			_ = p.inbox.conn.pull(p.from, p.inbox.subject, p.request)
 		}
@@ -144,15 +143,4 @@ func (s *source) takeWaiting(batch []*delivery) []*delivery {
 	clear(s.waiting[left:])
 	s.waiting = s.waiting[:left]
 	return batch
-}
-
-// takeTrouble prefers the last feed's, which is the user's consumer if there is one.
-func (s *source) takeTrouble() (news bool, trouble error) {
-	news, s.troubled = s.troubled, false
-	for _, f := range s.feeds {
-		if f.trouble != nil {
-			trouble = f.trouble
-		}
-	}
-	return news, trouble
 }

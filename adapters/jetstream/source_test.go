@@ -42,17 +42,27 @@ func TestAConsumersLimitsOnPullsAreKept(t *testing.T) {
 func TestAConsumerThatNobodyPullsFromIsKeptAlive(t *testing.T) {
 	t.Parallel()
 	const threshold = 5 * time.Second
-	f := prepared(t, newQueueOn(t), config.Storage{})
-	withConsumer(t, f.their, jetstream.ConsumerConfig{InactiveThreshold: threshold})
-	f.read(broker.LaneMain, 0)
+	for name, atFirst := range map[string]time.Duration{"made with a threshold": threshold, "given one later": 0} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			f := prepared(t, newQueueOn(t), config.Storage{})
+			withConsumer(t, f.their, jetstream.ConsumerConfig{InactiveThreshold: atFirst})
+			f.their.Publish(t, testbroker.Message{ID: "waiting"})
+			_, err := f.js.UpdateConsumer(t.Context(), f.their.Stream,
+				jetstream.ConsumerConfig{Durable: f.their.Consumer, FilterSubject: f.their.Subject, InactiveThreshold: threshold})
+			must(t, err)
+			main := f.read(broker.LaneMain, 0)
 
-	control := withConsumer(t, f.their.Sibling(t), jetstream.ConsumerConfig{InactiveThreshold: threshold + time.Second})
-	testbroker.Eventually(t, "an unguarded consumer to be deleted", func() bool {
-		_, err := f.js.Consumer(t.Context(), control.Stream, control.Consumer)
-		return missing(err)
-	})
-	_, err := f.Counts(t.Context())
-	must(t, err)
+			control := withConsumer(t, f.their.Sibling(t), jetstream.ConsumerConfig{InactiveThreshold: threshold + 2*time.Second})
+			testbroker.Eventually(t, "an unguarded consumer to be deleted", func() bool {
+				_, err := f.js.Consumer(t.Context(), control.Stream, control.Consumer)
+				return missing(err)
+			})
+			f.awaitCounts(broker.Counts{Waiting: 1})
+			main.SetWindow(1)
+			equal(t, "redelivered", main.next().Redelivered(), false)
+		})
+	}
 }
 
 func TestHeadersThatSteerTheServerDoNotSteerACopy(t *testing.T) {

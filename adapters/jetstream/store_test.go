@@ -139,16 +139,16 @@ func TestARecordOfANewerVersionIsNotReplaced(t *testing.T) {
 	f := prepared(t, newQueueOn(t), config.Storage{})
 	const newer = `{"version":2}`
 	key := f.switchKey(broker.SwitchDisabled)
-	_, err := f.js.Publish(t.Context(), f.records.subject(key), []byte(newer))
+	_, err := f.js.Publish(t.Context(), f.records.bucket.root+leafOf(key), []byte(newer))
 	must(t, err)
 
 	_, err = f.Switch(t.Context(), broker.SwitchDisabled)
 	mustSay(t, err, "newer version")
 	mustSay(t, f.SetSwitch(t.Context(), broker.SwitchDisabled, false), "newer version")
 	mustSay(t, f.Records().Delete(t.Context(), key), "newer version")
-	bucket, err := f.js.Stream(t.Context(), f.records.stream)
+	bucket, err := f.js.Stream(t.Context(), f.records.bucket.name)
 	must(t, err)
-	kept, err := bucket.GetLastMsgForSubject(t.Context(), f.records.subject(key))
+	kept, err := bucket.GetLastMsgForSubject(t.Context(), f.records.bucket.root+leafOf(key))
 	must(t, err)
 	equal(t, "the record", string(kept.Data), newer)
 }

@@ -1,11 +1,10 @@
 package jetstream
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
-
-	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/antidote-mq/antidote/internal/broker"
 )
@@ -16,7 +15,7 @@ func (q *queue) Layout([]time.Duration) (objects []broker.Object) {
 	for _, r := range roles {
 		objects = append(objects, streamObject(q.streams[r]))
 	}
-	return objects
+	return append(objects, broker.Object{Kind: "stream, made only by antidote prepare", Name: q.state.name})
 }
 
 func (q *queue) Review(ctx context.Context) (findings broker.Findings, err error) {
@@ -25,30 +24,22 @@ func (q *queue) Review(ctx context.Context) (findings broker.Findings, err error
 	if err != nil {
 		return findings, err
 	}
-	stream, consumer, err := q.examine(ctx, conn)
+	theirs, err := q.examine(ctx, conn)
 	if err == nil {
-		findings.Conflicts = conflicts(stream, consumer)
+		findings.Conflicts = theirs.conflicts()
 	}
 	return findings, err
 }
 
-// conflicts lists the user's settings that can lose messages which antidote keeps waiting.
-func conflicts(stream jetstream.StreamConfig, consumer jetstream.ConsumerConfig) (all []string) {
-	if consumer.MaxDeliver > 0 {
-		all = append(all, fmt.Sprintf("the consumer has MaxDeliver %d: a message that is in flight at that many restarts is never delivered again; set it to -1",
-			consumer.MaxDeliver))
-	}
-	if stream.MaxAge > 0 {
-		all = append(all, fmt.Sprintf("the stream has MaxAge %s: it deletes messages that wait that long, as in a paused or disabled queue", stream.MaxAge))
-	}
-	if stream.Discard == jetstream.DiscardOld && (stream.MaxMsgs > 0 || stream.MaxBytes > 0 || stream.MaxMsgsPerSubject > 0) {
-		all = append(all, "the stream discards its oldest messages at a limit, also those that wait in a paused or disabled queue")
-	}
-	return all
-}
-
 func (q *queue) Retire(ctx context.Context) (retired broker.Retired, err error) {
 	conn, err := q.link.current(ctx)
+	if err != nil {
+		return retired, err
+	}
+	store, err := q.locate(ctx)
+	if err == nil {
+		err = q.checkNoneAbandoned(ctx, conn)
+	}
 	if err != nil {
 		return retired, err
 	}
@@ -70,12 +61,41 @@ func (q *queue) Retire(ctx context.Context) (retired broker.Retired, err error) 
 			}
 		}
 	}
-	for _, s := range []broker.Switch{broker.SwitchDisabled, broker.SwitchHandlingOff} {
-		if err := q.records.Delete(ctx, q.switchKey(s)); err != nil {
-			return retired, err
-		}
+	if store != q.state {
+		return retired, q.forgetOwnRecords(ctx)
 	}
+	if _, err = call[struct{}](ctx, conn, "STREAM.DELETE."+q.state.name, nil); err != nil && !missing(err) {
+		return retired, fmt.Errorf("retiring the stream %s: %w", q.state.name, err)
+	}
+	retired.Deleted = append(retired.Deleted, streamObject(q.state.ownStream))
 	return retired, nil
+}
+
+// forgetOwnRecords deletes the records that only the adapter knows of.
+func (q *queue) forgetOwnRecords(ctx context.Context) error {
+	checkpoints, err := q.checkpoints(ctx)
+	for writer := range checkpoints {
+		err = cmp.Or(err, q.records.Delete(ctx, q.checkpointKey(writer)))
+	}
+	for _, s := range switches {
+		err = cmp.Or(err, q.records.Delete(ctx, q.switchKey(s)))
+	}
+	return err
+}
+
+// checkNoneAbandoned refuses to retire a queue whose checkpoints are all that leads to some messages.
+func (q *queue) checkNoneAbandoned(ctx context.Context, conn *connection) error {
+	info, err := conn.consumerInfo(ctx, q.user)
+	if missing(err) {
+		return nil
+	} else if err != nil {
+		return q.userError(err)
+	}
+	n, err := q.countAbandoned(ctx, conn, &info)
+	if n > 0 {
+		return fmt.Errorf("%s is %w: a sidecar has yet to bring back messages that reached MaxDeliver (messages: %d)", q.user, broker.ErrInUse, n)
+	}
+	return err
 }
 
 // countCopies counts all of a stream but the parts, which are few.

@@ -74,6 +74,9 @@ func printReport(out output, report operator.Report) error {
 	for _, operation := range slices.Sorted(maps.Keys(report.Permissions)) {
 		page.list("Permission to "+operation, report.Permissions[operation]...)
 	}
+	if report.Before != "" {
+		page.list("Before the first start", report.Before)
+	}
 	page.list("Conflicts", conflicts...)
 	page.list("Not verified", report.Unverified...)
 	return page.err

@@ -81,7 +81,7 @@ or disabled (status only).`,
 	},
 		runCommand(), demoCommand(), consoleCommand(), healthCommand(), statusCommand(),
 		disableCommand(), enableCommand(), poisonHandlingCommand(), peekCommand(), removeCommand(), dlqCommand(),
-		conversationCommand(), eventsCommand(), checkCommand(), retireCommand(),
+		conversationCommand(), eventsCommand(), checkCommand(), prepareCommand(), retireCommand(),
 	)
 	addCompletion(root)
 	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return usageError{config.FlagError(err)} })

@@ -55,4 +55,6 @@ type Footprint struct {
 	// Permissions holds, for each of the broker's operations, the patterns of what
 	// a login must be allowed, in the broker's own syntax.
 	Permissions map[string][]string
+	// Before is a sentence on what must be done before such a login can work, if anything must.
+	Before string
 }

@@ -38,6 +38,9 @@ func (l *loader) checkBroker(c *Config) {
 	if b.Kind == RabbitMQ && b.CredsFile != "" {
 		l.fail(l.top["broker.creds_file"].origin, "is only for NATS; on RabbitMQ use broker.username and broker.password_file")
 	}
+	if b.Kind == RabbitMQ && b.Domain != "" {
+		l.fail(l.top["broker.domain"].origin, "is only for NATS; on RabbitMQ the URL names the vhost")
+	}
 	if b.Kind == JetStream && c.Storage.Replicas > maxJetStreamReplicas {
 		l.fail(l.top["storage.replicas"].origin, "want at most %d on JetStream", maxJetStreamReplicas)
 	}

@@ -43,6 +43,7 @@ type Broker struct {
 	Username     string
 	PasswordFile string
 	CredsFile    string
+	Domain       string // of JetStream, or "" for that of the server
 	TLS          TLS
 }
 

@@ -43,6 +43,7 @@ func (d *draft) keys() []key {
 		one("broker.username", &b.Username, text("name"), "user to log in to the broker as"),
 		one("broker.password_file", &b.PasswordFile, text("file"), "file that holds the user's password"),
 		one("broker.creds_file", &b.CredsFile, text("file"), "NATS credentials file"),
+		one("broker.domain", &b.Domain, domain, "JetStream domain of the queues, if it is not the server's own"),
 		one("broker.tls.ca_file", &b.TLS.CAFile, text("file"), "PEM certificates to trust instead of the system's"),
 		one("broker.tls.cert_file", &b.TLS.CertFile, text("file"), "PEM client certificate"),
 		one("broker.tls.key_file", &b.TLS.KeyFile, text("file"), "PEM key of the client certificate"),

@@ -73,7 +73,7 @@ func TestAFileVariablesAndFlagsSayTheSame(t *testing.T) {
 	want := Default()
 	want.Broker = Broker{
 		Kind: JetStream, URLs: []string{"tls://a", "tls://b:4223"}, Prefix: "ad", Username: "ann",
-		PasswordFile: "pw", CredsFile: "creds", TLS: TLS{CAFile: "ca", CertFile: "cert", KeyFile: "key", ServerName: "nats"},
+		PasswordFile: "pw", CredsFile: "creds", Domain: "hub", TLS: TLS{CAFile: "ca", CertFile: "cert", KeyFile: "key", ServerName: "nats"},
 	}
 	want.Storage = Storage{Replicas: 3, MaxBytes: 1 << 29, DeadLetterTTL: 14 * day}
 	want.HTTP, want.Metrics, want.DrainTimeout, want.Log = "", ":7471", time.Minute, Log{Level: "warn", Format: "text"}
@@ -90,6 +90,7 @@ broker:
   username: ann
   password_file: pw
   creds_file: creds
+  domain: hub
   tls: {ca_file: ca, cert_file: cert, key_file: key, server_name: nats}
 storage: {replicas: 3, max_bytes: 512MiB, dead_letter_ttl: 14d}
 http: off
@@ -110,7 +111,7 @@ queues:
 `
 	var others input
 	for pair := range strings.FieldsSeq(`broker=tls://a,tls://b:4223 broker-prefix=ad broker-username=ann broker-password-file=pw
-		broker-creds-file=creds broker-tls-ca-file=ca broker-tls-cert-file=cert broker-tls-key-file=key broker-tls-server-name=nats
+		broker-creds-file=creds broker-domain=hub broker-tls-ca-file=ca broker-tls-cert-file=cert broker-tls-key-file=key broker-tls-server-name=nats
 		storage-replicas=3 storage-max-bytes=512MiB storage-dead-letter-ttl=14d http=off metrics=:7471 drain-timeout=1m
 		log-level=warn log-format=text receive-retry-count=unlimited max-retry-cycles=7 retry-cycle-delay=1s,2h
 		receive-error-handling=drop on-reject=retry crash-detection=false queue-disable-mode=off queue-disable-after=9

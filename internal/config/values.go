@@ -120,6 +120,13 @@ var prefix = syntax[string]{kind: "name", parse: func(s string) (string, error) 
 	return s, nil
 }}
 
+var domain = syntax[string]{kind: "name", parse: func(s string) (string, error) {
+	if strings.ContainsAny(s, ".*>") || strings.ContainsFunc(s, unicode.IsSpace) {
+		return "", want(s, "one word, with no dot, wildcard or space")
+	}
+	return text("name").parse(s)
+}}
+
 var queueName = syntax[string]{kind: "name", parse: func(s string) (string, error) {
 	if s == "" {
 		return "", errors.New("want the name of a queue")

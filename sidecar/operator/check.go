@@ -22,7 +22,9 @@ type Report struct {
 	Queues      []QueueReport       `json:"queues"`
 	Creates     []Object            `json:"creates"` // for all queues together
 	Permissions map[string][]string `json:"permissions"`
-	Unverified  []string            `json:"unverified"`
+	// Before says what must be done before a login with only those permissions can work.
+	Before     string   `json:"before,omitzero"`
+	Unverified []string `json:"unverified"`
 }
 
 // QueueReport is about one entry of the list of queues. Of a glob it has only the policy.
@@ -51,9 +53,8 @@ type Schedule struct {
 // error is that of the first thing that would keep `run` from working; the
 // report is complete all the same. A queue that is not there yet is a conflict.
 func (o Operator) Check(ctx context.Context) (Report, error) {
-	footprint := o.Broker.Footprint(needs(o.Config))
 	report := Report{
-		Queues: []QueueReport{}, Creates: footprint.Shared, Permissions: footprint.Permissions,
+		Queues:     []QueueReport{},
 		Unverified: []string{"Whether this login has all of the permissions: only using them would show that."},
 	}
 	reaching, cancel := context.WithTimeout(ctx, patience)
@@ -73,6 +74,9 @@ func (o Operator) Check(ctx context.Context) (Report, error) {
 		report.Queues = append(report.Queues, describe(entry, o.Config.Notify))
 		report.cannotVerify("The queues that a glob matches, as only apps name them. To see one, check it with --queue.")
 	}
+	// This comes last, as what the broker has shown can narrow the permissions.
+	footprint := o.Broker.Footprint(needs(o.Config))
+	report.Creates, report.Permissions, report.Before = footprint.Shared, footprint.Permissions, footprint.Before
 	report.OK = failure == nil
 	return report, failure
 }

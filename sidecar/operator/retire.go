@@ -1,7 +1,6 @@
 package operator
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -31,11 +30,7 @@ func (o Operator) Retire(ctx context.Context, name string) (Retired, error) {
 	if err != nil {
 		return result, err
 	}
-	roll, err := o.askReplicas(ctx, name)
-	if replicas := roll.answered[name]; len(replicas) > 0 {
-		return result, fmt.Errorf("%s is %w: the replica %q guards it; stop its sidecars first", name, broker.ErrInUse, replicas[0].ID)
-	}
-	if err := cmp.Or(err, roll.allAnswered(name)); err != nil {
+	if err := o.checkUnguarded(ctx, name); err != nil {
 		return result, err
 	}
 	bounded, cancel := context.WithTimeout(ctx, 3*patience)

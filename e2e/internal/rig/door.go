@@ -34,6 +34,7 @@ type Wiring struct {
 	HTTP        string // the sidecar's http address
 	BrokerURL   string // for the app's own login
 	CredsFile   string // the same, where NATS wants one
+	Domain      string // of JetStream, if it is not the server's own
 	Queues      []string
 	Concurrency int
 }

@@ -31,6 +31,9 @@ var NATS = &Door{
 		}
 		defer conn.Close()
 		js, err := jetstream.New(conn)
+		if w.Domain != "" {
+			js, err = jetstream.NewWithDomain(conn, w.Domain)
+		}
 		if err != nil {
 			return err
 		}

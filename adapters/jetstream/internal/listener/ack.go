@@ -5,8 +5,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/nats-io/nats.go/jetstream"
-
 	"github.com/antidote-mq/antidote/adapters/jetstream/internal/wire"
 	"github.com/antidote-mq/antidote/internal/broker"
 	"github.com/antidote-mq/antidote/internal/door"
@@ -40,7 +38,7 @@ func (s *session) ack(receipt wire.Receipt, a wire.Ack, reply string) {
 	case a.Word != wire.WordNext:
 		s.answer(receipt.Queue, reply, acked)
 	default:
-		subject := jetstream.DefaultAPIPrefix + wire.PullEndpoint + receipt.Queue
+		subject := s.apis[0] + wire.PullEndpoint + receipt.Queue
 		frame := wire.PubFrame(subject, reply, a.Rest)
 		if !s.request(subject, &wire.Frame{Raw: frame, Reply: []byte(reply), Body: a.Rest}) {
 			s.inject(frame)

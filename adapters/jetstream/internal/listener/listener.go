@@ -27,6 +27,8 @@ import (
 type Account interface {
 	// Dial opens a connection that has no login yet, and returns the server's INFO.
 	Dial(ctx context.Context) (net.Conn, Greeting, error)
+	// Domain returns the JetStream domain that is guarded, or "" for that of the server.
+	Domain() string
 	// Inspect looks at a consumer. Its error may wrap broker.ErrNoQueue or broker.ErrUnguardable.
 	Inspect(ctx context.Context, queue string) (jetstream.ConsumerInfo, error)
 	// Answered calls ask, perhaps more than once, with an inbox of the sidecar's

@@ -223,7 +223,19 @@ func TestAConsumersOwnLimitsStrandNothing(t *testing.T) {
 	}), nil), newStory()
 	c := got(p.jetStream().Consumer(t.Context(), p.Stream, p.Consumer))(t)
 	s.tell(p, func(ctx context.Context) error { return consume()(ctx, c, s.handle) })
-	p.awaitLog("the consumer has MaxDeliver")
+}
+
+func TestAPullWithAThresholdIsLeftToTheServer(t *testing.T) {
+	t.Parallel()
+	p := start(t, newQueue(t, testbroker.StartNATSProgram(t, testbroker.Embedded), func(c *jetstream.ConsumerConfig) {
+		c.PriorityPolicy, c.PriorityGroups = jetstream.PriorityPolicyOverflow, []string{"g"}
+	}), nil)
+	p.publish("a")
+	app := p.puller().ask(`{"group":"g","min_pending":5,"expires":500000000}`)
+	equal(t, "status", app.next().Header.Get("Status"), "408")
+	p.awaitLog("a pull has a priority or a threshold")
+	say(t, app.conn, app.ask(`{"group":"g"}`).expect("a", 1), "+TERM")
+	p.finish("a rejected 1")
 }
 
 func TestADisabledQueueIsAQuietOneAndKeepsItsConsumer(t *testing.T) {

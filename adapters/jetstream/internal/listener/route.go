@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -67,6 +68,14 @@ func (s *session) doubt(queue string) {
 	}
 }
 
+// guardedAPIs returns the prefixes of a configured domain's API, on a server that is in local.
+func guardedAPIs(configured, local string) []string {
+	if configured != "" && configured != local {
+		return []string{"$JS." + configured + ".API."}
+	}
+	return []string{jetstream.DefaultAPIPrefix, "$JS." + local + ".API."}
+}
+
 // request reports whether it has taken over a call of the JetStream API.
 func (s *session) request(subject string, f *wire.Frame) bool {
 	prefix, queue, isPull := strings.Cut(subject, wire.PullEndpoint)
@@ -78,12 +87,16 @@ func (s *session) request(subject string, f *wire.Frame) bool {
 		return false
 	}
 	switch {
-	case prefix != jetstream.DefaultAPIPrefix && prefix != "$JS."+s.domain+".API.":
+	case !slices.Contains(s.apis, prefix):
 		s.host.PassThrough(queue, "it is in another JetStream domain")
 	case !s.host.Lists(queue):
 		s.host.PassThrough(queue, door.ErrNotListed.Error())
 	default:
 		request, wellFormed := wire.ParsePull(f.Body)
+		if request.Ranked() {
+			s.host.PassThrough(queue, "a pull has a priority or a threshold, which only the server can weigh against other clients' pulls")
+			return false
+		}
 		return wellFormed && s.pull(queue, &pull{Pull: request, subject: subject, inbox: string(f.Reply), frame: bytes.Clone(f.Raw)})
 	}
 	return false
@@ -209,6 +222,12 @@ func (s *session) vet(r *route, subject string) (*tap, error) {
 	}
 	// Only the probe tells another account from a consumer that was deleted just now.
 	shared, probeErr := s.sharesAccount(subject)
+	if probeErr == nil && !shared && info.Cluster != nil && len(info.Cluster.Replicas) > 0 {
+		// An election explains the silence too. Inspect returns once the consumer has a leader.
+		if _, probeErr = s.account.Inspect(s.ctx, r.queue); probeErr == nil {
+			shared, probeErr = s.sharesAccount(subject)
+		}
+	}
 	switch {
 	case probeErr != nil:
 		return nil, probeErr
@@ -232,9 +251,6 @@ func (s *session) vet(r *route, subject string) (*tap, error) {
 	s.mu.Unlock()
 	if t == nil {
 		t = s.openTap(r.queue, guard)
-		if info.Config.PriorityPolicy != jetstream.PriorityPolicyNone {
-			s.log.Warn("the priorities and thresholds of pulls have no effect on a guarded consumer", zap.String("queue", r.queue))
-		}
 	}
 	t.configure(info)
 	return t, nil

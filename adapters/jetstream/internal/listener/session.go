@@ -34,7 +34,7 @@ type session struct {
 	app, server     net.Conn
 	toApp, toServer *wire.Writer
 	fromServer      pulse
-	domain          string
+	apis            []string // the prefixes that lead to the JetStream that is guarded
 
 	maxPayload atomic.Int64
 	// What the app's CONNECT asked for.
@@ -70,7 +70,7 @@ func (l *Listener) Relay(ctx context.Context, app net.Conn) error {
 
 	s := &session{
 		Listener: l, app: app, server: server, toApp: wire.NewWriter(app), toServer: wire.NewWriter(server),
-		domain: greeting.Domain, admitting: make(chan struct{}, maxAdmitting),
+		apis: guardedAPIs(l.account.Domain(), greeting.Domain), admitting: make(chan struct{}, maxAdmitting),
 		subs: newSubscriptions(), routes: map[string]*route{}, taps: map[string]*tap{},
 	}
 	var hangUp context.CancelFunc

@@ -18,7 +18,14 @@ type Pull struct {
 	MaxBytes  int           `json:"max_bytes,omitzero"`
 	Heartbeat time.Duration `json:"idle_heartbeat,omitzero"`
 	Group     string        `json:"group,omitzero"`
+
+	Priority      int   `json:"priority,omitzero"`
+	MinPending    int64 `json:"min_pending,omitzero"`
+	MinAckPending int64 `json:"min_ack_pending,omitzero"`
 }
+
+// Ranked reports whether the pull is to be served only after others, or beyond a threshold.
+func (p Pull) Ranked() bool { return p.Priority != 0 || p.MinPending != 0 || p.MinAckPending != 0 }
 
 // ParsePull reads a body as the server does. It reports false for one that the server refuses.
 func ParsePull(body []byte) (p Pull, ok bool) {

@@ -1,0 +1,156 @@
+package jetstream
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"sync"
+
+	"github.com/nats-io/nats.go"
+	"go.uber.org/zap"
+
+	"github.com/antidote-mq/antidote/adapters/jetstream/internal/wire"
+	"github.com/antidote-mq/antidote/internal/broker"
+)
+
+// ackLog collects the acks of the user's consumer for a rescuer. It subscribes to their
+// subjects, so that what other clients of the consumer have handled is not taken for lost.
+type ackLog struct {
+	queue     *queue
+	noted     broker.Signal
+	start     sync.Once
+	listening chan struct{}
+	stop      context.CancelFunc
+	workers   sync.WaitGroup
+
+	// mu is taken after the source's mutex.
+	mu     sync.Mutex
+	fresh  spans
+	firsts map[uint64]uint64 // the sequences of acked first deliveries, by their positions
+	held   map[uint64]bool   // what this replica can still settle
+}
+
+func newAckLog(q *queue) *ackLog {
+	return &ackLog{
+		queue: q, noted: broker.NewSignal(), listening: make(chan struct{}), stop: func() {},
+		firsts: map[uint64]uint64{}, held: map[uint64]bool{},
+	}
+}
+
+// ackSubjects returns both forms of a consumer's. The newer puts a domain and an account first.
+func (s site) ackSubjects(of consumerName) []string {
+	return []string{wire.AckPrefix + of.String() + ".>", wire.AckPrefix + s.domain + ".*." + of.String() + ".>"}
+}
+
+// listen returns once the log has subscribed for the first time.
+func (l *ackLog) listen(ctx context.Context) error {
+	l.start.Do(func() {
+		var open context.Context
+		open, l.stop = context.WithCancel(context.Background())
+		started := sync.OnceFunc(func() { close(l.listening) })
+		l.workers.Go(func() {
+			broker.Persist(open, func() error { return l.subscribe(open, started) },
+				func(err error) { l.queue.log.Debug("not listening to acks", zap.Error(err)) })
+		})
+	})
+	select {
+	case <-l.listening:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (l *ackLog) subscribe(ctx context.Context, started func()) error {
+	conn, err := l.queue.link.await(ctx)
+	if err != nil {
+		return err
+	}
+	for _, subject := range conn.ackSubjects(l.queue.user) {
+		sub, err := conn.Subscribe(subject, l.hear)
+		if err != nil {
+			return fmt.Errorf("subscribing to acks: %w", err)
+		}
+		defer func() { _ = sub.Unsubscribe() }()
+	}
+	if err := conn.flush(ctx); err != nil {
+		return err
+	}
+	started()
+	select {
+	case <-conn.closed:
+		return conn.lost()
+	case <-ctx.Done():
+		return nil
+	}
+}
+
+func (l *ackLog) hear(m *nats.Msg) {
+	if r, isAck := wire.ParseReceipt(m.Subject); isAck {
+		l.note(r, m.Data)
+	}
+}
+
+// note takes in a word on a delivery, if that ends it.
+func (l *ackLog) note(r wire.Receipt, word []byte) {
+	if w := wire.ParseAck(word).Word; w != wire.WordAck && w != wire.WordNext && w != wire.WordTerm {
+		return
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	s := span{r.Sequence, r.Sequence}
+	// None of the consumer's messages lies between two that it delivers for the first time, one after the other.
+	if r.Deliveries == 1 && r.Position > 0 {
+		l.firsts[r.Position] = r.Sequence
+		if before, known := l.firsts[r.Position-1]; known && before < r.Sequence {
+			s[0] = before
+		}
+		s[1] = max(s[1], l.firsts[r.Position+1])
+	}
+	l.fresh = append(l.fresh, s)
+	l.noted.Wake()
+}
+
+// take returns what has been noted since the last call, and drops what is of no more use below floor.
+func (l *ackLog) take(floor uint64) (fresh spans) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	maps.DeleteFunc(l.firsts, func(_, sequence uint64) bool { return sequence < floor })
+	if len(l.firsts) > maxSpans {
+		// Most are inside spans by now. Without the others, a few gaps take a lookup each.
+		clear(l.firsts)
+	}
+	fresh, l.fresh = l.fresh, nil
+	return fresh
+}
+
+func (l *ackLog) forget() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.fresh = nil
+	clear(l.firsts)
+}
+
+// noteHeld says whether this replica holds a message.
+func (l *ackLog) noteHeld(sequence uint64, held bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if held {
+		l.held[sequence] = true
+	} else {
+		delete(l.held, sequence)
+	}
+}
+
+// covers reports whether this replica holds a message, or its ack has been noted since the last take.
+func (l *ackLog) covers(sequence uint64) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.held[sequence] || l.fresh.above(0).firstGap(sequence) != sequence
+}
+
+func (l *ackLog) close() {
+	l.start.Do(func() {})
+	l.stop()
+	l.workers.Wait()
+}

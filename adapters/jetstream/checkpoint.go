@@ -1,0 +1,132 @@
+package jetstream
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/antidote-mq/antidote/internal/broker"
+)
+
+// kindSettled is the kind of the records that hold checkpoints. The item is the id of the rescuer that wrote it.
+const kindSettled broker.Kind = "settled"
+
+// checkpoint says which messages of a consumer with MaxDeliver need no rescue. Each
+// is true by itself, so those of several replicas add up. It is a stored format.
+type checkpoint struct {
+	Consumer time.Time `json:"consumer"` // when it was created
+	// Floor is the sequence up to which no message needs a rescue, and Settled has the later ones that do not.
+	Floor   uint64    `json:"floor"`
+	Settled spans     `json:"settled,omitzero"`
+	Written time.Time `json:"written"`
+	// Until is set when the writer stops. It is the last sequence that the server had delivered by then.
+	Until *uint64 `json:"until,omitzero"`
+}
+
+// add takes in more settled sequences.
+func (c *checkpoint) add(settled spans) { c.Settled = slices.Concat(c.Settled, settled).above(c.Floor) }
+
+// ackFloor returns the sequence up to which the server waits for no ack.
+func ackFloor(info *jetstream.ConsumerInfo) uint64 {
+	if info.NumAckPending == 0 {
+		return info.Delivered.Stream
+	}
+	return info.AckFloor.Stream
+}
+
+// noneGivenUp reports whether the server's own count shows that it has given up on no message. It counts
+// one as redelivered until that is acked, but newer servers hide the count if MaxDeliver is 1.
+func noneGivenUp(info *jetstream.ConsumerInfo) bool {
+	return info.Config.MaxDeliver != 1 && info.NumRedelivered == 0
+}
+
+// checkpoints returns the queue's, by their writers.
+func (q *queue) checkpoints(ctx context.Context) (map[string]checkpoint, error) {
+	records, err := q.records.List(ctx, q.user.String(), kindSettled)
+	if err != nil {
+		return nil, fmt.Errorf("reading which messages are settled: %w", err)
+	}
+	all := map[string]checkpoint{}
+	for _, r := range records {
+		var c checkpoint
+		if json.Unmarshal(r.Value, &c) == nil {
+			all[r.Item] = c
+		}
+	}
+	return all, nil
+}
+
+// fits reports whether c is about this consumer, which may have been made anew or reset since. info must be the later reading.
+func (c *checkpoint) fits(info *jetstream.ConsumerInfo) bool {
+	return c.Consumer.Equal(info.Created) && c.Floor <= info.Delivered.Stream
+}
+
+// sum adds up the checkpoints that fit the consumer, and reports whether any does.
+func sum(all map[string]checkpoint, info *jetstream.ConsumerInfo) (total checkpoint, found bool) {
+	running, until := false, uint64(0)
+	for _, c := range all {
+		if !c.fits(info) {
+			continue
+		}
+		if c.Until == nil {
+			running = true
+		} else {
+			until = max(until, *c.Until)
+		}
+		if c.Written.After(total.Written) {
+			total.Written = c.Written
+		}
+		total.Consumer, total.Floor, total.Settled, found = c.Consumer, max(total.Floor, c.Floor), append(total.Settled, c.Settled...), true
+	}
+	// What was delivered after the last replica had stopped went to other clients.
+	if found && !running && until < info.Delivered.Stream {
+		total.Settled = append(total.Settled, span{until + 1, info.Delivered.Stream})
+	}
+	total.add(nil)
+	return total, found
+}
+
+// countAbandoned returns how many messages wait for a rescue, up to rescueBatch.
+func (q *queue) countAbandoned(ctx context.Context, conn *connection, info *jetstream.ConsumerInfo) (n int, err error) {
+	if info.Config.MaxDeliver <= 0 || noneGivenUp(info) {
+		return 0, nil
+	}
+	all, err := q.checkpoints(ctx)
+	if err != nil || len(all) == 0 {
+		return 0, err
+	}
+	latest, err := conn.consumerInfo(ctx, q.user)
+	if err != nil {
+		return 0, q.userError(err)
+	}
+	total, found := sum(all, &latest)
+	through := ackFloor(info)
+	if time.Since(total.Written) < rescueGrace {
+		// A replica is at work, and has yet to write down the latest acks.
+		through = min(through, total.last())
+	}
+	for from := total.Floor + 1; found && n < rescueBatch; n++ {
+		var m storedMessage
+		if m, found, err = q.firstUnsettled(ctx, conn, filtersOf(&info.Config), total.Settled, span{from, through}); !found {
+			break
+		}
+		from = m.Sequence + 1
+	}
+	return n, err
+}
+
+// last returns the highest sequence that c knows to be settled.
+func (c *checkpoint) last() uint64 {
+	if len(c.Settled) == 0 {
+		return c.Floor
+	}
+	return c.Settled[len(c.Settled)-1][1]
+}
+
+func (q *queue) checkpointKey(writer string) broker.Key {
+	return broker.Key{Kind: kindSettled, Queue: q.user.String(), Item: writer}
+}

@@ -1,0 +1,122 @@
+package jetstream
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/antidote-mq/antidote/internal/broker"
+)
+
+// settings are those of the user's stream and consumer, as they were last read.
+type settings struct {
+	stream   jetstream.StreamConfig
+	consumer jetstream.ConsumerInfo
+	readAt   time.Time
+}
+
+// examine reads the settings, and checks that the queue is there and can be guarded.
+func (q *queue) examine(ctx context.Context, conn *connection) (*settings, error) {
+	s := &settings{readAt: time.Now()}
+	stream, err := conn.streamInfo(ctx, q.user.stream, "")
+	if err != nil {
+		return nil, q.userError(err)
+	}
+	if s.stream = stream.Config; q.owns(s.stream) {
+		return nil, q.unguardable("the stream is one of antidote's own")
+	}
+	if s.consumer, err = conn.consumerInfo(ctx, q.user); err != nil {
+		return nil, q.userError(err)
+	}
+	if err := q.checkConsumer(s.consumer.Config); err != nil {
+		return nil, err
+	}
+	q.settings.Store(s)
+	return s, nil
+}
+
+// theirs returns the settings, which are all zero until they have been read.
+func (q *queue) theirs() *settings {
+	if s := q.settings.Load(); s != nil {
+		return s
+	}
+	return &settings{}
+}
+
+// refresh reads the settings again if they are older than age. If it cannot, the last reading stands.
+func (q *queue) refresh(ctx context.Context, conn *connection, age time.Duration) *settings {
+	if time.Since(q.theirs().readAt) >= age {
+		_, _ = q.examine(ctx, conn)
+	}
+	return q.theirs()
+}
+
+func (a *account) owns(stream jetstream.StreamConfig) bool {
+	return stream.Name == a.records.bucket.name || stream.Name == a.auditStream().name ||
+		slices.ContainsFunc(append([]role{roleState}, roles...), func(r role) bool {
+			return strings.HasPrefix(stream.Name, strings.ReplaceAll(a.prefix, ".", "_")+"_"+string(r)+"_") &&
+				strings.HasPrefix(stream.Description, "Kept by antidote")
+		})
+}
+
+func (q *queue) unguardable(cause string) error {
+	return fmt.Errorf("%s %w: %s", q.user, broker.ErrUnguardable, cause)
+}
+
+func (q *queue) checkConsumer(c jetstream.ConsumerConfig) error {
+	switch {
+	case c.DeliverSubject != "":
+		return q.unguardable("it is a push consumer; want a pull consumer")
+	case c.AckPolicy != jetstream.AckExplicitPolicy:
+		return q.unguardable(fmt.Sprintf("its ack policy is %s; want explicit acks", c.AckPolicy))
+	case c.Durable == "":
+		return q.unguardable("it is ephemeral; want a durable consumer")
+	case c.PriorityPolicy == jetstream.PriorityPolicyPinned:
+		return q.unguardable("it is pinned to one client; want another priority policy, or none")
+	}
+	return nil
+}
+
+// paused reports whether the server delivers none of the consumer's messages, so that no copy may be either.
+func (s *settings) paused() bool {
+	until := s.consumer.Config.PauseUntil
+	return until != nil && time.Now().Before(*until)
+}
+
+// filtersOf returns the subjects of a consumer's messages.
+func filtersOf(c *jetstream.ConsumerConfig) []string {
+	switch {
+	case c.FilterSubject != "":
+		return []string{c.FilterSubject}
+	case len(c.FilterSubjects) > 0:
+		return c.FilterSubjects
+	}
+	return []string{">"}
+}
+
+// expiry returns when the stream would delete a message: at its own time to live, or at the stream's MaxAge.
+func (s *settings) expiry(stored time.Time, headers []broker.Field) (at time.Time) {
+	if strings.EqualFold(firstValue(headers, jetstream.MsgTTLHeader), "never") && s.stream.AllowMsgTTL {
+		return time.Time{}
+	}
+	at = ownExpiry(stored, headers)
+	if aged := stored.Add(s.stream.MaxAge); s.stream.MaxAge > 0 && (at.IsZero() || aged.Before(at)) {
+		return aged
+	}
+	return at
+}
+
+// conflicts lists the settings that can lose messages which antidote keeps waiting.
+func (s *settings) conflicts() (all []string) {
+	if s.stream.MaxAge > 0 {
+		all = append(all, fmt.Sprintf("the stream has MaxAge %s: it deletes messages that wait that long, as in a paused or disabled queue", s.stream.MaxAge))
+	}
+	if s.stream.Discard == jetstream.DiscardOld && (s.stream.MaxMsgs > 0 || s.stream.MaxBytes > 0 || s.stream.MaxMsgsPerSubject > 0) {
+		all = append(all, "the stream discards its oldest messages at a limit, also those that wait in a paused or disabled queue")
+	}
+	return all
+}

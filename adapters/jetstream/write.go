@@ -1,0 +1,164 @@
+package jetstream
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+// A write counts as stored only when a reply names its stream and its sequence there.
+//
+// A cluster notes a write's id before it knows whether it can store the write, and
+// some versions keep the id of one that they refuse. They answer its repeat with
+// success and the sequence 0 (2.10), or with an error (2.11).
+
+const codeIDInProcess jetstream.ErrorCode = 10158
+
+var (
+	errIDHeld    = errors.New("the server holds the write's id, and has not stored the write")
+	errNotPubAck = errors.New("the reply is not a stream's")
+)
+
+// write is a payload on its way to one of antidote's streams.
+type write struct {
+	stream   ownStream
+	leaf     string
+	id       string // by which the server knows a repeat; a record has none
+	unique   bool   // a message that is already on the subject is a repeat, however old
+	manifest bool
+	payload  []byte
+}
+
+// confirmation waits for the server's word on a write, and returns its sequence.
+type confirmation func() (uint64, error)
+
+func failed(err error) confirmation { return func() (uint64, error) { return 0, err } }
+
+// send starts a write, in parts if need be. Writes are stored in the order in which they are sent.
+func (c *connection) send(ctx context.Context, w write) confirmation {
+	if size := c.partSize(w.stream); len(w.payload) > size {
+		var err error
+		if w.payload, err = c.storeParts(ctx, w, size); err != nil {
+			return failed(err)
+		}
+		w.manifest = true
+	}
+	return c.sendWhole(ctx, w)
+}
+
+func (c *connection) sendWhole(ctx context.Context, w write) confirmation {
+	answer := c.startWrite(ctx, w)
+	return func() (uint64, error) {
+		sequence, err := answer()
+		if errors.Is(err, errIDHeld) {
+			w.id = anotherID(w.id)
+			sequence, err = c.startWrite(ctx, w)()
+		}
+		if w.taken(err) {
+			var earlier storedMessage
+			earlier, err = c.message(ctx, w.stream.name, lookup{LastOn: w.stream.root + w.leaf})
+			sequence = earlier.Sequence
+		}
+		if errors.Is(err, nats.ErrNoResponders) {
+			err = jetstream.ErrNoStreamResponse
+		}
+		if err != nil {
+			return 0, fmt.Errorf("writing to the stream %s: %w", w.stream.name, c.explain(err))
+		}
+		return sequence, nil
+	}
+}
+
+// anotherID is for a write whose id the server holds. If the earlier try is stored
+// after all, the write is there twice, which is better than lost or held up for minutes.
+func anotherID(id string) string { return id + "-" + rand.Text()[:8] }
+
+// taken reports whether the server's answer says that an earlier try may be on the write's subject.
+func (w write) taken(answer error) bool {
+	return w.unique && hasCode(answer, jetstream.JSErrCodeStreamWrongLastSequence)
+}
+
+func (w write) message(s site) *nats.Msg {
+	header := nats.Header{}
+	if w.id != "" {
+		header.Set(jetstream.MsgIDHeader, w.id)
+		header.Set(jetstream.ExpectedStreamHeader, w.stream.name)
+	}
+	if w.unique {
+		header.Set(jetstream.ExpectedLastSubjSeqHeader, "0")
+	}
+	if w.manifest {
+		header.Set(manifestHeader, "true")
+	}
+	return &nats.Msg{Subject: s.entrance(w.stream) + w.leaf, Header: header, Data: w.payload}
+}
+
+// startWrite's confirmation repeats the write while its first try has no answer.
+// Confirmations are awaited in order, so writes that were all lost keep theirs.
+func (c *connection) startWrite(ctx context.Context, w write) confirmation {
+	first, err := c.post(w.message(c.site))
+	if err != nil {
+		return failed(err)
+	}
+	sentAt := time.Now()
+	return func() (uint64, error) {
+		defer first.close()
+		ctx, cancel := context.WithDeadline(ctx, sentAt.Add(requestTimeout))
+		defer cancel()
+		for repeatAt := sentAt.Add(repeatAfter); ; {
+			sequence, err := first.pubAck(ctx, repeatAt)
+			if !errors.Is(err, context.DeadlineExceeded) || ctx.Err() != nil {
+				return sequence, err
+			}
+			repeatAt = time.Now().Add(repeatAfter)
+			repeat, err := c.post(w.message(c.site))
+			if err != nil {
+				return 0, err
+			}
+			sequence, err = repeat.pubAck(ctx, repeatAt)
+			repeat.close()
+			// Any other refusal may only say that the first try is still being stored.
+			if err == nil || w.taken(err) || errors.Is(err, nats.ErrNoResponders) {
+				return sequence, err
+			}
+		}
+	}
+}
+
+// pubAck waits for a stream's reply, whatever other subscribers answer first.
+func (r *request) pubAck(ctx context.Context, until time.Time) (uint64, error) {
+	ctx, cancel := context.WithDeadline(ctx, until)
+	defer cancel()
+	for {
+		reply, err := r.next(ctx)
+		if err != nil {
+			return 0, err
+		}
+		if sequence, err := readPubAck(reply.Data); !errors.Is(err, errNotPubAck) {
+			return sequence, err
+		}
+	}
+}
+
+// readPubAck returns the sequence at which a reply says that a write is stored.
+func readPubAck(reply []byte) (sequence uint64, err error) {
+	var ack struct {
+		jetstream.PubAck
+		Error *jetstream.APIError `json:"error"`
+	}
+	switch malformed := json.Unmarshal(reply, &ack); {
+	case malformed != nil, ack.Stream == "" && (ack.Error == nil || ack.Error.ErrorCode == 0):
+		return 0, errNotPubAck
+	case ack.Error != nil && ack.Error.ErrorCode != codeIDInProcess:
+		return 0, ack.Error
+	case ack.Error != nil, ack.Sequence == 0:
+		return 0, errIDHeld
+	}
+	return ack.Sequence, nil
+}
