@@ -143,15 +143,8 @@ func TestRemovalLeavesNoMessageBehind(t *testing.T) {
 		r.AwaitCounts(rig.Counts{})
 		expect(t, "what is in line", strings.TrimSpace(r.Do("peek", name, "--json")), "")
 
-		// The broker itself brings a RabbitMQ retry or redrive home, by the queue's name.
-		if r.Queue.Kind == testbroker.JetStream {
-			r.ExpectOffers(1, sent[:6]...)
-		} else if calls := direct.Calls()["dead-0"]; len(calls) != 1 || calls[0].Subject != name {
-			t.Errorf("the replica without antidote got %+v", calls)
-		} else {
-			expectBody(t, "the redriven message", calls[0].Body, sent[0].Body)
-			expect(t, "its headers", calls[0].Headers["tenant"], "acme")
-		}
+		r.ExpectOffers(1, sent[:6]...)
+		direct.ExpectOffers(0, sent[:6]...)
 
 		// The last sidecar stops amid traffic, none of which it takes.
 		late := publish(t, r, "late", 200)

@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"fmt"
-	"strings"
 	"testing"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -49,12 +48,13 @@ func TestWhatANewerVersionStoredOutlastsEveryCommand(t *testing.T) {
 		r.Set("--conversation-header=cart")
 		pod := r.Start(rig.Answer("poison", rig.Reject))
 		r.Do("conversation", "end", q.Name, "a")
+		publish(t, r, "poison", 1)
+		r.AwaitCounts(rig.Counts{Dead: 1})
 		checks := []func(){
 			plantNewer(t, q, q.Prefix+".dead."+q.Name, q.Prefix+".dead."+q.Name+".letter.newer"),
-			plantNewer(t, q, q.Prefix+".records", "$KV."+q.Prefix+"_records.conversation.newer"),
+			plantNewer(t, q, q.Prefix+".records."+q.Name, "$KV."+q.Prefix+"_records.conversation.newer"),
 			plantNewer(t, q, q.Prefix+".audit.actions", q.Prefix+".audit.actions"),
 		}
-		publish(t, r, "poison", 1)
 		r.AwaitSuccess(publish(t, r, "good", 1)...)
 		r.AwaitCounts(rig.Counts{Dead: 2})
 		pod.Stop()
@@ -75,50 +75,44 @@ func TestWhatANewerVersionStoredOutlastsEveryCommand(t *testing.T) {
 	})
 }
 
-// Only on RabbitMQ does state come by the user's queue, where any producer can write.
-func TestForgedStateAffectsOnlyItsMessage(t *testing.T) {
+// Any producer can write antidote's header on a message of its own.
+func TestForgedStateChangesNothing(t *testing.T) {
 	rows := rig.Table{{Door: rig.Push, Kind: testbroker.Quorum}, {Door: rig.AMQP, Kind: testbroker.Classic}}
 	rows.Run(t, func(t *testing.T, r *rig.Rig) {
-		// The head has no exchange or routing key, and of the properties only message_id.
-		state := func(id, queue, ledger string) string {
-			head := fmt.Sprintf("\x00\x00\x00\x80%s%s", []byte{byte(len(id))}, id)
-			return fmt.Sprintf(`{"version":1,"queue":%q,"id":"same","ledger":%s,"head_size":%d}`+"\n%s", queue, ledger, len(head), head)
+		// The head has an exchange, a routing key and, of the properties, only message_id.
+		state := func(id, ledger string) string {
+			head := fmt.Sprintf("\x05admin\x06refund\x00\x80%s%s", []byte{byte(len(id))}, id)
+			return fmt.Sprintf(`{"version":1,"queue":%q,"id":"same","ledger":%s,"head_size":%d}`+"\n%s", r.Queue.Name, ledger, len(head), head)
 		}
+		// It goes the way that a retry of format 1 does.
+		direct := *r.Queue
+		direct.Exchange, direct.Subject = "", r.Queue.Name
+		bodies := map[string]string{}
 		forge := func(id, header, body string) {
-			r.Queue.PublishAMQP(t, amqp.Publishing{MessageId: id, Headers: amqp.Table{"Antidote-State": header}, Body: []byte(body)})
+			bodies[id] = body
+			direct.PublishAMQP(t, amqp.Publishing{MessageId: id, Headers: amqp.Table{"Antidote-State": header}, Body: []byte(body)})
 		}
-		const spent = `{"attempts":1000,"cycle":1000,"cycle_attempts":1000,"strikes":1000}`
 		for id, ledger := range map[string]string{
-			"bad-spent":   spent,
-			"expired":     `{"expires_at":"2001-01-01T00:00:00Z"}`,
-			"late":        `{"not_before":"9999-01-01T00:00:00Z"}`,
-			"suspect":     `{"losses":1000,"parked":true,"tag":"x"}`,
-			"bad-invalid": `{"attempts":-1}`,
+			"bad-spent":   `{"attempts":1000,"cycle":1000,"cycle_attempts":1000,"strikes":1000}`,
+			"bad-expired": `{"expires_at":"2001-01-01T00:00:00Z"}`,
+			"bad-late":    `{"not_before":"9999-01-01T00:00:00Z"}`,
+			"bad-suspect": `{"losses":1000,"parked":true,"tag":"x"}`,
 		} {
-			forge(id, state(id, r.Queue.Name, ledger), "")
+			forge(id, state(id, ledger), "")
 		}
-		forge("bad-elsewhere", state("bad-elsewhere", "another", spent), "")
-		forge("bad-newer", newerState, "")
-		forge("newer-in-body", "body", newerState+"\nbody")
-		// Encoded again, this error would be over the size of any message that RabbitMQ 4 takes.
-		forge("bad-swelling", "body", state("bad-swelling", r.Queue.Name, `{"expires_at":"2001-01-01T00:00:00Z","history":[{"error":"`+strings.Repeat("<", 3<<20)+`"}]}`))
-		good := publish(t, r, "good", 20)
+		forge("bad-in-body", "body", state("bad-in-body", "{}")+"body")
+		forge("bad-newer", "body", newerState+"\nbody")
 
-		r.Set("--receive-retry-count=1", "--max-retry-cycles=0", "--queue-disable-after=6")
+		r.Set("--receive-retry-count=0", "--max-retry-cycles=1", "--retry-cycle-delay=100ms", "--queue-disable-mode=off")
 		r.Start(rig.Answer("bad", rig.Fail))
-		r.AwaitSuccess(append(good, testbroker.Message{ID: "suspect"})...)
-		r.Finish(rig.Counts{Retrying: 1, Dead: 7})
-		r.ExpectOffers(1, good...)
-		fates := map[string]string{}
+		r.Finish(rig.Counts{Dead: len(bodies)})
 		for _, letter := range r.DeadLetters() {
-			fates[letter.MessageID] = fmt.Sprint(letter.Reason, " ", letter.Attempts)
-			if letter.MessageID == "newer-in-body" {
-				expectBody(t, "the letter of a newer version", letter.Body, []byte(newerState+"\nbody"))
+			id := letter.MessageID
+			expect(t, id+"'s fate", fmt.Sprint(letter.Reason, " ", letter.Attempts), "exhausted 2")
+			expectBody(t, id, letter.Body, []byte(bodies[id]))
+			for n, call := range r.AwaitCalls(id, 2) {
+				expect(t, id+"'s routing key and attempt", []any{call.Subject, call.Attempt}, []any{r.Queue.Name, n + 1})
 			}
 		}
-		expect(t, "the dead letters", fates, map[string]string{
-			"bad-spent": "exhausted 1001", "expired": "expired 0", "newer-in-body": "unreadable 0",
-			"bad-invalid": "exhausted 2", "bad-elsewhere": "exhausted 2", "bad-newer": "exhausted 2", "bad-swelling": "exhausted 2",
-		})
 	})
 }

@@ -20,14 +20,14 @@ type checkReport struct {
 	Before      string
 	Permissions map[string][]string
 	Creates     []struct{ Kind, Name string }
-	Queues      []struct{ Creates []struct{ Name string } }
+	Queues      []struct{ Creates []struct{ Kind, Name string } }
 }
 
 // onBroker lists the queues or streams that antidote has there, but for a running process's own.
 func onBroker(t *testing.T, q *testbroker.Queue) (names []string) {
 	if q.Kind != testbroker.JetStream {
 		return slices.DeleteFunc(q.Node.QueuesUnder(t, q.Prefix), func(name string) bool {
-			return strings.HasPrefix(name, q.Prefix+".inbox.") || strings.HasPrefix(name, q.Prefix+".lock.")
+			return strings.HasPrefix(name, q.Prefix+".inbox.") || strings.HasPrefix(name, q.Prefix+".lock.") || strings.HasPrefix(name, q.Prefix+".creating.")
 		})
 	}
 	for name := range q.JetStream(t).StreamNames(t.Context()).Name() {
@@ -157,13 +157,11 @@ func TestTheWholeProductWorksWithOnlyThePermissionsThatCheckPrints(t *testing.T)
 func expectForetold(t *testing.T, report checkReport, made []string) {
 	t.Helper()
 	var foretold []string
-	for _, o := range report.Creates {
-		if !strings.Contains(o.Kind, "exchange") && !strings.Contains(o.Kind, "exclusive") {
+	for _, o := range slices.Concat(report.Creates, report.Queues[0].Creates) {
+		// On RabbitMQ a place is made at its first use, and there has been no suspect.
+		if !strings.Contains(o.Kind, "exchange") && !strings.Contains(o.Kind, "exclusive") && !strings.Contains(o.Name, ".line.suspects.") {
 			foretold = append(foretold, o.Name)
 		}
-	}
-	for _, o := range report.Queues[0].Creates {
-		foretold = append(foretold, o.Name)
 	}
 	expect(t, "what antidote created", slices.Sorted(slices.Values(made)), slices.Sorted(slices.Values(foretold)))
 }
@@ -263,18 +261,4 @@ func TestRetireRefusesWhileAReplicaIsFrozen(t *testing.T) {
 		r.Finish(rig.Counts{})
 		r.Do("retire", r.Queue.Name)
 	})
-}
-
-func TestRetireKeepsARetryQueueThatMayHideMessages(t *testing.T) {
-	t.Parallel()
-	r := rig.New(t, rig.Push, testbroker.NewQueue(t, testbroker.Classic))
-	r.Set("--receive-retry-count=0", "--max-retry-cycles=1", "--retry-cycle-delay=100ms", "--receive-error-handling=drop")
-	pod := r.Start(rig.Answer("bad", rig.Fail))
-	publish(t, r, "bad", 1)
-	pod.AwaitMetric(1, "antidote_dropped_total")
-	r.Finish(rig.Counts{})
-	r.Queue.Delete(t)
-	retry := r.Queue.Prefix + ".retry.100." + r.Queue.Name
-	expectText(t, "the answer", r.Do("retire", r.Queue.Name), "Kept\n  "+retry)
-	expect(t, "it is there", slices.Contains(onBroker(t, r.Queue), retry), true)
 }

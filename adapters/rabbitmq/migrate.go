@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	amqp "github.com/rabbitmq/amqp091-go"
 	"go.uber.org/zap"
 
 	"github.com/antidote-mq/antidote/adapters/internal/envelope"
@@ -188,6 +189,25 @@ func (q *queue) adopted(from format1Place, m stored) outgoing {
 	}, left)
 }
 
+// hasFormat1DeadLetters tells their queue from one that a replica has just made and not yet
+// flagged, by its arguments. The broker refuses this declaration, and names the first that differs.
+func (s *store) hasFormat1DeadLetters(ctx context.Context) (bool, error) {
+	const invalid = "x-dead-letter-routing-key"
+	if there, err := s.hasQueue(ctx, s.name(roleDead)); !there {
+		return false, err
+	}
+	err := s.control.do(ctx, func(ch *channel) error {
+		_, err := ch.QueueDeclare(s.name(roleDead), true, false, false, false, amqp.Table{"x-dead-letter-exchange": s.exchange().name, invalid: false})
+		return err
+	})
+	reason, refused := refusal(err, amqp.PreconditionFailed)
+	if !refused {
+		return false, err
+	}
+	differs := inequivalent.FindStringSubmatch(reason)
+	return differs != nil && differs[1] != invalid, nil
+}
+
 // divertDeadLetters sends new dead letters into the net while their queue is of format 1.
 // No write of this release can then meet that queue's deletion. It reports false if
 // another replica has just upgraded the queue.
@@ -195,12 +215,7 @@ func (s *store) divertDeadLetters(ctx context.Context) (bool, error) {
 	if err := s.bind(ctx, roleNet, string(roleDead)); err != nil {
 		return false, err
 	}
-	upgraded, err := s.hasExchange(ctx, s.madeFlag(roleDead))
-	if err != nil || upgraded {
-		return false, err
-	}
-	there, err := s.hasQueue(ctx, s.name(roleDead))
-	return there, err
+	return s.hasFormat1DeadLetters(ctx)
 }
 
 // upgradeDeadLetters makes their queue again under the same name, with the arguments that

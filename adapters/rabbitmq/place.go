@@ -108,7 +108,6 @@ func (s *store) makeTargets(ctx context.Context, r role) (netted bool, err error
 
 // open flags a queue that is there, tells the replicas, and binds it.
 func (s *store) open(ctx context.Context, r role, netted bool) error {
-	places, name := s.exchange().name, s.name(r)
 	if r == roleNet {
 		if err := s.net.open(ctx); err != nil {
 			return err
@@ -121,13 +120,19 @@ func (s *store) open(ctx context.Context, r role, netted bool) error {
 	if err := s.tell(ctx, broker.Key{Kind: kindMade, Queue: s.owner, Item: string(r)}); err != nil {
 		return err
 	}
-	if err := s.bind(ctx, r, string(r)); err != nil || r != roleDead || !netted {
-		return err
+	if r == roleDead && netted {
+		// This ends any diversion of dead letters. It comes first, or a letter could go both ways.
+		if err := s.unbind(ctx, roleNet, string(r)); err != nil {
+			return err
+		}
 	}
-	// This ends any diversion of dead letters.
-	err := s.control.do(ctx, func(ch *channel) error { return ch.QueueUnbind(s.name(roleNet), string(r), places, nil) })
-	if err != nil {
-		return fmt.Errorf("binding queue %q: %w", name, err)
+	return s.bind(ctx, r, string(r))
+}
+
+func (s *store) unbind(ctx context.Context, r role, key string) error {
+	err := s.control.do(ctx, func(ch *channel) error { return ch.QueueUnbind(s.name(r), key, s.exchange().name, nil) })
+	if err != nil && !refusedWith(err, amqp.NotFound) {
+		return fmt.Errorf("unbinding queue %q: %w", s.name(r), err)
 	}
 	return nil
 }

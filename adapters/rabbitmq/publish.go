@@ -7,6 +7,8 @@ import (
 	"slices"
 
 	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/content"
 )
 
 // maxUnconfirmed is how many messages one channel publishes before it waits.
@@ -82,13 +84,13 @@ func (v *vhost) publishBatch(ctx context.Context, exchange string, batch []outgo
 	errs, err := ask(ctx, v.publishing, func(ch *channel) ([]error, error) {
 		errs := make([]error, len(batch))
 		confirms := make([]*amqp.DeferredConfirmation, len(batch))
+		sent := make([]amqp.Publishing, len(batch))
 		for i, o := range batch {
-			var p amqp.Publishing
-			if p, errs[i] = o.pack(ch.conn.Config.FrameSize); errs[i] == nil {
-				confirms[i], errs[i] = ch.PublishWithDeferredConfirm(exchange, string(o.to), true, false, p)
+			if sent[i], errs[i] = o.pack(ch.conn.Config.FrameSize); errs[i] == nil {
+				confirms[i], errs[i] = ch.PublishWithDeferredConfirm(exchange, string(o.to), true, false, sent[i])
 			}
 		}
-		judge(ch, batch, confirms, errs)
+		judge(ch, batch, sent, confirms, errs)
 		return errs, nil
 	})
 	if err != nil {
@@ -98,23 +100,24 @@ func (v *vhost) publishBatch(ctx context.Context, exchange string, batch []outgo
 }
 
 // judge waits for the confirms. The broker confirms a message for a missing
-// queue too, after returning it; a return names only the routing key.
-func judge(ch *channel, batch []outgoing, confirms []*amqp.DeferredConfirmation, errs []error) {
+// queue too, after returning it. A return has no number, so it is known by its content.
+func judge(ch *channel, batch []outgoing, sent []amqp.Publishing, confirms []*amqp.DeferredConfirmation, errs []error) {
 	for i, confirm := range confirms {
 		if errs[i] == nil && !confirm.Wait() {
 			errs[i] = errNacked
 		}
 	}
-	missing := map[string]bool{}
+	returned := map[string][]content.Raw{} // by routing key
 	for len(ch.returns) > 0 {
-		missing[(<-ch.returns).RoutingKey] = true
+		r := <-ch.returns
+		returned[r.RoutingKey] = append(returned[r.RoutingKey], rawOf(amqp.Delivery{Body: r.Body}))
 	}
 	var closed error
 	if ch.IsClosed() {
 		closed = ch.cause()
 	}
 	for i, o := range batch {
-		if missing[string(o.to)] {
+		if slices.ContainsFunc(returned[string(o.to)], func(r content.Raw) bool { return r.MayBe(sent[i]) }) {
 			errs[i] = errUnrouted
 		} else if errs[i] != nil && closed != nil {
 			errs[i] = closed

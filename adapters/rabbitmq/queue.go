@@ -61,6 +61,15 @@ func (q *queue) Prepare(ctx context.Context) error {
 	if err := q.examine(ctx); err != nil {
 		return err
 	}
+	err := q.setUp(ctx)
+	if err != nil {
+		// Until it is guarded, antidote is why the queue has no consumer.
+		_ = q.renewUsersQueue(ctx)
+	}
+	return err
+}
+
+func (q *queue) setUp(ctx context.Context) error {
 	// Subscribers can bind before the first event.
 	for _, e := range []exchange{q.names.events(), q.names.news(q.owner)} {
 		if err := q.control.do(ctx, e.declare); err != nil {

@@ -8,8 +8,6 @@ import (
 	"slices"
 	"time"
 
-	amqp "github.com/rabbitmq/amqp091-go"
-
 	"github.com/antidote-mq/antidote/internal/broker"
 )
 
@@ -135,10 +133,10 @@ func (q *queue) retireFormat1(ctx context.Context) (retired broker.Retired, err 
 // be deleted only if it is empty. The flag goes before the queue, or that would look lost.
 func (q *queue) retirePlace(ctx context.Context, r role) error {
 	name := q.name(r)
-	err := q.control.do(ctx, func(ch *channel) error { return ch.QueueUnbind(name, string(r), q.exchange().name, nil) })
+	err := q.unbind(ctx, r, string(r))
 	switch {
-	case err != nil && !refusedWith(err, amqp.NotFound):
-		return fmt.Errorf("unbinding queue %q: %w", name, err)
+	case err != nil:
+		return err
 	case r == roleRecords:
 		_, err = q.inspect(ctx, name)
 	case r == roleNet:

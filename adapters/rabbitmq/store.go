@@ -134,7 +134,7 @@ func (s *store) look(ctx context.Context, r role) (presence, error) {
 	}
 	name := s.name(r)
 	if !made {
-		if there, err := s.unlessAbsent(ctx, name, func() (bool, error) { return s.hasQueue(ctx, name) }); !there {
+		if there, err := s.unlessAbsent(ctx, name, func() (bool, error) { return s.hasFormat1DeadLetters(ctx) }); !there {
 			return absent, err
 		}
 		return unflagged, nil

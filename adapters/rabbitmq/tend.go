@@ -54,20 +54,24 @@ func (v *vhost) chore(what, queue string, wake broker.Signal, step func(context.
 
 func (q *queue) KeepAlive(on bool) { q.keepAlive.Store(on) }
 
-// keepUsersQueue holds off an expires policy, which AMQP does not show. Asking after a
-// classic queue renews it, and a quorum queue needs a consumer.
 func (q *queue) keepUsersQueue(ctx context.Context) (time.Duration, error) {
 	if !q.keepAlive.Load() {
 		return tendEvery / 2, nil
 	}
+	return tendEvery, q.renewUsersQueue(ctx)
+}
+
+// renewUsersQueue holds off an expires policy, which AMQP does not show. Asking after a
+// classic queue renews it, and a quorum queue needs a consumer.
+func (q *queue) renewUsersQueue(ctx context.Context) error {
 	found, err := q.inspect(ctx, q.owner)
 	if k := q.kind.Load(); err == nil && found.Consumers == 0 && k != nil && *k == quorumKind {
 		err = q.touch(ctx, q.owner)
 	}
 	if errors.Is(err, broker.ErrNoQueue) || errors.Is(err, errNoProbe) {
-		err = nil
+		return nil
 	}
-	return tendEvery, err
+	return err
 }
 
 // touchClock says when a replica last kept a store's queues from expiring.

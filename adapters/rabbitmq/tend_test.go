@@ -140,7 +140,13 @@ func TestReplicasThatMakeAPlaceAtOnceStoreEachCopyOnce(t *testing.T) {
 		p := start(t, user)
 		all, ids := copies(broker.PlaceDead, name, 40)
 		want = append(want, ids...)
-		replicas.Go(func() error { return errors.Join(p.Store(t.Context(), all)...) })
+		replicas.Go(func() (err error) {
+			// One at a time, so that some are on their way at every step of the making.
+			for i := range all {
+				err = errors.Join(err, p.Store(t.Context(), all[i:i+1])[0])
+			}
+			return err
+		})
 	}
 	must(t, replicas.Wait())
 	expectAll(t, "the dead letters", sorted(connect(t, user, testStorage).letters()), sorted(want))

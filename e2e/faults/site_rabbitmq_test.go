@@ -26,7 +26,7 @@ func newRabbitSite(t *testing.T, cluster testbroker.RabbitCluster, kind testbrok
 }
 
 func (s *rabbitSite) queue() *testbroker.Queue { return s.q }
-func (s *rabbitSite) copyMarker() string       { return s.q.Prefix + ".retry." }
+func (s *rabbitSite) copyMarker() string       { return "Antidote-Due" }
 func (s *rabbitSite) removeQueue()             { s.q.Delete(s.t) }
 func (s *rabbitSite) createQueue()             { s.q.Create(s.t) }
 
@@ -36,9 +36,11 @@ func (s *rabbitSite) name(p place) string {
 	case "":
 		return s.q.Name
 	case placeRecords:
-		return s.q.Prefix + ".records"
+		return s.q.Prefix + ".queues"
+	case placeFirst:
+		return s.q.Prefix + ".line.first." + s.q.Name
 	case placeRetry:
-		return fmt.Sprintf("%s.retry.%d.%s", s.q.Prefix, usualDelay.Milliseconds(), s.q.Name)
+		return fmt.Sprintf("%s.wait.%d.%s", s.q.Prefix, usualDelay.Milliseconds(), s.q.Name)
 	default:
 		return s.q.Prefix + "." + string(p) + "." + s.q.Name
 	}
@@ -78,7 +80,12 @@ func (s *rabbitSite) serving() error {
 	}
 	defer p.close()
 	for _, place := range []place{"", placeRetry, placeFirst, placeDead} {
-		if _, err := p.channel.QueueDeclarePassive(s.name(place), true, false, false, false, nil); err != nil {
+		_, err := p.channel.QueueDeclarePassive(s.name(place), true, false, false, false, nil)
+		// A place is made at its first use, and a queue whose node is down is refused in other words.
+		if err != nil && place != "" && strings.Contains(err.Error(), "no queue") {
+			p.channel, err = p.conn.Channel()
+		}
+		if err != nil {
 			return err
 		}
 	}
@@ -87,7 +94,7 @@ func (s *rabbitSite) serving() error {
 
 func (s *rabbitSite) whole() error {
 	ours := slices.DeleteFunc(s.q.Node.QueuesUnder(s.t, s.q.Prefix), func(name string) bool {
-		return strings.Contains(name, ".inbox.") || strings.Contains(name, ".lock.")
+		return strings.Contains(name, ".inbox.") || strings.Contains(name, ".lock.") || strings.Contains(name, ".creating.")
 	})
 	var errs []error
 	for _, name := range ours {

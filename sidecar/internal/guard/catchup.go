@@ -40,6 +40,7 @@ func (g *Guard) setReading(reading bool) bool {
 	c := &g.catchUp
 	if reading && !c.reading {
 		c.counted = false
+		g.merge.start()
 		g.fallBehind()
 		g.doubtSuspects()
 	}

@@ -24,6 +24,7 @@ type merge struct {
 	readyNext bool            // a due retry wins the next tie
 	lastMain  broker.Delivery // the latest message taken from the user's queue, until none follows it
 	timer     alarm           // ends the wait for one that follows it
+	starting  bool            // reading has started, and the user's queue has not had time to show what it holds
 	yielded   bool            // a due retry has let a higher priority go first
 }
 
@@ -38,20 +39,27 @@ func (m *merge) window(wanted int) int {
 
 func priorityOf(d broker.Delivery) int { return int(d.Message().Priority) }
 
+func (m *merge) start() {
+	m.lastMain, m.starting = nil, true
+	m.timer.set(time.Time{}, nil)
+}
+
 // mainOrReady returns main or the due retries, whichever is to be offered from next.
 func (g *Guard) mainOrReady(main *fifo, now time.Time) *fifo {
 	m, ready := &g.merge, &g.shared[rankReady]
 	if ready.empty() {
 		return main
 	}
-	rival := m.lastMain
-	if !main.empty() {
-		rival = main.peek().delivery
-	} else if rival == nil {
-		return ready
-	}
 	retry := ready.peek()
-	lead := priorityOf(retry.delivery) - priorityOf(rival)
+	lead := priorityOf(retry.delivery)
+	switch {
+	case !main.empty():
+		lead -= priorityOf(main.peek().delivery)
+	case m.starting && lead > 0:
+		lead = -1
+	case m.lastMain != nil:
+		lead -= priorityOf(m.lastMain)
+	}
 	if now.Sub(retry.readyAt) > longestYield {
 		lead = max(lead, 0)
 	}
@@ -63,7 +71,7 @@ func (g *Guard) mainOrReady(main *fifo, now time.Time) *fifo {
 		// The broker sends the next message only after the last one's ack.
 		m.timer.set(now.Add(refillWait), g)
 	case !now.Before(m.timer.at):
-		m.lastMain = nil
+		m.lastMain, m.starting = nil, false
 		return ready
 	}
 	m.yielded = m.yielded || lead < 0
@@ -76,7 +84,7 @@ func (g *Guard) noteTaken(a *attachment, from *fifo) {
 	case &g.shared[rankReady]:
 		m.readyNext = false
 	case &g.shared[rankMain], &a.line[rankMain]:
-		m.readyNext, m.lastMain = true, from.peek().delivery
+		m.readyNext, m.lastMain, m.starting = true, from.peek().delivery, false
 		m.timer.set(time.Time{}, nil)
 	}
 }

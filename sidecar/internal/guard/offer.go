@@ -43,7 +43,7 @@ func (g *Guard) nextFor(a *attachment, now time.Time) *fifo {
 		return nil
 	}
 	for r := range rankReady {
-		if r > rankAlone && g.yieldsToSuspects() || r == rankMain && g.catchUp.behind {
+		if r > rankAlone && g.yieldsToSuspects() || r == rankMain && (g.catchUp.behind || g.catchUp.readyDue) {
 			break
 		}
 		next := &a.line[r]

@@ -1,6 +1,7 @@
 package content
 
 import (
+	"bytes"
 	"maps"
 	"slices"
 	"strings"
@@ -67,6 +68,12 @@ func forStream(p amqp.Publishing) amqp.Publishing {
 		return strings.HasPrefix(name, "x-") || !utf8.ValidString(name)
 	})
 	return p
+}
+
+// MayBe reports whether r has the state and the body of a message that was published.
+func (r Raw) MayBe(p amqp.Publishing) bool {
+	state, sealed := p.Headers[stateHeader].([]byte)
+	return (!sealed || bytes.Equal(state, r.Header(stateHeader))) && bytes.Equal(p.Body, r.Body)
 }
 
 // Forward returns a stored message as it is to be stored again, whether or not it can be decoded.
