@@ -96,7 +96,7 @@ func TestAnEditedExportGoesBackWholeOrNotAtAll(t *testing.T) {
 			t.Errorf("got %+v and %+v", plan, result)
 		}
 		var got []string
-		for _, d := range s.take(broker.LaneMain, 2) {
+		for _, d := range s.take(broker.LaneReady, 2) {
 			got = append(got, string(d.Message().Body)+ByHeader("tenant").keyOf(&broker.DeadLetter{Message: d.Message()}))
 		}
 		if want := []string{`{"n":0}acme`, `{"n":-1}other`}; !slices.Equal(got, want) {
