@@ -152,8 +152,12 @@ func TestOneQueuesPermissionsReachNoOtherOnRabbitMQ(t *testing.T) {
 
 	other := theirs.Queue.Name
 	for _, args := range [][]string{
-		{"dlq", "export", other}, {"dlq", "delete", other, "--all", "--yes"}, {"disable", other},
-		{"poison-handling", other, "off"}, {"conversation", "end", other, "b"}, {"conversation", "reopen", other, "a"},
+		{"dlq", "export", other},
+		{"dlq", "delete", other, "--all", "--yes"},
+		{"disable", other},
+		{"poison-handling", other, "off"},
+		{"conversation", "end", other, "b"},
+		{"conversation", "reopen", other, "a"},
 	} {
 		result := mine.Try(args...)
 		expect(t, fmt.Sprint("the exit code and the output of ", args), []any{result.Code, result.Stdout}, []any{1, ""})

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"regexp"
 	"strings"
 	"sync"
 
@@ -191,8 +192,11 @@ func (s *store) arguments(r role, netted bool) amqp.Table {
 	return args
 }
 
+// amazonMQ matches the hosts of a service that lets a stream be declared, and does not support it.
+var amazonMQ = regexp.MustCompile(`(?i)\.mq\.[a-z0-9-]+\.(amazonaws\.com(\.cn)?|on\.aws)$`)
+
 // withoutStreams reports whether the broker is known to have no streams.
-func (v *vhost) withoutStreams() bool { return v.storage.NoStreams || v.noStreams.Load() }
+func (v *vhost) withoutStreams() bool { return v.noStreams.Load() }
 
 // refusesStreams reports whether err, from declaring a stream, says that the broker has none.
 func (v *vhost) refusesStreams(err error) bool {

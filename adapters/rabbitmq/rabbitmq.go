@@ -41,7 +41,7 @@ type vhost struct {
 	tending sync.Once // of the shared store
 	format1 format1Shared
 	locks   locks
-	// noStreams is set once the broker has refused a stream for having none.
+	// noStreams is set if the broker is known to have none, or has refused one for that reason.
 	noStreams atomic.Bool
 	vigil     *vigil.Vigil
 
@@ -61,6 +61,7 @@ func Open(c config.Broker, s config.Storage, log *zap.Logger) (broker.Broker, er
 	v.consuming = &link{vhost: v, dialer: d, role: "consume"}
 	v.publishing = &link{vhost: v, dialer: d, role: "publish", confirms: true}
 	v.control = &link{vhost: v, dialer: d, role: "control"}
+	v.noStreams.Store(s.NoStreams || amazonMQ.MatchString(d.nodes[0].Host))
 	v.shared = newStore(v, "")
 	v.creator.turns = make(chan struct{}, creationsAtOnce)
 	v.vigil = vigil.New(v.ctx, v.countForVigil, func(queue string) {

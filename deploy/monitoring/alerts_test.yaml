@@ -81,6 +81,21 @@ tests:
               description: Nothing is lost, but the queue holds back. `antidote status` has the refusal, often a full queue or disk, or a missing permission.
       - {alertname: AntidoteCopiesRefused, eval_time: 3m}
 
+  - name: a lost place alerts until it is cleared
+    interval: 1m
+    input_series:
+      - {series: 'antidote_lost_places{job="billing", queue="orders"}', values: 0 2 0}
+    alert_rule_test:
+      - {alertname: AntidotePlaceLost, eval_time: 0m}
+      - alertname: AntidotePlaceLost
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: billing, queue: orders}
+            exp_annotations:
+              summary: Messages of orders may be lost
+              description: An expires policy or a person has deleted one of antidote's queues. `antidote status` names it, and `antidote enable` clears the report.
+      - {alertname: AntidotePlaceLost, eval_time: 2m}
+
   - name: one replica without its broker alerts, and a broker's restart does not
     interval: 1m
     input_series:

@@ -158,7 +158,7 @@ func TestALetterWhoseCopyIsRefusedStays(t *testing.T) {
 		}
 		s := stock(t, o, q, broker.PlaceDead, 6)
 		if kind != testbroker.JetStream {
-			q.Node.SetPolicy(t, q.Name, `{"max-length":1,"overflow":"reject-publish"}`)
+			q.Node.SetPolicy(t, q.Prefix+".ready."+q.Name, `{"max-length":1,"overflow":"reject-publish"}`)
 		}
 		var edits []Edit
 		for i := range 6 {

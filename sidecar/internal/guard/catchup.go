@@ -33,7 +33,12 @@ type catchUp struct {
 	readyTimer alarm
 }
 
-func (c *catchUp) arrived() { c.expected = max(c.expected-1, 0) }
+func (c *catchUp) arrived(r rank) {
+	if r == rankFirst {
+		c.expected = max(c.expected-1, 0)
+	}
+	c.readyDue = c.readyDue && r != rankReady
+}
 
 // setReading reports whether those first in line may be fetched.
 func (g *Guard) setReading(reading bool) bool {

@@ -34,11 +34,7 @@ type sink struct {
 
 func (s sink) Deliver(d broker.Delivery) {
 	s.guard.update(func(now time.Time) {
-		if s.rank == rankFirst {
-			s.guard.catchUp.arrived()
-		} else if s.rank == rankReady {
-			s.guard.catchUp.readyDue = false
-		}
+		s.guard.catchUp.arrived(s.rank)
 		s.guard.receive(s.guard.hold(d, nil), s.rank, now)
 	})
 }
