@@ -54,7 +54,7 @@ func (a *account) Append(ctx context.Context, book broker.Book, entries [][]byte
 	}
 	sent := make([]confirmation, len(entries))
 	for i, entry := range entries {
-		sent[i] = conn.sendWhole(ctx, write{stream: a.auditStream(), leaf: string(book), id: digest(string(entry)), payload: entry})
+		sent[i] = conn.sendWhole(ctx, write{stream: a.auditStream(), leaf: string(book), id: digest(string(entry)), patient: true, payload: entry})
 	}
 	for _, confirm := range sent {
 		_, refusal := confirm()

@@ -100,7 +100,7 @@ func (s *recordStore) write(ctx context.Context, leaf string, data []byte) (sequ
 	if err != nil {
 		return 0, err
 	}
-	return conn.sendWhole(ctx, write{stream: s.ownStream, leaf: leaf, payload: data})()
+	return conn.sendWhole(ctx, write{stream: s.ownStream, leaf: leaf, patient: true, payload: data})()
 }
 
 func (s *recordStore) writeEntry(ctx context.Context, e envelope.Entry) (sequence uint64, err error) {

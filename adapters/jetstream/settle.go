@@ -131,9 +131,15 @@ func (f *feed) giveBack() {
 	s := f.source
 	f.payOwed(s.ctx, requestTimeout)
 	s.mu.Lock()
-	conn, subjects := f.conn, f.ackSubjects()
+	conn, name, subjects := f.conn, consumerName{f.name.stream, f.config.Durable}, f.ackSubjects()
 	f.forget()
 	s.mu.Unlock()
+	if conn != nil && len(subjects) > 0 {
+		// A server that finds only ended pulls for a redelivery puts it last. It drops those pulls when asked about the consumer.
+		ctx, cancel := context.WithTimeout(context.Background(), partingTimeout)
+		defer cancel()
+		_, _ = conn.consumerInfo(ctx, name)
+	}
 	tellAll(conn, subjects, wordNak)
 }
 

@@ -10,6 +10,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/antidote-mq/antidote/internal/broker"
 )
 
 // A write counts as stored only when a reply names its stream and its sequence there.
@@ -32,7 +34,9 @@ type write struct {
 	id       string // by which the server knows a repeat; a record has none
 	unique   bool   // a message that is already on the subject is a repeat, however old
 	manifest bool
-	payload  []byte
+	// patient has it wait a moment for a stream that does not listen yet, as one that is new to a cluster.
+	patient bool
+	payload []byte
 }
 
 // confirmation waits for the server's word on a write, and returns its sequence.
@@ -53,9 +57,13 @@ func (c *connection) send(ctx context.Context, w write) confirmation {
 }
 
 func (c *connection) sendWhole(ctx context.Context, w write) confirmation {
-	answer := c.startWrite(ctx, w)
+	answer, sentAt := c.startWrite(ctx, w), time.Now()
 	return func() (uint64, error) {
 		sequence, err := answer()
+		for w.patient && errors.Is(err, nats.ErrNoResponders) && time.Since(sentAt) < repeatAfter && ctx.Err() == nil {
+			broker.Sleep(ctx, electionPause)
+			sequence, err = c.startWrite(ctx, w)()
+		}
 		if errors.Is(err, errIDHeld) {
 			w.id = anotherID(w.id)
 			sequence, err = c.startWrite(ctx, w)()

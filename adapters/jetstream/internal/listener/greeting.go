@@ -12,6 +12,7 @@ import (
 // Greeting is a server's INFO.
 type Greeting struct {
 	ServerID     string `json:"server_id"`
+	Version      string `json:"version"`
 	MaxPayload   int    `json:"max_payload"`
 	Domain       string `json:"domain"`
 	AuthRequired bool   `json:"auth_required"`

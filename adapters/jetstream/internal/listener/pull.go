@@ -128,8 +128,11 @@ func (t *tap) tendPulls(now time.Time, next *deadline) {
 			return true
 		}
 		if p.NoWait && (p.Expires == 0 || p.served) && next.passed(t.giveUpAt(p), now) {
-			t.desk.behind = 0
-			t.tell(p, statusNoMessages)
+			if t.desk.behind = 0; p.served && t.session.on210 {
+				t.tellUnfilled(p, statusExpired)
+			} else {
+				t.tell(p, statusNoMessages)
+			}
 			return true
 		}
 		if every := max(p.Heartbeat, fastestHeartbeat); p.Heartbeat > 0 && next.passed(later(p.servedAt, p.beatAt).Add(every), now) {

@@ -9,6 +9,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -35,6 +36,7 @@ type session struct {
 	toApp, toServer *wire.Writer
 	fromServer      pulse
 	apis            []string // the prefixes that lead to the JetStream that is guarded
+	on210           bool     // the server is 2.10, which ends a part-filled pull with another status than later ones
 
 	maxPayload atomic.Int64
 	// What the app's CONNECT asked for.
@@ -70,8 +72,9 @@ func (l *Listener) Relay(ctx context.Context, app net.Conn) error {
 
 	s := &session{
 		Listener: l, app: app, server: server, toApp: wire.NewWriter(app), toServer: wire.NewWriter(server),
-		apis: guardedAPIs(l.account.Domain(), greeting.Domain), admitting: make(chan struct{}, maxAdmitting),
-		subs: newSubscriptions(), routes: map[string]*route{}, taps: map[string]*tap{},
+		apis: guardedAPIs(l.account.Domain(), greeting.Domain), on210: strings.HasPrefix(greeting.Version, "2.10."),
+		admitting: make(chan struct{}, maxAdmitting),
+		subs:      newSubscriptions(), routes: map[string]*route{}, taps: map[string]*tap{},
 	}
 	var hangUp context.CancelFunc
 	s.ctx, hangUp = context.WithCancel(ctx)
