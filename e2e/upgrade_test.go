@@ -27,43 +27,55 @@ func TestUpgradeAtOnce(t *testing.T) {
 func TestUpgradeSideBySide(t *testing.T) {
 	release := rig.Release(t, lastRelease)
 	rig.EveryKind.Run(t, func(t *testing.T, r *rig.Rig) {
-		l := fill(t, r, release)
-		pods := []*rig.Pod{l.pod, l.upgrade()}
-		switchAll := func(command, state string) {
-			r.Do(command, r.Queue.Name)
-			for _, pod := range pods {
-				pod.AwaitState(state)
-			}
-		}
-		l.pod.AwaitState("disabled")
-		switchAll("enable", "enabled")
-
-		var succeeding, failing []testbroker.Message
-		send := func() {
-			round := fmt.Sprintf("-round%d", len(failing))
-			good, bad := append(rig.Orders("good"+round, 40), rig.Orders("flaky"+round, 10)...), rig.Orders("bad"+round, 4)
-			r.Queue.Publish(t, slices.Concat(bad, good)...)
-			succeeding, failing = append(succeeding, good...), append(failing, bad...)
-		}
-		// Traffic goes on until each release has stored retries of its own.
-		for _, pod := range pods {
-			before, err := pod.Metric("antidote_retries_scheduled_total")
-			must(t, err)
-			testbroker.Eventually(t, "each release to retry", func() bool {
-				send()
-				r.AwaitSuccess(succeeding...)
-				now, _ := pod.Metric("antidote_retries_scheduled_total")
-				return now > before
-			})
-		}
-		send()
-		switchAll("disable", "disabled")
-		switchAll("enable", "enabled")
-		send()
-		l.pod.Sidecar.Stop()
-		send()
-		l.expectNothingLost(succeeding, failing)
+		sideBySide(t, r, release)
 	})
+}
+
+func TestUpgradeSideBySideInAJetStreamDomain(t *testing.T) {
+	release := rig.Release(t, lastRelease)
+	t.Parallel()
+	_, leaf := testbroker.StartHubAndLeaf(t, "hub")
+	sideBySide(t, rig.New(t, rig.Push, leaf.NewQueue(t)), release)
+}
+
+func sideBySide(t *testing.T, r *rig.Rig, release string) {
+	t.Helper()
+	l := fill(t, r, release)
+	pods := []*rig.Pod{l.pod, l.upgrade()}
+	switchAll := func(command, state string) {
+		r.Do(command, r.Queue.Name)
+		for _, pod := range pods {
+			pod.AwaitState(state)
+		}
+	}
+	l.pod.AwaitState("disabled")
+	switchAll("enable", "enabled")
+
+	var succeeding, failing []testbroker.Message
+	send := func() {
+		round := fmt.Sprintf("-round%d", len(failing))
+		good, bad := append(rig.Orders("good"+round, 40), rig.Orders("flaky"+round, 10)...), rig.Orders("bad"+round, 4)
+		r.Queue.Publish(t, slices.Concat(bad, good)...)
+		succeeding, failing = append(succeeding, good...), append(failing, bad...)
+	}
+	// Traffic goes on until each release has stored retries of its own.
+	for _, pod := range pods {
+		before, err := pod.Metric("antidote_retries_scheduled_total")
+		must(t, err)
+		testbroker.Eventually(t, "each release to retry", func() bool {
+			send()
+			r.AwaitSuccess(succeeding...)
+			now, _ := pod.Metric("antidote_retries_scheduled_total")
+			return now > before
+		})
+	}
+	send()
+	switchAll("disable", "disabled")
+	switchAll("enable", "enabled")
+	send()
+	l.pod.Sidecar.Stop()
+	send()
+	l.expectNothingLost(succeeding, failing)
 }
 
 // upgrade starts a pod of this release, and checks that it finds all as the last one left it.

@@ -60,9 +60,16 @@ func (q *queue) checkpoints(ctx context.Context) (map[string]checkpoint, error) 
 	return all, nil
 }
 
+// isOf reports whether c is about the consumer that was created at this time. After a
+// restart, 2.10 gives the time at which it made the consumer's files, which is a little later.
+func (c *checkpoint) isOf(created time.Time) bool {
+	const slack = 5 * time.Second
+	return c.Consumer.Sub(created).Abs() < slack
+}
+
 // fits reports whether c is about this consumer, which may have been made anew or reset since. info must be the later reading.
 func (c *checkpoint) fits(info *jetstream.ConsumerInfo) bool {
-	return c.Consumer.Equal(info.Created) && c.Floor <= info.Delivered.Stream
+	return c.isOf(info.Created) && c.Floor <= info.Delivered.Stream
 }
 
 // sum adds up the checkpoints that fit the consumer, and reports whether any does.

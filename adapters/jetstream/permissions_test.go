@@ -185,11 +185,11 @@ func TestARecordOfAnotherQueueInAStateStreamCountsForNothing(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, newQueueOn(t), config.Storage{})
 	f.provision()
-	changes, stray, real := f.watch(), ending("OTHER.queue", "a"), ending(f.their.Name, "a")
+	changes, stray, genuine := f.watch(), ending("OTHER.queue", "a"), ending(f.their.Name, "a")
 	_, err := f.state.writeEntry(t.Context(), envelope.Entry{Record: stray})
-	must(t, errors.Join(err, f.Records().Put(t.Context(), real)))
-	equal(t, "the first change", received(t, changes).Key, real.Key)
-	equal(t, "records", f.endings(broker.EveryQueue), []broker.Record{real})
+	must(t, errors.Join(err, f.Records().Put(t.Context(), genuine)))
+	equal(t, "the first change", received(t, changes).Key, genuine.Key)
+	equal(t, "records", f.endings(broker.EveryQueue), []broker.Record{genuine})
 }
 
 func TestProvisioningMovesAQueuesRecordsOutOfTheBucket(t *testing.T) {

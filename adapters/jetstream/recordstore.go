@@ -137,12 +137,10 @@ func (s *recordStore) list(ctx context.Context, queue string, kinds []broker.Kin
 	now := time.Now()
 	for _, kind := range kinds {
 		err := s.each(ctx, string(kind)+".*", func(_ string, data []byte, _ uint64) error {
-			switch e, err := envelope.OpenEntry(data); {
-			case err != nil, !e.Of(queue), !e.Of(s.queue):
-			case e.Deleted, e.Expired(now), e.Kind == broker.KindSwitch:
-				delete(found, e.Key)
-			default:
-				found[e.Key] = e.Record
+			if e, err := envelope.OpenEntry(data); err == nil && e.Of(queue) && e.Of(s.queue) {
+				if found[e.Key] = e.Record; e.Deleted || e.Expired(now) || e.Kind == broker.KindSwitch {
+					delete(found, e.Key)
+				}
 			}
 			return nil
 		})

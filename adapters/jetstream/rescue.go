@@ -84,7 +84,7 @@ func (q *queue) bringBack(ctx context.Context, conn *connection, consumer *jetst
 	h := head{stream: q.user.stream, sequence: m.Sequence, time: m.Time, subject: m.Subject, block: m.Header}
 	c := broker.Copy{
 		// Every replica gives a message the same id, so one that is rescued twice arrives once.
-		ID:    digest(strconv.FormatInt(consumer.Created.UnixNano(), 10), strconv.FormatUint(m.Sequence, 10)),
+		ID:    digest(strconv.FormatInt(m.Time.UnixNano(), 10), strconv.FormatUint(m.Sequence, 10)),
 		Place: broker.PlaceReady, Marked: true, Original: h.original(m.Data),
 		Ledger: policy.Ledger{ExpiresAt: q.theirs().expiry(m.Time, h.headers()).UTC()},
 	}

@@ -51,7 +51,7 @@ func newRescuer(q *queue) *rescuer { return &rescuer{queue: q, id: rand.Text(), 
 func (r *rescuer) begin(ctx context.Context, conn *connection, consumer *jetstream.ConsumerInfo) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.saved.Consumer.Equal(consumer.Created) {
+	if r.saved.fits(consumer) {
 		return nil
 	}
 	if consumer.Config.MaxDeliver <= 0 {
@@ -193,7 +193,7 @@ func (r *rescuer) tidy(ctx context.Context) (left int, err error) {
 	all, err := r.queue.checkpoints(ctx)
 	delete(all, r.id)
 	for writer, c := range all {
-		covered := !c.Consumer.Equal(r.saved.Consumer) || len(c.Settled.above(r.saved.Floor)) == 0
+		covered := !c.isOf(r.saved.Consumer) || len(c.Settled.above(r.saved.Floor)) == 0
 		if !covered || c.Until == nil && time.Since(c.Written) < staleAfter {
 			left++
 		} else if err := r.queue.records.Delete(ctx, r.queue.checkpointKey(writer)); err != nil {

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"testing"
@@ -200,6 +201,60 @@ func TestWhatOtherClientsHandleAtMaxDeliverDoesNotComeBack(t *testing.T) {
 	left, err := f.checkpoints(t.Context())
 	must(t, err)
 	equal(t, "the checkpoints that a clean stop leaves", left, nil)
+}
+
+func TestWithNoFaultNothingComesBackAtMaxDeliver(t *testing.T) {
+	t.Parallel()
+	const each = 500
+	their := withConsumer(t, newQueueOn(t), jetstream.ConsumerConfig{MaxDeliver: 1})
+	f := prepared(t, their, config.Storage{})
+	replicas := []*tap{f.read(broker.LaneMain, 16), prepared(t, their, config.Storage{}).read(broker.LaneMain, 16)}
+	their.Publish(t, numbered(0, 2*each)...)
+	for range 2 * each {
+		select {
+		case d := <-replicas[0].arrived:
+			d.Ack()
+		case d := <-replicas[1].arrived:
+			d.Ack()
+		case <-time.After(testbroker.Patience):
+			t.Fatal("no delivery came")
+		}
+	}
+	testbroker.Eventually(t, "both floors to reach the end", func() bool {
+		all, err := f.checkpoints(t.Context())
+		must(t, err)
+		maps.DeleteFunc(all, func(_ string, c checkpoint) bool { return c.Floor != 2*each })
+		return len(all) == len(replicas)
+	})
+	equal(t, "copies", f.info(f.streams[roleLine].name).State.LastSeq, 0)
+}
+
+func TestWhatReachedMaxDeliverComesBackAfterTheServerRestartsOrTheLimitIsLifted(t *testing.T) {
+	t.Parallel()
+	for name, meanwhile := range map[string]func(*fixture){
+		"restart": func(f *fixture) { f.their.Server.Restart(f.t) },
+		"lifted": func(f *fixture) {
+			_, err := f.js.UpdateConsumer(f.t.Context(), f.their.Stream,
+				jetstream.ConsumerConfig{Durable: f.their.Consumer, FilterSubject: f.their.Subject, AckWait: testbroker.AckWait})
+			must(f.t, err)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			their := withConsumer(t, testbroker.StartNATS(t).NewQueue(t), jetstream.ConsumerConfig{MaxDeliver: 1, AckWait: testbroker.AckWait})
+			their.Publish(t, numbered(0, 1)...)
+			_, main, kill := doomed(t, their, 1)
+			main.next()
+			kill()
+			f := newFixture(t, their, config.Storage{})
+			f.awaitGivingUp()
+			meanwhile(f)
+
+			heir := prepared(t, their, config.Storage{})
+			heir.read(broker.LaneMain, 1)
+			equal(t, "messages", heir.rescued(1), []string{"m00 0"})
+		})
+	}
 }
 
 func TestSpansMergeAndShowTheirGaps(t *testing.T) {

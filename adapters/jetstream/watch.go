@@ -42,7 +42,7 @@ func (r *records) follow(s *recordStore) {
 	s.followed.Do(func() {
 		changed := *watcher
 		r.link.listen(s.changes, func() { changed(s.anyChange()) }, func(_ *connection, m *nats.Msg) {
-			if change, real := s.verify(r.link.ctx, m.Data); real {
+			if change, genuine := s.verify(r.link.ctx, m.Data); genuine {
 				changed(change)
 			}
 		})
@@ -57,7 +57,7 @@ func (s *recordStore) anyChange() broker.Change {
 // verify checks what was heard against the stream, as it may come from another
 // domain's stream, or from any client. A write that has been replaced since is passed
 // over, as the later one is heard next.
-func (s *recordStore) verify(ctx context.Context, heard []byte) (change broker.Change, real bool) {
+func (s *recordStore) verify(ctx context.Context, heard []byte) (change broker.Change, genuine bool) {
 	e, err := envelope.OpenEntry(heard)
 	if err != nil {
 		return s.anyChange(), true

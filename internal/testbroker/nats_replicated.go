@@ -2,6 +2,7 @@ package testbroker
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -16,6 +17,8 @@ const (
 	natsReplicatedVariable = "TEST_NATS_CLUSTER"
 	// NATSReplicas is the size of such a cluster.
 	NATSReplicas = 3
+	// repeatRequestAfter is how long a new cluster gets to answer. It never answers a request that meets an election.
+	repeatRequestAfter = time.Second
 )
 
 // StartReplicatedNATS starts a cluster, and returns its nodes once it has a leader.
@@ -34,13 +37,31 @@ func StartReplicatedNATS(t testing.TB) (nodes []*NATSServer) {
 	}
 	js := jetStream(t, nodes[0].dial(t))
 	defer js.Conn().Close()
-	Await(t, func() error {
-		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
-		defer cancel()
+	briefly := func(try func(context.Context) error) {
+		Await(t, func() error {
+			ctx, cancel := context.WithTimeout(t.Context(), repeatRequestAfter)
+			defer cancel()
+			return try(ctx)
+		})
+	}
+	startedAt := time.Now()
+	briefly(func(ctx context.Context) error {
 		_, err := js.CreateStream(ctx, jetstream.StreamConfig{Name: "formed", Replicas: NATSReplicas})
+		// Now and then a new 2.10 cluster never finds peers for a stream, so its nodes join again.
+		if err != nil && time.Since(startedAt) > Patience/3 {
+			for _, node := range nodes[1:] {
+				node.Restart(t)
+			}
+			startedAt = time.Now()
+		}
 		return err
 	})
-	must(t, "delete a stream", js.DeleteStream(t.Context(), "formed"))
+	briefly(func(ctx context.Context) error {
+		if err := js.DeleteStream(ctx, "formed"); !errors.Is(err, jetstream.ErrStreamNotFound) {
+			return err
+		}
+		return nil
+	})
 	return nodes
 }
 
