@@ -65,7 +65,7 @@ func (q *queue) browseDead(ctx context.Context, read func(*scan) error) error {
 // broker does not count what a scan holds. A scan that cannot answer still scans.
 func (q *queue) tellCount(ctx context.Context, s *scan) {
 	found, lock := s.left, q.names.lock(s.name)
-	if made, _ := q.has(ctx, roleDead); !made || found == 0 {
+	if found == 0 {
 		return
 	}
 	ch, err := await(ctx, q.control, q.control.open)
@@ -73,7 +73,7 @@ func (q *queue) tellCount(ctx context.Context, s *scan) {
 		return
 	}
 	questions, err := ch.Consume(lock, "", true, false, false, false, nil)
-	if err != nil || ch.QueueBind(lock, countKey, q.exchange().name, false, nil) != nil {
+	if err != nil || q.exchange().declare(ch) != nil || ch.QueueBind(lock, countKey, q.exchange().name, false, nil) != nil {
 		return // The channel has closed.
 	}
 	q.workers.Go(func() {
@@ -87,7 +87,7 @@ func (q *queue) tellCount(ctx context.Context, s *scan) {
 // countDead leaves out the net, and the letters that have come since a running scan began.
 func (q *queue) countDead(ctx context.Context) (int, error) {
 	found, err := q.depth(ctx, roleDead)
-	if made, _ := q.has(ctx, roleDead); err != nil || found.Consumers == 0 || !made {
+	if err != nil || found.Consumers == 0 {
 		return found.Messages, err
 	}
 	asking, cancel := context.WithTimeout(ctx, 2*countWait)

@@ -101,11 +101,10 @@ func (v *vhost) heardFormat1(c broker.Change) {
 	v.format1.mu.Lock()
 	v.format1.absentAt = time.Time{}
 	v.format1.mu.Unlock()
-	known, found := v.queues.Load(c.Queue)
-	if !found {
+	q := v.knownQueue(c.Queue)
+	if q == nil {
 		return
 	}
-	q := known.(*queue)
 	m := &q.migration
 	if c.Kind == kindDelay {
 		m.retriesKnown.Store(false)

@@ -106,11 +106,15 @@ func (s *store) nettedRoles() []role {
 	return []role{roleReady, roleFirst, roleSuspects, roleDead, roleRecords}
 }
 
-// roles lists all the quorum queues that a store may have, but for the audit log's.
+// roles lists all the queues that a store may have, with the net last, but not those that are disposable.
 func (s *store) roles(ctx context.Context) ([]role, error) {
+	// Most stores have never been used, which one question shows. Format 1 made dead letters without the exchange.
+	if used, err := s.hasFlag(ctx, s.exchange()); !used && s.owner != "" {
+		return []role{roleDead}, err
+	}
 	if s.owner == "" {
-		return s.nettedRoles(), nil
+		return append(s.nettedRoles(), roleNet), nil
 	}
 	waits, err := s.waits(ctx)
-	return append(waits, s.nettedRoles()...), err
+	return slices.Concat(waits, s.nettedRoles(), []role{roleNet}), err
 }

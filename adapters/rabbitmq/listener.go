@@ -22,8 +22,8 @@ func (v *vhost) Listener(h door.Host) door.Listener {
 		Vigil:     v.vigil,
 		CheckName: v.checkName,
 		Received: func(name string, c *content.Content) {
-			if q, known := v.queues.Load(name); known {
-				q.(*queue).received(c)
+			if q := v.knownQueue(name); q != nil {
+				q.received(c)
 			}
 		},
 	})

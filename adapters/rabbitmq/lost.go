@@ -30,7 +30,7 @@ func (q *queue) Lost(ctx context.Context) ([]string, error) {
 		return nil, err
 	}
 	var names []string
-	for _, r := range append(roles, roleNet) {
+	for _, r := range roles {
 		if found, err := q.look(ctx, r); err != nil {
 			return nil, err
 		} else if found == lost {

@@ -163,23 +163,22 @@ func (q *queue) Counts(ctx context.Context) (broker.Counts, error) {
 	if err != nil {
 		return counts, err
 	}
-	waits, err := q.waits(ctx)
-	add := func(total *int, roles ...role) {
-		for _, r := range roles {
-			if err == nil {
-				var found amqp.Queue
-				found, err = q.depth(ctx, r)
-				*total += found.Messages
-			}
+	roles, err := q.roles(ctx)
+	for _, r := range roles {
+		var found amqp.Queue
+		switch _, waits := r.delay(); {
+		case err != nil, r == roleRecords:
+		case r == roleNet:
+			err = q.net.glance(ctx)
+		case r == roleDead:
+			counts.Dead, err = q.countDead(ctx)
+		case waits:
+			found, err = q.depth(ctx, r)
+			counts.Retrying += found.Messages
+		default:
+			found, err = q.depth(ctx, r)
+			counts.Waiting += found.Messages
 		}
-	}
-	add(&counts.Retrying, waits...)
-	add(&counts.Waiting, roleReady, roleFirst, roleSuspects)
-	if err == nil {
-		counts.Dead, err = q.countDead(ctx)
-	}
-	if err == nil {
-		err = q.net.glance(ctx)
 	}
 	if err != nil {
 		return counts, err

@@ -32,8 +32,10 @@ type vhost struct {
 	// publish. Acks and declarations therefore have connections that never publish.
 	consuming, publishing, control *link
 
-	queues  sync.Map // of *queue, by name
-	shared  *store   // what is kept for no one queue
+	queuesMu sync.RWMutex
+	queues   map[string]*queue
+
+	shared  *store // what is kept for no one queue
 	creator creator
 	probes  probes
 	news    news
@@ -56,7 +58,7 @@ func Open(c config.Broker, s config.Storage, log *zap.Logger) (broker.Broker, er
 	if err != nil {
 		return nil, err
 	}
-	v := &vhost{names: names{prefix: c.Prefix}, storage: s, log: log, migrationQuiet: migrationQuiet}
+	v := &vhost{names: names{prefix: c.Prefix}, storage: s, log: log, queues: map[string]*queue{}, migrationQuiet: migrationQuiet}
 	v.ctx, v.cancel = context.WithCancel(context.Background())
 	v.consuming = &link{vhost: v, dialer: d, role: "consume"}
 	v.publishing = &link{vhost: v, dialer: d, role: "publish", confirms: true}
@@ -91,11 +93,19 @@ func (v *vhost) Queue(name string) (broker.Queue, error) {
 
 // queue returns the one handle that this process has of a queue.
 func (v *vhost) queue(name string) *queue {
-	q, known := v.queues.Load(name)
-	if !known {
-		q, _ = v.queues.LoadOrStore(name, newQueue(v, name))
+	v.queuesMu.Lock()
+	defer v.queuesMu.Unlock()
+	if v.queues[name] == nil {
+		v.queues[name] = newQueue(v, name)
 	}
-	return q.(*queue)
+	return v.queues[name]
+}
+
+// knownQueue returns nil for a queue that this process has had nothing to do with.
+func (v *vhost) knownQueue(name string) *queue {
+	v.queuesMu.RLock()
+	defer v.queuesMu.RUnlock()
+	return v.queues[name]
 }
 
 // checkName returns [broker.ErrUnguardable] if a queue's name rules out guarding it.

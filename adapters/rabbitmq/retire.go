@@ -21,7 +21,7 @@ func (q *queue) Retire(ctx context.Context) (retired broker.Retired, err error) 
 		return retired, err
 	}
 	var made []role
-	for _, r := range append(roles, roleNet) {
+	for _, r := range roles {
 		if found, err := q.look(ctx, r); err != nil {
 			return retired, err
 		} else if found != absent {

@@ -97,18 +97,24 @@ func (s *store) unlessAbsent(ctx context.Context, name string, there func() (boo
 
 // has reports whether a role's queue has been made. It may have been lost since.
 func (s *store) has(ctx context.Context, r role) (bool, error) {
-	for _, e := range []exchange{s.exchange(), s.madeFlag(r)} {
-		if s.knows(e) {
-			continue
-		}
-		if found, err := s.unlessAbsent(ctx, e.name, func() (bool, error) { return s.hasExchange(ctx, e) }); !found {
-			return false, err
-		}
-		s.mu.Lock()
-		s.present[e.name] = true
-		s.mu.Unlock()
+	if used, err := s.hasFlag(ctx, s.exchange()); !used {
+		return false, err
 	}
-	return true, nil
+	return s.hasFlag(ctx, s.madeFlag(r))
+}
+
+// hasFlag reports whether an exchange is there that, once made, stays until the queue is retired.
+func (s *store) hasFlag(ctx context.Context, e exchange) (bool, error) {
+	if s.knows(e) {
+		return true, nil
+	}
+	found, err := s.unlessAbsent(ctx, e.name, func() (bool, error) { return s.hasExchange(ctx, e) })
+	if found {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.present[e.name] = true
+	}
+	return found, err
 }
 
 func (s *store) knows(flag exchange) bool {
@@ -132,14 +138,13 @@ func (s *store) look(ctx context.Context, r role) (presence, error) {
 	if err != nil || !made && r != roleDead {
 		return absent, err
 	}
-	name := s.name(r)
 	if !made {
-		if there, err := s.unlessAbsent(ctx, name, func() (bool, error) { return s.hasFormat1DeadLetters(ctx) }); !there {
+		if there, err := s.hasUnflagged(ctx); !there {
 			return absent, err
 		}
 		return unflagged, nil
 	}
-	if there, err := s.hasQueue(ctx, name); there || err != nil {
+	if there, err := s.hasQueue(ctx, s.name(r)); there || err != nil {
 		return present, err
 	}
 	// Retire deletes the flag before the queue.
@@ -150,13 +155,15 @@ func (s *store) look(ctx context.Context, r role) (presence, error) {
 	return absent, err
 }
 
+func (s *store) hasUnflagged(ctx context.Context) (bool, error) {
+	return s.unlessAbsent(ctx, s.name(roleDead), func() (bool, error) { return s.hasFormat1DeadLetters(ctx) })
+}
+
 // depth returns the true counts of a role's queue, without the net. One that is not there has none.
 func (s *store) depth(ctx context.Context, r role) (amqp.Queue, error) {
 	there, err := s.has(ctx, r)
-	if err == nil && !there {
-		var found presence
-		found, err = s.look(ctx, r)
-		there = found != absent
+	if err == nil && !there && r == roleDead {
+		there, err = s.hasUnflagged(ctx)
 	}
 	if !there {
 		return amqp.Queue{}, err

@@ -92,7 +92,7 @@ func (s *store) keepPlaces(ctx context.Context) (time.Duration, error) {
 	}
 	roles, err := s.roles(ctx)
 	failures, some := []error{err}, false
-	for _, r := range append(roles, roleNet) {
+	for _, r := range roles {
 		made, err := s.has(ctx, r)
 		if made {
 			some, err = true, s.keepPlace(ctx, r)

@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/antidote-mq/antidote/internal/broker"
 	"github.com/antidote-mq/antidote/sidecar/console"
 	"github.com/antidote-mq/antidote/sidecar/operator"
 )
@@ -23,6 +24,8 @@ and the page asks for that token. It speaks plain HTTP: put TLS in front of it.`
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return withOperator(cmd, func(op operator.Operator) error {
 				options.TokenFile, options.Version = op.Config.TokenFile, cmd.Root().Version
+				// It reads all the time, and an adapter that hears of changes asks the broker less.
+				op.Broker.Records().Watch(func(broker.Change) {})
 				server, err := console.Listen(op, options)
 				if err != nil {
 					return err

@@ -1,6 +1,7 @@
 package relay_test
 
 import (
+	"errors"
 	"fmt"
 	"testing"
 
@@ -184,9 +185,10 @@ func TestAWorkerThatGetsOnceIsGivenTheRetryThatIsDue(t *testing.T) {
 		must(t, ch.Close())
 		f.awaitCounts(broker.Counts{Waiting: 1})
 		expect(t, "what a consumer that bypasses antidote would see", f.Depth(t), 0)
-		d := get(t, f.channel(), f.Name, "a")
+		ch = f.channel()
+		d := get(t, ch, f.Name, "a")
 		expect(t, "the attempt and the route", []any{attempt(d), d.Exchange, d.RoutingKey}, []any{2, f.Exchange, f.Subject})
-		must(t, d.Ack(false))
+		must(t, errors.Join(d.Ack(false), ch.Close()))
 		f.finish(broker.Counts{})
 	})
 }

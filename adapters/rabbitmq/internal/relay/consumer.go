@@ -74,6 +74,12 @@ func (k *consumer) findGuard() {
 	c := k.channel
 	k.treatment = undecided
 	c.watched = append(c.watched, k)
+	// A guard that is running is found with no I/O. Were the app to leave before it
+	// was found, the broker would take back and count deliveries that no one saw.
+	if c.session.host.Ready(k.request.Queue) {
+		k.decide(c.session.host.Find(c.life, k.request.Queue))
+		return
+	}
 	c.session.workers.Go(func() {
 		var guard door.Guard
 		var refusal error

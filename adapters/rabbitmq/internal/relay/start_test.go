@@ -179,7 +179,16 @@ func TestAppWithNoChannelToSpareIsGuarded(t *testing.T) {
 			f.Node.LimitChannels(t, user, 1)
 			return f.through(user.URL)
 		}
-		_, err := open(t, dial(t, newUser())).Consume(f.Name, "", false, false, false, false, nil)
+		// The broker counts a user's channels a moment after they open.
+		url := newUser()
+		ch := open(t, dial(t, url))
+		testbroker.Eventually(t, "the limit to be met", func() bool {
+			conn := dial(t, url)
+			defer conn.Close()
+			_, err := conn.Channel()
+			return err != nil
+		})
+		_, err := ch.Consume(f.Name, "", false, false, false, false, nil)
 		expect(t, "the first connection meets the limit", strings.Contains(fmt.Sprint(err), "NOT_ALLOWED"), true)
 		expectGuarded(f, open(t, dial(t, newUser())))
 	})
