@@ -65,7 +65,7 @@ func (q *queue) browseDead(ctx context.Context, read func(*scan) error) error {
 // broker does not count what a scan holds. A scan that cannot answer still scans.
 func (q *queue) tellCount(ctx context.Context, s *scan) {
 	found, lock := s.left, q.names.lock(s.name)
-	if found == 0 {
+	if found+s.fallen.left() == 0 {
 		return
 	}
 	ch, err := await(ctx, q.control, q.control.open)

@@ -133,14 +133,19 @@ func (v *vhost) create(ctx context.Context, name string, args amqp.Table) error 
 
 // takeTurnToCreate lets a replica that is creating the queue finish. RabbitMQ 3 shows a
 // quorum queue before it runs, and breaks the connection of whoever consumes from it then.
-// A replica that hangs must not stop the others, so the wait is short.
 func (v *vhost) takeTurnToCreate(ctx context.Context, name string) (done func()) {
+	if on3, _ := v.on3(ctx); !on3 {
+		return func() {}
+	}
+	return v.tryLock(ctx, v.names.of("creating", strings.TrimPrefix(name, v.names.prefix+".")))
+}
+
+// tryLock goes on without the lock after a short wait, as a replica that hangs must not stop the others.
+func (v *vhost) tryLock(ctx context.Context, name string) (unlock func()) {
 	ctx, cancel := context.WithTimeout(ctx, creationWait)
 	defer cancel()
-	if on3, _ := v.on3(ctx); on3 {
-		if unlock, err := v.lock(ctx, v.names.of("creating", strings.TrimPrefix(name, v.names.prefix+"."))); err == nil {
-			return unlock
-		}
+	if unlock, err := v.lock(ctx, name); err == nil {
+		return unlock
 	}
 	return func() {}
 }

@@ -45,10 +45,10 @@ func (f *fallenScan) left() int {
 	return len(f.offsets)
 }
 
-// settle finds those that have fallen since the scan began. Messages fall only where
-// some have before, or if the queue had fewer than it counted.
+// settle finds those that have fallen since the scan began. It looks only where
+// some have fallen before, or if the queue had fewer than expected.
 func (f *fallenScan) settle(ctx context.Context, short bool) error {
-	if f == nil || !short && f.net.fallCount() == 0 {
+	if f == nil || f.net.store.withoutStreams() || !short && f.net.fallCount() == 0 {
 		return nil
 	}
 	for before, deadline := -1, time.Now().Add(fallWait); before != len(f.offsets) && time.Now().Before(deadline); {

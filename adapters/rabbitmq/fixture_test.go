@@ -21,8 +21,9 @@ import (
 // process is what one sidecar or command has of a test's queue.
 type process struct {
 	*queue
-	t    *testing.T
-	user *testbroker.Queue
+	t      *testing.T
+	user   *testbroker.Queue
+	hasTTL bool // a policy lets antidote's messages expire
 }
 
 // connect opens a process that has prepared nothing, as a command does.
@@ -31,7 +32,7 @@ func connect(t *testing.T, user *testbroker.Queue, storage config.Storage) proce
 	b, err := Open(config.Broker{URLs: []string{user.URL}, Prefix: user.Prefix}, storage, zaptest.NewLogger(t))
 	must(t, err)
 	t.Cleanup(b.Close)
-	return process{b.(*vhost).queue(user.Name), t, user}
+	return process{queue: b.(*vhost).queue(user.Name), t: t, user: user}
 }
 
 // start opens a process that guards the queue, as a sidecar does.

@@ -49,9 +49,11 @@ type channel struct {
 }
 
 // on3 reports whether the broker is RabbitMQ 3.
-func (ch *channel) on3() bool {
+func (ch *channel) on3() bool { return strings.HasPrefix(ch.version(), "3.") }
+
+func (ch *channel) version() string {
 	version, _ := ch.conn.Properties["version"].(string)
-	return strings.HasPrefix(version, "3.")
+	return version
 }
 
 // cause returns why a channel that has closed did so.

@@ -24,7 +24,7 @@ const (
 	// migrationQuiet is how long format 1 must have been out of use before its queues are deleted.
 	// A retry that the user's queue refused stays in one, uncounted, and is sent again after 3 minutes.
 	migrationQuiet = 5 * time.Minute
-	// longestTrust ends the migration of a queue that is never seen empty.
+	// longestTrust ends the migration of a queue that has been read for so long, and never seen empty.
 	longestTrust = 24 * time.Hour
 	// onlyFormat1 as a question's correlation id keeps all later replicas from answering.
 	onlyFormat1 = "format-1"
@@ -46,8 +46,9 @@ type migration struct {
 	retriesKnown atomic.Bool
 
 	// Only migrate uses these.
-	usedAt  time.Time // when format 1 was last seen in use
-	askedAt time.Time
+	usedAt    time.Time // when format 1 was last seen in use
+	askedAt   time.Time
+	stoppedAt time.Time // when the queue was last seen paused or disabled
 }
 
 // migrate takes the steps that are safe now, and returns when to look again.
@@ -75,6 +76,9 @@ func (q *queue) migrate(ctx context.Context) (time.Duration, error) {
 			m.usedAt = time.Now()
 			return 0, err
 		}
+	}
+	if q.keepAlive.Load() {
+		m.stoppedAt = time.Now()
 	}
 	finish := in && time.Since(m.usedAt) > q.migrationQuiet
 	if !upgrade && !finish || time.Since(m.askedAt) < min(olderPause, q.migrationQuiet) {
@@ -270,8 +274,7 @@ func (q *queue) finishMigration(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	// Its replica must be reading, or what it holds may go back to the queue.
-	if q.keepAlive.Load() || found.Messages > 0 && time.Since(q.migration.usedAt) < longestTrust {
+	if m := &q.migration; found.Messages > 0 && min(time.Since(m.usedAt), time.Since(m.stoppedAt)) < longestTrust {
 		return nil
 	}
 	if err := q.adoptRecords(ctx); err != nil {

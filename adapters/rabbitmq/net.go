@@ -58,8 +58,9 @@ func note(removed []int64) outgoing {
 	return packed(roleNet, amqp.Publishing{Body: body})
 }
 
-// open binds the stream, and gives it an entry, as a reader of an empty one would meet only silence.
-func (n *safetyNet) open(ctx context.Context) error {
+// open binds the stream, and gives a new one an entry, as a reader of an empty one would meet
+// only silence. The broker's count does not tell which it is: it counts one in an empty stream.
+func (n *safetyNet) open(ctx context.Context, isNew bool) error {
 	s := n.store
 	if err := s.bind(ctx, roleNet, string(roleNet)); err != nil {
 		return err
@@ -69,8 +70,8 @@ func (n *safetyNet) open(ctx context.Context) error {
 			return err
 		}
 	}
-	if found, err := s.inspect(ctx, s.name(roleNet)); err != nil || found.Messages > 0 {
-		return err
+	if !isNew {
+		return nil
 	}
 	if err := s.publishBatch(ctx, s.exchange().name, []outgoing{note(nil)})[0]; err != nil {
 		return fmt.Errorf("writing to stream %q: %w", s.name(roleNet), err)
@@ -168,6 +169,12 @@ func (n *safetyNet) refresh(ctx context.Context) error {
 		n.reset()
 		n.readAt = time.Time{}
 		return nil // It shows among the lost.
+	}
+	if errors.Is(err, errSilent) {
+		// Whoever made it again may have died before its first entry.
+		writing, cancel := context.WithTimeout(ctx, tidyWait)
+		defer cancel()
+		_ = n.remove(writing, nil)
 	}
 	if err == nil && (n.readAt.IsZero() || end != n.last) {
 		err = n.readUpTo(ctx, end)

@@ -34,14 +34,32 @@ func underEachCatchAll(t *testing.T, test func(t *testing.T, p process)) {
 			t.Parallel()
 			user := testbroker.NewQueue(t, testbroker.Classic)
 			user.Node.SetCatchAll(t, user.Prefix, definition)
-			test(t, start(t, user))
+			p := start(t, user)
+			// Where the broker makes it impossible, check must say so.
+			if strings.Contains(definition, "drop-head") && p.netMissesDropHead(t.Context()) {
+				expect(t, "the caveat", p.warnsOf("drop-head"), true)
+				return
+			}
+			expect(t, "the caveat", p.warnsOf("With no streams"), false)
+			p.hasTTL = strings.Contains(definition, "message-ttl")
+			test(t, p)
 		})
 	}
+}
+
+func (p process) warnsOf(text string) bool {
+	findings, err := p.Review(p.t.Context())
+	must(p.t, err)
+	return strings.Contains(strings.Join(findings.Unverified, " "), text)
 }
 
 func TestNoCatchAllPolicyLosesADeadLetter(t *testing.T) {
 	underEachCatchAll(t, func(t *testing.T, p process) {
 		ids := p.keep(broker.PlaceDead, "d", 30, 0)
+		if p.hasTTL {
+			// A letter is in no count or list for the moment in which the broker hands it over.
+			p.awaitDepth(p.name(roleDead), 0)
+		}
 		p.awaitCounts(broker.Counts{Dead: 30})
 		for range 8 {
 			expectAll(t, "the dead letters", sorted(p.command().letters()), sorted(ids))
@@ -179,14 +197,8 @@ func TestANoteInTheNetIsAStoredFormat(t *testing.T) {
 func TestWithoutStreamsItMakesNoneAndSaysWhatItCannotEnsure(t *testing.T) {
 	t.Parallel()
 	user := testbroker.NewQueue(t, testbroker.Quorum)
-	caveat := func(p process) bool {
-		findings, err := p.Review(t.Context())
-		must(t, err)
-		return strings.Contains(strings.Join(findings.Unverified, " "), "With no streams")
-	}
 	p := connect(t, user, config.Storage{NoStreams: true})
-	expect(t, "the caveat with streams", caveat(p.command()), false)
-	expect(t, "the caveat without", caveat(p), true)
+	expect(t, "the caveat", p.warnsOf("With no streams"), true)
 	must(t, p.Prepare(t.Context()))
 	letters, retries := p.keep(broker.PlaceDead, "d", 3, 0), p.keep(broker.PlaceRetry, "r", 3, time.Millisecond)
 	expectAll(t, "the retries", p.drain(broker.LaneReady, 3, nil), retries)

@@ -48,6 +48,12 @@ func (s *store) mend(ctx context.Context, r role) error {
 
 func (s *store) make(ctx context.Context, r role) error {
 	found, err := s.look(ctx, r)
+	if err == nil && r == roleNet && found != present {
+		// Replicas take turns, so that a net into which nothing has fallen has exactly one entry.
+		defer s.tryLock(ctx, s.names.lock(s.name(r)))()
+		s.doubtAbsences()
+		found, err = s.look(ctx, r)
+	}
 	if err != nil {
 		return err
 	}
@@ -71,6 +77,11 @@ func (s *store) make(ctx context.Context, r role) error {
 	}
 	if err := s.create(ctx, s.name(r), s.arguments(r, netted)); err != nil {
 		return err
+	}
+	if r == roleNet {
+		if err := s.net.open(ctx, found != present); err != nil {
+			return err
+		}
 	}
 	if err := s.open(ctx, r, netted); err != nil {
 		return err
@@ -109,11 +120,6 @@ func (s *store) makeTargets(ctx context.Context, r role) (netted bool, err error
 
 // open flags a queue that is there, tells the replicas, and binds it.
 func (s *store) open(ctx context.Context, r role, netted bool) error {
-	if r == roleNet {
-		if err := s.net.open(ctx); err != nil {
-			return err
-		}
-	}
 	if err := s.control.do(ctx, s.madeFlag(r).declare); err != nil {
 		return err
 	}
@@ -153,11 +159,8 @@ func (s *store) bind(ctx context.Context, r role, key string) error {
 // those of dead-lettering, so whatever a policy takes out of a queue is handed on.
 func (s *store) arguments(r role, netted bool) amqp.Table {
 	if r == roleNet {
-		args := amqp.Table{"x-queue-type": "stream"}
-		if s.storage.Replicas > 0 {
-			args["x-initial-cluster-size"] = int32(s.storage.Replicas)
-		}
-		return args
+		// A stream can be read only on a node that has a replica, so every node gets one.
+		return amqp.Table{"x-queue-type": "stream"}
 	}
 	// The limit cannot be -1, which on 3.10 drops a message at its first return.
 	args := amqp.Table{"x-queue-type": "quorum", "x-delivery-limit": int32(math.MaxInt32)}

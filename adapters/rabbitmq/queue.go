@@ -102,6 +102,9 @@ func (q *queue) held(ctx context.Context, r role) (int, error) {
 	if err == nil {
 		err = q.net.glance(ctx)
 	}
+	if errors.Is(err, errNoReplica) {
+		err = nil // What has fallen is safe, and must not hold the queue up. The sources warn of it.
+	}
 	fallen, _ := q.net.held(r)
 	return found.Messages + fallen, err
 }

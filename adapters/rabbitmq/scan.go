@@ -155,7 +155,7 @@ func (s *scan) everyOne(ctx context.Context, visit func(stored) error, between f
 	if err := s.inChunks(ctx, visit, between); err != nil {
 		return err
 	}
-	if err := s.fallen.settle(ctx, int(s.lastTag) < counted); err != nil {
+	if err := s.fallen.settle(ctx, int(s.lastTag) < counted || counted == 0 && !s.small); err != nil {
 		return err
 	}
 	return s.fallen.inChunks(ctx, visit, between)

@@ -22,7 +22,10 @@ const (
 	streamTag     = "reader"
 )
 
-var errNoReplica = errors.New("it has no running replica on this node; if the node is new, see `rabbitmq-streams add_replica`")
+var (
+	errSilent    = errors.New("it does not answer")
+	errNoReplica = errors.New("it has no running replica on this node; if the node is new, see `rabbitmq-streams add_replica`")
+)
 
 // streamReader is a consumer of the net, on a channel of its own.
 type streamReader struct {
@@ -69,7 +72,7 @@ func (r streamReader) next(ctx context.Context) (stored, uint64, error) {
 		m, err := entryOf(d)
 		return m, d.DeliveryTag, err
 	case <-time.After(streamSilence):
-		return stored{}, 0, errors.New("it does not answer")
+		return stored{}, 0, errSilent
 	case <-ctx.Done():
 		return stored{}, 0, context.Cause(ctx)
 	}

@@ -149,7 +149,9 @@ func TestReplicasThatMakeAPlaceAtOnceStoreEachCopyOnce(t *testing.T) {
 		})
 	}
 	must(t, replicas.Wait())
-	expectAll(t, "the dead letters", sorted(connect(t, user, testStorage).letters()), sorted(want))
+	command := connect(t, user, testStorage)
+	expectAll(t, "the dead letters", sorted(command.letters()), sorted(want))
+	expect(t, "the entries of the net", command.net.size, 1)
 }
 
 func TestARefusedDeclarationIsRepeatedLessAndLessOften(t *testing.T) {

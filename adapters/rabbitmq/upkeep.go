@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strings"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -74,10 +75,13 @@ func (q *queue) Review(ctx context.Context) (broker.Findings, error) {
 	if err := q.examine(ctx); err != nil {
 		return findings, err
 	}
+	exclude := fmt.Sprintf(" Exclude the prefix from catch-all policies: ^(?!%s\\.).*", regexp.QuoteMeta(q.names.prefix))
 	if q.lacksStreams(ctx) {
-		findings.Unverified = append(findings.Unverified, fmt.Sprintf(
-			"With no streams, nothing catches the dead letters, retries and records that a policy's message-ttl, delivery-limit or max-length "+
-				"takes out of antidote's queues. Exclude the prefix from catch-all policies: ^(?!%s\\.).*", regexp.QuoteMeta(q.names.prefix)))
+		findings.Unverified = append(findings.Unverified, "With no streams, nothing catches the dead letters, retries and records that a "+
+			"policy's message-ttl, delivery-limit or max-length takes out of antidote's queues."+exclude)
+	} else if q.netMissesDropHead(ctx) {
+		findings.Unverified = append(findings.Unverified, "Before RabbitMQ 3.12, nothing catches what a policy with overflow: drop-head "+
+			"takes out of antidote's queues."+exclude)
 	}
 	in, err := q.inFormat1(ctx)
 	if in {
@@ -98,4 +102,10 @@ func (s *store) lacksStreams(ctx context.Context) bool {
 	})
 	e, refused := errors.AsType[*amqp.Error](err)
 	return refused && saysNoStreams(e)
+}
+
+// netMissesDropHead reports whether the broker discards what it dead-letters into a stream at most once, as under drop-head.
+func (v *vhost) netMissesDropHead(ctx context.Context) bool {
+	version, _ := ask(ctx, v.control, func(ch *channel) (string, error) { return ch.version(), nil })
+	return strings.HasPrefix(version, "3.10.") || strings.HasPrefix(version, "3.11.")
 }
