@@ -2,7 +2,6 @@ package testbroker
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -18,12 +17,28 @@ const (
 	// NATSReplicas is the size of such a cluster.
 	NATSReplicas = 3
 	// repeatRequestAfter is how long a new cluster gets to answer. It never answers a request that meets an election.
-	repeatRequestAfter = time.Second
+	repeatRequestAfter = 2 * time.Second
 )
 
 // StartReplicatedNATS starts a cluster, and returns its nodes once it has a leader.
 // The queues of each have a replica on every node.
 func StartReplicatedNATS(t testing.TB) (nodes []*NATSServer) {
+	t.Helper()
+	// Now and then a new 2.10 cluster never finds the peers for a stream, so that one is replaced.
+	Await(t, func() error {
+		nodes = startNodes(t)
+		err := nodes[0].awaitCluster(t)
+		if err != nil {
+			for _, node := range nodes {
+				node.Stop()
+			}
+		}
+		return err
+	})
+	return nodes
+}
+
+func startNodes(t testing.TB) (nodes []*NATSServer) {
 	t.Helper()
 	routes := make([]string, NATSReplicas)
 	for i := range routes {
@@ -35,34 +50,27 @@ func StartReplicatedNATS(t testing.TB) (nodes []*NATSServer) {
 		node.replicas = NATSReplicas
 		nodes = append(nodes, node)
 	}
-	js := jetStream(t, nodes[0].dial(t))
-	defer js.Conn().Close()
-	briefly := func(try func(context.Context) error) {
-		Await(t, func() error {
-			ctx, cancel := context.WithTimeout(t.Context(), repeatRequestAfter)
-			defer cancel()
-			return try(ctx)
-		})
-	}
-	startedAt := time.Now()
-	briefly(func(ctx context.Context) error {
-		_, err := js.CreateStream(ctx, jetstream.StreamConfig{Name: "formed", Replicas: NATSReplicas})
-		// Now and then a new 2.10 cluster never finds peers for a stream, so its nodes join again.
-		if err != nil && time.Since(startedAt) > Patience/3 {
-			for _, node := range nodes[1:] {
-				node.Restart(t)
-			}
-			startedAt = time.Now()
-		}
-		return err
-	})
-	briefly(func(ctx context.Context) error {
-		if err := js.DeleteStream(ctx, "formed"); !errors.Is(err, jetstream.ErrStreamNotFound) {
-			return err
-		}
-		return nil
-	})
 	return nodes
+}
+
+// awaitCluster returns nil once a stream with a replica on every node has been made, and deleted again.
+func (s *NATSServer) awaitCluster(t testing.TB) (err error) {
+	t.Helper()
+	js := jetStream(t, s.dial(t))
+	defer js.Conn().Close()
+	for deadline := time.Now().Add(Patience / 3); time.Now().Before(deadline); {
+		ctx, cancel := context.WithTimeout(t.Context(), repeatRequestAfter)
+		if _, err = js.CreateStream(ctx, jetstream.StreamConfig{Name: "formed", Replicas: NATSReplicas}); err == nil {
+			err = js.DeleteStream(ctx, "formed")
+		}
+		if err != nil {
+			<-ctx.Done()
+		}
+		if cancel(); err == nil {
+			return nil
+		}
+	}
+	return fmt.Errorf("the cluster has not formed: %w", err)
 }
 
 func startDefaultNATS(t testing.TB) *NATSServer {
