@@ -5,12 +5,16 @@ import (
 	"fmt"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 	"go.uber.org/zap"
 
 	"github.com/antidote-mq/antidote/internal/broker"
 )
+
+// maxLag is how long a consumer gets to count what its stream holds. The rest may be acked, and not yet removed.
+const maxLag = time.Second
 
 // queue implements [broker.Queue]. There is one for each name.
 type queue struct {
@@ -87,17 +91,28 @@ func (q *queue) countLine(ctx context.Context, leaf string) (ready, held int, er
 	}
 	line := q.streams[roleLine]
 	name := line.consumerOf(leaf)
-	info, err := conn.ownConsumerInfo(ctx, name)
-	if missing(err) {
-		// A stream keeps its messages when their consumer is deleted.
+	// In a cluster, the consumer may be on a replica that has yet to store what the stream's leader has confirmed.
+	for began := time.Now(); ; broker.Sleep(ctx, lagPause) {
+		info, err := conn.ownConsumerInfo(ctx, name)
+		ready, held = int(info.NumPending), info.NumAckPending
+		if err == nil && !conn.clustered.Load() {
+			return ready, held, nil
+		}
 		var stream jetstream.StreamInfo
-		stream, err = conn.streamInfo(ctx, line.name, line.root+leaf)
-		info.NumPending = stream.State.Subjects[line.root+leaf]
+		gone := missing(err)
+		if err == nil || gone {
+			stream, err = conn.streamInfo(ctx, line.name, line.root+leaf)
+		}
+		switch stored := int(stream.State.Subjects[line.root+leaf]); {
+		case err != nil && !missing(err):
+			return 0, 0, fmt.Errorf("counting %s: %w", name, err)
+		case gone:
+			// A stream keeps its messages when their consumer is deleted.
+			return stored, 0, nil
+		case ready+held >= stored, time.Since(began) > maxLag:
+			return ready, held, nil
+		}
 	}
-	if err != nil && !missing(err) {
-		return 0, 0, fmt.Errorf("counting %s: %w", name, err)
-	}
-	return int(info.NumPending), info.NumAckPending, nil
 }
 
 // Counts includes the messages that a replica holds unsettled.
