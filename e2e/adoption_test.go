@@ -112,6 +112,8 @@ func fillEveryPlace(t *testing.T, queue *testbroker.Queue) (stored []testbroker.
 	pod := r.Start(app)
 	stored = slices.Concat(publish(t, r, "dead", 1), publish(t, r, "retry", 1), publish(t, r, "suspect", 1), publish(t, r, "first", 3))
 	r.AwaitCalls("suspect-0", 1)
+	// Until their copies are stored, the first two are held too.
+	pod.AwaitMetric(1, "antidote_retries_scheduled_total")
 	testbroker.Eventually(t, "the replica to fetch the rest", func() bool { return r.Status().Replicas[0].Held >= 4 })
 	pod.StopApp()
 	testbroker.Eventually(t, "the replica to see the app gone", func() bool { return r.Status().Replicas[0].Held == 0 })

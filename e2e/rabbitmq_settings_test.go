@@ -121,6 +121,7 @@ func TestALostPlaceIsAnErrorUntilItIsCleared(t *testing.T) {
 	expect(t, "the exit code of status", status.Code, 3)
 	expectText(t, "the status", status.Stdout, "Error: messages of "+name+" may be lost", dead)
 	expect(t, "the exit code of an export", r.Try("dlq", "export", name).Code, 1)
+	expectText(t, "any other command", r.Try("peek", name).Stderr, "may be lost", dead)
 	pod = r.Start(rig.Healthy)
 	pod.Sidecar.AwaitLog("was deleted with whatever it held")
 	pod.AwaitMetric(1, "antidote_lost_places")

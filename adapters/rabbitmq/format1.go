@@ -77,10 +77,6 @@ func (q *queue) format1Retries(ctx context.Context) (retries []format1Place, err
 // inFormat1 reports whether the queue has format 1's switches. That release makes them
 // for every queue that it guards, and the migration deletes them last.
 func (q *queue) inFormat1(ctx context.Context) (in bool, err error) {
-	m := &q.migration
-	if time.Since(time.Unix(0, m.closedAt.Load())) < tendEvery && !q.isFollowing() {
-		return false, nil // A command asks several times in a row.
-	}
 	for s := range switchStates {
 		if name := q.format1Marker(s); !in && err == nil {
 			in, err = q.unlessAbsent(ctx, name, func() (bool, error) { return q.hasQueue(ctx, name) })
@@ -89,9 +85,7 @@ func (q *queue) inFormat1(ctx context.Context) (in bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	if m.open.Store(in); !in {
-		m.closedAt.Store(time.Now().UnixNano())
-	}
+	q.migration.open.Store(in)
 	return in, nil
 }
 

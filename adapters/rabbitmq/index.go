@@ -106,14 +106,18 @@ func (s *store) nettedRoles() []role {
 	return []role{roleReady, roleFirst, roleSuspects, roleDead, roleRecords}
 }
 
-// roles lists all the queues that a store may have, with the net last, but not those that are disposable.
+// roles lists all the queues that a store may have to keep, with the net last.
 func (s *store) roles(ctx context.Context) ([]role, error) {
 	// Most stores have never been used, which one question shows. Format 1 made dead letters without the exchange.
 	if used, err := s.hasFlag(ctx, s.exchange()); !used && s.owner != "" {
 		return []role{roleDead}, err
 	}
 	if s.owner == "" {
-		return append(s.nettedRoles(), roleNet), nil
+		roles := s.nettedRoles()
+		for _, b := range broker.Books {
+			roles = append(roles, bookRole(b))
+		}
+		return append(roles, roleNet), nil
 	}
 	waits, err := s.waits(ctx)
 	return slices.Concat(waits, s.nettedRoles(), []role{roleNet}), err

@@ -37,8 +37,7 @@ type migration struct {
 	// open says that the queue is in format 1, so its retries may come through the user's
 	// queue, and state on a message there is trusted.
 	open     atomic.Bool
-	closedAt atomic.Int64 // when it was last found not to be
-	switched atomic.Bool  // a switch was set in format 1
+	switched atomic.Bool // a switch was set in format 1
 	wake     broker.Signal
 
 	mu           sync.Mutex // is held while retries is read

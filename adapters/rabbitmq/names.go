@@ -16,7 +16,7 @@ import (
 
 // names makes the names of all that antidote creates. They are a stored format.
 // The user's queue comes last in a name, so no two names can be the same.
-type names struct{ prefix string }
+type names struct{ prefix, vhost string }
 
 // exchange is one of antidote's exchanges.
 type exchange struct{ name, kind string }
@@ -106,10 +106,20 @@ func (n names) of(job, queue string) string {
 	if queue != "" {
 		name += "." + queue
 	}
-	if len(name) <= wire.MaxShortString {
+	return shorten(name, wire.MaxShortString)
+}
+
+// inStream returns a queue's name as it stands in its net's. The broker names a stream's
+// directory after its vhost, its name and a time, and a file's name has 255 bytes at most.
+func (n names) inStream(queue string) string {
+	const forTime = 25
+	return shorten(queue, max(wire.MaxShortString-forTime-len(n.vhost)-len(n.of(string(roleNet), "")), hashSuffixLength))
+}
+
+func shorten(name string, limit int) string {
+	if len(name) <= limit {
 		return name
 	}
 	sum := sha256.Sum256([]byte(name))
-	suffix := "~" + hex.EncodeToString(sum[:16])
-	return strings.ToValidUTF8(name[:wire.MaxShortString-hashSuffixLength], "") + suffix
+	return strings.ToValidUTF8(name[:limit-hashSuffixLength], "") + "~" + hex.EncodeToString(sum[:16])
 }

@@ -105,9 +105,18 @@ func TestNoCatchAllPolicyLosesWhatWaitsInLine(t *testing.T) {
 	underEachCatchAll(t, func(t *testing.T, p process) {
 		first, suspects := p.keep(broker.PlaceFirst, "f", 20, 0), p.keep(broker.PlaceSuspects, "s", 12, 0)
 		ready := p.keep(broker.PlaceReady, "r", 20, 0)
+		if p.hasTTL {
+			p.awaitDepth(p.name(roleFirst), 0)
+			p.awaitDepth(p.name(roleSuspects), 0)
+		}
 		p.awaitCounts(broker.Counts{Waiting: 52})
 		for range 7 {
-			must(t, p.command().Line(t.Context(), func(w broker.Waiting) (bool, error) { return false, w.Err }))
+			var seen []string
+			must(t, p.command().Line(t.Context(), func(w broker.Waiting) (bool, error) {
+				seen = append(seen, w.ID)
+				return false, w.Err
+			}))
+			expectAll(t, "the line", sorted(seen), sorted(first, suspects))
 		}
 		p.awaitCounts(broker.Counts{Waiting: 52})
 		expectAll(t, "those first in line", sorted(p.drain(broker.LaneFirst, len(first), nil)), sorted(first))
@@ -140,6 +149,42 @@ func TestNoCatchAllPolicyLosesARecordOrASwitch(t *testing.T) {
 			expect(t, "disabled", command.isOn(broker.SwitchDisabled), true)
 		}
 	})
+}
+
+// With no overflow in the policy, a full queue of antidote's refuses what comes.
+func TestABareLengthLimitHidesNoRetryAndBlocksNoRecord(t *testing.T) {
+	t.Parallel()
+	user := testbroker.NewQueue(t, testbroker.Classic)
+	user.Node.SetCatchAll(t, user.Prefix, `{"max-length": 5}`)
+	p := connect(t, user, testStorage)
+	var want []string
+	for i := range 12 {
+		must(t, p.Records().Put(t.Context(), p.record("a", strconv.Itoa(i))))
+		want = []string{"a=" + strconv.Itoa(i)}
+	}
+	expectAll(t, "the records", p.conversations(), want)
+	if p.netMissesDropHead(t.Context()) {
+		return // There ready refuses too, as the manual says.
+	}
+	var ids []string
+	for i := range 12 {
+		ids = append(ids, p.keep(broker.PlaceRetry, strconv.Itoa(i), 1, time.Millisecond)...)
+		p.command().awaitCounts(broker.Counts{Waiting: len(ids)})
+	}
+	expectAll(t, "the retries", sorted(p.drain(broker.LaneReady, len(ids), nil)), sorted(ids))
+}
+
+func TestAQueueWithTheLongestNameHasANet(t *testing.T) {
+	t.Parallel()
+	user := testbroker.Reserve(t, testbroker.Classic)
+	user.Name = user.Prefix + "-" + strings.Repeat("q", 254-len(user.Prefix))
+	user.Create(t)
+	user.Node.SetCatchAll(t, user.Prefix+".", `{"delivery-limit": 1}`)
+	p := start(t, user)
+	ids := p.keep(broker.PlaceDead, "d", 2, 0)
+	for range 4 {
+		expectAll(t, "the dead letters", sorted(p.letters()), ids)
+	}
 }
 
 // A stream converts what it stores, and fails on some headers.

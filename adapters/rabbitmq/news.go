@@ -150,6 +150,13 @@ func (s *store) bindNews(ctx context.Context, inbox string) error {
 	return nil
 }
 
+// listens reports whether this process has a subscription to news, even one that is broken for now.
+func (v *vhost) listens() bool {
+	v.news.mu.Lock()
+	defer v.news.mu.Unlock()
+	return v.news.stores != nil
+}
+
 func (s *store) isFollowing() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()

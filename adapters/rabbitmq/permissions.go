@@ -2,6 +2,7 @@ package rabbitmq
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/wire"
@@ -43,10 +44,9 @@ func (v *vhost) permissions(needs broker.Needs) map[string][]string {
 
 // patternOf matches a queue's name as it stands in antidote's names, where a long one is cut short.
 func (n names) patternOf(queue string) string {
-	room := wire.MaxShortString - len(n.prefix) - longestJob - len("..")
-	if len(queue) <= room {
-		return regexp.QuoteMeta(queue)
+	forms := []string{regexp.QuoteMeta(queue), regexp.QuoteMeta(n.inStream(queue))}
+	if room := wire.MaxShortString - len(n.prefix) - longestJob - len(".."); len(queue) > room {
+		forms = append(forms, regexp.QuoteMeta(strings.ToValidUTF8(queue[:room-hashSuffixLength], ""))+`.*~[0-9a-f]{32}`)
 	}
-	kept := strings.ToValidUTF8(queue[:max(room-hashSuffixLength, 0)], "")
-	return regexp.QuoteMeta(queue) + "|" + regexp.QuoteMeta(kept) + `.*~[0-9a-f]{32}`
+	return strings.Join(slices.Compact(forms), "|")
 }

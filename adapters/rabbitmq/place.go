@@ -11,6 +11,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 	"go.uber.org/zap"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/antidote-mq/antidote/internal/broker"
 )
@@ -47,6 +48,9 @@ func (s *store) mend(ctx context.Context, r role) error {
 }
 
 func (s *store) make(ctx context.Context, r role) error {
+	if !s.isFollowing() {
+		s.doubtAbsences()
+	}
 	found, err := s.look(ctx, r)
 	if err == nil && r == roleNet && found != present {
 		// Replicas take turns, so that a net into which nothing has fallen has exactly one entry.
@@ -60,7 +64,7 @@ func (s *store) make(ctx context.Context, r role) error {
 	if err := s.control.do(ctx, s.exchange().declare); err != nil {
 		return err
 	}
-	netted, err := s.makeTargets(ctx, r)
+	netted, err := s.makeTargets(ctx, r, found)
 	if err != nil {
 		return err
 	}
@@ -75,7 +79,7 @@ func (s *store) make(ctx context.Context, r role) error {
 			return err
 		}
 	}
-	if err := s.create(ctx, s.name(r), s.arguments(r, netted)); err != nil {
+	if err := s.create(ctx, s.name(r), s.arguments(ctx, r, netted)); err != nil {
 		return err
 	}
 	if r == roleNet {
@@ -93,18 +97,20 @@ func (s *store) make(ctx context.Context, r role) error {
 }
 
 // makeTargets makes all that a role's queue hands messages to, and reports whether that is the net.
-func (s *store) makeTargets(ctx context.Context, r role) (netted bool, err error) {
+func (s *store) makeTargets(ctx context.Context, r role, found presence) (netted bool, err error) {
 	if r == roleNet || r.disposable() {
 		return false, nil
 	}
 	if delay, waits := r.delay(); waits {
+		var both errgroup.Group
+		both.Go(func() error { return s.ensure(ctx, roleReady) })
 		// AMQP cannot list queues, so each delay is recorded before any message waits it out.
-		if err := s.ensure(ctx, roleReady); err != nil {
-			return false, err
-		}
-		return false, s.index.add(ctx, s, broker.Key{Kind: kindWait, Queue: s.owner, Item: delayItem(delay)})
+		both.Go(func() error {
+			return s.index.add(ctx, s, broker.Key{Kind: kindWait, Queue: s.owner, Item: delayItem(delay)})
+		})
+		return false, both.Wait()
 	}
-	if r == roleRecords {
+	if r == roleRecords && found != present {
 		if err := s.shared.index.add(ctx, s.shared, broker.Key{Kind: kindStore, Queue: s.owner}); err != nil {
 			return false, err
 		}
@@ -157,7 +163,7 @@ func (s *store) bind(ctx context.Context, r role, key string) error {
 
 // arguments returns those of a role's queue. A policy beats most arguments, but not
 // those of dead-lettering, so whatever a policy takes out of a queue is handed on.
-func (s *store) arguments(r role, netted bool) amqp.Table {
+func (s *store) arguments(ctx context.Context, r role, netted bool) amqp.Table {
 	if r == roleNet {
 		// A stream can be read only on a node that has a replica, so every node gets one.
 		return amqp.Table{"x-queue-type": "stream"}
@@ -185,6 +191,11 @@ func (s *store) arguments(r role, netted bool) amqp.Table {
 	if waits || netted {
 		args["x-dead-letter-exchange"], args["x-dead-letter-routing-key"] = s.exchange().name, r.fallKey()
 		args["x-dead-letter-strategy"] = "at-least-once"
+	}
+	if r == roleReady && netted && !s.netMissesDropHead(ctx) {
+		// If a policy limits it, due retries go on into the net and stay in sight.
+		args["x-overflow"] = "drop-head"
+		delete(args, "x-dead-letter-strategy")
 	}
 	if r == roleReady && s.isSingleActive() {
 		args[singleActiveArgument] = true

@@ -131,9 +131,10 @@ func (q *queue) Store(ctx context.Context, copies []broker.Copy) []error {
 	return q.enqueue(ctx, batch...)
 }
 
-// outgoing returns the message that stores a copy. A retry has so much of its delay left.
+// outgoing returns the message that stores a copy. A retry has so much of its delay left,
+// of which the making of its queues may use some up.
 func (q *queue) outgoing(c broker.Copy, left time.Duration) outgoing {
-	to := placeRoles[c.Place]
+	to, due := placeRoles[c.Place], time.Now().Add(left)
 	if c.Place == broker.PlaceRetry {
 		to = waitRole(c.Delay)
 	}
@@ -142,10 +143,10 @@ func (q *queue) outgoing(c broker.Copy, left time.Duration) outgoing {
 		if err != nil || c.Place != broker.PlaceRetry {
 			return p, err
 		}
-		if left < c.Delay {
-			p.Expiration = strconv.FormatInt(left.Milliseconds(), 10)
+		if ms := time.Until(due).Milliseconds() + 1; ms < c.Delay.Milliseconds() {
+			p.Expiration = strconv.FormatInt(max(ms, 0), 10)
 		}
-		return withDueTime(p, time.Now().Add(left)), nil
+		return withDueTime(p, due), nil
 	}}
 }
 

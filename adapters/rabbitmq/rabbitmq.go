@@ -58,7 +58,7 @@ func Open(c config.Broker, s config.Storage, log *zap.Logger) (broker.Broker, er
 	if err != nil {
 		return nil, err
 	}
-	v := &vhost{names: names{prefix: c.Prefix}, storage: s, log: log, queues: map[string]*queue{}, migrationQuiet: migrationQuiet}
+	v := &vhost{names: names{prefix: c.Prefix, vhost: d.nodes[0].Vhost}, storage: s, log: log, queues: map[string]*queue{}, migrationQuiet: migrationQuiet}
 	v.ctx, v.cancel = context.WithCancel(context.Background())
 	v.consuming = &link{vhost: v, dialer: d, role: "consume"}
 	v.publishing = &link{vhost: v, dialer: d, role: "publish", confirms: true}

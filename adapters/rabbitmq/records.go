@@ -2,6 +2,7 @@ package rabbitmq
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"strconv"
@@ -9,6 +10,7 @@ import (
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
+	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/antidote-mq/antidote/adapters/internal/envelope"
@@ -83,7 +85,13 @@ func (s *store) write(ctx context.Context, e envelope.Entry) error {
 		return err
 	}
 	written := amqp.Table{writtenHeader: strconv.FormatInt(time.Now().UnixNano(), 10)}
-	if err := s.enqueue(ctx, packed(s.recordsRole(e.Kind), amqp.Publishing{Headers: written, Body: sealed}))[0]; err != nil || e.Kind == broker.KindReplica {
+	r, p := s.recordsRole(e.Kind), amqp.Publishing{Headers: written, Body: sealed}
+	err = s.enqueue(ctx, packed(r, p))[0]
+	if errors.Is(err, errNacked) && !r.disposable() && !s.withoutStreams() {
+		// A policy's limit must not keep a queue from being disabled, or a retry from being stored.
+		err = s.enqueue(ctx, packed(role(r.fallKey()), p))[0]
+	}
+	if err != nil || r == rolePresence {
 		return err
 	}
 	s.index.changed(broker.Change{Record: e.Record, Deleted: e.Deleted})
@@ -106,7 +114,10 @@ func (r records) List(ctx context.Context, queue string, kinds ...broker.Kind) (
 			return nil, err
 		}
 	}
-	if queue == broker.EveryQueue {
+	if queue == broker.EveryQueue && ownKinds {
+		if found, _ := r.shared.look(ctx, roleRegistry); found == lost {
+			r.log.Error("the list of queues "+wasDeleted+"; name a queue to see it", zap.String("deleted", r.shared.name(roleRegistry)))
+		}
 		for key := range all {
 			if key.Kind == kindStore || key.Kind == broker.KindQueue {
 				owners = append(owners, key.Queue)

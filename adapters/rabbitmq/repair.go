@@ -84,6 +84,8 @@ func (r *rewrite) take(ctx context.Context, m stored) {
 	switch {
 	case remove:
 		r.spent = append(r.spent, m)
+	case m.hasFallen():
+		// Reading the net marks nothing, and a copy could push another message out of the queue.
 	case waiting.Err == nil:
 		r.sources = append(r.sources, m)
 		r.copies = append(r.copies, broker.Copy{

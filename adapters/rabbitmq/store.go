@@ -12,8 +12,13 @@ import (
 	"github.com/antidote-mq/antidote/internal/broker"
 )
 
-// absenceLife bounds the harm of news that was never heard.
-const absenceLife = 10 * time.Minute
+const (
+	// absenceLife bounds the harm of news that was never heard.
+	absenceLife = 10 * time.Minute
+	// commandLife is how long a process that hears no news remembers an absence.
+	// A command asks after the same things several times in a row.
+	commandLife = 3 * time.Second
+)
 
 // store is the queues that antidote keeps for one of the user's, or for none, with
 // the exchange that leads to them. A login needs rights to its own stores only.
@@ -31,8 +36,8 @@ type store struct {
 	making sync.Map // of *sync.Mutex, by role
 
 	mu sync.Mutex
-	// The broker logs every question about what is not there. So while this process
-	// hears the store's news, it remembers what is absent.
+	// The broker logs every question about what is not there. So this process
+	// remembers what is absent, and for long while it hears the store's news.
 	following  bool
 	absentAt   map[string]time.Time // by name
 	present    map[string]bool      // flags that were seen, by name
@@ -48,7 +53,13 @@ func newStore(v *vhost, owner string) *store {
 	return s
 }
 
-func (s *store) name(r role) string       { return s.names.of(string(r), s.owner) }
+func (s *store) name(r role) string {
+	if r == roleNet {
+		return s.names.of(string(r), s.names.inStream(s.owner))
+	}
+	return s.names.of(string(r), s.owner)
+}
+
 func (s *store) exchange() exchange       { return s.names.places(s.owner) }
 func (s *store) madeFlag(r role) exchange { return s.names.flag("made."+string(r), s.owner) }
 
@@ -82,7 +93,7 @@ func (s *store) unlessAbsent(ctx context.Context, name string, there func() (boo
 	s.mu.Lock()
 	at, generation, following := s.absentAt[name], s.generation, s.following
 	s.mu.Unlock()
-	if following && time.Since(at) < absenceLife {
+	if age := time.Since(at); following && age < absenceLife || age < commandLife && !s.listens() {
 		// What is remembered holds only while the broker is reached.
 		return false, s.Ping(ctx)
 	}

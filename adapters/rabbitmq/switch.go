@@ -37,6 +37,9 @@ func (q *queue) flaggedOn(ctx context.Context, s broker.Switch) (bool, error) {
 	if asked || err != nil {
 		return found, err
 	}
+	if !q.isFollowing() {
+		return q.hasExchange(ctx, on)
+	}
 	// The news of a change may have been missed, so what is remembered needs a positive sign.
 	if found, err := q.hasExchange(ctx, off); found || err != nil {
 		return false, err

@@ -106,6 +106,6 @@ func (s *store) lacksStreams(ctx context.Context) bool {
 
 // netMissesDropHead reports whether the broker discards what it dead-letters into a stream at most once, as under drop-head.
 func (v *vhost) netMissesDropHead(ctx context.Context) bool {
-	version, _ := ask(ctx, v.control, func(ch *channel) (string, error) { return ch.version(), nil })
-	return strings.HasPrefix(version, "3.10.") || strings.HasPrefix(version, "3.11.")
+	version, err := ask(ctx, v.control, func(ch *channel) (string, error) { return ch.version(), nil })
+	return err != nil || strings.HasPrefix(version, "3.10.") || strings.HasPrefix(version, "3.11.")
 }

@@ -57,9 +57,9 @@ func (s *session) peekAtAll(page *page) error {
 		s.note("Nothing is first in line, and nothing waits in %s. Retries and dead letters: antidote status %s", s.queue, queue)
 	case page.count == 0:
 		s.note("Nothing is first in line, so no message is holding %s up.", s.queue)
-		s.note("Waiting in the queue itself: %s. Peek leaves those untouched. To see why they wait: antidote status %s", others, queue)
+		s.note("Waiting in the queue itself, or as due retries: %s. Peek leaves those untouched. To see why they wait: antidote status %s", others, queue)
 	case behind > 0:
-		s.note("Waiting behind these, in the queue itself: %s.", others)
+		s.note("Waiting behind these, in the queue itself or as due retries: %s.", others)
 	}
 	if page.count > 0 && !s.asJSON {
 		s.note("See one: antidote peek %s ID. Take it out: antidote remove %[1]s ID.", queue)

@@ -59,7 +59,7 @@ func (s *natsSite) persist(request func(context.Context) error) {
 }
 
 func (s *natsSite) queue() *testbroker.Queue { return s.q }
-func (s *natsSite) copyMarker() string       { return "HPUB " + s.root(placeRetry) }
+func (s *natsSite) copyMarker() string       { return "HPUB " + s.q.Prefix + ".in._.retry." }
 func (s *natsSite) removeQueue()             { s.q.Delete(s.t) }
 
 func (s *natsSite) createQueue() {

@@ -94,7 +94,9 @@ func (s *rabbitSite) serving() error {
 
 func (s *rabbitSite) whole() error {
 	ours := slices.DeleteFunc(s.q.Node.QueuesUnder(s.t, s.q.Prefix), func(name string) bool {
-		return strings.Contains(name, ".inbox.") || strings.Contains(name, ".lock.") || strings.Contains(name, ".creating.")
+		return strings.Contains(name, ".inbox.") || strings.Contains(name, ".lock.") || strings.Contains(name, ".creating.") ||
+			// RabbitMQ 3.10 does not list a stream's members, and one node has no replica to wait for.
+			len(s.RabbitCluster) == 1 && strings.HasPrefix(name, s.q.Prefix+".net")
 	})
 	var errs []error
 	for _, name := range ours {

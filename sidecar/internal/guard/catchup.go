@@ -15,6 +15,8 @@ const (
 	// transitWait is how long it waits for those that have left the broker. If
 	// they have not come by then, another replica has them.
 	transitWait = 500 * time.Millisecond
+	// readyWait is how long it waits for the first of the due retries that it has counted.
+	readyWait = 2 * time.Second
 )
 
 // catchUp keeps the user's queue waiting, each time that reading starts, until
@@ -73,7 +75,7 @@ func (g *Guard) awaitsReady() bool {
 	switch {
 	case !c.readyDue:
 	case c.readyTimer.at.IsZero():
-		c.readyTimer.set(time.Now().Add(transitWait), g)
+		c.readyTimer.set(time.Now().Add(readyWait), g)
 	case !time.Now().Before(c.readyTimer.at):
 		c.readyDue = false
 	}

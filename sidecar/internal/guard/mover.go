@@ -25,7 +25,7 @@ const (
 	flushWait = time.Second
 )
 
-var errUnconfirmed = errors.New("the broker has not confirmed a copy; it may be out of memory or disk")
+var errUnconfirmed = errors.New("the broker has not confirmed a copy; it may be busy, or out of memory or disk")
 
 // mover is the one path on which a message is acked without the app's success:
 // store a copy, wait for the broker to confirm it, then ack.

@@ -15,7 +15,10 @@ import (
 
 func TestEveryAttemptShowsTheOriginal(t *testing.T) {
 	eachKind(t, "--receive-retry-count=1 --max-retry-cycles=1 --retry-cycle-delay=50ms", func(t *testing.T, f *fixture) {
-		headers := amqp.Table{"n": int16(7), "x-death": []any{amqp.Table{"queue": "elsewhere", "reason": "rejected"}}}
+		// RabbitMQ 3.13 drops an entry of x-death that is not whole.
+		headers := amqp.Table{"n": int16(7), "x-death": []any{amqp.Table{
+			"queue": "elsewhere", "reason": "rejected", "count": int64(1), "exchange": "shop", "routing-keys": []any{"a"}, "time": time.Unix(1e9, 0),
+		}}}
 		f.PublishAMQP(t, amqp.Publishing{
 			MessageId: "a", Headers: headers, UserId: "guest", Expiration: "3600000", Priority: 2, DeliveryMode: amqp.Transient,
 			Timestamp: time.Unix(1e9, 0), Body: []byte(strings.Repeat("0123456789", 40_000)),
