@@ -99,7 +99,8 @@ func sum(all map[string]checkpoint, info *jetstream.ConsumerInfo) (total checkpo
 
 // countAbandoned returns how many messages wait for a rescue, up to rescueBatch.
 func (q *queue) countAbandoned(ctx context.Context, conn *connection, info *jetstream.ConsumerInfo) (n int, err error) {
-	if info.Config.MaxDeliver <= 0 || noneGivenUp(info) {
+	// Lifting the limit brings back none of the messages that have reached it.
+	if noneGivenUp(info) {
 		return 0, nil
 	}
 	all, err := q.checkpoints(ctx)
@@ -118,7 +119,7 @@ func (q *queue) countAbandoned(ctx context.Context, conn *connection, info *jets
 	}
 	for from := total.Floor + 1; found && n < rescueBatch; n++ {
 		var m storedMessage
-		if m, found, err = q.firstUnsettled(ctx, conn, filtersOf(&info.Config), total.Settled, span{from, through}); !found {
+		if m, found, err = q.firstUnsettled(ctx, conn, info, total.Settled, span{from, through}); !found {
 			break
 		}
 		from = m.Sequence + 1

@@ -19,7 +19,7 @@ const rescueBatch = 1024
 
 // rescue copies the messages from the floor up to a sequence that no one has settled, and raises the floor over them.
 func (r *rescuer) rescue(ctx context.Context, conn *connection, through uint64) error {
-	q, filters, rescued := r.queue, filtersOf(&r.queue.theirs().consumer.Config), 0
+	q, rescued := r.queue, 0
 	defer func() {
 		if rescued > 0 {
 			q.log.Warn("brought back messages that the server may have given up on at MaxDeliver", zap.Int("messages", rescued))
@@ -28,7 +28,7 @@ func (r *rescuer) rescue(ctx context.Context, conn *connection, through uint64) 
 	var info *jetstream.ConsumerInfo
 	for rescued < rescueBatch {
 		r.takeAcks()
-		m, found, err := q.firstUnsettled(ctx, conn, filters, r.mine.Settled, span{r.mine.Floor + 1, through})
+		m, found, err := q.firstUnsettled(ctx, conn, &q.theirs().consumer, r.mine.Settled, span{r.mine.Floor + 1, through})
 		switch {
 		case err != nil:
 			return err
@@ -57,11 +57,11 @@ func (r *rescuer) rescue(ctx context.Context, conn *connection, through uint64) 
 	return nil
 }
 
-// firstUnsettled returns the first message within a span that matches a filter, and that settled lacks.
-func (q *queue) firstUnsettled(ctx context.Context, conn *connection, filters []string, settled spans, within span) (storedMessage, bool, error) {
+// firstUnsettled returns the first message within a span that is for the consumer, and that settled lacks.
+func (q *queue) firstUnsettled(ctx context.Context, conn *connection, consumer *jetstream.ConsumerInfo, settled spans, within span) (storedMessage, bool, error) {
 	for from := settled.firstGap(within[0]); from <= within[1]; {
 		first := storedMessage{Sequence: math.MaxUint64}
-		for _, filter := range filters {
+		for _, filter := range filtersOf(&consumer.Config) {
 			m, err := conn.message(ctx, q.user.stream, lookup{Sequence: from, NextOn: filter})
 			if err != nil && (!missing(err) || streamGone(err)) {
 				return m, false, fmt.Errorf("reading the stream %s: %w", q.user.stream, err)
@@ -72,11 +72,27 @@ func (q *queue) firstUnsettled(ctx context.Context, conn *connection, filters []
 		if first.Sequence > within[1] {
 			break
 		}
-		if from = settled.firstGap(first.Sequence); from == first.Sequence {
-			return first, true, nil
+		if from = settled.firstGap(first.Sequence); from != first.Sequence {
+			continue
 		}
+		if skipped, err := q.superseded(ctx, conn, consumer, first); !skipped {
+			return first, err == nil, err
+		}
+		from = settled.firstGap(from + 1)
 	}
 	return storedMessage{}, false, nil
+}
+
+// superseded reports whether a consumer that began with the last message of each subject never delivered m.
+func (q *queue) superseded(ctx context.Context, conn *connection, consumer *jetstream.ConsumerInfo, m storedMessage) (bool, error) {
+	if consumer.Config.DeliverPolicy != jetstream.DeliverLastPerSubjectPolicy || m.Time.After(consumer.Created) {
+		return false, nil
+	}
+	next, err := conn.message(ctx, q.user.stream, lookup{Sequence: m.Sequence + 1, NextOn: m.Subject})
+	if err != nil && (!missing(err) || streamGone(err)) {
+		return false, fmt.Errorf("reading the stream %s: %w", q.user.stream, err)
+	}
+	return err == nil && !next.Time.After(consumer.Created), nil
 }
 
 // bringBack copies a message to ready, marked as redelivered, and then acks it. A work queue keeps it until then.

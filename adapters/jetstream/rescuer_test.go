@@ -271,3 +271,48 @@ func TestACheckpointIsStoredAsBefore(t *testing.T) {
 	must(t, err)
 	matchGolden(t, "checkpoint.v1", string(value)+"\n")
 }
+
+func TestWhatWasGivenUpStillCountsOnceMaxDeliverIsLifted(t *testing.T) {
+	t.Parallel()
+	limited := jetstream.ConsumerConfig{MaxDeliver: 1, AckWait: testbroker.AckWait}
+	their := withStream(t, newQueueOn(t), func(s *jetstream.StreamConfig) { s.Retention = jetstream.WorkQueuePolicy }, limited)
+	their.Publish(t, numbered(0, 2)...)
+	_, main, kill := doomed(t, their, 2)
+	main.next()
+	main.next()
+	kill()
+	heir := prepared(t, their, config.Storage{})
+	heir.awaitGivingUp()
+	limited.Durable, limited.MaxDeliver = their.Consumer, -1
+	_, err := heir.js.UpdateConsumer(t.Context(), their.Stream, limited)
+	must(t, err)
+
+	heir.awaitCounts(broker.Counts{Waiting: 2})
+	_, err = heir.Retire(t.Context())
+	mustSay(t, err, "MaxDeliver")
+}
+
+func TestNoSupersededMessageIsBroughtBack(t *testing.T) {
+	t.Parallel()
+	their := withStream(t, newQueueOn(t), func(s *jetstream.StreamConfig) { s.Subjects = []string{"price.*"} }, jetstream.ConsumerConfig{})
+	for i, subject := range []string{"price.a", "price.b", "price.b", "price.b"} {
+		to := *their
+		to.Subject = subject
+		to.Publish(t, numbered(i, i+1)...)
+	}
+	their.Delete(t)
+	_, err := their.JetStream(t).CreateConsumer(t.Context(), their.Stream, jetstream.ConsumerConfig{
+		Durable: their.Consumer, MaxDeliver: 1, AckWait: testbroker.AckWait,
+		DeliverPolicy: jetstream.DeliverLastPerSubjectPolicy, FilterSubject: "price.*",
+	})
+	must(t, err)
+	_, main, kill := doomed(t, their, 4)
+	main.next()
+	main.next()
+	kill()
+
+	heir := prepared(t, their, config.Storage{})
+	heir.awaitGivingUp()
+	heir.read(broker.LaneMain, 1)
+	equal(t, "what is brought back", heir.rescued(2), []string{"m00 0", "m03 3"})
+}

@@ -41,7 +41,7 @@ func (o Operator) Retire(ctx context.Context, name string) (Retired, error) {
 		result.Why = done.Why
 	}
 	if errors.Is(err, broker.ErrInUse) {
-		err = fmt.Errorf("%w; redrive or delete the dead letters, and let a sidecar finish those that are retrying or first in line", err)
+		err = fmt.Errorf("%w; redrive or delete any dead letters, and let a sidecar finish the messages that are waiting or retrying", err)
 	}
 	if err == nil {
 		err = forget(ctx, q, len(done.Kept) > 0)
