@@ -100,6 +100,15 @@ func publishOddAMQP(t *testing.T, q, sibling *testbroker.Queue) map[string]oddit
 		amqp.Publishing{MessageId: "routing", Headers: amqp.Table{"CC": cc, "x-death": []any{"junk"}}},
 		amqp.Publishing{MessageId: "full-frame", Headers: amqp.Table{"h": nearlyAFrame}},
 	)
+	// RabbitMQ 3.13 drops what it cannot read of x-death, so a direct consumer shows what arrives.
+	var death any
+	for ch := sibling.AMQP(t); death == nil; {
+		d, found, err := ch.Get(sibling.Name, true)
+		if must(t, err); found && d.MessageId == "routing" {
+			deaths, _ := d.Headers["x-death"].([]any)
+			death = append([]any{}, deaths...)
+		}
+	}
 	return map[string]oddity{
 		"properties": {properties: map[string]any{
 			"exchange": q.Exchange, "content_type": "text/csv", "content_encoding": "gzip", "delivery_mode": 1.0, "priority": 3.0,
@@ -109,7 +118,7 @@ func publishOddAMQP(t *testing.T, q, sibling *testbroker.Queue) map[string]oddit
 			"bool": true, "int": -7.0, "float": 1.5, "decimal": 12.34,
 			"bytes": "AP8=", "nested": map[string]any{"list": []any{"a", 1.0}}, "a name: odd\r\n": "line\r\nbreak",
 		}},
-		"routing":    {headers: map[string]any{"CC": cc, "x-death": []any{"junk"}}},
+		"routing":    {headers: map[string]any{"CC": cc, "x-death": death}},
 		"full-frame": {headers: map[string]any{"h": nearlyAFrame}},
 	}
 }

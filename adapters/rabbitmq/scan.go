@@ -76,12 +76,11 @@ func (s *store) browse(ctx context.Context, r role, alone bool, read func(*scan)
 	if err != nil {
 		return err
 	}
-	if found == absent && r != roleDead {
-		return nil
-	}
 	if found == absent {
-		// The letters of an upgrade that was cut short are in the net alone.
-		if err := s.net.glance(ctx); err != nil || len(s.net.offsets(r, time.Time{})) == 0 {
+		// While their queue is made again, the dead letters are in the net alone.
+		if r != roleDead {
+			return nil
+		} else if netted, err := s.has(ctx, roleNet); !netted {
 			return err
 		}
 	}
@@ -99,6 +98,10 @@ func (s *scan) run(ctx context.Context, alone bool, read func(*scan) error) erro
 		return err
 	}
 	defer unlock()
+	if s.fallen != nil && !s.fallen.net.store.isFollowing() {
+		// Whoever had the lock may have made the net, and moved messages there.
+		s.fallen.net.store.doubtAbsences()
+	}
 	return s.runLocked(ctx, alone, read)
 }
 
