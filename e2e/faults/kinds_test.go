@@ -310,6 +310,10 @@ func deletePlace(p place, held history.Deletes) func(*run) {
 		r.deleting(held, func() {
 			if r.site.remove(p); p == placeDead {
 				r.archived = append(r.archived, r.exported...)
+				// On RabbitMQ an export reports the loss until then.
+				testbroker.Eventually(r.t, "the dead letters' place to be made again", func() bool {
+					return r.operator.Try("dlq", "export", r.site.queue().Name).Code == 0
+				})
 			}
 		})
 	}

@@ -20,6 +20,7 @@ type Status struct {
 	Since          time.Time `json:"since"`
 	PoisonHandling bool      `json:"poison_handling"`
 	Replicas       []Replica `json:"replicas"`
+	Lost           []string  `json:"lost"`
 	Counts
 }
 
@@ -91,7 +92,7 @@ func (r *Rig) Statuses(args ...string) []Status {
 		r.t.Fatalf("status gave no JSON (%v): %+v", err, result)
 	}
 	want := 0
-	if slices.ContainsFunc(answer.Queues, func(s Status) bool { return s.State != "enabled" }) {
+	if slices.ContainsFunc(answer.Queues, func(s Status) bool { return s.State != "enabled" || len(s.Lost) > 0 }) {
 		want = 3
 	}
 	if result.Code != want {
