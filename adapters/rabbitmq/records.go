@@ -102,35 +102,47 @@ func (s *store) write(ctx context.Context, e envelope.Entry) error {
 type recordSet map[broker.Key]broker.Record
 
 func (r records) List(ctx context.Context, queue string, kinds ...broker.Kind) ([]broker.Record, error) {
-	ownKinds := slices.ContainsFunc(kinds, func(k broker.Kind) bool { return k != broker.KindQueue && k != broker.KindReplica })
-	all, owners := recordSet{}, []string{queue}
+	own := slices.ContainsFunc(kinds, func(k broker.Kind) bool { return k != broker.KindQueue && k != broker.KindReplica })
+	guarded := slices.Contains(kinds, broker.KindQueue)
+	all := recordSet{}
+	var err error
 	if slices.Contains(kinds, broker.KindReplica) {
-		if err := r.shared.readInto(ctx, rolePresence, all); err != nil {
-			return nil, err
-		}
+		err = r.shared.readInto(ctx, rolePresence, all)
 	}
-	if queue == broker.EveryQueue && ownKinds || slices.Contains(kinds, broker.KindQueue) {
-		if err := r.shared.readInto(ctx, roleRegistry, all); err != nil {
-			return nil, err
-		}
+	if err == nil && (guarded || own && queue == broker.EveryQueue) {
+		err = r.shared.readInto(ctx, roleRegistry, all)
 	}
-	if queue == broker.EveryQueue && ownKinds {
+	if err == nil && own {
+		err = r.addOwnRecords(ctx, all, queue)
+	}
+	if err == nil && (own || guarded) {
+		err = r.addFormat1Records(ctx, all, queue)
+	}
+	if err != nil {
+		return nil, err
+	}
+	maps.DeleteFunc(all, func(key broker.Key, _ broker.Record) bool { return !key.Of(queue) || !slices.Contains(kinds, key.Kind) })
+	return slices.Collect(maps.Values(all)), nil
+}
+
+// addOwnRecords adds those of one queue's store, or of every queue that the set names and the login may read.
+func (r records) addOwnRecords(ctx context.Context, all recordSet, queue string) error {
+	owners := map[string]bool{queue: true}
+	if queue == broker.EveryQueue {
 		if found, _ := r.shared.look(ctx, roleRegistry); found == lost {
 			r.log.Error("the list of queues "+wasDeleted+"; name a queue to see it", zap.String("deleted", r.shared.name(roleRegistry)))
 		}
 		for key := range all {
 			if key.Kind == kindStore || key.Kind == broker.KindQueue {
-				owners = append(owners, key.Queue)
+				owners[key.Queue] = true
 			}
 		}
-		slices.Sort(owners)
-		owners = slices.Compact(owners)
 	}
 	var mu sync.Mutex
 	var reading errgroup.Group
 	reading.SetLimit(storesAtOnce)
-	for _, owner := range owners {
-		if !ownKinds || r.checkName(owner) != nil {
+	for owner := range owners {
+		if r.checkName(owner) != nil {
 			continue
 		}
 		reading.Go(func() error {
@@ -144,16 +156,7 @@ func (r records) List(ctx context.Context, queue string, kinds ...broker.Kind) (
 			return err
 		})
 	}
-	if err := reading.Wait(); err != nil {
-		return nil, err
-	}
-	if ownKinds || slices.Contains(kinds, broker.KindQueue) {
-		if err := r.addFormat1Records(ctx, all, queue); err != nil {
-			return nil, err
-		}
-	}
-	maps.DeleteFunc(all, func(key broker.Key, _ broker.Record) bool { return !key.Of(queue) || !slices.Contains(kinds, key.Kind) })
-	return slices.Collect(maps.Values(all)), nil
+	return reading.Wait()
 }
 
 func (s *store) readRecords(ctx context.Context) (recordSet, error) {

@@ -101,7 +101,7 @@ func watchersGetTheRecordItself(w *world) {
 		return <-changes
 	}
 	equal(w, "the first change", next(), broker.Change{})
-	ended := w.own(broker.KindConversation, "a", 1)
+	ended := w.own(broker.KindConversation, "a")
 	ended.Expires = someTime.AddDate(100, 0, 0)
 	w.connect().put(ended)
 	equal(w, "a put", next(), broker.Change{Record: ended})

@@ -160,7 +160,7 @@ func watchingAndAnsweringResume(w *world) {
 	other.awaitAnswers()
 	proxy.Open()
 	await(broker.Key{})
-	some := w.own(broker.KindDisabled, "a", 1)
+	some := w.own(broker.KindDisabled, "a")
 	other.put(some)
 	await(some.Key)
 	other.awaitAnswers("here")

@@ -79,8 +79,8 @@ func (r *replica) watch() (await func(broker.Key)) {
 }
 
 // own is a record of the user's queue, which is one that a watcher has prepared.
-func (w *world) own(kind broker.Kind, item string, value int) broker.Record {
-	r := record(kind, item, value)
+func (w *world) own(kind broker.Kind, item string) broker.Record {
+	r := record(kind, item, 1)
 	r.Queue = w.user.Name
 	return r
 }
@@ -167,7 +167,7 @@ func replicasWriteAtOnce(w *world) {
 func watchersHearOfEachChange(w *world) {
 	watcher, writer := w.start(), w.connect()
 	await := watcher.watch()
-	a, b := w.own(broker.KindDisabled, "a", 1), w.own(broker.KindDisabled, "b", 1)
+	a, b := w.own(broker.KindDisabled, "a"), w.own(broker.KindDisabled, "b")
 
 	writer.put(a)
 	await(a.Key)

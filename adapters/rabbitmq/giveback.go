@@ -1,0 +1,72 @@
+package rabbitmq
+
+import (
+	"slices"
+	"time"
+
+	"github.com/antidote-mq/antidote/internal/broker"
+)
+
+const (
+	// nacksAtOnce is well below the broker's limit on pending commands; see giveBack.
+	nacksAtOnce = 8
+	// RabbitMQ 3 keeps the order of a nack's messages only up to orderedOn3 of them.
+	orderedOn3 = 32
+	// A scan waits up to burstWait to see a burst of such nacks take effect.
+	burstWait = 2 * time.Second
+)
+
+// giveBack returns the chunks one by one. Closing the channel would return them
+// too, but in no set order.
+//
+// A channel with a few dozen commands pending at a quorum queue keeps further
+// acks and nacks to itself. It sends them later in no set order, or never if it
+// is closed. So this waits to see them take effect.
+func (s *scan) giveBack() {
+	var held [][]uint64 // the tags of each chunk that has any left
+	var tag uint64
+	for _, last := range s.chunks {
+		var tags []uint64
+		for tag < last {
+			if tag++; !s.removed[tag] {
+				tags = append(tags, tag)
+			}
+		}
+		if len(tags) > 0 {
+			held = append(held, tags)
+		}
+	}
+	for i, tags := range held {
+		inPieces := len(tags) > orderedOn3 && s.channel.on3()
+		if i > 0 && (len(s.removed) > 0 || i%nacksAtOnce == 0 || inPieces) {
+			_, _ = s.vhost.countOnceLeftTo(s.vhost.ctx, s.name, s.others+len(held)-i)
+		}
+		if inPieces {
+			s.giveBackInPieces(tags)
+		} else {
+			_ = s.channel.Nack(tags[len(tags)-1], true, true)
+		}
+	}
+	if len(s.removed) > 0 {
+		_, _ = s.vhost.countOnceLeftTo(s.vhost.ctx, s.name, s.others)
+	}
+	_ = s.channel.Close()
+}
+
+// giveBackInPieces has only the count of ready messages to show that a burst has
+// taken effect. Expiry and other consumers can keep that from rising, so the wait is short.
+func (s *scan) giveBackInPieces(tags []uint64) {
+	v := s.vhost
+	// The first piece goes alone, as acks that are still pending count toward the limit too.
+	bursts := slices.Collect(slices.Chunk(tags[orderedOn3:], nacksAtOnce*orderedOn3))
+	for _, burst := range slices.Insert(bursts, 0, tags[:orderedOn3]) {
+		before, err := v.inspect(v.ctx, s.name)
+		for piece := range slices.Chunk(burst, orderedOn3) {
+			_ = s.channel.Nack(piece[len(piece)-1], true, true)
+		}
+		for ready, deadline := before, time.Now().Add(burstWait); err == nil && ready.Messages < before.Messages+len(burst) && time.Now().Before(deadline); {
+			broker.Sleep(v.ctx, returnPoll)
+			ready, err = v.inspect(v.ctx, s.name)
+		}
+	}
+}
