@@ -16,17 +16,19 @@ import (
 func TestEveryAckVerb(t *testing.T) {
 	t.Parallel()
 	p := start(t, newQueue(t, nil, nil), nil)
-	app := p.puller()
+	app, stored := p.puller(), got(p.operator.Broker.Queue(p.Name))(t)
 	for i, word := range []string{"", "+ACK", "+OK"} {
 		name := fmt.Sprint("acked-", i)
 		p.publish(name)
 		m := app.ask("1").expect(name, 1)
 		say(t, app.conn, m, "+WPI")
 		say(t, app.conn, m, "nonsense")
-		equal(t, "messages before the ack", p.Depth(t), 1)
+		// One that came while the app had no pull open was put first in line, so it is counted wherever it is.
+		equal(t, "messages before the ack", got(stored.Counts(t.Context()))(t).Waiting, 1)
 		say(t, app.conn, m, word)
 		equal(t, "messages once the ack is answered", p.Depth(t), 0)
 		say(t, app.conn, m, word)
+		testbroker.Eventually(t, "any copy to go too", func() bool { return got(stored.Counts(t.Context()))(t).Waiting == 0 })
 	}
 
 	const delay = 300 * time.Millisecond
