@@ -10,14 +10,14 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/antidote-mq/antidote/adapters/jetstream/internal/wire"
-	"github.com/antidote-mq/antidote/internal/broker"
+	"github.com/antidote-mq/antidote/internal/wait"
 )
 
 // ackLog collects the acks of the user's consumer for a rescuer. It subscribes to their
 // subjects, so that what other clients of the consumer have handled is not taken for lost.
 type ackLog struct {
 	queue     *queue
-	noted     broker.Signal
+	noted     wait.Signal
 	start     sync.Once
 	listening chan struct{}
 	stop      context.CancelFunc
@@ -32,7 +32,7 @@ type ackLog struct {
 
 func newAckLog(q *queue) *ackLog {
 	return &ackLog{
-		queue: q, noted: broker.NewSignal(), listening: make(chan struct{}), stop: func() {},
+		queue: q, noted: wait.NewSignal(), listening: make(chan struct{}), stop: func() {},
 		firsts: map[uint64]uint64{}, held: map[uint64]bool{},
 	}
 }
@@ -49,7 +49,7 @@ func (l *ackLog) listen(ctx context.Context) error {
 		open, l.stop = context.WithCancel(context.Background())
 		started := sync.OnceFunc(func() { close(l.listening) })
 		l.workers.Go(func() {
-			broker.Persist(open, func() error { return l.subscribe(open, started) },
+			wait.Retry(open, func() error { return l.subscribe(open, started) },
 				func(err error) { l.queue.log.Debug("not listening to acks", zap.Error(err)) })
 		})
 	})

@@ -10,7 +10,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/antidote-mq/antidote/internal/broker"
+	"github.com/antidote-mq/antidote/internal/wait"
 )
 
 const (
@@ -39,7 +39,7 @@ func insist[Reply any](ctx context.Context, try func(context.Context) (Reply, er
 			first.Do(func() { reply, err = answer, failure })
 			end()
 		})
-		broker.Sleep(open, repeatAfter)
+		wait.Sleep(open, repeatAfter)
 	}
 	tries.Wait()
 	return reply, err
@@ -91,7 +91,7 @@ func hasCode(err error, code jetstream.ErrorCode) bool {
 // fromLeader is look for the state of a stream or consumer. While that has no leader,
 // any server may answer, with what it last knew or with zeros. So it waits for a leader.
 func fromLeader[Info any](ctx context.Context, c *connection, endpoint string, params any, cluster func(Info) *jetstream.ClusterInfo) (Info, error) {
-	for began := time.Now(); ; broker.Sleep(ctx, electionPause) {
+	for began := time.Now(); ; wait.Sleep(ctx, electionPause) {
 		info, err := look[Info](ctx, c, endpoint, params)
 		if err != nil || c.led(cluster(info)) {
 			return info, err

@@ -9,7 +9,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/antidote-mq/antidote/internal/broker"
+	"github.com/antidote-mq/antidote/internal/wait"
 )
 
 // connection is a client, as one queue or one shared job uses it. Each has inboxes
@@ -28,7 +28,7 @@ type connection struct {
 type request struct {
 	conn           *connection
 	subject, inbox string
-	arrived        broker.Signal
+	arrived        wait.Signal
 
 	// Under the connection's mutex.
 	replies []*nats.Msg
@@ -66,7 +66,7 @@ func (c *connection) register(subject string) (*request, error) {
 	}
 	c.serial++
 	inbox := strings.TrimSuffix(c.replies.Subject, "*") + strconv.FormatUint(c.serial, 36)
-	c.requests[inbox] = &request{conn: c, subject: subject, inbox: inbox, arrived: broker.NewSignal()}
+	c.requests[inbox] = &request{conn: c, subject: subject, inbox: inbox, arrived: wait.NewSignal()}
 	return c.requests[inbox], nil
 }
 

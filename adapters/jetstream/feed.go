@@ -9,6 +9,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/antidote-mq/antidote/internal/broker"
+	"github.com/antidote-mq/antidote/internal/wait"
 )
 
 // inspectEvery is how soon a feed learns that its consumer's settings have changed.
@@ -31,8 +32,8 @@ type origin struct {
 type feed struct {
 	origin
 	source *source
-	wake   broker.Signal // wakes read
-	retime broker.Signal // wakes keepAlive
+	wake   wait.Signal // wakes read
+	retime wait.Signal // wakes keepAlive
 
 	// Under the source's mutex.
 	largest int // about the size of the largest message of late
@@ -50,7 +51,7 @@ type feed struct {
 
 func newFeed(s *source, o origin) *feed {
 	return &feed{
-		origin: o, source: s, wake: broker.NewSignal(), retime: broker.NewSignal(),
+		origin: o, source: s, wake: wait.NewSignal(), retime: wait.NewSignal(),
 		largest: maxStored, held: map[uint64]*delivery{},
 	}
 }

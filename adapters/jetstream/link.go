@@ -12,8 +12,8 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"go.uber.org/zap"
 
-	"github.com/antidote-mq/antidote/internal/broker"
 	"github.com/antidote-mq/antidote/internal/config"
+	"github.com/antidote-mq/antidote/internal/wait"
 )
 
 const (
@@ -45,7 +45,7 @@ func startLink(c config.Broker, nodes []*url.URL, log *zap.Logger) *link {
 	l := &link{config: c, nodes: nodes, log: log, changed: make(chan struct{})}
 	l.ctx, l.cancel = context.WithCancel(context.Background())
 	l.workers.Go(func() {
-		broker.Persist(l.ctx, l.stayConnected, l.reportAway)
+		wait.Retry(l.ctx, l.stayConnected, l.reportAway)
 		l.set(nil, errClosed)
 	})
 	return l
@@ -185,7 +185,7 @@ func (l scope) listen(subject string, started func(), handle func(*connection, *
 		return l.hear(l.ctx, subject, func() error { started(); return nil }, func(c *connection, m *nats.Msg) error { handle(c, m); return nil })
 	}
 	l.workers.Go(func() {
-		broker.Persist(l.ctx, try, func(err error) {
+		wait.Retry(l.ctx, try, func(err error) {
 			l.log.Debug("not listening", zap.String("subject", subject), zap.Error(err))
 		})
 	})

@@ -14,6 +14,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/antidote-mq/antidote/internal/broker"
+	"github.com/antidote-mq/antidote/internal/wait"
 )
 
 const (
@@ -83,7 +84,7 @@ func (q *queue) delaysInUse(ctx context.Context) (delays []time.Duration, err er
 type promoter struct {
 	queue   *queue
 	delay   time.Duration
-	arrived broker.Signal
+	arrived wait.Signal
 
 	mu      sync.Mutex
 	held    []*delivery // oldest first
@@ -95,7 +96,7 @@ func (q *queue) promote(ctx context.Context, delay time.Duration) {
 	q.promoted.Store(leaf, true)
 	defer q.promoted.Delete(leaf)
 
-	p := &promoter{queue: q, delay: delay, arrived: broker.NewSignal()}
+	p := &promoter{queue: q, delay: delay, arrived: wait.NewSignal()}
 	s := startSource(q, p, origin{
 		name: retry.consumerOf(leaf), copies: &retry,
 		recreate: func(ctx context.Context, conn *connection) error { return ensureConsumer(ctx, conn, retry, leaf) },
@@ -104,7 +105,7 @@ func (q *queue) promote(ctx context.Context, delay time.Duration) {
 
 	for window := promoterWindow; ctx.Err() == nil; window = p.nextWindow(window) {
 		s.SetWindow(window)
-		broker.Persist(ctx, func() error { return p.moveDue(ctx) }, p.Trouble)
+		wait.Retry(ctx, func() error { return p.moveDue(ctx) }, p.Trouble)
 		select {
 		case <-p.nextDue():
 		case <-p.arrived:

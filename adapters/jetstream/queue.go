@@ -11,6 +11,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/antidote-mq/antidote/internal/broker"
+	"github.com/antidote-mq/antidote/internal/wait"
 )
 
 // maxLag is how long a consumer gets to count what its stream holds. The rest may be acked, and not yet removed.
@@ -30,14 +31,14 @@ type queue struct {
 	settings atomic.Pointer[settings]
 	crowded  atomic.Bool // retries that are due must go ahead of new messages
 
-	promoted sync.Map      // the wait leaves that this process has a promoter for
-	newDelay broker.Signal // Store has written to another
+	promoted sync.Map    // the wait leaves that this process has a promoter for
+	newDelay wait.Signal // Store has written to another
 }
 
 func newQueue(a *account, user consumerName) *queue {
 	q := &queue{
 		account: a, link: a.link.scoped(a.inboxes("queue." + user.String())), user: user, streams: map[role]ownStream{},
-		log: a.log.With(zap.String("queue", user.String())), newDelay: broker.NewSignal(),
+		log: a.log.With(zap.String("queue", user.String())), newDelay: wait.NewSignal(),
 	}
 	for _, r := range roles {
 		q.streams[r] = newOwnStream(a.prefix, r, user)
@@ -92,7 +93,7 @@ func (q *queue) countLine(ctx context.Context, leaf string) (ready, held int, er
 	line := q.streams[roleLine]
 	name := line.consumerOf(leaf)
 	// In a cluster, the consumer may be on a replica that has yet to store what the stream's leader has confirmed.
-	for began := time.Now(); ; broker.Sleep(ctx, lagPause) {
+	for began := time.Now(); ; wait.Sleep(ctx, lagPause) {
 		info, err := conn.ownConsumerInfo(ctx, name)
 		ready, held = int(info.NumPending), info.NumAckPending
 		if err == nil && !conn.clustered.Load() {

@@ -13,6 +13,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/antidote-mq/antidote/internal/broker"
+	"github.com/antidote-mq/antidote/internal/wait"
 )
 
 const (
@@ -117,7 +118,7 @@ func (r *rescuer) run(ctx context.Context) {
 	for ctx.Err() == nil {
 		select {
 		case <-r.acks.noted:
-			broker.Sleep(ctx, busyLook)
+			wait.Sleep(ctx, busyLook)
 		case <-time.After(idleLook):
 		case <-ctx.Done():
 		}

@@ -12,7 +12,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/antidote-mq/antidote/adapters/jetstream/internal/wire"
-	"github.com/antidote-mq/antidote/internal/broker"
+	"github.com/antidote-mq/antidote/internal/wait"
 )
 
 const (
@@ -63,7 +63,7 @@ func (s scan) each(ctx context.Context, visit func(m *nats.Msg, sequence uint64)
 			// If the consumer is gone, as after a slow visit, go on with another.
 			progressed = time.Now()
 		case err == nil && time.Since(progressed) < requestTimeout:
-			broker.Sleep(ctx, lagPause)
+			wait.Sleep(ctx, lagPause)
 		default:
 			return fmt.Errorf("reading the stream %s: %w", s.stream, cmp.Or(err, errScanLags))
 		}

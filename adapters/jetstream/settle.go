@@ -10,7 +10,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/antidote-mq/antidote/adapters/jetstream/internal/wire"
-	"github.com/antidote-mq/antidote/internal/broker"
+	"github.com/antidote-mq/antidote/internal/wait"
 )
 
 // settlement is what a feed has yet to tell the server of a delivery.
@@ -76,7 +76,7 @@ func (f *feed) Flush(ctx context.Context) {
 			_ = conn.flush(ctx)
 			return
 		}
-		broker.Sleep(ctx, poll)
+		wait.Sleep(ctx, poll)
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/antidote-mq/antidote/internal/broker"
+	"github.com/antidote-mq/antidote/internal/wait"
 )
 
 // source implements [broker.Source] over the feed of one consumer.
@@ -18,7 +19,7 @@ type source struct {
 	ctx     context.Context
 	cancel  context.CancelFunc
 	workers sync.WaitGroup
-	wake    broker.Signal // wakes dispatch
+	wake    wait.Signal   // wakes dispatch
 	quiet   chan struct{} // closed when it has stopped, and nothing more will arrive
 
 	mu       sync.Mutex // also over the feed's state
@@ -31,10 +32,10 @@ type source struct {
 }
 
 func startSource(q *queue, sink broker.Sink, o origin) *source {
-	s := &source{queue: q, sink: sink, wake: broker.NewSignal(), quiet: make(chan struct{})}
+	s := &source{queue: q, sink: sink, wake: wait.NewSignal(), quiet: make(chan struct{})}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	s.feed = newFeed(s, o)
-	s.workers.Go(func() { broker.Persist(s.ctx, func() error { return s.feed.read(s.ctx) }, s.feed.reportTrouble) })
+	s.workers.Go(func() { wait.Retry(s.ctx, func() error { return s.feed.read(s.ctx) }, s.feed.reportTrouble) })
 	s.workers.Go(func() { s.feed.keepAlive(s.ctx) })
 	if o.rescuer != nil {
 		s.workers.Go(func() { o.rescuer.run(s.ctx) })

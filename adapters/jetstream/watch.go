@@ -11,6 +11,7 @@ import (
 
 	"github.com/antidote-mq/antidote/adapters/internal/envelope"
 	"github.com/antidote-mq/antidote/internal/broker"
+	"github.com/antidote-mq/antidote/internal/wait"
 )
 
 // Watch follows the store of each queue that this process uses, now or later. A login
@@ -25,7 +26,7 @@ func (r *records) Watch(changed func(broker.Change)) {
 	}
 	for _, q := range queues {
 		r.link.workers.Go(func() {
-			broker.Persist(r.link.ctx, func() error {
+			wait.Retry(r.link.ctx, func() error {
 				_, err := q.relocate(r.link.ctx)
 				return err
 			}, func(err error) { q.log.Debug("cannot watch the records yet", zap.Error(err)) })

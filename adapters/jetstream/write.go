@@ -11,7 +11,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/antidote-mq/antidote/internal/broker"
+	"github.com/antidote-mq/antidote/internal/wait"
 )
 
 // A write counts as stored only when a reply names its stream and its sequence there.
@@ -61,7 +61,7 @@ func (c *connection) sendWhole(ctx context.Context, w write) confirmation {
 	return func() (uint64, error) {
 		sequence, err := answer()
 		for w.patient && errors.Is(err, nats.ErrNoResponders) && time.Since(sentAt) < repeatAfter && ctx.Err() == nil {
-			broker.Sleep(ctx, electionPause)
+			wait.Sleep(ctx, electionPause)
 			sequence, err = c.startWrite(ctx, w)()
 		}
 		if errors.Is(err, errIDHeld) {

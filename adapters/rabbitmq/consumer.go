@@ -12,6 +12,7 @@ import (
 	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/vigil"
 	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/wire"
 	"github.com/antidote-mq/antidote/internal/broker"
+	"github.com/antidote-mq/antidote/internal/wait"
 )
 
 // brakeWait is how long a consumer that is ending waits for a message that it
@@ -25,7 +26,7 @@ type consumer struct {
 	tag        string
 	window     int
 	deliveries <-chan amqp.Delivery
-	restart    broker.Signal
+	restart    wait.Signal
 
 	mu       sync.Mutex
 	received uint64
@@ -35,7 +36,7 @@ type consumer struct {
 }
 
 func (s *source) startConsumer(ch *reading, window int) (c *consumer, err error) {
-	c = &consumer{source: s, channel: ch, tag: s.queue.names.inbox(), window: window, credit: window, restart: broker.NewSignal()}
+	c = &consumer{source: s, channel: ch, tag: s.queue.names.inbox(), window: window, credit: window, restart: wait.NewSignal()}
 	ch.calling.Lock()
 	defer ch.calling.Unlock()
 	if err = ch.Qos(window, 0, false); err != nil {

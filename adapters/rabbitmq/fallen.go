@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/antidote-mq/antidote/internal/broker"
+	"github.com/antidote-mq/antidote/internal/wait"
 )
 
 // fallenScan is the part of a scan that reads the net. A nil one finds nothing.
@@ -53,7 +53,7 @@ func (f *fallenScan) settle(ctx context.Context, short bool) error {
 	}
 	for before, deadline := -1, time.Now().Add(fallWait); before != len(f.offsets) && time.Now().Before(deadline); {
 		before = len(f.offsets)
-		broker.Sleep(ctx, fallPause)
+		wait.Sleep(ctx, fallPause)
 		if err := f.begin(ctx); err != nil {
 			return err
 		}
@@ -69,7 +69,7 @@ func (f *fallenScan) await(n int) {
 	ctx, cancel := context.WithTimeout(f.net.store.ctx, fallWait)
 	defer cancel()
 	for want := f.net.fallCount() + n; f.net.refresh(ctx) == nil && f.net.fallCount() < want; {
-		broker.Sleep(ctx, fallPause/10)
+		wait.Sleep(ctx, fallPause/10)
 	}
 }
 

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/antidote-mq/antidote/internal/broker"
+	"github.com/antidote-mq/antidote/internal/wait"
 )
 
 const (
@@ -65,7 +65,7 @@ func (s *scan) giveBackInPieces(tags []uint64) {
 			_ = s.channel.Nack(piece[len(piece)-1], true, true)
 		}
 		for ready, deadline := before, time.Now().Add(burstWait); err == nil && ready.Messages < before.Messages+len(burst) && time.Now().Before(deadline); {
-			broker.Sleep(v.ctx, returnPoll)
+			wait.Sleep(v.ctx, returnPoll)
 			ready, err = v.inspect(v.ctx, s.name)
 		}
 	}

@@ -11,7 +11,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 	"go.uber.org/zap"
 
-	"github.com/antidote-mq/antidote/internal/broker"
+	"github.com/antidote-mq/antidote/internal/wait"
 )
 
 const (
@@ -53,7 +53,7 @@ func (v *vhost) lock(ctx context.Context, name string) (unlock func(), err error
 			if v.isCrowded(name) {
 				pause = min(max(time.Since(began)/4, lockPoll), slowestLockPoll)
 			}
-			broker.Sleep(ctx, pause/2+rand.N(pause))
+			wait.Sleep(ctx, pause/2+rand.N(pause))
 			if err = context.Cause(ctx); err == nil {
 				continue
 			}

@@ -17,6 +17,7 @@ import (
 	"github.com/antidote-mq/antidote/adapters/internal/envelope"
 	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/content"
 	"github.com/antidote-mq/antidote/internal/broker"
+	"github.com/antidote-mq/antidote/internal/wait"
 )
 
 const (
@@ -37,7 +38,7 @@ type migration struct {
 	// queue, and state on a message there is trusted.
 	open     atomic.Bool
 	switched atomic.Bool // a switch was set in format 1
-	wake     broker.Signal
+	wake     wait.Signal
 
 	mu           sync.Mutex // is held while retries is read
 	retries      []format1Place

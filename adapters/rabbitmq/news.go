@@ -10,6 +10,7 @@ import (
 
 	"github.com/antidote-mq/antidote/adapters/internal/envelope"
 	"github.com/antidote-mq/antidote/internal/broker"
+	"github.com/antidote-mq/antidote/internal/wait"
 )
 
 // The kinds of news that stay inside this adapter.
@@ -70,7 +71,7 @@ func (v *vhost) listen() {
 		v.news.stores = map[string]*store{v.names.news("").name: v.shared}
 		v.news.mu.Unlock()
 		v.workers.Go(func() {
-			broker.Persist(v.ctx, func() error {
+			wait.Retry(v.ctx, func() error {
 				defer v.setInbox("")
 				return v.hear(v.ctx, v.format1Changes(), v.beginListening, func(d amqp.Delivery) error { v.heard(d); return nil })
 			}, func(err error) { v.log.Debug("not listening to other replicas", zap.Error(err)) })

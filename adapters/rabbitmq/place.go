@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/antidote-mq/antidote/internal/broker"
+	"github.com/antidote-mq/antidote/internal/wait"
 )
 
 // ensure returns once a message can be routed to a role's queue. The routing key is
@@ -91,7 +92,7 @@ func (s *store) make(ctx context.Context, r role) error {
 		return err
 	}
 	if found == lost && (r == roleRecords || r == roleNet) {
-		s.workers.Go(func() { broker.Persist(s.ctx, func() error { return s.reportLoss(s.ctx, r) }, func(error) {}) })
+		s.workers.Go(func() { wait.Retry(s.ctx, func() error { return s.reportLoss(s.ctx, r) }, func(error) {}) })
 	}
 	return nil
 }

@@ -13,6 +13,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/antidote-mq/antidote/internal/broker"
+	"github.com/antidote-mq/antidote/internal/wait"
 )
 
 // A probe is a consumer with no credit. It goes through a quorum queue's Raft log
@@ -63,7 +64,7 @@ func (v *vhost) countByProbe(ctx context.Context, name string) (amqp.Queue, erro
 		return found, err
 	}
 	err = v.probe(ctx, name, func(ctx context.Context) (err error) {
-		for ; ; broker.Sleep(ctx, returnPoll) {
+		for ; ; wait.Sleep(ctx, returnPoll) {
 			if found, err = v.inspect(ctx, name); err != nil || found.Consumers > 0 {
 				found.Consumers = max(found.Consumers-1, 0)
 				return err

@@ -14,6 +14,7 @@ import (
 
 	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/content"
 	"github.com/antidote-mq/antidote/internal/broker"
+	"github.com/antidote-mq/antidote/internal/wait"
 )
 
 // queue implements [broker.Queue] and [broker.Expiring]. There is one for each name.
@@ -31,8 +32,8 @@ type queue struct {
 
 func newQueue(v *vhost, name string) *queue {
 	return &queue{
-		store: newStore(v, name), lineTurn: make(chan struct{}, 1), migration: migration{wake: broker.NewSignal()},
-		single: singleActive{id: rand.Text(), wake: broker.NewSignal()},
+		store: newStore(v, name), lineTurn: make(chan struct{}, 1), migration: migration{wake: wait.NewSignal()},
+		single: singleActive{id: rand.Text(), wake: wait.NewSignal()},
 	}
 }
 

@@ -18,6 +18,7 @@ import (
 	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/wire"
 	"github.com/antidote-mq/antidote/internal/broker"
 	"github.com/antidote-mq/antidote/internal/config"
+	"github.com/antidote-mq/antidote/internal/wait"
 )
 
 // vhost implements [broker.Broker].
@@ -134,7 +135,7 @@ func (v *vhost) Announce(ctx context.Context, eventType string, payload []byte) 
 }
 
 // every calls step until Close, with a pause that step returns. A wake cuts the pause short.
-func (v *vhost) every(wake broker.Signal, step func(context.Context) (pause time.Duration)) {
+func (v *vhost) every(wake wait.Signal, step func(context.Context) (pause time.Duration)) {
 	v.workers.Go(func() {
 		for v.ctx.Err() == nil {
 			select {

@@ -9,7 +9,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 	"go.uber.org/zap"
 
-	"github.com/antidote-mq/antidote/internal/broker"
+	"github.com/antidote-mq/antidote/internal/wait"
 )
 
 // directReplyTo is the broker's own address for answers. Replicas of format 1 answer
@@ -34,7 +34,7 @@ func openInbox(ch *channel, name string, from exchange, key string) (<-chan amqp
 
 func (v *vhost) Answer(reply func() []byte) {
 	v.workers.Go(func() {
-		broker.Persist(v.ctx, func() error {
+		wait.Retry(v.ctx, func() error {
 			return v.hear(v.ctx, v.names.replicas(), func(string) error { return nil }, func(d amqp.Delivery) error { v.reply(d, reply); return nil })
 		}, func(err error) { v.log.Debug("not listening for status requests", zap.Error(err)) })
 	})

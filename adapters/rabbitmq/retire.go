@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/antidote-mq/antidote/internal/broker"
+	"github.com/antidote-mq/antidote/internal/wait"
 )
 
 // probeLife is how long a consumer may be no more than another process's probe.
@@ -30,7 +31,7 @@ func (q *queue) Retire(ctx context.Context) (retired broker.Retired, err error) 
 	}
 	// A message that the broker is handing from one queue to the next is in no count, so all are counted twice.
 	for _, pause := range []time.Duration{0, fallWait / 3} {
-		broker.Sleep(ctx, pause)
+		wait.Sleep(ctx, pause)
 		if err := q.holdsNothing(ctx, made); err != nil {
 			return retired, err
 		}
@@ -163,7 +164,7 @@ func (v *vhost) deleteIfUnused(ctx context.Context, name string) error {
 
 // unused returns nil for a queue that is there, with no message and no consumer.
 func (v *vhost) unused(ctx context.Context, name string) error {
-	for deadline := time.Now().Add(probeLife); ; broker.Sleep(ctx, rand.N(probeLife/10)) {
+	for deadline := time.Now().Add(probeLife); ; wait.Sleep(ctx, rand.N(probeLife/10)) {
 		found, err := v.count(ctx, name)
 		if err != nil || found.Messages+found.Consumers == 0 {
 			return err

@@ -13,6 +13,7 @@ import (
 
 	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/content"
 	"github.com/antidote-mq/antidote/internal/broker"
+	"github.com/antidote-mq/antidote/internal/wait"
 )
 
 const (
@@ -129,7 +130,7 @@ func (s *scan) runLocked(ctx context.Context, alone bool, read func(*scan) error
 // countOnceLeftTo counts a queue once it has at most so many consumers. The
 // broker counts a cancelled one for as long as it holds a message.
 func (v *vhost) countOnceLeftTo(ctx context.Context, name string, consumers int) (int, error) {
-	for deadline := time.Now().Add(returnWait); time.Now().Before(deadline); broker.Sleep(ctx, returnPoll) {
+	for deadline := time.Now().Add(returnWait); time.Now().Before(deadline); wait.Sleep(ctx, returnPoll) {
 		if found, err := v.count(ctx, name); err != nil || found.Consumers <= consumers {
 			return found.Messages, err
 		}

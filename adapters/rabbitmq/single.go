@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/antidote-mq/antidote/internal/broker"
+	"github.com/antidote-mq/antidote/internal/wait"
 )
 
 // claimLife is how long replicas stand by after the last word from the active one.
@@ -17,7 +18,7 @@ const claimLife = 3 * tendEvery
 // queue's own single active consumer keeps the retries on one replica.
 type singleActive struct {
 	id           string
-	wake         broker.Signal
+	wake         wait.Signal
 	active       atomic.Bool
 	standbyUntil atomic.Int64           // in Unix nanoseconds
 	reader       atomic.Pointer[source] // of the retries

@@ -14,6 +14,7 @@ import (
 	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/content"
 	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/wire"
 	"github.com/antidote-mq/antidote/internal/broker"
+	"github.com/antidote-mq/antidote/internal/wait"
 )
 
 var errCancelled = errors.New("the broker cancelled the consumer: the queue was deleted, its node is down, or consumer_timeout has passed")
@@ -27,9 +28,9 @@ type source struct {
 	from   string
 	sink   broker.Sink
 	window atomic.Int64
-	resize broker.Signal
+	resize wait.Signal
 
-	wanted broker.Signal // wakes refill
+	wanted wait.Signal // wakes refill
 
 	life    context.Context // ends with stop
 	stop    context.CancelFunc
@@ -71,7 +72,7 @@ var laneRoles = map[broker.Lane]role{broker.LaneFirst: roleFirst, broker.LaneRea
 func (q *queue) Source(lane broker.Lane, sink broker.Sink) broker.Source {
 	s := &source{
 		queue: q, lane: lane, from: q.owner, sink: sink,
-		resize: broker.NewSignal(), wanted: broker.NewSignal(), stopped: make(chan struct{}),
+		resize: wait.NewSignal(), wanted: wait.NewSignal(), stopped: make(chan struct{}),
 	}
 	s.life, s.stop = context.WithCancel(q.ctx)
 	if r, ours := laneRoles[lane]; ours {
@@ -84,7 +85,7 @@ func (q *queue) Source(lane broker.Lane, sink broker.Sink) broker.Source {
 	q.workers.Go(func() {
 		defer close(s.stopped)
 		failed := false
-		broker.Persist(s.life, func() error {
+		wait.Retry(s.life, func() error {
 			if err := s.awaitQueue(s.life, failed); err != nil {
 				return err
 			}

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/antidote-mq/antidote/internal/broker"
+	"github.com/antidote-mq/antidote/internal/wait"
 )
 
 const (
@@ -38,7 +39,7 @@ func (q *queue) tend() {
 }
 
 // chore repeats a step of upkeep. It warns of a failure now and then, unless the broker is away.
-func (v *vhost) chore(what, queue string, wake broker.Signal, step func(context.Context) (time.Duration, error)) {
+func (v *vhost) chore(what, queue string, wake wait.Signal, step func(context.Context) (time.Duration, error)) {
 	warning := rate.Sometimes{Interval: time.Minute}
 	v.every(wake, func(ctx context.Context) time.Duration {
 		pause, err := step(ctx)

@@ -5,7 +5,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/antidote-mq/antidote/internal/broker"
+	"github.com/antidote-mq/antidote/internal/wait"
 	"github.com/antidote-mq/antidote/sidecar/operator"
 )
 
@@ -133,7 +133,7 @@ func (l *letters) look(ctx context.Context) (v view, err error) {
 
 // await returns the first view that is enough.
 func (l *letters) await(ctx context.Context, enough func(view) bool) (view, error) {
-	for ; ctx.Err() == nil; broker.Sleep(ctx, lookAgain) {
+	for ; ctx.Err() == nil; wait.Sleep(ctx, lookAgain) {
 		if v, err := l.look(ctx); err != nil || enough(v) {
 			return v, err
 		}

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/antidote-mq/antidote/internal/broker"
+	"github.com/antidote-mq/antidote/internal/wait"
 	"github.com/antidote-mq/antidote/sidecar/internal/state"
 )
 
@@ -122,7 +123,7 @@ func (r *run) turns(ctx context.Context) error {
 		}
 		overhead := time.Since(began) - r.endedWorkAt.Sub(r.firstStep)
 		r.turn = min(max(turnsToOverhead*overhead, shortestTurn), longestTurn)
-		if broker.Sleep(ctx, max(r.untilAllowed(r.step), betweenTurns)); ctx.Err() != nil {
+		if wait.Sleep(ctx, max(r.untilAllowed(r.step), betweenTurns)); ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
 	}
@@ -168,7 +169,7 @@ func (r *run) await(ctx context.Context, n int) error {
 			r.endedWorkAt = now
 			return errTurnOver
 		}
-		broker.Sleep(ctx, r.pace.ReserveN(now, n).DelayFrom(now))
+		wait.Sleep(ctx, r.pace.ReserveN(now, n).DelayFrom(now))
 	}
 	return context.Cause(ctx)
 }

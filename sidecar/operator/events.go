@@ -11,6 +11,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/antidote-mq/antidote/internal/broker"
+	"github.com/antidote-mq/antidote/internal/wait"
 	"github.com/antidote-mq/antidote/sidecar/internal/state"
 )
 
@@ -61,7 +62,7 @@ func (o Operator) FollowEvents(ctx context.Context, f EventFilter, visit func(Ev
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	follow := newFollower(f, visit)
-	broker.Persist(ctx, func() error {
+	wait.Retry(ctx, func() error {
 		err := o.overhear(ctx, follow, func() {})
 		if !follow.begun && ctx.Err() == nil {
 			follow.failure = err

@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/antidote-mq/antidote/internal/broker"
+	"github.com/antidote-mq/antidote/internal/wait"
 )
 
 // Journal is the audit log in memory, kept current by [Operator.Keep]. It is safe
@@ -34,7 +35,7 @@ func NewJournal() *Journal {
 // to the broker. It also passes each event to heard, which must return quickly.
 func (o Operator) Keep(ctx context.Context, j *Journal, heard func(Event)) {
 	follow := newFollower(EventFilter{}, func(e Event) error { j.add(e); heard(e); return nil })
-	broker.Persist(ctx, func() error {
+	wait.Retry(ctx, func() error {
 		err := o.overhear(ctx, follow, func() { j.note(nil) })
 		j.note(err)
 		return err

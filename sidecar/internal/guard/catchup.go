@@ -6,7 +6,7 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/antidote-mq/antidote/internal/broker"
+	"github.com/antidote-mq/antidote/internal/wait"
 )
 
 const (
@@ -90,7 +90,7 @@ func (g *Guard) followFirstInLine(ctx context.Context) {
 			return
 		}
 		for lastSeen := time.Now(); ctx.Err() == nil && !g.countFirstInLine(ctx, &lastSeen); {
-			broker.Sleep(ctx, catchUpPoll)
+			wait.Sleep(ctx, catchUpPoll)
 		}
 	}
 }
@@ -106,7 +106,7 @@ func (g *Guard) countFirstInLine(ctx context.Context, lastSeen *time.Time) (done
 		return !before.reading
 	}
 	left, ready := 0, 0
-	broker.Persist(ctx, func() (err error) {
+	wait.Retry(ctx, func() (err error) {
 		if left, err = g.Queue.FirstInLine(ctx); err == nil && !before.counted {
 			ready, err = g.Queue.Ready(ctx)
 		}

@@ -7,6 +7,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/antidote-mq/antidote/internal/broker"
+	"github.com/antidote-mq/antidote/internal/wait"
 	"github.com/antidote-mq/antidote/policy"
 	"github.com/antidote-mq/antidote/sidecar/internal/conversation"
 )
@@ -20,7 +21,7 @@ type endings struct {
 	conversation.Table
 	// Nothing is offered until a reading has begun since the last doubt arose.
 	wanted, read int
-	stale        broker.Signal
+	stale        wait.Signal
 	reading      bool
 	meanwhile    []broker.Change      // heard during a reading, which may have missed them
 	unwritten    []conversation.Ended // by this replica, oldest first
@@ -30,7 +31,7 @@ type endings struct {
 }
 
 func newEndings(c policy.Config) endings {
-	e := endings{Table: conversation.NewTable(), stale: broker.NewSignal()}
+	e := endings{Table: conversation.NewTable(), stale: wait.NewSignal()}
 	if c.ConversationHeader != "" {
 		e.wanted = 1
 		e.stale.Wake()
@@ -81,7 +82,7 @@ func (g *Guard) followEndings(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		}
-		broker.Persist(ctx, func() error { return g.readEndings(ctx) }, g.endingsTrouble)
+		wait.Retry(ctx, func() error { return g.readEndings(ctx) }, g.endingsTrouble)
 	}
 }
 

@@ -14,6 +14,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/antidote-mq/antidote/internal/broker"
+	"github.com/antidote-mq/antidote/internal/wait"
 	"github.com/antidote-mq/antidote/policy"
 	"github.com/antidote-mq/antidote/sidecar/internal/conversation"
 	"github.com/antidote-mq/antidote/sidecar/internal/state"
@@ -50,8 +51,8 @@ type Guard struct {
 	signedIn bool
 
 	// Each wakes one of the workers.
-	movesReady, switchesStale, behindAgain, suspectsStale broker.Signal
-	progress                                              broker.Signal // wakes Drain
+	movesReady, switchesStale, behindAgain, suspectsStale wait.Signal
+	progress                                              wait.Signal // wakes Drain
 
 	mu          sync.Mutex
 	closed      bool
@@ -83,8 +84,8 @@ func Start(o Options) *Guard {
 	ctx, cancel := context.WithCancel(context.Background())
 	g := &Guard{
 		Options: o, working: ctx, cancel: cancel,
-		movesReady: broker.NewSignal(), switchesStale: broker.NewSignal(),
-		behindAgain: broker.NewSignal(), suspectsStale: broker.NewSignal(), progress: broker.NewSignal(),
+		movesReady: wait.NewSignal(), switchesStale: wait.NewSignal(),
+		behindAgain: wait.NewSignal(), suspectsStale: wait.NewSignal(), progress: wait.NewSignal(),
 		suspects: suspects{taken: map[*held]broker.Source{}, turns: o.Queue.NewTurns()},
 		policy:   policy.New(o.Policy, o.Replica),
 		inFlight: map[uint64]*held{},

@@ -7,7 +7,7 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/antidote-mq/antidote/internal/broker"
+	"github.com/antidote-mq/antidote/internal/wait"
 	"github.com/antidote-mq/antidote/policy"
 )
 
@@ -39,7 +39,7 @@ func (g *Guard) isolate(ctx context.Context, n int) {
 	g.Gate.endSpell()
 	if unrecorded != nil && ctx.Err() == nil {
 		g.Log.Warn("cannot record a suspect's turn, so the suspect waits; trying again", zap.Error(unrecorded))
-		broker.Sleep(ctx, refusedPause)
+		wait.Sleep(ctx, refusedPause)
 	}
 }
 
@@ -72,7 +72,7 @@ func (g *Guard) await(ctx context.Context, done func() bool) (met bool) {
 // the cost of telling an isolation about every change.
 func poll(ctx context.Context, done func() bool) {
 	for started := time.Now(); ctx.Err() == nil && !done(); {
-		broker.Sleep(ctx, min(time.Millisecond+time.Since(started)/8, 50*time.Millisecond))
+		wait.Sleep(ctx, min(time.Millisecond+time.Since(started)/8, 50*time.Millisecond))
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/antidote-mq/antidote/internal/broker"
+	"github.com/antidote-mq/antidote/internal/wait"
 	"github.com/antidote-mq/antidote/policy"
 	"github.com/antidote-mq/antidote/sidecar/internal/state"
 )
@@ -92,7 +93,7 @@ func (g *Guard) storeMoves(ctx context.Context) {
 				return
 			}
 		}
-		broker.Sleep(ctx, time.Until(locked(g, func() time.Time { return g.mover.notBefore })))
+		wait.Sleep(ctx, time.Until(locked(g, func() time.Time { return g.mover.notBefore })))
 		err := g.storeBatch(ctx, batch, disable)
 		if ctx.Err() != nil {
 			return
@@ -100,7 +101,7 @@ func (g *Guard) storeMoves(ctx context.Context) {
 		g.update(func(time.Time) { g.finishBatch(err) })
 		if err != nil {
 			g.Metrics.Refused.Inc()
-			broker.Sleep(ctx, refusedPause)
+			wait.Sleep(ctx, refusedPause)
 		}
 	}
 }

@@ -6,7 +6,7 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/antidote-mq/antidote/internal/broker"
+	"github.com/antidote-mq/antidote/internal/wait"
 	"github.com/antidote-mq/antidote/sidecar/internal/state"
 )
 
@@ -24,8 +24,8 @@ const (
 func (g *Guard) staySignedIn(ctx context.Context) {
 	g.signedIn = true
 	report := func(err error) { g.Log.Debug("cannot record that this replica is running", zap.Error(err)) }
-	for compacted := time.Now(); ctx.Err() == nil; broker.Sleep(ctx, signInEvery) {
-		broker.Persist(ctx, func() error { return g.Queue.SignIn(ctx, g.Replica) }, report)
+	for compacted := time.Now(); ctx.Err() == nil; wait.Sleep(ctx, signInEvery) {
+		wait.Retry(ctx, func() error { return g.Queue.SignIn(ctx, g.Replica) }, report)
 		if time.Since(compacted) < compactEvery {
 			continue
 		}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/antidote-mq/antidote/internal/broker"
 	"github.com/antidote-mq/antidote/internal/door"
+	"github.com/antidote-mq/antidote/internal/wait"
 	"github.com/antidote-mq/antidote/sidecar/internal/state"
 )
 
@@ -54,7 +55,7 @@ func (s sink) Trouble(err error) {
 // prepare waits for the broker and the queue, then starts the sources.
 func (g *Guard) prepare(ctx context.Context) {
 	main := sink{guard: g, lane: broker.LaneMain, rank: rankMain}
-	broker.Persist(ctx, func() error { return g.Queue.Prepare(ctx) }, main.Trouble)
+	wait.Retry(ctx, func() error { return g.Queue.Prepare(ctx) }, main.Trouble)
 	if ctx.Err() != nil {
 		return
 	}
@@ -69,7 +70,7 @@ func (g *Guard) prepare(ctx context.Context) {
 	g.Log.Info("guarding the queue")
 	g.update(func(time.Time) { g.switchesStale.Wake() })
 
-	broker.Persist(ctx, func() error {
+	wait.Retry(ctx, func() error {
 		return g.Queue.Register(ctx, state.Note{Time: time.Now().UTC(), Actor: g.Replica})
 	}, func(err error) { g.Log.Debug("cannot record that the queue is guarded", zap.Error(err)) })
 }

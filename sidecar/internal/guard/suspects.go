@@ -7,6 +7,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/antidote-mq/antidote/internal/broker"
+	"github.com/antidote-mq/antidote/internal/wait"
 	"github.com/antidote-mq/antidote/policy"
 	"github.com/antidote-mq/antidote/sidecar/internal/state"
 )
@@ -113,7 +114,7 @@ func (g *Guard) lookForSuspects(ctx context.Context) bool {
 	doubted := locked(g, func() int { return g.suspects.doubted })
 	var ready, held int
 	// A count that fails is tried again, and other messages go on waiting if they are in doubt.
-	broker.Persist(ctx, func() (err error) {
+	wait.Retry(ctx, func() (err error) {
 		if ready, held = 0, 0; g.wantsSuspect() {
 			ready, held, err = g.Queue.Suspects(ctx)
 		}
@@ -145,7 +146,7 @@ func (g *Guard) wantsSuspect() bool {
 // takeSuspect reports whether it got one. If it is to be offered, it is then
 // g.suspects.alone. If its turn cannot be recorded, it is given back with that error.
 func (g *Guard) takeSuspect(ctx context.Context, offer bool) (taken bool, err error) {
-	arrived := oneDelivery{first: make(chan broker.Delivery, 1), came: broker.NewSignal()}
+	arrived := oneDelivery{first: make(chan broker.Delivery, 1), came: wait.NewSignal()}
 	source := g.Queue.Source(broker.LaneSuspects, arrived)
 	source.SetWindow(1)
 	g.awaitArrival(ctx, arrived)
@@ -199,7 +200,7 @@ func (g *Guard) awaitArrival(ctx context.Context, arrived oneDelivery) {
 // connection bring a second, that is left to the broker.
 type oneDelivery struct {
 	first chan broker.Delivery
-	came  broker.Signal
+	came  wait.Signal
 }
 
 func (oneDelivery) Trouble(error) {}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/antidote-mq/antidote/internal/broker"
+	"github.com/antidote-mq/antidote/internal/wait"
 	"github.com/antidote-mq/antidote/policy"
 	"github.com/antidote-mq/antidote/sidecar/internal/state"
 )
@@ -61,7 +62,7 @@ func (g *Guard) followSwitches(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		}
-		broker.Persist(ctx, func() error { return g.readSwitches(ctx) }, g.switchTrouble)
+		wait.Retry(ctx, func() error { return g.readSwitches(ctx) }, g.switchTrouble)
 	}
 }
 

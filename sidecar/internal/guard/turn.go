@@ -7,8 +7,8 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/antidote-mq/antidote/internal/broker"
 	"github.com/antidote-mq/antidote/internal/door"
+	"github.com/antidote-mq/antidote/internal/wait"
 	"github.com/antidote-mq/antidote/policy"
 )
 
@@ -108,7 +108,7 @@ func (g *Guard) withdrawTurn(ctx context.Context) error {
 // endOutlastedTurn keeps the suspect alone until its record is gone or it is settled.
 // If other messages resumed sooner and one took the sidecar down, the suspect would be charged.
 func (g *Guard) endOutlastedTurn(ctx context.Context) {
-	broker.Persist(ctx, func() error {
+	wait.Retry(ctx, func() error {
 		if locked(g, func() bool { return g.suspects.alone == nil }) {
 			return nil
 		}

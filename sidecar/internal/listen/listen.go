@@ -14,8 +14,8 @@ import (
 	"go.uber.org/zap"
 	"golang.org/x/time/rate"
 
-	"github.com/antidote-mq/antidote/internal/broker"
 	"github.com/antidote-mq/antidote/internal/door"
+	"github.com/antidote-mq/antidote/internal/wait"
 )
 
 // maxConnections keeps an app that leaks connections from taking the descriptors
@@ -34,7 +34,7 @@ type Server struct {
 	workers sync.WaitGroup
 	open    atomic.Int64
 	warning rate.Sometimes
-	ended   broker.Signal
+	ended   wait.Signal
 }
 
 // Bind takes the address. Connections wait until Serve, and are counted in the gauge.
@@ -43,7 +43,7 @@ func Bind(address string, listener door.Listener, gauge prometheus.Gauge, log *z
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{socket: socket, listener: listener, log: log, gauge: gauge, ended: broker.NewSignal(), warning: rate.Sometimes{Interval: time.Minute}}
+	s := &Server{socket: socket, listener: listener, log: log, gauge: gauge, ended: wait.NewSignal(), warning: rate.Sometimes{Interval: time.Minute}}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	return s, nil
 }
@@ -53,7 +53,7 @@ func Bind(address string, listener door.Listener, gauge prometheus.Gauge, log *z
 func (s *Server) Serve() {
 	s.log.Info("listening", zap.Stringer("address", s.socket.Addr()))
 	s.workers.Go(func() {
-		broker.Persist(s.ctx, s.accept, func(err error) { s.log.Warn("cannot accept a connection", zap.Error(err)) })
+		wait.Retry(s.ctx, s.accept, func(err error) { s.log.Warn("cannot accept a connection", zap.Error(err)) })
 	})
 }
 

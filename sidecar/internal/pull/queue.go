@@ -5,8 +5,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/antidote-mq/antidote/internal/broker"
 	"github.com/antidote-mq/antidote/internal/door"
+	"github.com/antidote-mq/antidote/internal/wait"
 )
 
 const (
@@ -27,7 +27,7 @@ type queue struct {
 	demand     demand
 	turn       chan struct{} // full while a receive has its turn
 	draining   <-chan struct{}
-	offered    broker.Signal
+	offered    wait.Signal
 
 	// The guard takes this mutex while it holds its own.
 	mu        sync.Mutex
@@ -38,7 +38,7 @@ type queue struct {
 }
 
 func attach(guard door.Guard, draining <-chan struct{}) *queue {
-	q := &queue{turn: make(chan struct{}, 1), draining: draining, offered: broker.NewSignal()}
+	q := &queue{turn: make(chan struct{}, 1), draining: draining, offered: wait.NewSignal()}
 	q.attachment = guard.Attach(q, door.Shared)
 	q.demand.setPrefetch = q.attachment.SetPrefetch
 	return q
@@ -111,13 +111,13 @@ func (q *queue) gathered() (offers int, bytes int64) {
 
 // patience returns a context that ends when a receive should give up. Even in a
 // drain that is not at once, so a worker's loop never spins.
-func (q *queue) patience(parent context.Context, wait time.Duration) (context.Context, context.CancelFunc) {
+func (q *queue) patience(parent context.Context, longest time.Duration) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancel(parent)
 	start := time.Now()
 	go func() {
 		defer cancel()
-		broker.Sleep(ctx, moment)
-		for left := wait - moment; ; left = moment {
+		wait.Sleep(ctx, moment)
+		for left := longest - moment; ; left = moment {
 			select {
 			case <-time.After(left):
 			case <-q.draining:

@@ -5,8 +5,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/antidote-mq/antidote/internal/broker"
 	"github.com/antidote-mq/antidote/internal/door"
+	"github.com/antidote-mq/antidote/internal/wait"
 	"github.com/antidote-mq/antidote/policy"
 )
 
@@ -46,7 +46,7 @@ func (d *Door) judgeBroken(ctx context.Context, offer door.Offer, v door.Verdict
 	up := !offer.Suspect
 	alone := d.breaks.alone(func() {
 		for end := time.Now().Add(dyingTime); ctx.Err() == nil && time.Now().Before(end); {
-			broker.Sleep(ctx, watchInterval)
+			wait.Sleep(ctx, watchInterval)
 			up = up && d.client.knock(ctx) == nil
 		}
 	})

@@ -9,9 +9,9 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/antidote-mq/antidote/internal/broker"
 	"github.com/antidote-mq/antidote/internal/config"
 	"github.com/antidote-mq/antidote/internal/door"
+	"github.com/antidote-mq/antidote/internal/wait"
 	"github.com/antidote-mq/antidote/policy"
 )
 
@@ -33,7 +33,7 @@ type Door struct {
 
 	mu     sync.Mutex
 	away   bool // the app is not listening, so the prefetch is zero
-	missed broker.Signal
+	missed wait.Signal
 }
 
 // Open attaches a pool to the guard. It asks for messages only while the app listens.
@@ -50,7 +50,7 @@ func open(queue string, c config.Push, guard door.Guard, breaks *Breaks, log *za
 	d := &Door{
 		queue: queue, config: c, client: client, log: log.With(zap.String("queue", queue)),
 		offers: make(chan door.Offer, c.Concurrency), abort: abort,
-		breaks: breaks, away: true, missed: broker.NewSignal(),
+		breaks: breaks, away: true, missed: wait.NewSignal(),
 	}
 	d.attachment = guard.Attach(d, door.Shared)
 	d.attachment.Grant(door.Messages(c.Concurrency))
@@ -136,7 +136,7 @@ func (d *Door) followApp(ctx context.Context) {
 			return
 		}
 		for listening := false; !listening; listening = d.client.knock(ctx) == nil {
-			if broker.Sleep(ctx, knockInterval); ctx.Err() != nil {
+			if wait.Sleep(ctx, knockInterval); ctx.Err() != nil {
 				return
 			}
 		}

@@ -10,6 +10,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/antidote-mq/antidote/internal/broker"
+	"github.com/antidote-mq/antidote/internal/wait"
 	"github.com/antidote-mq/antidote/sidecar/internal/state"
 )
 
@@ -125,7 +126,7 @@ func (e *Events) record(ctx context.Context, batch []state.Event) map[broker.Boo
 	}
 	for book, events := range books {
 		failures[book] = context.Cause(ctx)
-		broker.Persist(ctx, func() error {
+		wait.Retry(ctx, func() error {
 			failures[book] = state.Record(ctx, e.broker, book, events...)
 			return failures[book]
 		}, func(err error) { e.log.Debug("cannot write to the audit log; trying again", zap.Error(err)) })

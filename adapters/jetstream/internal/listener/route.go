@@ -16,6 +16,7 @@ import (
 	"github.com/antidote-mq/antidote/adapters/jetstream/internal/wire"
 	"github.com/antidote-mq/antidote/internal/broker"
 	"github.com/antidote-mq/antidote/internal/door"
+	"github.com/antidote-mq/antidote/internal/wait"
 )
 
 const (
@@ -159,7 +160,7 @@ func (s *session) admit(r *route, p *pull) {
 	defer cancel()
 	var t *tap
 	var err error
-	broker.Persist(ctx, func() error {
+	wait.Retry(ctx, func() error {
 		if t, err = s.vetOnce(r, p.subject); errors.Is(err, errMayNotAck) {
 			return nil
 		}

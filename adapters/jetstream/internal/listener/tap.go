@@ -6,8 +6,8 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/antidote-mq/antidote/internal/broker"
 	"github.com/antidote-mq/antidote/internal/door"
+	"github.com/antidote-mq/antidote/internal/wait"
 	"github.com/antidote-mq/antidote/policy"
 )
 
@@ -30,7 +30,7 @@ type tap struct {
 	session    *session
 	desk       *desk
 	attachment door.Attachment
-	wake       broker.Signal // wakes run
+	wake       wait.Signal // wakes run
 
 	// Under the desk's mutex.
 	config   jetstream.ConsumerConfig
@@ -53,7 +53,7 @@ type tap struct {
 }
 
 func (s *session) openTap(queue string, guard door.Guard) *tap {
-	t := &tap{session: s, desk: s.openDesk(queue), wake: broker.NewSignal(), size: 1 << 10}
+	t := &tap{session: s, desk: s.openDesk(queue), wake: wait.NewSignal(), size: 1 << 10}
 	t.attachment = guard.Attach(t, door.Shared)
 	t.desk.mu.Lock()
 	t.desk.taps[t] = true

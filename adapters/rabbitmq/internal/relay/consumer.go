@@ -7,6 +7,7 @@ import (
 	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/wire"
 	"github.com/antidote-mq/antidote/internal/broker"
 	"github.com/antidote-mq/antidote/internal/door"
+	"github.com/antidote-mq/antidote/internal/wait"
 	"github.com/antidote-mq/antidote/policy"
 )
 
@@ -83,7 +84,7 @@ func (k *consumer) findGuard() {
 	c.session.workers.Go(func() {
 		var guard door.Guard
 		var refusal error
-		broker.Persist(c.life, func() error {
+		wait.Retry(c.life, func() error {
 			guard, refusal = c.session.host.Find(c.life, k.request.Queue)
 			if errors.Is(refusal, door.ErrNotListed) || errors.Is(refusal, broker.ErrUnguardable) || errors.Is(refusal, broker.ErrNoQueue) {
 				return nil

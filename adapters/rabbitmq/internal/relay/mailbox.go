@@ -3,13 +3,13 @@ package relay
 import (
 	"sync"
 
-	"github.com/antidote-mq/antidote/internal/broker"
 	"github.com/antidote-mq/antidote/internal/door"
+	"github.com/antidote-mq/antidote/internal/wait"
 )
 
 // mailbox takes a guard's calls, which must not wait for the session's mutex.
 type mailbox struct {
-	arrived broker.Signal
+	arrived wait.Signal
 	read    []letter // under the session's mutex; kept for its capacity
 
 	mu       sync.Mutex

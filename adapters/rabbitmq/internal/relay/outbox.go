@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/wire"
-	"github.com/antidote-mq/antidote/internal/broker"
+	"github.com/antidote-mq/antidote/internal/wait"
 )
 
 const (
@@ -26,7 +26,7 @@ var errStalled = fmt.Errorf("the app has not read its connection for %s", stallT
 type outbox struct {
 	pending  []byte
 	finished bool // it takes no more
-	filled   broker.Signal
+	filled   wait.Signal
 	lastSent time.Time
 }
 

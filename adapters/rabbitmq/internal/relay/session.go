@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/wire"
-	"github.com/antidote-mq/antidote/internal/broker"
+	"github.com/antidote-mq/antidote/internal/wait"
 )
 
 // Limits on what a session buffers. At one of them, it stops reading the side
@@ -55,7 +55,7 @@ func newSession(l *Listener, app net.Conn) *session {
 		channels: map[uint16]*channel{}, shortLived: newRecent[string](),
 	}
 	s.room.L = &s.mu
-	s.mail.arrived, s.toApp.filled, s.toBroker.filled = broker.NewSignal(), broker.NewSignal(), broker.NewSignal()
+	s.mail.arrived, s.toApp.filled, s.toBroker.filled = wait.NewSignal(), wait.NewSignal(), wait.NewSignal()
 	return s
 }
 

@@ -13,7 +13,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/antidote-mq/antidote/internal/broker"
+	"github.com/antidote-mq/antidote/internal/wait"
 )
 
 const (
@@ -101,7 +101,7 @@ func (m *memory) halved(c Counts) bool { return c.Consumers <= m.most/2 }
 
 func (v *Vigil) keep(queue string) {
 	var m memory
-	for broker.Sleep(v.life, lookEvery); v.life.Err() == nil; broker.Sleep(v.life, lookEvery) {
+	for wait.Sleep(v.life, lookEvery); v.life.Err() == nil; wait.Sleep(v.life, lookEvery) {
 		consumers := v.consumersOf(queue)
 		if len(consumers) == 0 {
 			return
@@ -110,7 +110,7 @@ func (v *Vigil) keep(queue string) {
 		if len(before) == 0 {
 			continue
 		}
-		broker.Sleep(v.life, secondLook)
+		wait.Sleep(v.life, secondLook)
 		after, none := v.suspects(queue, slices.Collect(maps.Keys(before)), &m)
 		maps.DeleteFunc(after, func(w *watched, a Activity) bool { return a != before[w] })
 		if none && len(after) > 0 {

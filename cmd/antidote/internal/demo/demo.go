@@ -9,7 +9,7 @@ import (
 	"io"
 	"time"
 
-	"github.com/antidote-mq/antidote/internal/broker"
+	"github.com/antidote-mq/antidote/internal/wait"
 )
 
 // patience is how long a scene may take before the demo gives up on it.
@@ -45,7 +45,7 @@ func (s *stage) tell(ctx context.Context, pause time.Duration) error {
 	s.introduce()
 	for i, scene := range scenes {
 		fmt.Fprintf(s.out, "\n%d. %s\n   %s\n", i+1, scene.title, scene.premise)
-		broker.Sleep(ctx, pause)
+		wait.Sleep(ctx, pause)
 		playing, cancel := context.WithTimeout(ctx, patience)
 		err := scene.play(s, playing)
 		cancel()

@@ -11,8 +11,8 @@ import (
 	"github.com/nats-io/nats.go"
 	natsjs "github.com/nats-io/nats.go/jetstream"
 
-	"github.com/antidote-mq/antidote/internal/broker"
 	"github.com/antidote-mq/antidote/internal/config"
+	"github.com/antidote-mq/antidote/internal/wait"
 	"github.com/antidote-mq/antidote/policy"
 )
 
@@ -131,7 +131,7 @@ func (t till) trade(ctx context.Context) error {
 		if n < rush {
 			pause = time.Duration(n) * pause / (10 * rush)
 		}
-		broker.Sleep(ctx, pause)
+		wait.Sleep(ctx, pause)
 	}
 	return nil
 }

@@ -8,7 +8,7 @@ import (
 
 	natsjs "github.com/nats-io/nats.go/jetstream"
 
-	"github.com/antidote-mq/antidote/internal/broker"
+	"github.com/antidote-mq/antidote/internal/wait"
 	"github.com/antidote-mq/antidote/sidecar/operator"
 )
 
@@ -31,7 +31,7 @@ func (s *stage) place(ctx context.Context, n int, body string) ([]string, error)
 
 func until(ctx context.Context, what string, done func() bool) error {
 	for !done() {
-		if broker.Sleep(ctx, lookInterval); ctx.Err() != nil {
+		if wait.Sleep(ctx, lookInterval); ctx.Err() != nil {
 			return fmt.Errorf("waiting for %s: %w", what, ctx.Err())
 		}
 	}

@@ -13,7 +13,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/antidote-mq/antidote/internal/broker"
+	"github.com/antidote-mq/antidote/internal/wait"
 )
 
 // The app's front is a process of its own, so that an order can kill it. It
@@ -103,7 +103,7 @@ func (s *supervisor) run(ctx context.Context, address, appURL string) {
 		s.mu.Lock()
 		s.deaths = append(s.deaths, death)
 		s.mu.Unlock()
-		broker.Sleep(ctx, restartPause)
+		wait.Sleep(ctx, restartPause)
 	}
 }
 

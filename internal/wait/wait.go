@@ -1,4 +1,5 @@
-package broker
+// Package wait holds the ways in which goroutines wait: for a call to succeed, for a time, and for each other.
+package wait
 
 import (
 	"context"
@@ -7,11 +8,11 @@ import (
 	"github.com/cenkalti/backoff/v5"
 )
 
-// Persist calls try until it returns nil or ctx ends, and reports each error.
+// Retry calls try until it returns nil or ctx ends, and reports each error.
 // It is the one schedule on which everything waits for a broker: jittered, so
 // that replicas spread out, and never slower than every few seconds. A try that
 // ran for a while before it failed is followed at once by the next.
-func Persist(ctx context.Context, try func() error, report func(error)) {
+func Retry(ctx context.Context, try func() error, report func(error)) {
 	const slowest = 2 * time.Second
 	schedule := backoff.NewExponentialBackOff()
 	schedule.InitialInterval, schedule.MaxInterval = 100*time.Millisecond, slowest
