@@ -9,7 +9,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/content"
-	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/vigil"
+	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/watchdog"
 	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/wire"
 	"github.com/antidote-mq/antidote/internal/broker"
 	"github.com/antidote-mq/antidote/internal/wait"
@@ -76,14 +76,14 @@ func (c *consumer) deliver(d amqp.Delivery) {
 	c.source.sink.Deliver(delivered)
 }
 
-// Activity implements [vigil.Consumer].
-func (c *consumer) Activity() vigil.Activity {
+// Activity implements [watchdog.Consumer].
+func (c *consumer) Activity() watchdog.Activity {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return vigil.Activity{Reading: true, Holding: c.credit < c.window, Progress: c.received}
+	return watchdog.Activity{Reading: true, Holding: c.credit < c.window, Progress: c.received}
 }
 
-// Restart implements [vigil.Consumer].
+// Restart implements [watchdog.Consumer].
 func (c *consumer) Restart() { c.restart.Wake() }
 
 // cancel first lets all that is on its way arrive. A quorum queue takes back

@@ -19,7 +19,7 @@ func (v *vhost) Listener(h door.Host) door.Listener {
 		Dial: func(ctx context.Context, greet func(net.Conn) error) error {
 			return d.anyNode(ctx, func(_ amqp.URI, conn net.Conn) error { return greet(conn) })
 		},
-		Vigil:     v.vigil,
+		Watchdog:  v.watchdog,
 		CheckName: v.checkName,
 		Received: func(name string, c *content.Content) {
 			if q := v.knownQueue(name); q != nil {

@@ -14,7 +14,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 	"go.uber.org/zap"
 
-	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/vigil"
+	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/watchdog"
 	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/wire"
 	"github.com/antidote-mq/antidote/internal/broker"
 	"github.com/antidote-mq/antidote/internal/config"
@@ -46,7 +46,7 @@ type vhost struct {
 	locks   locks
 	// noStreams is set if the broker is known to have none, or has refused one for that reason.
 	noStreams atomic.Bool
-	vigil     *vigil.Vigil
+	watchdog  *watchdog.Watchdog
 
 	ctx     context.Context // ends at Close
 	cancel  context.CancelFunc
@@ -67,18 +67,18 @@ func Open(c config.Broker, s config.Storage, log *zap.Logger) (broker.Broker, er
 	v.noStreams.Store(s.NoStreams || amazonMQ.MatchString(d.nodes[0].Host))
 	v.shared = newStore(v, "")
 	v.creator.turns = make(chan struct{}, creationsAtOnce)
-	v.vigil = vigil.New(v.ctx, v.countForVigil, func(queue string) {
+	v.watchdog = watchdog.New(v.ctx, v.countForWatchdog, func(queue string) {
 		log.Warn("the broker has dropped the queue's consumers without a cancel; consuming again", zap.String("queue", queue))
 	})
 	return v, nil
 }
 
-func (v *vhost) countForVigil(ctx context.Context, queue string) (vigil.Counts, error) {
+func (v *vhost) countForWatchdog(ctx context.Context, queue string) (watchdog.Counts, error) {
 	found, err := v.countAny(ctx, queue)
 	if errors.Is(err, broker.ErrNoQueue) {
 		err = nil
 	}
-	return vigil.Counts{Ready: found.Messages, Consumers: found.Consumers}, err
+	return watchdog.Counts{Ready: found.Messages, Consumers: found.Consumers}, err
 }
 
 func (v *vhost) Ping(ctx context.Context) error {
@@ -156,5 +156,5 @@ func (v *vhost) Close() {
 	closing.Go(v.probes.close)
 	closing.Wait()
 	v.workers.Wait()
-	v.vigil.Wait()
+	v.watchdog.Wait()
 }

@@ -185,7 +185,7 @@ func (s *source) consume(ctx context.Context, ch *reading, window int) error {
 		if c, err = s.startConsumer(ch, window); err != nil {
 			return err
 		}
-		defer s.queue.vigil.Watch(s.from, c)()
+		defer s.queue.watchdog.Watch(s.from, c)()
 	}
 	s.sink.Trouble(nil)
 	for restart := false; !restart && ctx.Err() == nil && s.credit() == window; {

@@ -6,7 +6,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/vigil"
+	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/watchdog"
 	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/wire"
 	"github.com/antidote-mq/antidote/internal/door"
 )
@@ -147,16 +147,16 @@ func (k *consumer) steer() {
 	}
 }
 
-// Activity implements [vigil.Consumer].
-func (k *consumer) Activity() (a vigil.Activity) {
+// Activity implements [watchdog.Consumer].
+func (k *consumer) Activity() (a watchdog.Activity) {
 	c := k.channel
 	c.session.locked(func() {
-		a = vigil.Activity{Reading: k.reading && !c.busy(), Holding: k.own > 0 || c.sharedPrefetch > 0 && len(c.upstream) > 0, Progress: k.progress}
+		a = watchdog.Activity{Reading: k.reading && !c.busy(), Holding: k.own > 0 || c.sharedPrefetch > 0 && len(c.upstream) > 0, Progress: k.progress}
 	})
 	return a
 }
 
-// Restart implements [vigil.Consumer].
+// Restart implements [watchdog.Consumer].
 func (k *consumer) Restart() {
 	k.channel.session.locked(func() {
 		k.doubted = true

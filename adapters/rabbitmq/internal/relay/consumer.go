@@ -41,8 +41,8 @@ type consumer struct {
 	unsent    bool // the broker has not yet been asked for it
 	cancelled bool
 
-	unwatch  func() // set while the vigil watches it
-	progress uint64 // see [vigil.Activity]
+	unwatch  func() // set while the watchdog watches it
+	progress uint64 // see [watchdog.Activity]
 	doubted  bool   // the broker may have dropped it, so it is to start again
 
 	early       []*delivery // came while it was undecided
@@ -107,7 +107,7 @@ func (k *consumer) decide(guard door.Guard, refusal error) {
 		k.treatment, k.attachment = guarded, guard.Attach(k, door.Own)
 		k.tellGuard()
 		if !k.polled {
-			k.unwatch = c.session.upstream.Vigil.Watch(k.request.Queue, k)
+			k.unwatch = c.session.upstream.Watchdog.Watch(k.request.Queue, k)
 		}
 	} else {
 		k.treatment = passing

@@ -22,7 +22,7 @@ import (
 	"time"
 
 	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/content"
-	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/vigil"
+	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/watchdog"
 	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/wire"
 	"github.com/antidote-mq/antidote/internal/door"
 )
@@ -50,8 +50,8 @@ type Upstream struct {
 	CheckName func(queue string) error
 	// Received is shown each delivery before anything reads it. It does no I/O.
 	Received func(queue string, c *content.Content)
-	// Vigil watches guarded consumers.
-	Vigil *vigil.Vigil
+	// Watchdog watches guarded consumers.
+	Watchdog *watchdog.Watchdog
 }
 
 // Listener implements [door.Listener].

@@ -1,10 +1,10 @@
-// Package vigil finds consumers that the broker has dropped without a word.
+// Package watchdog finds consumers that the broker has dropped without a word.
 // RabbitMQ sends no cancel when it deletes a quorum queue by force, and a queue
 // that is made again under that name would go unread for ever.
 //
 // AMQP cannot ask after one consumer, so the evidence is the queue's counts. It can
 // mislead, as with a single active consumer elsewhere, so a restart must be harmless.
-package vigil
+package watchdog
 
 import (
 	"context"
@@ -35,15 +35,15 @@ type Activity struct {
 	Progress uint64 // changes with every start and every delivery
 }
 
-// Consumer is one that a Vigil watches. Its methods are called with no lock held.
+// Consumer is one that a Watchdog watches. Its methods are called with no lock held.
 type Consumer interface {
 	Activity() Activity
 	// Restart cancels it, and consumes again on the same channel.
 	Restart()
 }
 
-// Vigil counts each queue once, however many of its consumers it watches.
-type Vigil struct {
+// Watchdog counts each queue once, however many of its consumers it watches.
+type Watchdog struct {
 	life    context.Context
 	count   func(ctx context.Context, queue string) (Counts, error)
 	report  func(queue string)
@@ -56,13 +56,13 @@ type Vigil struct {
 // watched gives a Consumer of any type an identity.
 type watched struct{ Consumer }
 
-// New returns a Vigil that works until life ends. It reports a queue that has certainly lost its consumers.
-func New(life context.Context, count func(context.Context, string) (Counts, error), report func(queue string)) *Vigil {
-	return &Vigil{life: life, count: count, report: report, queues: map[string]map[*watched]bool{}}
+// New returns a Watchdog that works until life ends. It reports a queue that has certainly lost its consumers.
+func New(life context.Context, count func(context.Context, string) (Counts, error), report func(queue string)) *Watchdog {
+	return &Watchdog{life: life, count: count, report: report, queues: map[string]map[*watched]bool{}}
 }
 
 // Watch adds a consumer, until stop is called.
-func (v *Vigil) Watch(queue string, c Consumer) (stop func()) {
+func (v *Watchdog) Watch(queue string, c Consumer) (stop func()) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	if v.life.Err() != nil {
@@ -82,7 +82,7 @@ func (v *Vigil) Watch(queue string, c Consumer) (stop func()) {
 }
 
 // Wait returns when all has stopped, once life has ended.
-func (v *Vigil) Wait() {
+func (v *Watchdog) Wait() {
 	v.mu.Lock()
 	clear(v.queues)
 	v.mu.Unlock()
@@ -99,7 +99,7 @@ type memory struct {
 // A smaller fall is none, or each restart in a large fleet would cause more.
 func (m *memory) halved(c Counts) bool { return c.Consumers <= m.most/2 }
 
-func (v *Vigil) keep(queue string) {
+func (v *Watchdog) keep(queue string) {
 	var m memory
 	for wait.Sleep(v.life, lookEvery); v.life.Err() == nil; wait.Sleep(v.life, lookEvery) {
 		consumers := v.consumersOf(queue)
@@ -124,7 +124,7 @@ func (v *Vigil) keep(queue string) {
 	}
 }
 
-func (v *Vigil) consumersOf(queue string) []*watched {
+func (v *Watchdog) consumersOf(queue string) []*watched {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	consumers := slices.Collect(maps.Keys(v.queues[queue]))
@@ -135,7 +135,7 @@ func (v *Vigil) consumersOf(queue string) []*watched {
 }
 
 // suspects returns those that the queue's counts speak against, and whether it has no consumer at all.
-func (v *Vigil) suspects(queue string, consumers []*watched, m *memory) (found map[*watched]Activity, none bool) {
+func (v *Watchdog) suspects(queue string, consumers []*watched, m *memory) (found map[*watched]Activity, none bool) {
 	found = map[*watched]Activity{}
 	for _, w := range consumers {
 		if a := w.Activity(); a.Reading {
