@@ -10,20 +10,6 @@ import (
 	"github.com/antidote-mq/antidote/policy"
 )
 
-// The headers that tell the app about an attempt, through every door.
-const (
-	HeaderAttempt     = "Antidote-Attempt"
-	HeaderCycle       = "Antidote-Cycle"
-	HeaderLastAttempt = "Antidote-Last-Attempt"
-	HeaderUserID      = "Antidote-User-Id"
-)
-
-// The W3C headers of a [Trace].
-const (
-	HeaderTraceParent = "traceparent"
-	HeaderTraceState  = "tracestate"
-)
-
 // Guard applies one queue's policy to the consumers that attach to it.
 type Guard interface {
 	// Attach adds a consumer, with no prefetch and no credit.

@@ -3,7 +3,6 @@ package pull
 import (
 	"net/http"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/antidote-mq/antidote/internal/broker"
@@ -88,11 +87,8 @@ func headers(m *broker.Message, attempt policy.Attempt) broker.Fields {
 	fields = slices.DeleteFunc(fields, func(f broker.Field) bool {
 		return slices.ContainsFunc(ownHeaders, func(own string) bool { return strings.EqualFold(f.Name, own) })
 	})
-	fields = append(fields,
-		broker.Field{Name: door.HeaderAttempt, Text: strconv.Itoa(attempt.Number)},
-		broker.Field{Name: door.HeaderCycle, Text: strconv.Itoa(attempt.Cycle)})
-	if attempt.Last {
-		fields = append(fields, broker.Field{Name: door.HeaderLastAttempt, Text: "true"})
+	for name, value := range door.AttemptHeaders(attempt) {
+		fields = append(fields, broker.Field{Name: name, Text: value})
 	}
 	if m.ClaimedUserID != "" {
 		fields = append(fields, broker.Field{Name: door.HeaderUserID, Text: m.ClaimedUserID})
@@ -100,4 +96,4 @@ func headers(m *broker.Message, attempt policy.Attempt) broker.Fields {
 	return fields
 }
 
-var ownHeaders = []string{door.HeaderAttempt, door.HeaderCycle, door.HeaderLastAttempt, door.HeaderUserID}
+var ownHeaders = append([]string{door.HeaderUserID}, door.AttemptHeaderNames...)

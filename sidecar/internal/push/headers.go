@@ -15,10 +15,8 @@ func appendHeaders(to []byte, queue string, m *broker.Message, attempt policy.At
 	to = appendValue(append(to, "Antidote-Queue"...), queue)
 	to = appendValue(append(to, "Antidote-Message-Id"...), m.ID)
 	to = appendValue(append(to, "Antidote-Subject"...), m.Subject)
-	to = appendNumber(append(to, door.HeaderAttempt...), attempt.Number)
-	to = appendNumber(append(to, door.HeaderCycle...), attempt.Cycle)
-	if attempt.Last {
-		to = appendValue(append(to, door.HeaderLastAttempt...), "true")
+	for name, value := range door.AttemptHeaders(attempt) {
+		to = appendValue(append(to, name...), value)
 	}
 	if m.ContentType != "" {
 		to = appendStandard(to, "Content-Type", m.ContentType)

@@ -77,8 +77,6 @@ func deliveries(o door.Offer) uint64 {
 	return uint64(o.Attempt.Number)
 }
 
-var attemptHeaders = []string{door.HeaderAttempt, door.HeaderCycle, door.HeaderLastAttempt}
-
 // withAttempt returns a header block with the attempt's headers in place of any
 // of those names. A first attempt has none. They come first, where a malformed line cannot hide them.
 func withAttempt(block []byte, o door.Offer) []byte {
@@ -87,14 +85,13 @@ func withAttempt(block []byte, o door.Offer) []byte {
 		first, rest = []byte("NATS/1.0"), []byte("\r\n")
 	}
 	with := fmt.Appendf(nil, "%s\r\n", first)
-	if a := o.Attempt; a.Number > 1 {
-		with = fmt.Appendf(with, "%s: %d\r\n%s: %d\r\n", door.HeaderAttempt, a.Number, door.HeaderCycle, a.Cycle)
-		if a.Last {
-			with = append(with, door.HeaderLastAttempt+": true\r\n"...)
+	if o.Attempt.Number > 1 {
+		for name, value := range door.AttemptHeaders(o.Attempt) {
+			with = fmt.Appendf(with, "%s: %s\r\n", name, value)
 		}
 	}
 	for line := range bytes.Lines(rest) {
-		if name, _, _ := bytes.Cut(line, []byte(":")); !slices.Contains(attemptHeaders, string(name)) {
+		if name, _, _ := bytes.Cut(line, []byte(":")); !slices.Contains(door.AttemptHeaderNames, string(name)) {
 			with = append(with, line...)
 		}
 	}

@@ -2,7 +2,6 @@ package content
 
 import (
 	"bytes"
-	"strconv"
 
 	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/wire"
 	"github.com/antidote-mq/antidote/internal/door"
@@ -11,7 +10,7 @@ import (
 
 // ownHeaders would mislead an app if a producer, or an app that republishes
 // what it was given, had left them on a message.
-var ownHeaders = []string{stateHeader, door.HeaderAttempt, door.HeaderCycle, door.HeaderLastAttempt}
+var ownHeaders = append([]string{stateHeader}, door.AttemptHeaderNames...)
 
 // Unwrapped returns the message for a consumer that antidote does not guard: as
 // it was delivered or, if it is a copy, as its producer sent it.
@@ -39,11 +38,8 @@ func (c *Content) Present(a policy.Attempt, frameMax int) Raw {
 		headers = headers.Without(door.HeaderUserID).With(door.HeaderUserID, wire.String(string(claimed)))
 	}
 	if a.Number > 1 {
-		// The values are strings, as some clients refuse a message with any other type of header.
-		headers = headers.With(door.HeaderAttempt, wire.String(strconv.Itoa(a.Number))).
-			With(door.HeaderCycle, wire.String(strconv.Itoa(a.Cycle)))
-		if a.Last {
-			headers = headers.With(door.HeaderLastAttempt, wire.String("true"))
+		for name, value := range door.AttemptHeaders(a) {
+			headers = headers.With(name, wire.String(value))
 		}
 	}
 	annotated := properties
