@@ -75,9 +75,13 @@ func (r *registry) all() []*guard.Guard {
 	return slices.Collect(maps.Values(r.guards))
 }
 
-func (r *registry) queues() (queues []state.Queue) {
-	for _, g := range r.all() {
-		queues = append(queues, g.Queue)
+// queues returns the guarded queues by name, for their metrics.
+func (r *registry) queues() map[string]broker.Monitored {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	queues := map[string]broker.Monitored{}
+	for name := range r.guards {
+		queues[name], _ = r.sidecar.broker.Queue(name) // The name was accepted when its guard started.
 	}
 	return queues
 }

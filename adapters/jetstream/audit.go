@@ -15,7 +15,7 @@ import (
 // auditBytes limits the audit log in an account that insists on a limit.
 const auditBytes = 32 << 20
 
-// auditStream holds the audit log, with a subject for each book.
+// auditStream holds the audit logs, with a subject for each.
 func (a *account) auditStream() ownStream {
 	return ownStream{name: sharedName(a.prefix, "audit"), root: a.prefix + ".audit.", prefix: a.prefix}
 }
@@ -26,7 +26,7 @@ func (a *account) ensureAudit(ctx context.Context, conn *connection, replicas in
 		ownStream: audit, insisted: auditBytes, like: jetstream.StreamConfig{Replicas: replicas},
 		config: jetstream.StreamConfig{
 			Description: "Kept by antidote: its audit log.", Subjects: []string{audit.root + "*"},
-			Discard: jetstream.DiscardOld, MaxMsgsPerSubject: broker.BookSize,
+			Discard: jetstream.DiscardOld, MaxMsgsPerSubject: broker.AuditLogSize,
 		},
 	})
 }
@@ -44,7 +44,7 @@ func (a *account) openAudit(ctx context.Context, conn *connection) error {
 	return a.ensureAudit(ctx, conn, bucket.Config.Replicas)
 }
 
-func (a *account) Append(ctx context.Context, book broker.Book, entries [][]byte) error {
+func (a *account) Append(ctx context.Context, log broker.AuditLog, entries [][]byte) error {
 	conn, err := a.link.current(ctx)
 	if err != nil {
 		return err
@@ -54,7 +54,7 @@ func (a *account) Append(ctx context.Context, book broker.Book, entries [][]byte
 	}
 	sent := make([]confirmation, len(entries))
 	for i, entry := range entries {
-		sent[i] = conn.sendWhole(ctx, write{stream: a.auditStream(), leaf: string(book), id: digest(string(entry)), patient: true, payload: entry})
+		sent[i] = conn.sendWhole(ctx, write{stream: a.auditStream(), leaf: string(log), id: digest(string(entry)), patient: true, payload: entry})
 	}
 	for _, confirm := range sent {
 		_, refusal := confirm()
@@ -63,7 +63,7 @@ func (a *account) Append(ctx context.Context, book broker.Book, entries [][]byte
 	return err
 }
 
-func (a *account) Entries(ctx context.Context, book broker.Book) (entries [][]byte, err error) {
+func (a *account) Entries(ctx context.Context, log broker.AuditLog) (entries [][]byte, err error) {
 	conn, err := a.link.current(ctx)
 	if err != nil {
 		return nil, err
@@ -73,7 +73,7 @@ func (a *account) Entries(ctx context.Context, book broker.Book) (entries [][]by
 	if err != nil && !missing(err) {
 		return nil, fmt.Errorf("looking at the audit log: %w", err)
 	}
-	all := scan{conn: conn, stream: audit.name, filter: audit.root + string(book), through: info.State.LastSeq}
+	all := scan{conn: conn, stream: audit.name, filter: audit.root + string(log), through: info.State.LastSeq}
 	err = all.each(ctx, func(m *nats.Msg, _ uint64) error {
 		entries = append(entries, m.Data)
 		return nil

@@ -99,7 +99,7 @@ func TestDomainsWithTheSameNamesShareNothing(t *testing.T) {
 				if c.upgraded {
 					f.makeAsWithoutDomains()
 				}
-				must(t, errors.Join(f.Prepare(t.Context()), f.Append(t.Context(), broker.BookQueues, [][]byte{[]byte("made")})))
+				must(t, errors.Join(f.Prepare(t.Context()), f.Append(t.Context(), broker.AuditQueues, [][]byte{[]byte("made")})))
 				changes[f], events[f] = f.watch(), f.overhear()
 				f.Answer(func() []byte { return []byte(name) })
 			}
@@ -110,7 +110,7 @@ func TestDomainsWithTheSameNamesShareNothing(t *testing.T) {
 				name := sites[f]
 				f.keep(copyTo(broker.PlaceFirst, "f"+name, nil), copyTo(broker.PlaceRetry, "r"+name, nil), copyTo(broker.PlaceDead, name, nil))
 				must(t, errors.Join(f.Records().Put(t.Context(), ending(f.their.Name, name)), f.Announce(t.Context(), "queue_paused", []byte(name)),
-					f.Append(t.Context(), broker.BookActions, [][]byte{[]byte(name)})))
+					f.Append(t.Context(), broker.AuditActions, [][]byte{[]byte(name)})))
 				crossed(t, hub, leaf)
 				crossed(t, leaf, hub)
 			}
@@ -119,7 +119,7 @@ func TestDomainsWithTheSameNamesShareNothing(t *testing.T) {
 				counts, err := f.Counts(t.Context())
 				must(t, err)
 				equal(t, "the counts at the "+name, counts, broker.Counts{Waiting: 1, Retrying: 1, Dead: 1})
-				entries, err := f.Entries(t.Context(), broker.BookActions)
+				entries, err := f.Entries(t.Context(), broker.AuditActions)
 				must(t, err)
 				equal(t, "the audit log", entries, [][]byte{[]byte(name)})
 				must(t, errors.Join(f.Records().Put(t.Context(), ending(f.their.Name, "last "+name)), f.Announce(t.Context(), "queue_paused", []byte("last"))))

@@ -78,10 +78,10 @@ func (f *fixture) useEverything() {
 	equal(t, "the change", received(t, changes).Key, ended.Key)
 	equal(t, "records", f.endings(broker.EveryQueue), []broker.Record{ended})
 	must(t, errors.Join(f.Records().Delete(t.Context(), ended.Key), f.SetSwitch(t.Context(), broker.SwitchDisabled, true),
-		f.Append(t.Context(), broker.BookActions, [][]byte{[]byte("did")}), f.Announce(t.Context(), "queue_paused", []byte("paused"))))
+		f.Append(t.Context(), broker.AuditActions, [][]byte{[]byte("did")}), f.Announce(t.Context(), "queue_paused", []byte("paused"))))
 	equal(t, "disabled", f.disabled(), true)
 	equal(t, "the event", received(t, events), "paused")
-	entries, err := f.Entries(t.Context(), broker.BookActions)
+	entries, err := f.Entries(t.Context(), broker.AuditActions)
 	must(t, err)
 	equal(t, "entries", len(entries), 1)
 	testbroker.Eventually(t, "an answer", func() bool {

@@ -139,6 +139,9 @@ func (q *queue) Counts(ctx context.Context) (broker.Counts, error) {
 	return counts, err
 }
 
+// Lost names no place, as the server has no policy that deletes a stream.
+func (q *queue) Lost(context.Context) ([]string, error) { return nil, nil }
+
 // userError describes a failure to look at the user's stream or consumer.
 func (q *queue) userError(err error) error {
 	if missing(err) {

@@ -197,7 +197,7 @@ func TestAServersLimitOnTheDuplicateWindowIsKept(t *testing.T) {
 	for _, storage := range []config.Storage{{}, {DeadLetterTTL: 30 * time.Second, MaxBytes: 1 << 20}} {
 		f := prepared(t, their, storage)
 		f.keep(copyTo(broker.PlaceRetry, "r", nil), copyTo(broker.PlaceDead, "d", nil))
-		must(t, f.Append(t.Context(), broker.BookActions, [][]byte{[]byte("did")}))
+		must(t, f.Append(t.Context(), broker.AuditActions, [][]byte{[]byte("did")}))
 		f.awaitCounts(broker.Counts{Retrying: 1, Dead: 1})
 	}
 }

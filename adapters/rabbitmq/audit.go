@@ -10,18 +10,18 @@ import (
 	"github.com/antidote-mq/antidote/internal/broker"
 )
 
-func bookRole(b broker.Book) role { return role(auditPrefix + b) }
+func auditRole(log broker.AuditLog) role { return role(auditPrefix + log) }
 
-func (v *vhost) Append(ctx context.Context, b broker.Book, entries [][]byte) error {
+func (v *vhost) Append(ctx context.Context, log broker.AuditLog, entries [][]byte) error {
 	batch := make([]outgoing, len(entries))
 	for i, entry := range entries {
-		batch[i] = packed(bookRole(b), amqp.Publishing{Body: entry})
+		batch[i] = packed(auditRole(log), amqp.Publishing{Body: entry})
 	}
 	return cmp.Or(v.shared.enqueue(ctx, batch...)...)
 }
 
-func (v *vhost) Entries(ctx context.Context, b broker.Book) (entries [][]byte, err error) {
-	err = v.browse(ctx, v.shared.name(bookRole(b)), func(s *scan) error {
+func (v *vhost) Entries(ctx context.Context, log broker.AuditLog) (entries [][]byte, err error) {
+	err = v.browse(ctx, v.shared.name(auditRole(log)), func(s *scan) error {
 		return s.atOnce(ctx, func(m stored) { entries = append(entries, m.Body) })
 	})
 	return entries, err

@@ -114,8 +114,8 @@ func (s *store) roles(ctx context.Context) ([]role, error) {
 	}
 	if s.owner == "" {
 		roles := s.nettedRoles()
-		for _, b := range broker.Books {
-			roles = append(roles, bookRole(b))
+		for _, log := range broker.AuditLogs {
+			roles = append(roles, auditRole(log))
 		}
 		return append(roles, roleNet), nil
 	}

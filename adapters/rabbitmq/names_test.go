@@ -35,7 +35,7 @@ func TestNamesAreAStoredFormat(t *testing.T) {
 		{shared.name(roleRegistry), "antidote.queues"},
 		{shared.name(rolePresence), "antidote.present"},
 		{shared.name(roleNet), "antidote.net"},
-		{shared.name(bookRole(broker.BookActions)), "antidote.audit.actions"},
+		{shared.name(auditRole(broker.AuditActions)), "antidote.audit.actions"},
 		{newQueue(v, long).name(roleDead), "antidote.dead." + long[:208] + "~dbe5eaf51d555f3c4ba590301e33988b"},
 
 		{q.format1Line()[0].name, "antidote.first.orders"},

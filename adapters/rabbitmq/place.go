@@ -179,7 +179,7 @@ func (s *store) arguments(ctx context.Context, r role, netted bool) amqp.Table {
 		return args
 	}
 	if r.disposable() {
-		args["x-max-length"] = int32(broker.BookSize)
+		args["x-max-length"] = int32(broker.AuditLogSize)
 		return args
 	}
 	// At-least-once dead-lettering needs this too, and is silently off without it.

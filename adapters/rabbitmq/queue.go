@@ -17,7 +17,7 @@ import (
 	"github.com/antidote-mq/antidote/internal/wait"
 )
 
-// queue implements [broker.Queue] and [broker.Expiring]. There is one for each name.
+// queue implements [broker.Queue]. There is one for each name.
 type queue struct {
 	*store
 	kind      atomic.Pointer[kind] // nil until it has been asked

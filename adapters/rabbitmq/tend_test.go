@@ -44,14 +44,14 @@ func TestNothingExpiresWhileASidecarRuns(t *testing.T) {
 			letters, first := p.keep(broker.PlaceDead, "d", 3, 0), p.keep(broker.PlaceFirst, "f", 3, 0)
 			p.keep(broker.PlaceRetry, "r", 1, time.Hour)
 			must(t, p.Records().Put(t.Context(), p.record("a", "1")))
-			must(t, p.Append(t.Context(), broker.BookActions, [][]byte{{'x'}}))
+			must(t, p.Append(t.Context(), broker.AuditActions, [][]byte{{'x'}}))
 			p.outliveExpiry()
 			p.outliveExpiry()
 
 			p.awaitCounts(broker.Counts{Waiting: 4, Retrying: 1, Dead: 3})
 			expectAll(t, "the dead letters", p.letters(), letters)
 			expectAll(t, "the records", p.conversations(), []string{"a=1"})
-			p.awaitDepth(p.shared.name(bookRole(broker.BookActions)), 1)
+			p.awaitDepth(p.shared.name(auditRole(broker.AuditActions)), 1)
 			unmarked := func(d broker.Delivery) { expect(t, "redelivered", d.Redelivered(), false) }
 			expectAll(t, "those first in line", p.drain(broker.LaneFirst, 3, unmarked), first)
 			p.drain(broker.LaneMain, 1, unmarked)

@@ -45,8 +45,8 @@ func (s *store) layout(roles []role) (objects []broker.Object) {
 
 func (v *vhost) Footprint(needs broker.Needs) broker.Footprint {
 	roles := append(v.shared.nettedRoles(), rolePresence)
-	for _, b := range broker.Books {
-		roles = append(roles, bookRole(b))
+	for _, log := range broker.AuditLogs {
+		roles = append(roles, auditRole(log))
 	}
 	shared := v.shared.layout(roles)
 	for _, e := range []exchange{v.names.events(), v.names.replicas(), v.names.replies(), v.format1Changes()} {

@@ -44,22 +44,19 @@ type Broker interface {
 	Close()
 }
 
-// Queue is one of the user's queues, with all that antidote keeps for it.
+// Queue is one of the user's queues, with all that antidote keeps for it. An adapter
+// provides the whole, and each caller holds only the part that it uses.
 // Methods that only read create nothing, and take what is missing as empty.
 type Queue interface {
+	Guarded
+	Operated
+}
+
+// common is the part of a [Queue] that both a guard and an operator use.
+type common interface {
 	// Prepare checks the user's queue and sets up what guarding it needs. Places may
 	// be made at their first use. It is safe to repeat, and to run on several replicas at once.
 	Prepare(ctx context.Context) error
-	// Source starts a reader of one lane, with a window of zero. Call it after
-	// Prepare. If what it reads is deleted, it prepares the queue again.
-	Source(lane Lane, sink Sink) Source
-	// FirstInLine returns how many messages of LaneFirst no one has been handed.
-	FirstInLine(ctx context.Context) (int, error)
-	// Ready returns the same of LaneReady.
-	Ready(ctx context.Context) (int, error)
-	// Suspects counts LaneSuspects. It counts as held only what may belong to a
-	// process that has died, where the broker is slow to notice that.
-	Suspects(ctx context.Context) (ready, held int, err error)
 	// Store writes the copies in order, and returns an error for each: nil means
 	// that the broker has confirmed it. It never settles the originals. One
 	// goroutine at a time calls it.
@@ -69,20 +66,48 @@ type Queue interface {
 	// SetSwitch sets a switch durably, then tells the watchers of Records, with
 	// the key {KindSwitch, the queue, the switch}. It needs no Prepare.
 	SetSwitch(ctx context.Context, s Switch, on bool) error
+	// Line visits the messages of LaneFirst and then of LaneSuspects, in order,
+	// until visit returns an error. It removes those for which visit says so. The
+	// others keep their order, their ids and what Redelivered will say of them.
+	// The broker may hold them meanwhile, so visit must not wait for a person.
+	Line(ctx context.Context, visit func(Waiting) (remove bool, err error)) error
+}
+
+// Guarded is the part of a [Queue] that a guard uses.
+type Guarded interface {
+	common
+	// Source starts a reader of one lane, with a window of zero. Call it after
+	// Prepare. If what it reads is deleted, it prepares the queue again.
+	Source(lane Lane, sink Sink) Source
+	// FirstInLine returns how many messages of LaneFirst no one has been handed.
+	FirstInLine(ctx context.Context) (int, error)
+	// Ready returns how many messages of LaneReady no one has been handed.
+	Ready(ctx context.Context) (int, error)
+	// Suspects counts LaneSuspects. It counts as held only what may belong to a
+	// process that has died, where the broker is slow to notice that.
+	Suspects(ctx context.Context) (ready, held int, err error)
+}
+
+// Monitored is the part of a [Queue] that metrics are read from.
+type Monitored interface {
 	// Counts returns ErrNoQueue, with the other counts, if the user's queue is missing.
 	Counts(ctx context.Context) (Counts, error)
-	// DeadLetters visits those there when it starts, oldest first and in bounded
-	// memory, until visit returns an error. It removes and reorders none.
-	DeadLetters(ctx context.Context, visit func(DeadLetter) error) error
+	// Lost names the places that the broker has deleted with whatever they held. A name
+	// stays until the place has been made again and its record of KindLost is deleted.
+	Lost(ctx context.Context) ([]string, error)
+	Switch(ctx context.Context, s Switch) (bool, error)
+}
+
+// Operated is the part of a [Queue] that an operator uses.
+type Operated interface {
+	common
+	Monitored
 	Repairs
 	Upkeep
 }
 
-// Expiring is a Queue whose broker may delete it, and antidote's places too, for having no consumer.
+// Expiring is a Queue whose broker may delete it for having no consumer.
 type Expiring interface {
-	// Lost names the places that were deleted with whatever they held. A name stays
-	// until the place has been made again and its record of KindLost is deleted.
-	Lost(ctx context.Context) ([]string, error)
 	// KeepAlive says whether antidote is why the queue may have no consumer, and so
 	// must keep it from expiring. It never blocks.
 	KeepAlive(on bool)

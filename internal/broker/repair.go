@@ -6,15 +6,13 @@ import (
 	"github.com/antidote-mq/antidote/policy"
 )
 
-// Repairs is the part of a [Queue] that only an operator uses.
+// Repairs is the part of a [Queue] that reads, removes and edits dead letters.
 type Repairs interface {
+	// DeadLetters visits those there when it starts, oldest first and in bounded
+	// memory, until visit returns an error. It removes and reorders none.
+	DeadLetters(ctx context.Context, visit func(DeadLetter) error) error
 	// Sweep is DeadLetters in batches of bounded size, from which visit may remove some.
 	Sweep(ctx context.Context, visit func(batch []DeadLetter, remove Remove) error) error
-	// Line visits the messages of LaneFirst and then of LaneSuspects, in order,
-	// until visit returns an error. It removes those for which visit says so. The
-	// others keep their order, their ids and what Redelivered will say of them.
-	// The broker may hold them meanwhile, so visit must not wait for a person.
-	Line(ctx context.Context, visit func(Waiting) (remove bool, err error)) error
 	// Amend returns o with the changes, without I/O, or says why the broker could
 	// not carry them.
 	Amend(o Original, changes Amendment) (Original, error)

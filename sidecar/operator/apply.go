@@ -70,7 +70,7 @@ func (o Operator) Apply(ctx context.Context, p *Plan, perSecond float64) (Result
 	r.Result = Result{Began: time.Now().UTC(), IDs: []string{}, MessageIDs: []string{}}
 	err := CheckRate(perSecond)
 	if err == nil {
-		r.queue, err = state.Open(o.Broker, p.Queue)
+		r.queue, err = o.open(p.Queue)
 	}
 	if err == nil {
 		err = p.checkTarget(ctx, r.queue)
@@ -97,7 +97,7 @@ type run struct {
 	Operator
 	Result
 	plan  *Plan
-	queue state.Queue
+	queue queue
 	left  map[string]int
 
 	step int

@@ -6,7 +6,6 @@ import (
 	"fmt"
 
 	"github.com/antidote-mq/antidote/internal/broker"
-	"github.com/antidote-mq/antidote/sidecar/internal/state"
 )
 
 var (
@@ -84,7 +83,7 @@ func noSuchLetter(queue, id string) error {
 }
 
 // walk visits what p picks, and returns visit's error as it is.
-func (o Operator) walk(ctx context.Context, q state.Queue, p *picker, visit func(*broker.DeadLetter) error) error {
+func (o Operator) walk(ctx context.Context, q queue, p *picker, visit func(*broker.DeadLetter) error) error {
 	read, total := 0, 0
 	if o.Progress != nil {
 		// The count is only for show, and the scan will meet any trouble itself.

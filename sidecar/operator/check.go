@@ -90,7 +90,7 @@ func (r *Report) cannotVerify(sentences ...string) {
 }
 
 func (o Operator) review(ctx context.Context, entry config.Queue, into *QueueReport, report *Report) error {
-	q, err := o.Broker.Queue(entry.Name)
+	q, err := o.open(entry.Name)
 	if err != nil {
 		return err
 	}

@@ -29,8 +29,8 @@ func shown(t conversation.Table, e conversation.Ended) Conversation {
 // Conversations returns a queue's ended conversations, oldest first, or only
 // the one with that id if it is not "".
 func (o Operator) Conversations(ctx context.Context, name, id string) (all []Conversation, err error) {
-	err = o.change(ctx, name, func(ctx context.Context, q state.Queue) (*state.Event, error) {
-		table, err := conversation.Read(ctx, q)
+	err = o.change(ctx, name, func(ctx context.Context, q queue) (*state.Event, error) {
+		table, err := conversation.Read(ctx, q.state)
 		for _, e := range table.All(time.Now()) {
 			if id == "" || e.ID == policy.ConversationID(id) {
 				all = append(all, shown(table, e))
@@ -59,10 +59,10 @@ func (o Operator) EndConversation(ctx context.Context, name, id string, fault po
 	entry, _ := o.Config.Covering(name)
 	header, now := entry.Policy.ConversationHeader, time.Now()
 	e := conversation.Ended{Queue: name, ID: policy.ConversationID(id), Ending: entry.Policy.End(fault, o.Actor, now), Cleared: header != ""}
-	var queue state.Queue
+	var found queue
 	var table conversation.Table
-	err = o.change(ctx, name, func(ctx context.Context, q state.Queue) (_ *state.Event, err error) {
-		if table, err = conversation.Read(ctx, q); err != nil {
+	err = o.change(ctx, name, func(ctx context.Context, q queue) (_ *state.Event, err error) {
+		if table, err = conversation.Read(ctx, q.state); err != nil {
 			return nil, err
 		}
 		earlier, had := table.Find(e.ID, now)
@@ -73,8 +73,8 @@ func (o Operator) EndConversation(ctx context.Context, name, id string, fault po
 			return nil, fmt.Errorf("%s has %d ended conversations, which is the limit; reopen some, or lower policy.conversation_ttl",
 				name, policy.MaxEndedByOperator)
 		}
-		queue, result = q, Ended{Conversation: shown(table, e), Changed: !had}
-		if err := q.Records.Put(ctx, e.Record()); err != nil || had {
+		found, result = q, Ended{Conversation: shown(table, e), Changed: !had}
+		if err := q.state.Records.Put(ctx, e.Record()); err != nil || had {
 			return nil, err
 		}
 		event := e.Event()
@@ -84,20 +84,20 @@ func (o Operator) EndConversation(ctx context.Context, name, id string, fault po
 	if err != nil || header == "" {
 		return result, err
 	}
-	return result, o.clearLine(ctx, queue, header, e, &result)
+	return result, o.clearLine(ctx, found, header, e, &result)
 }
 
-func (o Operator) clearLine(ctx context.Context, q state.Queue, header string, e conversation.Ended, result *Ended) error {
+func (o Operator) clearLine(ctx context.Context, q queue, header string, e conversation.Ended, result *Ended) error {
 	var events []state.Event
 	err := conversation.Clearing{
-		Teller:  conversation.Teller{Notifier: conversation.NewNotifier(o.Broker, o.Config), Queue: q, Header: header, Log: o.Log},
+		Teller:  conversation.Teller{Notifier: conversation.NewNotifier(o.Broker, o.Config), Queue: q.state, Header: header, Log: o.Log},
 		Actor:   o.Actor,
 		Find:    func(id string) (_ conversation.Ended, ended, told bool) { return e, id == e.ID, result.Notified },
 		Told:    func(conversation.Ended) { result.Notified = true },
 		Cleared: func(event state.Event) { events = append(events, event) },
 	}.Run(ctx)
 	result.DeadLettered = new(len(events))
-	o.tell(ctx, broker.BookMessages, events...)
+	o.tell(ctx, broker.AuditMessages, events...)
 	if err != nil {
 		return fmt.Errorf("the conversation has ended, but some of its messages may still be first in line; run this again: %w", err)
 	}
@@ -118,14 +118,14 @@ func (o Operator) ReopenConversation(ctx context.Context, name, id string) (Reop
 	if err := checkConversation(id); err != nil {
 		return result, fmt.Errorf("%w: %w", ErrBadInput, err)
 	}
-	err := o.change(ctx, name, func(ctx context.Context, q state.Queue) (*state.Event, error) {
-		table, err := conversation.Read(ctx, q)
+	err := o.change(ctx, name, func(ctx context.Context, q queue) (*state.Event, error) {
+		table, err := conversation.Read(ctx, q.state)
 		if err != nil {
 			return nil, err
 		}
 		_, result.Changed = table.Find(result.ID, time.Now())
 		// Even if it is gone, the replicas may not have heard the first time.
-		if err := q.Records.Delete(ctx, broker.Key{Kind: broker.KindConversation, Queue: name, Item: result.ID}); err != nil || !result.Changed {
+		if err := q.state.Records.Delete(ctx, broker.Key{Kind: broker.KindConversation, Queue: name, Item: result.ID}); err != nil || !result.Changed {
 			return nil, err
 		}
 		return &state.Event{Type: state.ConversationReopened, Conversation: result.ID}, nil

@@ -51,7 +51,7 @@ func (f EventFilter) tail(events []Event) []Event {
 func (o Operator) audit(ctx context.Context, f EventFilter) ([]Event, error) {
 	ctx, cancel := context.WithTimeout(ctx, 3*patience)
 	defer cancel()
-	events, err := state.ReadAudit(ctx, o.Broker, broker.Books...)
+	events, err := state.ReadAudit(ctx, o.Broker, broker.AuditLogs...)
 	return slices.DeleteFunc(events, func(e Event) bool { return !f.picks(e) }), err
 }
 
@@ -101,7 +101,7 @@ type follower struct {
 }
 
 func newFollower(f EventFilter, visit func(Event) error) *follower {
-	seen, _ := lru.New[uint64, struct{}](2 * len(broker.Books) * broker.BookSize) // the size is positive
+	seen, _ := lru.New[uint64, struct{}](2 * len(broker.AuditLogs) * broker.AuditLogSize) // the size is positive
 	return &follower{filter: f, visit: visit, seen: seen, seed: maphash.MakeSeed()}
 }
 
@@ -139,11 +139,11 @@ func (f *follower) isNew(e Event) bool {
 // announce tells of an action.
 func (o Operator) announce(ctx context.Context, name string, event state.Event) {
 	event.Time, event.Queue, event.Actor = time.Now().UTC(), name, o.Actor
-	o.tell(ctx, broker.BookActions, event)
+	o.tell(ctx, broker.AuditActions, event)
 }
 
 // tell is for what has been done, so it goes on even if the caller has just gone.
-func (o Operator) tell(ctx context.Context, book broker.Book, events ...state.Event) {
+func (o Operator) tell(ctx context.Context, log broker.AuditLog, events ...state.Event) {
 	step := func(failure string, send func(context.Context, state.Event) error) {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), recordTimeout)
 		defer cancel()
@@ -154,7 +154,7 @@ func (o Operator) tell(ctx context.Context, book broker.Book, events ...state.Ev
 			}
 		}
 	}
-	step("written to the audit log", func(ctx context.Context, e state.Event) error { return state.Record(ctx, o.Broker, book, e) })
+	step("written to the audit log", func(ctx context.Context, e state.Event) error { return state.Record(ctx, o.Broker, log, e) })
 	step("published", func(ctx context.Context, e state.Event) error { return e.Announce(ctx, o.Broker) })
 	if o.Config.Notify.Webhook != "" {
 		webhook := state.NewWebhook(o.Config.Notify.Webhook)

@@ -17,7 +17,7 @@ type Journal struct {
 	triedOnce func()
 
 	mu      sync.Mutex
-	byType  map[string][]Event // in order of time. Each has a cap of its own, as the books do
+	byType  map[string][]Event // in order of time. Each has a cap of its own, as the logs do
 	failure error
 }
 
@@ -57,7 +57,7 @@ func (j *Journal) add(e Event) {
 		return
 	}
 	events = slices.Insert(events, sort.Search(len(events), func(i int) bool { return events[i].Time.After(e.Time) }), e)
-	j.byType[e.Type] = events[max(len(events)-broker.BookSize, 0):]
+	j.byType[e.Type] = events[max(len(events)-broker.AuditLogSize, 0):]
 }
 
 // Events is [Operator.Events] with no load on the broker. It fails while the

@@ -127,7 +127,7 @@ func NotInLine(queue, id string) error {
 	return fmt.Errorf("%q was %w first in line of %s; ids change while a queue runs, so disable it and peek again", id, ErrNotFound, queue)
 }
 
-func findWaiting(ctx context.Context, q state.Queue, id string) (target broker.Waiting, err error) {
+func findWaiting(ctx context.Context, q queue, id string) (target broker.Waiting, err error) {
 	err = q.Line(ctx, func(w broker.Waiting) (bool, error) {
 		switch {
 		case w.Err != nil || w.ID != id && w.Message.ID != id:
@@ -139,7 +139,7 @@ func findWaiting(ctx context.Context, q state.Queue, id string) (target broker.W
 		return false, nil //nolint:nilerr // One that cannot be decoded is not the one asked for.
 	})
 	if err == nil && target.ID == "" {
-		err = NotInLine(q.Name, id)
+		err = NotInLine(q.state.Name, id)
 	}
 	return target, err
 }

@@ -43,12 +43,24 @@ type Operator struct {
 	Progress func(Progress)
 }
 
+// queue is an operator's handle on a queue, and on the state that its replicas share.
+type queue struct {
+	broker.Operated
+	state state.Queue
+}
+
+// open returns the named queue, without I/O.
+func (o Operator) open(name string) (queue, error) {
+	q, err := o.Broker.Queue(name)
+	return queue{q, state.Queue{Guarded: q, Name: name, Records: o.Broker.Records()}}, err
+}
+
 // find returns a queue that exists, or that antidote has known: dead letters
 // outlive their queue. Any other name is taken for a typing error.
-func (o Operator) find(ctx context.Context, name string) (state.Queue, error) {
+func (o Operator) find(ctx context.Context, name string) (queue, error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	q, err := state.Open(o.Broker, name)
+	q, err := o.open(name)
 	if err != nil {
 		return q, err
 	}
@@ -60,7 +72,7 @@ func (o Operator) find(ctx context.Context, name string) (state.Queue, error) {
 	if _, err := q.Counts(ctx); !errors.Is(err, broker.ErrNoQueue) {
 		return q, err
 	}
-	notes, err := state.ReadNotes(ctx, q.Records, name)
+	notes, err := state.ReadNotes(ctx, q.state.Records, name)
 	if _, known := notes[name]; err != nil || known {
 		return q, err
 	}
@@ -72,7 +84,7 @@ func unknownQueue(name string) error {
 }
 
 // change applies an action to a queue, and publishes the event that it returns, if any.
-func (o Operator) change(ctx context.Context, name string, act func(context.Context, state.Queue) (*state.Event, error)) error {
+func (o Operator) change(ctx context.Context, name string, act func(context.Context, queue) (*state.Event, error)) error {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	q, err := o.find(ctx, name)

@@ -6,7 +6,6 @@ import (
 	"fmt"
 
 	"github.com/antidote-mq/antidote/internal/broker"
-	"github.com/antidote-mq/antidote/sidecar/internal/state"
 )
 
 // Action is what a [Plan] does with dead letters.
@@ -91,9 +90,9 @@ func (o Operator) plan(ctx context.Context, p *Plan, f Filter) (*Plan, error) {
 }
 
 // beginPlan checks what p is to do, and readies it for add.
-func (o Operator) beginPlan(ctx context.Context, p *Plan) (state.Queue, error) {
+func (o Operator) beginPlan(ctx context.Context, p *Plan) (queue, error) {
 	if p.Action != Redrive && p.Action != Delete {
-		return state.Queue{}, fmt.Errorf("%w: there is no action %.50q; want redrive or delete", ErrBadInput, p.Action)
+		return queue{}, fmt.Errorf("%w: there is no action %.50q; want redrive or delete", ErrBadInput, p.Action)
 	}
 	q, err := o.find(ctx, p.Queue)
 	if err != nil {
@@ -104,7 +103,7 @@ func (o Operator) beginPlan(ctx context.Context, p *Plan) (state.Queue, error) {
 }
 
 // checkTarget refuses to redrive to a queue that is gone.
-func (p *Plan) checkTarget(ctx context.Context, q state.Queue) error {
+func (p *Plan) checkTarget(ctx context.Context, q queue) error {
 	if p.Action != Redrive {
 		return nil
 	}
@@ -122,7 +121,7 @@ func (p *Plan) mayTake(d *broker.DeadLetter) bool {
 	return d.Err == nil || p.Action == Delete && !errors.Is(d.Err, broker.ErrNewer)
 }
 
-func (p *Plan) add(q state.Queue, d *broker.DeadLetter) error {
+func (p *Plan) add(q queue, d *broker.DeadLetter) error {
 	if !p.mayTake(d) {
 		p.Undecodable++
 		return nil

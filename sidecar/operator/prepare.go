@@ -10,11 +10,11 @@ import (
 // Prepare creates what antidote keeps for a queue, so that a login with only the
 // permissions that [Operator.Check] prints can guard it. It is safe to interrupt and repeat.
 func (o Operator) Prepare(ctx context.Context, name string) error {
-	q, err := o.Broker.Queue(name)
+	q, err := o.open(name)
 	if err != nil {
 		return err
 	}
-	if p, needed := q.(broker.Provisioner); needed {
+	if p, needed := q.Operated.(broker.Provisioner); needed {
 		return p.Provision(ctx, func() error { return o.checkUnguarded(ctx, name) })
 	}
 	ctx, cancel := context.WithTimeout(ctx, patience)

@@ -83,7 +83,7 @@ func TestRemoveRefusesAHeldMessageWhileTheReplicasAreInDoubt(t *testing.T) {
 			doubt(t, &o, q)
 			_, err := o.Remove(t.Context(), q.Name, "m0")
 			wantRefusal(t, err, says)
-			if counts, err := q.Counts(t.Context()); err != nil || counts.Dead > 0 {
+			if counts, err := q.Guarded.(broker.Queue).Counts(t.Context()); err != nil || counts.Dead > 0 {
 				t.Errorf("the refusal left %+v (%v)", counts, err)
 			}
 		})

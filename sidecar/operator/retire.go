@@ -54,17 +54,17 @@ func (o Operator) Retire(ctx context.Context, name string) (Retired, error) {
 
 // forget deletes a queue's records. While retry queues are kept, so are the
 // records that lead to them.
-func forget(ctx context.Context, q state.Queue, keepRetries bool) error {
+func forget(ctx context.Context, q queue, keepRetries bool) error {
 	steps := [][]broker.Kind{{broker.KindConversation, broker.KindNotified, broker.KindTurn, broker.KindOutlasted, broker.KindDisabled, broker.KindEnabled}}
 	if !keepRetries {
 		steps = append(steps, []broker.Kind{broker.KindQueue})
 	}
 	for _, kinds := range steps {
-		records, err := q.Records.List(ctx, q.Name, kinds...)
+		records, err := q.state.Records.List(ctx, q.state.Name, kinds...)
 		var deleting errgroup.Group
 		deleting.SetLimit(recordsAtOnce)
 		for _, r := range records {
-			deleting.Go(func() error { return q.Records.Delete(ctx, r.Key) })
+			deleting.Go(func() error { return q.state.Records.Delete(ctx, r.Key) })
 		}
 		if err = errors.Join(err, deleting.Wait()); err != nil {
 			return fmt.Errorf("deleting the queue's records: %w", err)

@@ -59,7 +59,7 @@ func NewSnapshot(queue string, room int) *Snapshot { return &Snapshot{queue: que
 func (o Operator) CountDead(ctx context.Context, name string) (int, error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	q, err := o.Broker.Queue(name)
+	q, err := o.open(name)
 	if err != nil {
 		return 0, err
 	}

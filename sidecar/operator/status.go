@@ -84,7 +84,7 @@ func (o Operator) Status(ctx context.Context, names ...string) (Status, error) {
 }
 
 func (o Operator) queueStatus(ctx context.Context, name string, notes state.Notes, replicas []state.Replica) (QueueStatus, error) {
-	q, err := state.Open(o.Broker, name)
+	q, err := o.open(name)
 	if err != nil {
 		return QueueStatus{}, err
 	}
@@ -96,7 +96,7 @@ func (o Operator) queueStatus(ctx context.Context, name string, notes state.Note
 	case err != nil && !missing:
 		return QueueStatus{}, fmt.Errorf("counting the messages of %q: %w", name, err)
 	}
-	switches, err := q.Switches(ctx)
+	switches, err := q.state.Switches(ctx)
 	if err != nil {
 		return QueueStatus{}, fmt.Errorf("reading the state of %q: %w", name, err)
 	}

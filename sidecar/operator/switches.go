@@ -30,8 +30,8 @@ func (o Operator) Disable(ctx context.Context, name, reason string) (Switched, e
 		return result, fmt.Errorf("%w: a reason has at most %d characters", ErrBadInput, maxReason)
 	}
 	reason = cmp.Or(strings.TrimSpace(reason), "disabled by an operator")
-	err := o.change(ctx, name, func(ctx context.Context, q state.Queue) (_ *state.Event, err error) {
-		if result.Changed, err = q.Disable(ctx, o.note(reason)); !result.Changed {
+	err := o.change(ctx, name, func(ctx context.Context, q queue) (_ *state.Event, err error) {
+		if result.Changed, err = q.state.Disable(ctx, o.note(reason)); !result.Changed {
 			return nil, err
 		}
 		return &state.Event{Type: state.QueueDisabled, Reason: reason}, err
@@ -43,14 +43,20 @@ func (o Operator) Disable(ctx context.Context, name, reason string) (Switched, e
 // clears their counts of failures and the report of lost places, so it acts even if the queue is not disabled.
 func (o Operator) Enable(ctx context.Context, name string) (Switched, error) {
 	result := Switched{Queue: name, State: policy.Enabled}
-	err := o.change(ctx, name, func(ctx context.Context, q state.Queue) (_ *state.Event, err error) {
+	err := o.change(ctx, name, func(ctx context.Context, q queue) (_ *state.Event, err error) {
 		if result.Changed, err = q.Switch(ctx, broker.SwitchDisabled); err != nil {
 			return nil, err
 		}
-		if err := q.Enable(ctx, o.note("")); err != nil {
+		if err := q.state.Enable(ctx, o.note("")); err != nil {
 			return nil, err
 		}
-		return &state.Event{Type: state.QueueEnabled}, q.ClearLost(ctx)
+		lost, err := q.Lost(ctx)
+		for _, place := range lost {
+			if err == nil {
+				err = q.state.Records.Delete(ctx, broker.Key{Kind: broker.KindLost, Queue: name, Item: place})
+			}
+		}
+		return &state.Event{Type: state.QueueEnabled}, err
 	})
 	return result, err
 }
@@ -58,7 +64,7 @@ func (o Operator) Enable(ctx context.Context, name string) (Switched, error) {
 // SetPoisonHandling switches queue disable for every replica.
 func (o Operator) SetPoisonHandling(ctx context.Context, name string, on bool) (Switched, error) {
 	result := Switched{Queue: name, PoisonHandling: &on}
-	err := o.change(ctx, name, func(ctx context.Context, q state.Queue) (*state.Event, error) {
+	err := o.change(ctx, name, func(ctx context.Context, q queue) (*state.Event, error) {
 		wasOff, err := q.Switch(ctx, broker.SwitchHandlingOff)
 		if result.Changed = wasOff == on; err != nil || !result.Changed {
 			return nil, err

@@ -14,29 +14,29 @@ import (
 )
 
 var noticeTests = topic{
-	"AFloodStaysInItsBook":        aFloodStaysInItsBook,
+	"AFloodStaysInItsLog":         aFloodStaysInItsLog,
 	"OnlyAKeptNoticeIsConfirmed":  onlyAKeptNoticeIsConfirmed,
 	"AReturnIsNotTakenForARepeat": aReturnIsNotTakenForARepeat,
 	"WatchersGetTheRecordItself":  watchersGetTheRecordItself,
 }
 
-func aFloodStaysInItsBook(w *world) {
+func aFloodStaysInItsLog(w *world) {
 	r := w.connect()
-	read := func(book broker.Book) []string {
+	read := func(log broker.AuditLog) []string {
 		w.Helper()
-		entries, err := r.Entries(w.ctx(), book)
+		entries, err := r.Entries(w.ctx(), log)
 		w.must(err)
 		return each(entries, func(b []byte) string { return string(b) })
 	}
-	equal(w, "a book that is not there", read(broker.BookActions), nil)
-	w.must(r.Append(w.ctx(), broker.BookActions, [][]byte{[]byte("who did what")}))
-	flood := numbered(broker.BookSize + 50)
+	equal(w, "a log that is not there", read(broker.AuditActions), nil)
+	w.must(r.Append(w.ctx(), broker.AuditActions, [][]byte{[]byte("who did what")}))
+	flood := numbered(broker.AuditLogSize + 50)
 	for batch := range slices.Chunk(flood, 250) {
-		w.must(r.Append(w.ctx(), broker.BookMessages, each(batch, func(s string) []byte { return []byte(s) })))
+		w.must(r.Append(w.ctx(), broker.AuditMessages, each(batch, func(s string) []byte { return []byte(s) })))
 	}
-	equal(w, "the flooded book", slices.Sorted(slices.Values(read(broker.BookMessages))), slices.Sorted(slices.Values(flood[50:])))
+	equal(w, "the flooded log", slices.Sorted(slices.Values(read(broker.AuditMessages))), slices.Sorted(slices.Values(flood[50:])))
 	for range 2 {
-		equal(w, "the other book", read(broker.BookActions), []string{"who did what"})
+		equal(w, "the other log", read(broker.AuditActions), []string{"who did what"})
 	}
 }
 

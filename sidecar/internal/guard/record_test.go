@@ -12,7 +12,7 @@ import (
 
 // faults stands between a guard and its broker, and fails the calls that a test picks.
 type faults struct {
-	broker.Queue
+	broker.Guarded
 	broker.Records
 	put, delete, suspects fault
 }
@@ -48,7 +48,7 @@ func (f *faults) Delete(ctx context.Context, key broker.Key) error {
 
 func (f *faults) Suspects(ctx context.Context) (ready, held int, err error) {
 	err = f.suspects.or(func() (err error) {
-		ready, held, err = f.Queue.Suspects(ctx)
+		ready, held, err = f.Guarded.Suspects(ctx)
 		return err
 	})
 	return ready, held, err

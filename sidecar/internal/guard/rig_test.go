@@ -63,8 +63,8 @@ func startBehind(t *testing.T, gate *guard.Gate, user *testbroker.Queue, c polic
 	queue, err := state.Open(b, user.Name)
 	must(t, err)
 	core, logs := observer.New(zap.InfoLevel)
-	r := &rig{t: t, user: user, logs: logs, faults: &faults{Queue: queue.Queue, Records: queue.Records}}
-	queue.Queue, queue.Records = r.faults, r.faults
+	r := &rig{t: t, user: user, logs: logs, faults: &faults{Guarded: queue.Guarded, Records: queue.Records}}
+	queue.Guarded, queue.Records = r.faults, r.faults
 	r.Guard = guard.Start(guard.Options{
 		Queue: queue, Policy: c, Replica: "here", Gate: gate, Log: zap.New(core),
 		Metrics: telemetry.NewMetrics().Queue(user.Name), Emit: r.emit, Notifier: conversation.NewNotifier(b, config.Default()),
@@ -126,14 +126,14 @@ func (r *rig) awaitFirstInLine(want int) {
 func (r *rig) awaitRest(want broker.Counts) {
 	r.t.Helper()
 	testbroker.Eventually(r.t, "the broker's counts", func() bool {
-		counts, err := r.Queue.Counts(r.t.Context())
+		counts, err := r.faults.Guarded.(broker.Queue).Counts(r.t.Context())
 		return err == nil && counts == want && r.Status().Held == 0
 	})
 }
 
 func (r *rig) deadLetters() (letters []broker.DeadLetter) {
 	r.t.Helper()
-	must(r.t, r.Queue.DeadLetters(r.t.Context(), func(l broker.DeadLetter) error {
+	must(r.t, r.faults.Guarded.(broker.Queue).DeadLetters(r.t.Context(), func(l broker.DeadLetter) error {
 		letters = append(letters, l)
 		return l.Err
 	}))

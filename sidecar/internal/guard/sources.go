@@ -106,7 +106,7 @@ func (g *Guard) setWindows() {
 	if g.stopped() || g.mover.refusal != nil {
 		flow = door.Quiet
 	}
-	if expiring, ok := g.Queue.Queue.(broker.Expiring); ok {
+	if expiring, ok := g.Queue.Guarded.(broker.Expiring); ok {
 		expiring.KeepAlive(flow == door.Quiet || g.catchUp.reading && g.catchUp.behind)
 	}
 	if g.setReading(flow != door.Quiet && g.switches.read > 0 && g.endings.letRead() && all > 0) {

@@ -84,7 +84,7 @@ func (r *rig) publish(n int) { r.user.Publish(r.t, make([]testbroker.Message, n)
 func (r *rig) awaitRest(want broker.Counts) {
 	r.t.Helper()
 	testbroker.Eventually(r.t, fmt.Sprintf("%+v, with nothing held", want), func() bool {
-		counts, err := r.Queue.Counts(r.t.Context())
+		counts, err := r.Queue.Guarded.(broker.Queue).Counts(r.t.Context())
 		return err == nil && counts == want && r.Status().Held == 0
 	})
 }
@@ -180,7 +180,7 @@ func TestTheStartOfAFailingReplyReachesTheDeadLetter(t *testing.T) {
 	r.publish(1)
 	r.awaitRest(broker.Counts{Dead: 1})
 	var kept string
-	must(t, r.Queue.DeadLetters(t.Context(), func(l broker.DeadLetter) error {
+	must(t, r.Queue.Guarded.(broker.Queue).DeadLetters(t.Context(), func(l broker.DeadLetter) error {
 		kept = l.Ledger.LastError()
 		return l.Err
 	}))

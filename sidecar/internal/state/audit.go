@@ -18,19 +18,19 @@ type auditEntry struct {
 	Event
 }
 
-// ReplicaBook returns the book of an event that a replica causes.
-func (e Event) ReplicaBook() broker.Book {
+// ReplicaLog returns the audit log for an event that a replica causes.
+func (e Event) ReplicaLog() broker.AuditLog {
 	switch e.Type {
 	case QueueDisabled, QueuePaused, QueueResumed:
-		return broker.BookQueues
+		return broker.AuditQueues
 	default:
-		return broker.BookMessages
+		return broker.AuditMessages
 	}
 }
 
-// Record writes events to a book of the audit log. It is safe to repeat. Record
+// Record writes events to one of the audit logs. It is safe to repeat. Record
 // comes before Announce, so whoever listens and then reads the log misses none.
-func Record(ctx context.Context, b broker.Audit, book broker.Book, events ...Event) error {
+func Record(ctx context.Context, b broker.Audit, log broker.AuditLog, events ...Event) error {
 	entries := make([][]byte, len(events))
 	for i, e := range events {
 		var err error
@@ -38,15 +38,15 @@ func Record(ctx context.Context, b broker.Audit, book broker.Book, events ...Eve
 			return fmt.Errorf("encoding an event: %w", err)
 		}
 	}
-	return b.Append(ctx, book, entries)
+	return b.Append(ctx, log, entries)
 }
 
-// ReadAudit returns the events in the books, oldest first. It passes over
+// ReadAudit returns the events in the logs, oldest first. It passes over
 // entries that this version cannot read.
-func ReadAudit(ctx context.Context, b broker.Audit, books ...broker.Book) (events []Event, err error) {
+func ReadAudit(ctx context.Context, b broker.Audit, logs ...broker.AuditLog) (events []Event, err error) {
 	seen := map[string]bool{}
-	for _, book := range books {
-		entries, err := b.Entries(ctx, book)
+	for _, log := range logs {
+		entries, err := b.Entries(ctx, log)
 		if err != nil {
 			return nil, fmt.Errorf("reading the audit log: %w", err)
 		}

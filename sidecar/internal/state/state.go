@@ -39,7 +39,7 @@ type Answer struct {
 
 // Queue is one queue's shared state.
 type Queue struct {
-	broker.Queue
+	broker.Guarded
 	Name    string
 	Records broker.Records
 }
@@ -47,7 +47,7 @@ type Queue struct {
 // Open returns the state of the named queue, without I/O.
 func Open(b broker.Broker, name string) (Queue, error) {
 	q, err := b.Queue(name)
-	return Queue{Queue: q, Name: name, Records: b.Records()}, err
+	return Queue{Guarded: q, Name: name, Records: b.Records()}, err
 }
 
 // Register records that the queue is guarded, unless that is known.

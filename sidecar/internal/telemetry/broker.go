@@ -3,6 +3,7 @@ package telemetry
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -12,7 +13,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/antidote-mq/antidote/internal/broker"
-	"github.com/antidote-mq/antidote/sidecar/internal/state"
 )
 
 const (
@@ -36,7 +36,7 @@ var (
 // brokerCollector asks the broker when it is scraped, so it costs nothing otherwise.
 type brokerCollector struct {
 	broker broker.Broker
-	queues func() []state.Queue
+	queues func() map[string]broker.Monitored
 	log    *zap.Logger
 
 	mu      sync.Mutex // held while reading, so that scrapes at once share one
@@ -45,7 +45,7 @@ type brokerCollector struct {
 }
 
 // WatchBroker adds the metrics that are read from the broker. Call it once.
-func (m *Metrics) WatchBroker(b broker.Broker, queues func() []state.Queue, log *zap.Logger) {
+func (m *Metrics) WatchBroker(b broker.Broker, queues func() map[string]broker.Monitored, log *zap.Logger) {
 	m.Registry.MustRegister(&brokerCollector{broker: b, queues: queues, log: log})
 }
 
@@ -78,9 +78,9 @@ func (c *brokerCollector) read() []prometheus.Metric {
 	counts := make([][]prometheus.Metric, len(queues))
 	var counting errgroup.Group
 	counting.SetLimit(countsAtOnce)
-	for i, q := range queues {
+	for i, name := range slices.Collect(maps.Keys(queues)) {
 		counting.Go(func() (err error) {
-			counts[i], err = count(ctx, q)
+			counts[i], err = count(ctx, name, queues[name])
 			return err
 		})
 	}
@@ -92,7 +92,7 @@ func (c *brokerCollector) read() []prometheus.Metric {
 
 // count returns no series for a queue that it cannot count: a zero or an old
 // figure would be taken for the truth.
-func count(ctx context.Context, q state.Queue) ([]prometheus.Metric, error) {
+func count(ctx context.Context, name string, q broker.Monitored) ([]prometheus.Metric, error) {
 	counts, err := q.Counts(ctx)
 	if err != nil && !errors.Is(err, broker.ErrNoQueue) {
 		return nil, err
@@ -111,11 +111,11 @@ func count(ctx context.Context, q state.Queue) ([]prometheus.Metric, error) {
 		runnable = 0
 	}
 	return []prometheus.Metric{
-		reading(lostDesc, len(lost), queueLabel(q.Name)),
-		reading(runnableDesc, runnable, queueLabel(q.Name)),
-		reading(messagesDesc, counts.Waiting, queueLabel(q.Name), "waiting"),
-		reading(messagesDesc, counts.Retrying, queueLabel(q.Name), "retrying"),
-		reading(messagesDesc, counts.Dead, queueLabel(q.Name), "dead"),
+		reading(lostDesc, len(lost), queueLabel(name)),
+		reading(runnableDesc, runnable, queueLabel(name)),
+		reading(messagesDesc, counts.Waiting, queueLabel(name), "waiting"),
+		reading(messagesDesc, counts.Retrying, queueLabel(name), "retrying"),
+		reading(messagesDesc, counts.Dead, queueLabel(name), "dead"),
 	}, nil
 }
 

@@ -75,7 +75,7 @@ func (e *Events) Stop(ctx context.Context) {
 }
 
 func (o *outlet) add(event state.Event) {
-	if len(o.queue) < maxQueuedEvents-keptForQueues || event.ReplicaBook() == broker.BookQueues {
+	if len(o.queue) < maxQueuedEvents-keptForQueues || event.ReplicaLog() == broker.AuditQueues {
 		select {
 		case o.queue <- &event:
 			return
@@ -110,25 +110,25 @@ func (e *Events) publishAll(ctx context.Context) {
 		failures := e.record(ctx, batch)
 		for _, event := range batch {
 			ctx, cancel := context.WithTimeout(ctx, eventTimeout)
-			e.toBroker.count(event, errors.Join(failures[event.ReplicaBook()], event.Announce(ctx, e.broker)))
+			e.toBroker.count(event, errors.Join(failures[event.ReplicaLog()], event.Announce(ctx, e.broker)))
 			cancel()
 		}
 	}
 }
 
-// record outlasts a short outage, and returns the error of each book that it could not write.
-func (e *Events) record(ctx context.Context, batch []state.Event) map[broker.Book]error {
+// record outlasts a short outage, and returns the error of each log that it could not write.
+func (e *Events) record(ctx context.Context, batch []state.Event) map[broker.AuditLog]error {
 	ctx, cancel := context.WithTimeout(ctx, eventTimeout)
 	defer cancel()
-	books, failures := map[broker.Book][]state.Event{}, map[broker.Book]error{}
+	logs, failures := map[broker.AuditLog][]state.Event{}, map[broker.AuditLog]error{}
 	for _, event := range batch {
-		books[event.ReplicaBook()] = append(books[event.ReplicaBook()], event)
+		logs[event.ReplicaLog()] = append(logs[event.ReplicaLog()], event)
 	}
-	for book, events := range books {
-		failures[book] = context.Cause(ctx)
+	for log, events := range logs {
+		failures[log] = context.Cause(ctx)
 		wait.Retry(ctx, func() error {
-			failures[book] = state.Record(ctx, e.broker, book, events...)
-			return failures[book]
+			failures[log] = state.Record(ctx, e.broker, log, events...)
+			return failures[log]
 		}, func(err error) { e.log.Debug("cannot write to the audit log; trying again", zap.Error(err)) })
 	}
 	return failures

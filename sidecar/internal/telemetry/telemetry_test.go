@@ -17,14 +17,14 @@ import (
 	"github.com/antidote-mq/antidote/sidecar/internal/state"
 )
 
-func open(t *testing.T, q *testbroker.Queue) (broker.Broker, state.Queue) {
+func open(t *testing.T, q *testbroker.Queue) (broker.Broker, map[string]broker.Monitored) {
 	b := sidecartest.Open(t, sidecartest.Config(q))
 	t.Cleanup(b.Close)
-	queue, err := state.Open(b, q.Name)
+	queue, err := b.Queue(q.Name)
 	if err != nil {
 		t.Fatal(err)
 	}
-	return b, queue
+	return b, map[string]broker.Monitored{q.Name: queue}
 }
 
 // silentQueue is on an address that takes connections and never says a word.
@@ -39,10 +39,10 @@ func silentQueue(t *testing.T) *testbroker.Queue {
 
 func TestScrapesShareAReading(t *testing.T) {
 	t.Parallel()
-	b, queue := open(t, testbroker.NewQueue(t, testbroker.JetStream))
+	b, queues := open(t, testbroker.NewQueue(t, testbroker.JetStream))
 	var readings atomic.Int64
 	m, started := NewMetrics(), time.Now()
-	m.WatchBroker(b, func() []state.Queue { readings.Add(1); return []state.Queue{queue} }, zap.NewNop())
+	m.WatchBroker(b, func() map[string]broker.Monitored { readings.Add(1); return queues }, zap.NewNop())
 	testbroker.Eventually(t, "a second reading", func() bool {
 		n, err := testutil.GatherAndCount(m.Registry, "antidote_queue_messages")
 		return err == nil && n == 3 && readings.Load() > 1
@@ -54,10 +54,11 @@ func TestScrapesShareAReading(t *testing.T) {
 
 func TestASilentBrokerCostsAScrapeOnlyItsCounts(t *testing.T) {
 	t.Parallel()
-	b, queue := open(t, silentQueue(t))
+	silent := silentQueue(t)
+	b, queues := open(t, silent)
 	m := NewMetrics()
-	m.Queue(queue.Name)
-	m.WatchBroker(b, func() []state.Queue { return []state.Queue{queue} }, zap.NewNop())
+	m.Queue(silent.Name)
+	m.WatchBroker(b, func() map[string]broker.Monitored { return queues }, zap.NewNop())
 	want := `
 # HELP antidote_broker_connected 1 while the broker is reached.
 # TYPE antidote_broker_connected gauge
