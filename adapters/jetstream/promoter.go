@@ -187,20 +187,20 @@ func (p *promoter) moveDue(ctx context.Context) error {
 	if due, err = p.fitting(ctx, conn, due); err != nil {
 		return err
 	}
-	sent := make([]confirmation, len(due))
-	for i, d := range due {
-		// Every replica gives a message the same id, so one that is moved twice arrives once.
-		id := fmt.Sprintf("%d-%d", d.receipt.Sequence, d.receipt.Stored)
-		sent[i] = conn.send(ctx, write{stream: p.queue.streams[roleLine], leaf: leafReady, id: id, payload: d.payload})
-	}
-	for i, confirm := range sent {
-		if _, refusal := confirm(); refusal == nil {
-			due[i].Ack()
-		} else {
-			err = cmp.Or(err, refusal)
+	return broker.Move(due, func(due []*delivery) []error {
+		sent := make([]confirmation, len(due))
+		for i, d := range due {
+			// Every replica gives a message the same id, so one that is moved twice arrives once.
+			id := fmt.Sprintf("%d-%d", d.receipt.Sequence, d.receipt.Stored)
+			sent[i] = conn.send(ctx, write{stream: p.queue.streams[roleLine], leaf: leafReady, id: id, payload: d.payload})
 		}
-	}
-	return err
+		return confirmAll(sent)
+	}, func(copied []*delivery) error {
+		for _, d := range copied {
+			d.Ack()
+		}
+		return nil
+	})
 }
 
 // fitting returns those of due that the line stream has room for.

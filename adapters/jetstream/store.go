@@ -68,7 +68,12 @@ func (q *queue) store(ctx context.Context, conn *connection, copies []broker.Cop
 			payload: append(sealed, c.Original.Body...),
 		})
 	}
-	errs := make([]error, len(copies))
+	return confirmAll(sent)
+}
+
+// confirmAll waits for the server's answer to each write, and returns an error for each.
+func confirmAll(sent []confirmation) []error {
+	errs := make([]error, len(sent))
 	for i, confirm := range sent {
 		_, errs[i] = confirm()
 	}

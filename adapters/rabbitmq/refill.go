@@ -1,9 +1,7 @@
 package rabbitmq
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"strconv"
 	"time"
 
@@ -11,6 +9,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/content"
+	"github.com/antidote-mq/antidote/internal/broker"
 )
 
 const (
@@ -81,22 +80,16 @@ func (s *store) restoreFrom(ctx context.Context, fallen *fallenScan) error {
 // move stores each message of a scan anew, and removes it once the broker has confirmed that.
 func (s *store) move(ctx context.Context, from *scan, to func(stored) outgoing) error {
 	var read []stored
-	var batch []outgoing
+	var copies []outgoing
 	return from.inChunks(ctx, func(m stored) error {
-		read, batch = append(read, m), append(batch, to(m))
+		read, copies = append(read, m), append(copies, to(m))
 		return nil
 	}, func() error {
-		// A step that is cut short would leave its messages twice.
-		ctx := s.ctx
-		var moved []stored
-		errs := s.enqueue(ctx, batch...)
-		for i, err := range errs {
-			if err == nil {
-				moved = append(moved, read[i])
-			}
-		}
-		read, batch = nil, nil
-		return errors.Join(from.remove(ctx, moved...), cmp.Or(errs...))
+		defer func() { read, copies = nil, nil }()
+		// The step outlasts ctx, as one that is cut short would leave its messages twice.
+		return broker.Move(read,
+			func([]stored) []error { return s.enqueue(s.ctx, copies...) },
+			func(copied []stored) error { return from.remove(s.ctx, copied...) })
 	})
 }
 

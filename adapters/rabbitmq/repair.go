@@ -96,11 +96,9 @@ func (r *rewrite) take(ctx context.Context, m stored) {
 
 // replace goes on after a refusal, as the other messages are still spared the mark.
 func (r *rewrite) replace() error {
-	for i, err := range r.Store(r.ctx, r.copies) {
-		if r.refusal = cmp.Or(r.refusal, err); err == nil {
-			r.spent = append(r.spent, r.sources[i])
-		}
-	}
+	r.refusal = cmp.Or(r.refusal, broker.Move(r.sources,
+		func([]stored) []error { return r.Store(r.ctx, r.copies) },
+		func(copied []stored) error { r.spent = append(r.spent, copied...); return nil }))
 	r.copies, r.sources = nil, nil
 	return nil
 }

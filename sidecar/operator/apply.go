@@ -1,7 +1,6 @@
 package operator
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -174,59 +173,64 @@ func (r *run) await(ctx context.Context, n int) error {
 	return context.Cause(ctx)
 }
 
-// act outlasts ctx for a while: a letter that is sent and not removed would be sent again.
-func (r *run) act(ctx context.Context, batch []broker.DeadLetter, step []int, remove broker.Remove) (refusal error) {
+// act redrives or deletes some letters of a batch. It outlasts ctx for a while, as a
+// letter that is sent and not removed would be sent again.
+func (r *run) act(ctx context.Context, batch []broker.DeadLetter, step []int, remove broker.Remove) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
 	defer cancel()
-	if r.plan.Action == Redrive {
-		step, refusal = r.send(ctx, batch, step)
-	}
-	if err := remove(ctx, step); err != nil {
-		return err
-	}
-	for _, i := range step {
-		d := &batch[i]
-		if r.left[d.ID]--; r.left[d.ID] <= 0 {
-			delete(r.left, d.ID)
+	finish := func(positions []int) error {
+		if err := remove(ctx, positions); err != nil {
+			return err
 		}
-		if r.Done++; r.Done <= maxNamed {
-			if r.IDs = append(r.IDs, d.ID); d.Err == nil {
-				r.MessageIDs = append(r.MessageIDs, d.Message.ID)
-			}
+		for _, i := range positions {
+			r.count(&batch[i])
 		}
+		r.progress()
+		return nil
 	}
-	r.progress()
-	return refusal
+	if r.plan.Action != Redrive {
+		return finish(step)
+	}
+	return broker.Move(step, func(step []int) []error { return r.send(ctx, batch, step) }, finish)
 }
 
-// send returns the letters whose copies the broker has confirmed.
-func (r *run) send(ctx context.Context, batch []broker.DeadLetter, step []int) (sent []int, refusal error) {
+// count adds a letter that has been removed to the result.
+func (r *run) count(d *broker.DeadLetter) {
+	if r.left[d.ID]--; r.left[d.ID] <= 0 {
+		delete(r.left, d.ID)
+	}
+	if r.Done++; r.Done <= maxNamed {
+		if r.IDs = append(r.IDs, d.ID); d.Err == nil {
+			r.MessageIDs = append(r.MessageIDs, d.Message.ID)
+		}
+	}
+}
+
+// send stores a copy of each letter, with its edit, as ready, and returns an error for each.
+func (r *run) send(ctx context.Context, batch []broker.DeadLetter, step []int) []error {
 	copies, edited := make([]broker.Copy, len(step)), make([]bool, len(step))
 	for n, i := range step {
 		original := batch[i].Original
 		if e, found := r.plan.edits[batch[i].ID]; found {
 			var err error
 			if original, edited[n], err = e.apply(r.queue, &batch[i]); err != nil {
-				return nil, err
+				return slices.Repeat([]error{err}, len(step))
 			}
 		}
 		// The same letter sent the same way has the same id, by which JetStream knows a repeat.
 		id := digest([]byte(batch[i].ID), original.Head, original.Body)[:32]
 		copies[n] = broker.Copy{ID: id, Place: broker.PlaceReady, Original: original}
 	}
-	for n, err := range r.queue.Store(ctx, copies) {
-		if refusal = cmp.Or(refusal, err); err != nil {
-			continue
-		}
-		sent = append(sent, step[n])
-		if d := &batch[step[n]]; edited[n] {
+	errs := r.queue.Store(ctx, copies)
+	for n, i := range step {
+		if d := &batch[i]; edited[n] && errs[n] == nil {
 			r.announce(ctx, r.plan.Queue, state.Event{
 				Type: state.DeadLetterEdited, ID: d.ID, MessageID: d.Message.ID,
 				OldBodySHA256: digest(d.Original.Body), NewBodySHA256: digest(copies[n].Original.Body),
 			})
 		}
 	}
-	return sent, refusal
+	return errs
 }
 
 func digest(parts ...[]byte) string {

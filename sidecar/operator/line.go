@@ -105,9 +105,7 @@ func (o Operator) Remove(ctx context.Context, name, id string) (Removed, error) 
 		if !stored {
 			ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
 			defer cancel()
-			death := &broker.Death{Reason: policy.Removed, Time: time.Now().UTC(), Replica: o.Actor}
-			err = q.Store(ctx, []broker.Copy{{ID: w.ID, Place: broker.PlaceDead, Death: death, Ledger: w.Ledger, Original: w.Original}})[0]
-			stored = err == nil
+			stored, err = q.state.StoreAsDead(ctx, w, broker.Death{Reason: policy.Removed, Time: time.Now().UTC(), Replica: o.Actor})
 		}
 		return stored, err
 	})

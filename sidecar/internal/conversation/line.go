@@ -70,15 +70,13 @@ func (c Clearing) Run(ctx context.Context) error {
 			}
 		}
 		now := time.Now().UTC()
-		death := &broker.Death{Reason: e.Abandon(&w.Ledger, c.Actor, now).Reason, Time: now, Replica: c.Actor}
-		// With the copy's own id, two processes that get here at once make one dead letter.
-		if err := c.Queue.Store(ctx, []broker.Copy{{ID: w.ID, Place: broker.PlaceDead, Death: death, Ledger: w.Ledger, Original: w.Original}})[0]; err != nil {
-			return false, err
+		reason := e.Abandon(&w.Ledger, c.Actor, now).Reason
+		if remove, err = c.Queue.StoreAsDead(ctx, w, broker.Death{Reason: reason, Time: now, Replica: c.Actor}); remove {
+			c.Cleared(state.Event{
+				Type: state.MessageDeadLettered, Time: now, Queue: c.Queue.Name, Actor: c.Actor, Reason: string(reason),
+				ID: w.ID, MessageID: state.ShownID(w.Message.ID), Attempts: w.Ledger.Attempts, Conversation: e.ID,
+			})
 		}
-		c.Cleared(state.Event{
-			Type: state.MessageDeadLettered, Time: now, Queue: c.Queue.Name, Actor: c.Actor, Reason: string(death.Reason),
-			ID: w.ID, MessageID: state.ShownID(w.Message.ID), Attempts: w.Ledger.Attempts, Conversation: e.ID,
-		})
-		return true, nil
+		return remove, err
 	})
 }

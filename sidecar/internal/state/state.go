@@ -95,6 +95,14 @@ func (q Queue) Switches(ctx context.Context) (s Switches, err error) {
 	return s, err
 }
 
+// StoreAsDead stores a dead letter for a message that Line is visiting, and reports
+// whether the visit may now remove the message. The letter keeps the copy's id, so two
+// processes that do this at once make one dead letter.
+func (q Queue) StoreAsDead(ctx context.Context, w broker.Waiting, death broker.Death) (remove bool, err error) {
+	err = q.Store(ctx, []broker.Copy{{ID: w.ID, Place: broker.PlaceDead, Death: &death, Ledger: w.Ledger, Original: w.Original}})[0]
+	return err == nil, err
+}
+
 func (q Queue) put(ctx context.Context, kind broker.Kind, note Note) error {
 	value, err := json.Marshal(note)
 	if err != nil {
