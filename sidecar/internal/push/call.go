@@ -9,35 +9,58 @@ import (
 	"strings"
 	"time"
 
+	"github.com/valyala/fasthttp"
+
 	"github.com/antidote-mq/antidote/internal/door"
 	"github.com/antidote-mq/antidote/policy"
 )
 
 const headerEndConversation = "Antidote-End-Conversation"
 
-// call makes one attempt.
+// call makes one attempt. The app may close a kept-alive connection just as a call is
+// sent on it. That call is sent once more, on a fresh connection, where a break can only be
+// the app's doing. A suspect starts on a fresh one, as its loss is charged.
 func (d *Door) call(ctx context.Context, offer door.Offer) (verdict door.Verdict) {
-	conn, err := d.client.take(ctx)
+	request := fasthttp.AcquireRequest()
+	defer fasthttp.ReleaseRequest(request)
+	d.client.header.CopyTo(&request.Header)
+	addHeaders(&request.Header, d.queue, offer)
+	request.SetBodyRaw(offer.Delivery.Message().Body)
+
+	keptAlive := false
+	post := func(conn *connection) { verdict, keptAlive = d.post(ctx, conn, request, offer.Suspect), conn.keptAlive }
+	err := d.client.withConnection(offer.Suspect, post)
+	if verdict.Outcome == policy.Unsent && keptAlive {
+		err = d.client.withConnection(true, post)
+	}
 	if err != nil {
 		return door.Verdict{Outcome: policy.Unsent, Cause: err.Error()}
 	}
-	defer d.client.giveBack(conn)
-
-	message := offer.Delivery.Message()
-	conn.request = appendHeaders(append(conn.request[:0], d.client.opening...), d.queue, message, offer.Attempt, offer.Trace)
-	deadline := time.Now().Add(d.config.Timeout)
-	switch err := conn.exchange(message.Body, deadline, func(r *http.Response) { verdict = judge(r) }); {
-	case err == nil:
-		return verdict
-	case !time.Now().Before(deadline):
-		return door.Verdict{Outcome: policy.Failure, Cause: fmt.Sprintf("timeout: no reply within %s", d.config.Timeout)}
-	default:
-		// The error may quote a malformed reply, so it is a detail.
-		return door.Verdict{Outcome: policy.Loss, Cause: "the call broke", Detail: err.Error()}
-	}
+	return verdict
 }
 
-// judge reads a reply. An error in its body changes nothing.
+// post sends the request once, and says how that ended.
+func (d *Door) post(ctx context.Context, conn *connection, request *fasthttp.Request, suspect bool) (verdict door.Verdict) {
+	deadline, w := time.Now().Add(d.config.Timeout), d.client.pool.AcquireWriter(conn)
+	err := conn.exchange(w, request, deadline, func(r *http.Response) { verdict = judge(r) })
+	d.client.pool.ReleaseWriter(w)
+	switch {
+	case err == nil:
+		return verdict
+	case conn.refusedHandshake(err):
+		return door.Verdict{Outcome: policy.Unsent, Cause: err.Error()}
+	case !time.Now().Before(deadline):
+		return door.Verdict{Outcome: policy.Failure, Cause: fmt.Sprintf("timeout: no reply within %s", d.config.Timeout)}
+	}
+	// The error may quote a malformed reply, so it is a detail.
+	verdict = door.Verdict{Outcome: d.judgeBroken(ctx, conn, suspect), Cause: "the call broke", Detail: err.Error()}
+	if verdict.Outcome == policy.Failure {
+		verdict.Cause += ", and the app stayed up"
+	}
+	return verdict
+}
+
+// judge turns a reply into a verdict. The status decides, so an error in reading the body changes nothing.
 func judge(response *http.Response) door.Verdict {
 	status := response.StatusCode
 	if status >= 200 && status < 300 {
@@ -63,10 +86,10 @@ func judge(response *http.Response) door.Verdict {
 	return verdict
 }
 
-// retryAfter reads seconds or a date. Anything else asks for no delay.
+// retryAfter parses a Retry-After header, in seconds or as a date. Anything else asks for no delay.
 func retryAfter(value string, now time.Time) time.Duration {
 	if seconds, err := strconv.ParseFloat(value, 64); err == nil && seconds > 0 {
-		// The policy has its own, lower cap. This one keeps the product in range.
+		// The policy has its own, lower cap. This one keeps the multiplication from overflowing.
 		return time.Duration(min(seconds, (24*time.Hour).Seconds()) * float64(time.Second))
 	}
 	if date, err := http.ParseTime(value); err == nil {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"io"
+	"log"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
@@ -21,7 +22,10 @@ import (
 	"github.com/antidote-mq/antidote/policy"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	// The pool's cleaner sleeps for up to idleTimeout before it sees that the pool is empty.
+	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("github.com/valyala/fasthttp.(*HostClient).connsCleaner"))
+}
 
 // decoded is all of a delivery that a door reads.
 type decoded struct {
@@ -35,11 +39,24 @@ func (d decoded) Message() *broker.Message { return d.message }
 func caller(t *testing.T, app http.HandlerFunc) *Door {
 	server := httptest.NewServer(app)
 	t.Cleanup(server.Close)
-	c := config.Push{URL: server.URL + "/orders?shop=1", Concurrency: 1, Timeout: testbroker.Patience}
-	client, err := newClient(strings.Replace(c.URL, "//", "//user:pass@", 1))
+	return callerOf(t, strings.Replace(server.URL, "//", "//user:pass@", 1)+"/orders?shop=1")
+}
+
+func callerOf(t *testing.T, url string) *Door {
+	client, err := newClient(t.Context(), url)
 	must(t, err)
-	t.Cleanup(client.closeIdle)
-	return &Door{queue: "orders", config: c, client: client}
+	t.Cleanup(client.pool.CloseIdleConnections)
+	return &Door{queue: "orders", config: config.Push{Timeout: testbroker.Patience}, client: client, breaks: new(Breaks)}
+}
+
+// tlsCaller starts the app, and returns a door that trusts its certificate.
+func tlsCaller(t *testing.T, app *httptest.Server) *Door {
+	app.Config.ErrorLog = log.New(io.Discard, "", 0)
+	app.StartTLS()
+	t.Cleanup(app.Close)
+	d := callerOf(t, app.URL)
+	d.client.tls.RootCAs = app.Client().Transport.(*http.Transport).TLSClientConfig.RootCAs
+	return d
 }
 
 func offerOf(m broker.Message) door.Offer {
@@ -200,7 +217,7 @@ func TestAReplyThatNeverEndsHoldsNoWorker(t *testing.T) {
 	}
 }
 
-func TestABrokenCallIsALoss(t *testing.T) {
+func TestASuspectsBrokenCallIsALossThoughTheAppStaysUp(t *testing.T) {
 	t.Parallel()
 	for _, reply := range []string{"", "the app's secret\r\n\r\n"} {
 		d := caller(t, func(w http.ResponseWriter, _ *http.Request) {
@@ -209,7 +226,9 @@ func TestABrokenCallIsALoss(t *testing.T) {
 				_ = conn.Close()
 			}
 		})
-		if v := d.call(t.Context(), offerOf(broker.Message{})); v.Outcome != policy.Loss || v.Cause != "the call broke" {
+		offer := offerOf(broker.Message{})
+		offer.Suspect = true
+		if v := d.call(t.Context(), offer); v.Outcome != policy.Loss || v.Cause != "the call broke" {
 			t.Errorf("after %q: %+v", reply, v)
 		}
 	}

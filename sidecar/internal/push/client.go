@@ -1,128 +1,131 @@
 package push
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"crypto/tls"
+	"errors"
+	"math"
 	"net"
 	"net/http"
-	"sync"
+	"os"
 	"time"
+
+	"github.com/valyala/fasthttp"
 )
 
 const (
 	dialTimeout = 2 * time.Second
-	// idleTimeout is below that of common servers. A call on a connection that
-	// the app is just closing would break, and look like a crash.
+	// idleTimeout is below that of common servers, so that few calls meet a
+	// connection that the app is just closing.
 	idleTimeout = time.Second
 )
 
-// client keeps HTTP/1.1 connections to one URL. It follows no redirect, uses no
-// proxy and repeats no request. Unlike an [http.Transport], which passes each call
-// among three goroutines, it leaves the writing and the reading to its caller.
+// client reaches one URL over HTTP/1.1, with no proxy and no redirects.
+//
+// fasthttp keeps the connections and writes the requests. Its Do is not used: that
+// cannot tell an unsent call from a lost one, and misses a reply that comes before
+// the whole request is written. net/http reads the replies, as fasthttp takes the
+// status 000 for 200, and refuses lines that end in a bare LF.
 type client struct {
-	address string
-	opening []byte      // the lines that begin every request
-	tls     *tls.Config // nil for http
-	dial    func(ctx context.Context, network, address string) (net.Conn, error)
-
-	mu   sync.Mutex
-	idle []*connection // the latest to be used is last, so that spare ones time out
+	pool   fasthttp.HostClient
+	header fasthttp.RequestHeader // what every request begins with
+	tls    *tls.Config            // nil for http
+	dial   func(ctx context.Context, network, address string) (net.Conn, error)
+	ctx    context.Context // its end closes every connection
 }
 
-func newClient(url string) (*client, error) {
+func newClient(ctx context.Context, url string) (*client, error) {
 	request, err := http.NewRequest(http.MethodPost, url, nil)
 	if err != nil {
 		return nil, err
 	}
-	target := request.URL
-	request.Header.Set("User-Agent", "antidote")
+	c, target := &client{ctx: ctx, dial: new(net.Dialer).DialContext}, request.URL
+	c.header.DisableNormalizing()
+	c.header.SetNoDefaultContentType(true)
+	c.header.SetMethod(http.MethodPost)
+	c.header.SetRequestURI(target.RequestURI())
+	c.header.SetHost(request.Host)
+	c.header.SetUserAgent("antidote")
 	if target.User != nil {
 		password, _ := target.User.Password()
 		request.SetBasicAuth(target.User.Username(), password)
+		c.header.Set("Authorization", request.Header.Get("Authorization"))
 	}
-	var empty bytes.Buffer
-	if err := request.Write(&empty); err != nil {
-		return nil, err
-	}
-	c := &client{dial: new(net.Dialer).DialContext}
-	c.opening = bytes.Replace(bytes.TrimSuffix(empty.Bytes(), []byte("\r\n")), []byte("\nContent-Length: 0\r\n"), []byte("\n"), 1)
-	usualPort := "80"
+	defaultPort := "80"
 	if target.Scheme == "https" {
-		usualPort, c.tls = "443", &tls.Config{ServerName: target.Hostname()}
+		defaultPort, c.tls = "443", &tls.Config{ServerName: target.Hostname()}
 	}
-	c.address = net.JoinHostPort(target.Hostname(), cmp.Or(target.Port(), usualPort))
+	c.pool.Addr = net.JoinHostPort(target.Hostname(), cmp.Or(target.Port(), defaultPort))
+	c.pool.Dial = func(string) (net.Conn, error) { return c.connect() }
+	c.pool.MaxConns, c.pool.MaxIdleConnDuration, c.pool.WriteBufferSize = math.MaxInt, idleTimeout, smallRequest
 	return c, nil
 }
 
-// connect returns a connection that closes, at the latest, when ctx ends.
-func (c *client) connect(ctx context.Context) (*connection, error) {
-	dialing, cancel := context.WithTimeout(ctx, dialTimeout)
+// connect opens a connection that is not in the pool.
+func (c *client) connect() (*connection, error) {
+	dialing, cancel := context.WithTimeout(c.ctx, dialTimeout)
 	defer cancel()
-	socket, err := c.dial(dialing, "tcp", c.address)
+	socket, err := c.dial(dialing, "tcp", c.pool.Addr)
 	if err != nil {
 		return nil, err
 	}
-	stream := socket
+	conn := newConnection(c.ctx, socket)
 	if c.tls != nil {
-		secured := tls.Client(socket, c.tls)
-		if err := secured.HandshakeContext(dialing); err != nil {
-			_ = socket.Close()
+		if err := conn.handshake(dialing, c.tls); err != nil {
+			_ = conn.Close()
 			return nil, err
 		}
-		stream = secured
 	}
-	return newConnection(ctx, socket, stream), nil
+	return conn, nil
 }
 
-// knock connects to the app as a call would, and hangs up.
-func (c *client) knock(ctx context.Context) error {
-	conn, err := c.connect(ctx)
-	if err == nil {
-		conn.close()
+// ping connects to the app as a call would, and hangs up. If the app asks for a client
+// certificate, ping waits up to refusalWait to be refused, which in TLS 1.3 follows the handshake.
+func (c *client) ping(refusalWait time.Duration) error {
+	conn, err := c.connect()
+	if err != nil {
+		return err
 	}
-	return err
-}
-
-// take returns a connection that the app is not known to have closed.
-func (c *client) take(ctx context.Context) (*connection, error) {
-	for conn := c.latestIdle(); conn != nil; conn = c.latestIdle() {
-		if conn.expiry.Stop() && ctx.Err() == nil && conn.silent() {
-			return conn, nil
+	defer conn.Close()
+	if conn.certificateAsked {
+		_ = conn.SetReadDeadline(time.Now().Add(refusalWait))
+		if _, err := conn.replies.Peek(1); !errors.Is(err, os.ErrDeadlineExceeded) {
+			return err
 		}
-		conn.close()
 	}
-	return c.connect(ctx)
+	return nil
 }
 
-func (c *client) latestIdle() (conn *connection) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if last := len(c.idle) - 1; last >= 0 {
-		conn, c.idle[last], c.idle = c.idle[last], nil, c.idle[:last]
+// withConnection lends use a connection that the app is not known to have closed.
+// With fresh, the connection carries no other call.
+func (c *client) withConnection(fresh bool, use func(*connection)) error {
+	if fresh {
+		conn, err := c.connect()
+		if err != nil {
+			return err
+		}
+		use(conn)
+		_ = conn.Close()
+		return nil
 	}
-	return conn
-}
-
-func (c *client) giveBack(conn *connection) {
-	if !conn.reusable {
-		conn.close()
-		return
+	for c.ctx.Err() == nil {
+		pooled, err := c.pool.AcquireConn(0, false)
+		if err != nil {
+			return err
+		}
+		conn := pooled.Conn().(*connection)
+		if conn.keptAlive && !conn.silent() {
+			c.pool.CloseConn(pooled)
+			continue
+		}
+		if use(conn); conn.reusable {
+			conn.keptAlive = true
+			c.pool.ReleaseConn(pooled)
+		} else {
+			c.pool.CloseConn(pooled)
+		}
+		return nil
 	}
-	if conn.expiry == nil {
-		conn.expiry = time.AfterFunc(idleTimeout, conn.close)
-	} else {
-		conn.expiry.Reset(idleTimeout)
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.idle = append(c.idle, conn)
-}
-
-func (c *client) closeIdle() {
-	for conn := c.latestIdle(); conn != nil; conn = c.latestIdle() {
-		conn.expiry.Stop()
-		conn.close()
-	}
+	return c.ctx.Err()
 }

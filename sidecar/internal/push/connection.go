@@ -3,12 +3,15 @@ package push
 import (
 	"bufio"
 	"context"
+	"crypto/tls"
 	"errors"
 	"io"
 	"net"
 	"net/http"
 	"os"
 	"time"
+
+	"github.com/valyala/fasthttp"
 )
 
 const (
@@ -18,42 +21,57 @@ const (
 	maxReplyWithHead = 10 << 20
 	// replyWait is how long a reply's body may lag its status, which alone decides.
 	replyWait = time.Second
-	// smallRequest fits in a socket's buffer, so writing it never waits for the app.
+	// smallRequest is the size of a body that fits in a socket's buffer, so writing it never waits for the app.
 	smallRequest = 8 << 10
 )
 
 // connection carries one call at a time.
 type connection struct {
+	net.Conn // the socket, or TLS over it
 	socket   net.Conn
-	stream   net.Conn // the socket, or TLS over it
 	unbind   func() bool
-	expiry   *time.Timer // runs while it is idle
-	request  []byte
 	limited  io.LimitedReader
 	replies  *bufio.Reader
-	reusable bool // the last exchange left nothing unsent or unread
+
+	certificateAsked bool // the app asked for a client certificate
+	keptAlive        bool // it has carried an earlier call
+	answered         bool // the last exchange read at least a byte
+	reusable         bool // the last exchange left nothing unsent or unread
 }
 
-func newConnection(ctx context.Context, socket, stream net.Conn) *connection {
-	c := &connection{socket: socket, stream: stream, limited: io.LimitedReader{R: stream}}
+// newConnection returns a connection that closes, at the latest, when ctx ends.
+func newConnection(ctx context.Context, socket net.Conn) *connection {
+	c := &connection{Conn: socket, socket: socket}
+	c.limited = io.LimitedReader{R: c, N: maxReplyWithHead}
 	c.replies = bufio.NewReaderSize(&c.limited, 1<<10)
 	c.unbind = context.AfterFunc(ctx, func() { _ = socket.Close() })
 	return c
 }
 
-func (c *connection) close() {
+func (c *connection) handshake(ctx context.Context, config *tls.Config) error {
+	config = config.Clone()
+	config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
+		c.certificateAsked = true
+		return new(tls.Certificate), nil // antidote has none
+	}
+	secured := tls.Client(c.socket, config)
+	c.Conn = secured
+	return secured.HandshakeContext(ctx)
+}
+
+func (c *connection) Close() error {
 	c.unbind()
-	// TLS says goodbye, and would wait for an app that has stopped reading.
+	// TLS writes an alert as it closes, and would wait for an app that has stopped reading.
 	defer time.AfterFunc(replyWait, func() { _ = c.socket.Close() }).Stop()
-	_ = c.stream.Close()
+	return c.Conn.Close()
 }
 
 // silent reports whether the app has neither hung up nor sent anything since its
 // last reply. A request sent to an app that has gone would count as a loss.
 func (c *connection) silent() bool {
-	if c.stream != c.socket {
+	if c.Conn != c.socket {
 		// With its deadline past, TLS yields only what it has read ahead.
-		_ = c.stream.SetReadDeadline(time.Unix(1, 0))
+		_ = c.SetReadDeadline(time.Unix(1, 0))
 		if _, err := c.replies.Peek(1); !errors.Is(err, os.ErrDeadlineExceeded) {
 			return false
 		}
@@ -61,36 +79,54 @@ func (c *connection) silent() bool {
 	return readWouldWait(c.socket)
 }
 
-// exchange sends the request's head with the body, and passes the reply to read.
-// A write that fails is no error: an app may answer and hang up without reading,
-// and if it has not answered, the reading fails too.
-func (c *connection) exchange(body []byte, deadline time.Time, read func(*http.Response)) error {
-	_ = c.stream.SetDeadline(deadline)
-	if len(c.request)+len(body) <= smallRequest {
-		c.request = append(c.request, body...)
-		_, unsent := c.stream.Write(c.request)
-		err := c.receive(read)
-		c.reusable = c.reusable && unsent == nil
-		return err
+// refusedHandshake reports whether an exchange's error is the app's demand for a client
+// certificate. In TLS 1.3 that alert comes after the handshake, in place of the first reply.
+func (c *connection) refusedHandshake(err error) bool {
+	alert, ok := errors.AsType[*net.OpError](err)
+	return ok && alert.Op == "remote error" && c.certificateAsked && !c.keptAlive && !c.answered
+}
+
+// closedUnread reports whether the app closed a kept-alive connection before it had read
+// the last call. TCP answers unread bytes with a reset, after which even an empty write fails.
+func (c *connection) closedUnread() bool {
+	_ = c.socket.SetWriteDeadline(time.Time{})
+	_, err := c.socket.Write(nil)
+	return err != nil && c.keptAlive && !c.answered
+}
+
+// exchange writes the request through w, once, and passes the reply to read. A write
+// that fails is no error: an app may answer and hang up without reading, and if it
+// has not answered, the reading fails too.
+func (c *connection) exchange(w *bufio.Writer, request *fasthttp.Request, deadline time.Time, read func(*http.Response)) (err error) {
+	_ = c.SetDeadline(deadline)
+	var sent bool
+	if len(request.Body()) <= smallRequest {
+		sent = send(w, request)
+		err = c.receive(read)
+	} else {
+		done := make(chan bool)
+		go func() { done <- send(w, request) }()
+		writeUntil := time.Now()
+		if err = c.receive(read); err == nil {
+			writeUntil = time.Now().Add(replyWait)
+		}
+		_ = c.SetWriteDeadline(writeUntil)
+		sent = <-done
 	}
-	unsent := make(chan error)
-	go func() {
-		_, err := (&net.Buffers{c.request, body}).WriteTo(c.stream)
-		unsent <- err
-	}()
-	err := c.receive(read)
-	if err != nil {
-		_ = c.socket.Close()
-	}
-	_ = c.stream.SetWriteDeadline(time.Now().Add(replyWait))
-	if <-unsent != nil {
-		c.reusable = false
-	}
+	c.reusable = c.reusable && sent
 	return err
+}
+
+func send(w *bufio.Writer, request *fasthttp.Request) bool {
+	return request.Write(w) == nil && w.Flush() == nil
 }
 
 func (c *connection) receive(read func(*http.Response)) error {
 	c.reusable, c.limited.N = false, maxReplyWithHead
+	_, err := c.replies.Peek(1)
+	if c.answered = err == nil; err != nil {
+		return err
+	}
 	for {
 		response, err := http.ReadResponse(c.replies, nil) //nolint:bodyclose // Close would read a body of any length
 		if err != nil {
@@ -102,7 +138,7 @@ func (c *connection) receive(read func(*http.Response)) error {
 		}
 		bodiless := response.Body == http.NoBody
 		if !bodiless {
-			_ = c.stream.SetReadDeadline(time.Now().Add(replyWait))
+			_ = c.SetReadDeadline(time.Now().Add(replyWait))
 		}
 		read(response)
 		c.reusable = !switched && !response.Close && (bodiless || drained(response.Body)) && c.replies.Buffered() == 0

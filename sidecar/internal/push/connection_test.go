@@ -12,7 +12,6 @@ import (
 	"testing"
 
 	"github.com/antidote-mq/antidote/internal/broker"
-	"github.com/antidote-mq/antidote/internal/config"
 	"github.com/antidote-mq/antidote/internal/testbroker"
 	"github.com/antidote-mq/antidote/policy"
 )
@@ -34,10 +33,15 @@ func rawCaller(t *testing.T, serve func(net.Conn)) (*Door, *atomic.Int32) {
 			}()
 		}
 	}()
-	client, err := newClient("http://" + listener.Addr().String())
+	return callerOf(t, "http://"+listener.Addr().String()), &connections
+}
+
+// keptIsSilent reports whether the pool's one connection could carry another call.
+func keptIsSilent(t *testing.T, d *Door) bool {
+	pooled, err := d.client.pool.AcquireConn(0, false)
 	must(t, err)
-	t.Cleanup(client.closeIdle)
-	return &Door{config: config.Push{Timeout: testbroker.Patience}, client: client}, &connections
+	defer d.client.pool.ReleaseConn(pooled)
+	return pooled.Conn().(*connection).silent()
 }
 
 // answering gives every request the reply, until the door hangs up.
@@ -73,14 +77,16 @@ func TestAConnectionIsUsedAgainOnlyAfterAWholeReply(t *testing.T) {
 		"two replies":   {failure + emptyReply, policy.Failure, false},
 		"too short":     {"HTTP/1.1 500 No\r\nContent-Length: 9\r\n\r\nno", policy.Failure, false},
 		"too long":      {"HTTP/1.1 200 OK\r\nContent-Length: 100000\r\n\r\n" + strings.Repeat("x", 100_000), policy.Success, false},
-		"endless heads": {"HTTP/1.1 200 OK\r\nX: " + strings.Repeat("x", maxReplyWithHead), policy.Loss, false},
+		"endless heads": {"HTTP/1.1 200 OK\r\nX: " + strings.Repeat("x", maxReplyWithHead), policy.Failure, false},
+		"bare LF":       {"HTTP/1.1 200 OK\nContent-Length: 0\n\n", policy.Success, true},
+		"status 000":    {"HTTP/1.1 000 No\r\nContent-Length: 0\r\n\r\n", policy.Failure, true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			d, _ := rawCaller(t, answering(c.reply))
 			for _, size := range []int{1, 2 * smallRequest, 1} {
 				v := d.call(t.Context(), offerOf(broker.Message{Body: make([]byte, size)}))
-				if reused := len(d.client.idle) == 1; v.Outcome != c.want || reused != c.reused {
+				if reused := d.client.pool.ConnsCount() == 1; v.Outcome != c.want || reused != c.reused {
 					t.Fatalf("%s, and the connection is kept: %t", v.Outcome, reused)
 				}
 			}
@@ -100,7 +106,7 @@ func TestAConnectionThatTheAppHasClosedCostsNoLoss(t *testing.T) {
 			t.Fatalf("%+v", v)
 		}
 		must(t, (<-accepted).Close())
-		testbroker.Eventually(t, "the close to arrive", func() bool { return !d.client.idle[0].silent() })
+		testbroker.Eventually(t, "the close to arrive", func() bool { return !keptIsSilent(t, d) })
 	}
 	if n := connections.Load(); n != 2 {
 		t.Errorf("%d connections, want 2", n)
@@ -109,7 +115,7 @@ func TestAConnectionThatTheAppHasClosedCostsNoLoss(t *testing.T) {
 
 func TestTLSConnectionsAreUsedAgainUnlessAReplyIsLeftOver(t *testing.T) {
 	t.Parallel()
-	app := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	app := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.ContentLength == 0 {
 			return
 		}
@@ -119,19 +125,14 @@ func TestTLSConnectionsAreUsedAgainUnlessAReplyIsLeftOver(t *testing.T) {
 		_, _ = io.WriteString(conn, emptyReply)
 		_, _ = io.Copy(io.Discard, conn)
 	}))
-	t.Cleanup(app.Close)
-	client, err := newClient(app.URL)
-	must(t, err)
-	t.Cleanup(client.closeIdle)
-	client.tls.RootCAs = app.Client().Transport.(*http.Transport).TLSClientConfig.RootCAs
-	d := &Door{config: config.Push{Timeout: testbroker.Patience}, client: client}
+	d := tlsCaller(t, app)
 	for _, body := range []string{"", "", "answer twice"} {
 		v := d.call(t.Context(), offerOf(broker.Message{Body: []byte(body)}))
-		if v.Outcome != policy.Success || len(client.idle) != 1 || body == "" && !client.idle[0].silent() {
-			t.Fatalf("%q: %+v, with %d connections kept", body, v, len(client.idle))
+		if v.Outcome != policy.Success || d.client.pool.ConnsCount() != 1 || body == "" && !keptIsSilent(t, d) {
+			t.Fatalf("%q: %+v, with %d connections kept", body, v, d.client.pool.ConnsCount())
 		}
 	}
-	testbroker.Eventually(t, "the second reply to show", func() bool { return !client.idle[0].silent() })
+	testbroker.Eventually(t, "the second reply to show", func() bool { return !keptIsSilent(t, d) })
 }
 
 func TestAnIdleConnectionIsClosed(t *testing.T) {
@@ -157,8 +158,8 @@ func TestAnAppMayAnswerWithoutReadingTheBody(t *testing.T) {
 				<-t.Context().Done()
 			}
 		})
-		if v := d.call(t.Context(), offerOf(broker.Message{Body: make([]byte, 32<<20)})); v.Cause != "HTTP 413" || len(d.client.idle) > 0 {
-			t.Errorf("hangs up %t: %+v, with %d connections kept", hangsUp, v, len(d.client.idle))
+		if v := d.call(t.Context(), offerOf(broker.Message{Body: make([]byte, 32<<20)})); v.Cause != "HTTP 413" || d.client.pool.ConnsCount() > 0 {
+			t.Errorf("hangs up %t: %+v, with %d connections kept", hangsUp, v, d.client.pool.ConnsCount())
 		}
 	}
 }

@@ -1,47 +1,48 @@
 package push
 
 import (
-	"strconv"
 	"strings"
 
-	"github.com/antidote-mq/antidote/internal/broker"
+	"github.com/valyala/fasthttp"
+
 	"github.com/antidote-mq/antidote/internal/door"
-	"github.com/antidote-mq/antidote/policy"
 )
 
-// appendHeaders appends the header lines of one attempt, and the empty line that ends them.
-func appendHeaders(to []byte, queue string, m *broker.Message, attempt policy.Attempt, span door.Trace) []byte {
-	to = appendNumber(append(to, "Content-Length"...), len(m.Body))
-	to = appendValue(append(to, "Antidote-Queue"...), queue)
-	to = appendValue(append(to, "Antidote-Message-Id"...), m.ID)
-	to = appendValue(append(to, "Antidote-Subject"...), m.Subject)
-	for name, value := range door.AttemptHeaders(attempt) {
-		to = appendValue(append(to, name...), value)
+// addHeaders adds the headers that describe an offer's message and attempt.
+func addHeaders(h *fasthttp.RequestHeader, queue string, offer door.Offer) {
+	m, span := offer.Delivery.Message(), offer.Trace
+	var name, value [128]byte // scratch space, as h copies what it is given
+	add := func(name []byte, text string) { h.AddBytesKV(name, appendEscaped(value[:0], text, fitsValue)) }
+	// No app URL-decodes a standard header, so a percent sign in one stays.
+	addStandard := func(name, text string) { h.AddBytesV(name, appendEscaped(value[:0], text, fitsHTTP)) }
+
+	add([]byte("Antidote-Queue"), queue)
+	add([]byte("Antidote-Message-Id"), m.ID)
+	add([]byte("Antidote-Subject"), m.Subject)
+	for name, text := range door.AttemptHeaders(offer.Attempt) {
+		h.Add(name, text)
 	}
-	if m.ContentType != "" {
-		to = appendStandard(to, "Content-Type", m.ContentType)
-	}
+	addStandard("Content-Type", m.ContentType) // fasthttp leaves out an empty one
 	if m.ClaimedUserID != "" {
-		to = appendValue(append(to, door.HeaderUserID...), m.ClaimedUserID)
+		add([]byte(door.HeaderUserID), m.ClaimedUserID)
 	}
 	for _, p := range m.Properties {
-		to = appendValue(appendTitle(append(to, "Antidote-Property"...), p.Name), p.Text)
+		add(appendTitle(append(name[:0], "Antidote-Property"...), p.Name), p.Text)
 	}
 	for _, f := range m.Headers {
-		to = appendValue(appendEscaped(append(to, "Antidote-Header-"...), f.Name, fitsName), f.Text)
-		for _, name := range [...]string{door.HeaderTraceParent, door.HeaderTraceState} {
-			if span.Parent == "" && strings.EqualFold(f.Name, name) {
-				to = appendStandard(to, name, f.Text)
+		add(appendEscaped(append(name[:0], "Antidote-Header-"...), f.Name, fitsName), f.Text)
+		for _, traceName := range [...]string{door.HeaderTraceParent, door.HeaderTraceState} {
+			if span.Parent == "" && strings.EqualFold(f.Name, traceName) {
+				addStandard(traceName, f.Text)
 			}
 		}
 	}
 	if span.Parent != "" {
-		to = appendStandard(to, door.HeaderTraceParent, span.Parent)
+		addStandard(door.HeaderTraceParent, span.Parent)
 	}
 	if span.State != "" {
-		to = appendStandard(to, door.HeaderTraceState, span.State)
+		addStandard(door.HeaderTraceState, span.State)
 	}
-	return append(to, "\r\n"...)
 }
 
 // appendTitle appends reply_to as -Reply-To.
@@ -50,19 +51,6 @@ func appendTitle(to []byte, snakeCase string) []byte {
 		to = append(append(to, '-', word[0]-'a'+'A'), word[1:]...)
 	}
 	return to
-}
-
-func appendNumber(to []byte, n int) []byte {
-	return append(strconv.AppendInt(append(to, ": "...), int64(n), 10), "\r\n"...)
-}
-
-func appendValue(to []byte, value string) []byte {
-	return append(appendEscaped(append(to, ": "...), value, fitsValue), "\r\n"...)
-}
-
-// appendStandard is for a header that no one URL-decodes, so a percent sign in it stays.
-func appendStandard(to []byte, name, value string) []byte {
-	return append(appendEscaped(append(append(to, name...), ": "...), value, fitsHTTP), "\r\n"...)
 }
 
 // fitsHTTP rules out control bytes, spaces that HTTP would trim, and all but

@@ -15,8 +15,8 @@ import (
 	"github.com/antidote-mq/antidote/policy"
 )
 
-// knockInterval is how often the door looks for an app that is not listening.
-const knockInterval = 250 * time.Millisecond
+// pingInterval is how often the door looks for an app that is not listening.
+const pingInterval = 250 * time.Millisecond
 
 // Door posts one queue's messages, from a pool of workers.
 type Door struct {
@@ -27,38 +27,36 @@ type Door struct {
 	log    *zap.Logger
 
 	attachment door.Attachment
-	offers     chan door.Offer // has room for all the credit that there is
+	offers     chan door.Offer // has room for all the credit, so Offer never blocks
 	abort      context.CancelFunc
 	workers    sync.WaitGroup
 
-	mu     sync.Mutex
-	away   bool // the app is not listening, so the prefetch is zero
-	missed wait.Signal
+	mu       sync.Mutex
+	away     bool // the app is not listening, so the prefetch is zero
+	wentAway wait.Signal
 }
 
 // Open attaches a pool to the guard. It asks for messages only while the app listens.
 func Open(queue string, c config.Push, guard door.Guard, breaks *Breaks, log *zap.Logger) (*Door, error) {
-	client, err := newClient(c.URL)
+	ctx, abort := context.WithCancel(context.Background())
+	client, err := newClient(ctx, c.URL)
 	if err != nil {
+		abort()
 		return nil, fmt.Errorf("queue %q: push.url is not a URL", queue)
 	}
-	return open(queue, c, guard, breaks, log, client), nil
+	d := &Door{queue: queue, config: c, client: client, breaks: breaks, log: log.With(zap.String("queue", queue)), abort: abort}
+	d.start(ctx, guard)
+	return d, nil
 }
 
-func open(queue string, c config.Push, guard door.Guard, breaks *Breaks, log *zap.Logger, client *client) *Door {
-	ctx, abort := context.WithCancel(context.Background())
-	d := &Door{
-		queue: queue, config: c, client: client, log: log.With(zap.String("queue", queue)),
-		offers: make(chan door.Offer, c.Concurrency), abort: abort,
-		breaks: breaks, away: true, missed: wait.NewSignal(),
-	}
+func (d *Door) start(ctx context.Context, guard door.Guard) {
+	d.offers, d.away, d.wentAway = make(chan door.Offer, d.config.Concurrency), true, wait.NewSignal()
 	d.attachment = guard.Attach(d, door.Shared)
-	d.attachment.Grant(door.Messages(c.Concurrency))
+	d.attachment.Grant(door.Messages(d.config.Concurrency))
 	d.workers.Go(func() { d.followApp(ctx) })
-	for range c.Concurrency {
+	for range d.config.Concurrency {
 		d.workers.Go(func() { d.work(ctx) })
 	}
-	return d
 }
 
 // Offer implements [door.Consumer].
@@ -71,13 +69,13 @@ func (d *Door) Flow(door.Flow) {}
 func (d *Door) Close() {
 	d.abort()
 	d.workers.Wait()
-	// Detach would call the offers that no worker took losses.
+	// The offers that no worker took are settled as unsent, since Detach would count them as losses.
 	d.attachment.SetPrefetch(0)
 	for len(d.offers) > 0 {
 		d.attachment.Settle((<-d.offers).ID, door.Verdict{Outcome: policy.Unsent})
 	}
 	d.attachment.Detach()
-	d.client.closeIdle()
+	d.client.pool.CloseIdleConnections()
 }
 
 func (d *Door) work(ctx context.Context) {
@@ -87,9 +85,6 @@ func (d *Door) work(ctx context.Context) {
 			verdict := d.call(ctx, offer)
 			if verdict.Outcome == policy.Unsent && ctx.Err() == nil {
 				d.appAway(verdict.Cause)
-			}
-			if verdict.Outcome == policy.Loss {
-				verdict = d.judgeBroken(ctx, offer, verdict)
 			}
 			d.attachment.Settle(offer.ID, verdict)
 			if ctx.Err() == nil {
@@ -109,7 +104,7 @@ func (d *Door) appAway(cause string) {
 		d.away = true
 		d.attachment.SetPrefetch(0)
 		d.log.Warn("cannot reach the app; waiting for it", zap.String("cause", cause))
-		d.missed.Wake()
+		d.wentAway.Wake()
 	}
 }
 
@@ -118,25 +113,26 @@ func (d *Door) appBack() {
 	defer d.mu.Unlock()
 	d.attachment.SetPrefetch(d.config.Prefetch)
 	d.away = false
-	d.log.Info("the app is listening", zap.String("address", d.client.address))
+	d.log.Info("the app is listening", zap.String("address", d.client.pool.Addr))
 }
 
-// followApp opens the door whenever the app's port accepts connections.
+// followApp waits for the app's port to accept connections, at the start and after
+// each absence, and then asks for messages.
 func (d *Door) followApp(ctx context.Context) {
-	if err := d.client.knock(ctx); err == nil {
+	if err := d.client.ping(pingInterval); err == nil {
 		d.appBack()
 	} else {
-		d.log.Info("waiting for the app to listen", zap.String("address", d.client.address), zap.Error(err))
-		d.missed.Wake()
+		d.log.Info("waiting for the app to listen", zap.String("address", d.client.pool.Addr), zap.Error(err))
+		d.wentAway.Wake()
 	}
 	for {
 		select {
-		case <-d.missed:
+		case <-d.wentAway:
 		case <-ctx.Done():
 			return
 		}
-		for listening := false; !listening; listening = d.client.knock(ctx) == nil {
-			if wait.Sleep(ctx, knockInterval); ctx.Err() != nil {
+		for listening := false; !listening; listening = d.client.ping(pingInterval) == nil {
+			if wait.Sleep(ctx, pingInterval); ctx.Err() != nil {
 				return
 			}
 		}

@@ -2,6 +2,7 @@ package push
 
 import (
 	"context"
+	"crypto/tls"
 	"fmt"
 	"io"
 	"log"
@@ -61,7 +62,8 @@ func newRig(t *testing.T, app *httptest.Server) *rig {
 
 func (r *rig) open(url string, concurrency int) *Door {
 	c := config.Push{URL: url, Concurrency: concurrency, Prefetch: 4 * concurrency, Timeout: testbroker.Patience}
-	client, err := newClient(url)
+	ctx, abort := context.WithCancel(context.Background())
+	client, err := newClient(ctx, url)
 	must(r.t, err)
 	if client.tls != nil {
 		client.tls.RootCAs = r.app.Client().Transport.(*http.Transport).TLSClientConfig.RootCAs
@@ -74,7 +76,8 @@ func (r *rig) open(url string, concurrency int) *Door {
 		}
 		return new(net.Dialer).DialContext(ctx, network, r.app.Listener.Addr().String())
 	}
-	d := open("orders", c, r, new(Breaks), zap.NewNop(), client)
+	d := &Door{queue: "orders", config: c, client: client, breaks: new(Breaks), log: zap.NewNop(), abort: abort}
+	d.start(ctx, r)
 	r.t.Cleanup(d.Close)
 	return d
 }
@@ -111,9 +114,9 @@ func TestAnAppThatIsAwayCostsNoAttemptAndNoWorker(t *testing.T) {
 	for round := range rounds {
 		r.away.Store(true)
 		r.publish(each)
-		// Beyond the calls that were under way, only the knock dials.
+		// Beyond the calls that were under way, only the ping dials.
 		enough := r.dials.Load() + workers + 1
-		testbroker.Eventually(t, "a knock", func() bool { return r.dials.Load() >= enough })
+		testbroker.Eventually(t, "a ping", func() bool { return r.dials.Load() >= enough })
 		r.awaitRest(broker.Counts{Waiting: each})
 		if first, _ := r.Queue.FirstInLine(t.Context()); round == 0 && first > 0 {
 			t.Errorf("took %d messages for an app that has never listened", first)
@@ -132,7 +135,7 @@ func TestAnAppThatIsAwayCostsNoAttemptAndNoWorker(t *testing.T) {
 	}
 }
 
-func TestTheKnockAndTheCallsDialOneAddress(t *testing.T) {
+func TestThePingAndTheCallsDialOneAddress(t *testing.T) {
 	t.Parallel()
 	for url, want := range map[string]string{
 		"http://127.0.0.1/a": "127.0.0.1:80", "https://127.0.0.1": "127.0.0.1:443", "http://u:p@localhost:8080": "localhost:8080",
@@ -167,8 +170,24 @@ func TestAnAppWithTheWrongCertificateIsAway(t *testing.T) {
 	r := newRig(t, app)
 	r.open("https://other.invalid", 1)
 	r.publish(1)
-	testbroker.Eventually(t, "a third knock", func() bool { return r.dials.Load() >= 3 })
+	testbroker.Eventually(t, "a third ping", func() bool { return r.dials.Load() >= 3 })
 	r.awaitRest(broker.Counts{Waiting: 1})
+}
+
+func TestAnAppThatWantsAClientCertificateIsAway(t *testing.T) {
+	t.Parallel()
+	app := httptest.NewUnstartedServer(http.NotFoundHandler())
+	app.Config.ErrorLog = log.New(io.Discard, "", 0)
+	app.TLS = &tls.Config{ClientAuth: tls.RequireAnyClientCert, MinVersion: tls.VersionTLS13}
+	app.StartTLS()
+	r := newRig(t, app)
+	r.open(app.URL, 1)
+	r.publish(1)
+	testbroker.Eventually(t, "a third ping", func() bool { return r.dials.Load() >= 3 })
+	r.awaitRest(broker.Counts{Waiting: 1})
+	if lost := r.attempts(policy.Loss); lost > 0 {
+		t.Errorf("%d losses", lost)
+	}
 }
 
 func TestTheStartOfAFailingReplyReachesTheDeadLetter(t *testing.T) {

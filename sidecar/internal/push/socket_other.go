@@ -4,5 +4,5 @@ package push
 
 import "net"
 
-// readWouldWait cannot tell here, so no connection is used twice.
+// readWouldWait cannot look into a socket on this system, so no connection is used twice.
 func readWouldWait(net.Conn) bool { return false }

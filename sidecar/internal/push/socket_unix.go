@@ -8,7 +8,8 @@ import (
 	"syscall"
 )
 
-// readWouldWait reports whether the socket is open and has nothing to read. If it has, a byte of that is lost.
+// readWouldWait reports whether the socket is open and has nothing to read. It may consume
+// a byte, so the socket is of no more use if it reports false.
 func readWouldWait(socket net.Conn) (would bool) {
 	raw, err := socket.(syscall.Conn).SyscallConn()
 	return err == nil && raw.Control(func(fd uintptr) {
