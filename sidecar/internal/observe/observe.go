@@ -4,8 +4,6 @@
 package observe
 
 import (
-	"maps"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -28,33 +26,26 @@ const (
 	maxShownID = 255
 )
 
-// The values of the action label.
-const (
-	retry      = "retry"
-	delay      = "delay"
-	deadLetter = "dead-letter"
-	drop       = "drop"
-	pass       = "pass"
-	pause      = "pause"
-	disable    = "disable"
-	spare      = "spare" // a delivery of a message that would have been gone
+// action is something that antidote would have done: its label in the metric, and its text in the log.
+type action struct{ label, text string }
+
+var (
+	messageActions = map[policy.Action]action{
+		policy.Offer:      {"retry", "would offer the message again"},
+		policy.Wait:       {"delay", "would move the message to the retry queue"},
+		policy.DeadLetter: {"dead-letter", "would dead-letter the message"},
+		policy.Return:     {"return", "would return the message to its sender, or else dead-letter it"},
+		policy.Drop:       {"drop", "would drop the message"},
+		policy.Pass:       {"pass", "would pass the rejection to the broker"},
+	}
+	pause   = action{"pause", "would pause the queue"}
+	disable = action{"disable", "would disable the queue"}
 )
 
-var actions = map[policy.Action]string{
-	policy.Offer: retry, policy.Wait: delay, policy.DeadLetter: deadLetter, policy.Drop: drop, policy.Pass: pass,
-}
+// spare labels a delivery of a message that would have been gone. It is counted, and not logged.
+const spare = "spare"
 
-var lines = map[string]string{
-	retry:      "would offer the message again",
-	delay:      "would move the message to the retry queue",
-	deadLetter: "would dead-letter the message",
-	drop:       "would drop the message",
-	pass:       "would pass the rejection to the broker",
-	pause:      "would pause the queue",
-	disable:    "would disable the queue",
-}
-
-// Observer is safe for concurrent use.
+// Observer judges the deliveries that pass through a listener. It is safe for concurrent use.
 type Observer struct {
 	config  config.Config
 	metrics telemetry.Observed
@@ -89,7 +80,7 @@ func New(c config.Config, metrics *telemetry.Metrics, log *zap.Logger) *Observer
 	return o
 }
 
-// Observe takes the end of one delivery.
+// Observe counts how one delivery ended, and reports what the policy would have done about it.
 func (o *Observer) Observe(s door.Sighting) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -109,7 +100,7 @@ func (o *Observer) Observe(s door.Sighting) {
 	case known && m.gone:
 		q.actions[spare].Inc()
 	case outcome == policy.Loss:
-		// Only a run alone could tell a killer from the messages beside it.
+		// A loss is not judged: only a turn alone could tell a killer from the messages beside it.
 	default:
 		if !known {
 			m = &message{}
@@ -124,9 +115,13 @@ func (o *Observer) queue(name string) *queue {
 		return q
 	}
 	entry, _ := o.config.Covering(name)
+	labels := []string{pause.label, disable.label, spare}
+	for _, a := range messageActions {
+		labels = append(labels, a.label)
+	}
 	q := &queue{
 		policy: policy.New(entry.Policy, ""), log: o.log.With(zap.String("queue", name)),
-		attempts: o.metrics.Attempts(name), actions: o.metrics.Actions(name, append(slices.Collect(maps.Keys(lines)), spare)...),
+		attempts: o.metrics.Attempts(name), actions: o.metrics.Actions(name, labels...),
 	}
 	q.log.Info("observing the queue")
 	o.queues[name] = q
@@ -139,10 +134,10 @@ func (q *queue) judge(m *message, s door.Sighting) {
 	d := q.policy.Settle(&m.ledger, attempt, policy.Verdict{
 		Outcome: s.Verdict.Outcome, Passable: true, DeadLetterExchange: s.Verdict.DeadLetterExchange,
 	}, now)
-	// The policy knows a message by its first failure, and the rest would only take memory.
+	// Only the first entry of the history is kept. The policy identifies the message by it, and needs no other.
 	m.ledger.History, m.gone = []policy.Entry{m.ledger.History[0]}, d.Reason != ""
 
-	if action, shown := actions[d.Action]; shown {
+	if action, shown := messageActions[d.Action]; shown {
 		fields := []zap.Field{
 			zap.String("message_id", strings.ToValidUTF8(s.MessageID[:min(len(s.MessageID), maxShownID)], "?")),
 			zap.Int("attempt", attempt.Number), zap.String("cause", s.Verdict.Cause),
@@ -164,7 +159,7 @@ func (q *queue) judge(m *message, s door.Sighting) {
 	}
 }
 
-func (q *queue) would(action string, fields ...zap.Field) {
-	q.actions[action].Inc()
-	q.log.Info(lines[action], fields...)
+func (q *queue) would(a action, fields ...zap.Field) {
+	q.actions[a.label].Inc()
+	q.log.Info(a.text, fields...)
 }
