@@ -20,7 +20,8 @@ antidote knows on the broker. On any address but loopback it needs --token-file,
 and the page asks for that token. It speaks plain HTTP: put TLS in front of it.`,
 		Example: `  antidote console --broker amqp://localhost
   antidote console --config antidote.yaml --addr :7480 --token-file /run/secrets/token --read-only`,
-		Args: arguments(0, 0),
+		Args:   arguments(0, 0),
+		PreRun: bufferLog,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return withOperator(cmd, func(op operator.Operator) error {
 				options.TokenFile, options.Version = op.Config.TokenFile, cmd.Root().Version

@@ -45,6 +45,10 @@ func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	root.SetOut(terminal.Writer(stdout))
 	root.SetErr(terminal.Writer(stderr))
 	cmd, err := root.ExecuteContextC(ctx)
+	if buffer, ok := cmd.ErrOrStderr().(*logBuffer); ok {
+		root.SetErr(buffer)
+		defer buffer.flush()
+	}
 	switch {
 	case err == nil:
 		return exitFine

@@ -81,6 +81,9 @@ func newLog(w io.Writer, c config.Log) (*zap.Logger, error) {
 		encoder = zapcore.NewConsoleEncoder(form)
 	}
 	core := zapcore.NewCore(encoder, zapcore.Lock(zapcore.AddSync(w)), level)
+	if buffer, ok := w.(*logBuffer); ok {
+		buffer.log = zap.New(core)
+	}
 	return zap.New(zapcore.NewSamplerWithOptions(core, time.Second, linesKept, oneLineFrom)), nil
 }
 

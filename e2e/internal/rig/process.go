@@ -3,6 +3,7 @@ package rig
 import (
 	"bytes"
 	"cmp"
+	"os"
 	"os/exec"
 	"strings"
 	"sync"
@@ -20,6 +21,8 @@ type Command struct {
 	Race bool     // as in [Rig]
 	// Program, if it is set, runs in place of antidote.
 	Program string
+	// Stderr, if it is set, takes standard error, which the process's log then lacks.
+	Stderr *os.File
 }
 
 // Result is how a run ended. The code is -1 after a signal that was not caught.
@@ -68,6 +71,9 @@ func (c Command) start(t testing.TB) *Process {
 	must(t, "find antidote", err)
 	p := &Process{t: t, cmd: exec.Command(cmp.Or(c.Program, path), c.Args...), exited: make(chan struct{})}
 	p.cmd.Env, p.cmd.Stdout, p.cmd.Stderr = environ(c.Env), &p.stdout, &p.stderr
+	if c.Stderr != nil {
+		p.cmd.Stderr = c.Stderr
+	}
 	p.cmd.SysProcAttr = dieWithTest()
 	must(t, "start antidote", p.cmd.Start())
 	go func() {
