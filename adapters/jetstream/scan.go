@@ -80,6 +80,12 @@ func (s *scan) pass(ctx context.Context, visit func(*nats.Msg, uint64) error) (v
 	}
 	defer func() { _ = inbox.Unsubscribe() }()
 	name := consumerName{s.stream, "scan-" + rand.Text()}
+	// The server may create the consumer even if ctx ends before its answer.
+	defer func() {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), partingTimeout)
+		defer cancel()
+		_, _ = call[struct{}](ctx, s.conn, "CONSUMER.DELETE."+name.String(), nil)
+	}()
 	err = s.conn.createConsumer(ctx, s.stream, jetstream.ConsumerConfig{
 		Name: name.consumer, FilterSubject: s.filter, AckPolicy: jetstream.AckNonePolicy,
 		DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: s.next,
@@ -88,11 +94,6 @@ func (s *scan) pass(ctx context.Context, visit func(*nats.Msg, uint64) error) (v
 	if err != nil {
 		return nil, err
 	}
-	defer func() {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), partingTimeout)
-		defer cancel()
-		_, _ = call[struct{}](ctx, s.conn, "CONSUMER.DELETE."+name.String(), nil)
-	}()
 
 	for position := uint64(0); ; {
 		batch, err := s.fetch(ctx, name, inbox)

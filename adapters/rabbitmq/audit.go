@@ -33,7 +33,7 @@ func (v *vhost) Overhear(ctx context.Context, listening func() error, receive fu
 
 // hear passes on all that is sent to an exchange, until something fails or ctx ends.
 func (v *vhost) hear(ctx context.Context, from exchange, listening func(inbox string) error, receive func(amqp.Delivery) error) error {
-	ch, err := await(ctx, v.consuming, v.consuming.open)
+	ch, err := v.consuming.open(ctx, nil)
 	if err != nil {
 		return err
 	}

@@ -1,11 +1,14 @@
 package rabbitmq
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"strconv"
 	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/content"
 	"github.com/antidote-mq/antidote/internal/broker"
@@ -68,13 +71,13 @@ func (q *queue) tellCount(ctx context.Context, s *scan) {
 	if found+s.fallen.left() == 0 {
 		return
 	}
-	ch, err := await(ctx, q.control, q.control.open)
+	var questions <-chan amqp.Delivery
+	ch, err := q.control.open(ctx, func(ch *channel) (err error) {
+		questions, err = ch.Consume(lock, "", true, false, false, false, nil)
+		return cmp.Or(err, q.exchange().declare(ch), ch.QueueBind(lock, countKey, q.exchange().name, false, nil))
+	})
 	if err != nil {
 		return
-	}
-	questions, err := ch.Consume(lock, "", true, false, false, false, nil)
-	if err != nil || q.exchange().declare(ch) != nil || ch.QueueBind(lock, countKey, q.exchange().name, false, nil) != nil {
-		return // The channel has closed.
 	}
 	q.workers.Go(func() {
 		defer ch.Close()

@@ -84,8 +84,31 @@ func (l *link) connection() (*amqp.Connection, error) {
 	return s.Connection, nil
 }
 
-// open returns a new channel, for the caller to close.
-func (l *link) open() (*channel, error) {
+// open returns a new channel for the caller to close, after setUp has run on it, if there is one.
+// If ctx ends first, the channel is closed as soon as the broker has answered, with any consumer on it.
+func (l *link) open(ctx context.Context, setUp func(*channel) error) (*channel, error) {
+	opened := make(chan *channel, 1)
+	ch, err := await(ctx, l, func() (*channel, error) {
+		ch, err := l.newChannel()
+		if err == nil && setUp != nil {
+			err = setUp(ch)
+		}
+		opened <- ch
+		return ch, err
+	})
+	if err == nil {
+		return ch, nil
+	}
+	_ = l.run(ctx, func() error {
+		if ch := <-opened; ch != nil {
+			return ch.Close()
+		}
+		return nil
+	})
+	return nil, err
+}
+
+func (l *link) newChannel() (*channel, error) {
 	conn, err := l.connection()
 	if err != nil {
 		return nil, err
@@ -115,7 +138,7 @@ func (l *link) borrow() (*channel, error) {
 		}
 	}
 	l.mu.Unlock()
-	return l.open()
+	return l.newChannel()
 }
 
 func (l *link) giveBack(ch *channel) {
@@ -146,6 +169,12 @@ func ask[T any](ctx context.Context, l *link, use func(*channel) (T, error)) (T,
 		defer l.giveBack(ch)
 		return use(ch)
 	})
+}
+
+// run is await for a call that has no result.
+func (l *link) run(ctx context.Context, call func() error) error {
+	_, err := await(ctx, l, func() (struct{}, error) { return struct{}{}, call() })
+	return err
 }
 
 // await returns when call does or ctx ends, as the client's calls take no

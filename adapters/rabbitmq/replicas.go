@@ -79,7 +79,7 @@ type question struct {
 // broker which blocks publishers gives an error and not an empty list.
 func (v *vhost) request(ctx context.Context, q question) ([][]byte, error) {
 	return await(ctx, v.publishing, func() (replies [][]byte, err error) {
-		ch, err := v.publishing.open()
+		ch, err := v.publishing.newChannel()
 		if err != nil {
 			return nil, err
 		}

@@ -205,7 +205,7 @@ func (s *scan) atOnce(ctx context.Context, visit func(stored)) error {
 func (s *scan) chunk(size int, visit func(stored)) (err error) {
 	ctx := s.vhost.ctx
 	if s.channel == nil {
-		if s.channel, err = await(ctx, s.vhost.control, s.vhost.control.open); err != nil {
+		if s.channel, err = s.vhost.control.open(ctx, nil); err != nil {
 			return err
 		}
 	}

@@ -51,11 +51,11 @@ type reading struct {
 // Flush asks a question behind the acks. A broker that has lost a connection
 // drops what the channel had yet to read.
 func (ch *reading) Flush(ctx context.Context) {
-	_, _ = await(ctx, ch.link, func() (struct{}, error) {
+	_ = ch.link.run(ctx, func() error {
 		ch.calling.Lock()
 		defer ch.calling.Unlock()
 		ch.acks.flush()
-		return struct{}{}, ch.Cancel("", false)
+		return ch.Cancel("", false)
 	})
 }
 
@@ -155,14 +155,14 @@ func (s *source) Close() {
 	defer cancel()
 	s.Stop(ctx)
 	if ch := s.channel.Load(); ch != nil {
-		_, _ = await(ctx, s.queue.consuming, func() (struct{}, error) { return struct{}{}, ch.close() })
+		_ = s.queue.consuming.run(ctx, ch.close)
 	}
 }
 
 // read consumes on one channel until that fails. When ctx ends it cancels the
 // consumer, and leaves the channel open for acks.
 func (s *source) read(ctx context.Context) error {
-	opened, err := await(ctx, s.queue.consuming, s.queue.consuming.open)
+	opened, err := s.queue.consuming.open(ctx, nil)
 	if err != nil {
 		return err
 	}

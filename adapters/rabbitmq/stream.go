@@ -35,22 +35,17 @@ type streamReader struct {
 
 // consume calls use with a reader that starts at an offset, or at a position that a word names.
 func (n *safetyNet) consume(ctx context.Context, from any, prefetch int, use func(streamReader) error) error {
-	v, name := n.store.vhost, n.store.name(roleNet)
-	r, err := await(ctx, v.control, func() (r streamReader, err error) {
-		if r.channel, err = v.control.open(); err != nil {
-			return r, err
+	control, name := n.store.control, n.store.name(roleNet)
+	var deliveries <-chan amqp.Delivery
+	ch, err := control.open(ctx, func(ch *channel) (err error) {
+		if err = ch.Qos(prefetch, 0, false); err == nil {
+			deliveries, err = ch.Consume(name, streamTag, false, false, false, false, amqp.Table{"x-stream-offset": from})
 		}
-		if err = r.Qos(prefetch, 0, false); err == nil {
-			r.deliveries, err = r.Consume(name, streamTag, false, false, false, false, amqp.Table{"x-stream-offset": from})
-		}
-		if err == nil && ctx.Err() != nil {
-			_ = r.Close()
-		}
-		return r, err
+		return err
 	})
 	if err == nil {
-		err = use(r)
-		_, _ = await(ctx, v.control, func() (struct{}, error) { return struct{}{}, r.Close() })
+		err = use(streamReader{ch, deliveries})
+		_ = control.run(ctx, ch.Close)
 	}
 	if reason, refused := refusal(err, amqp.NotFound); refused && strings.HasPrefix(reason, "NOT_FOUND - no queue") {
 		err = broker.ErrNoQueue
@@ -97,7 +92,7 @@ func (n *safetyNet) end(ctx context.Context) (end entryID, err error) {
 		if err != nil {
 			return err
 		}
-		if _, err := await(ctx, n.store.control, func() (struct{}, error) { return struct{}{}, r.Cancel(streamTag, false) }); err != nil {
+		if err := n.store.control.run(ctx, func() error { return r.Cancel(streamTag, false) }); err != nil {
 			return err
 		}
 		for d := range r.deliveries {

@@ -1,0 +1,41 @@
+package rabbitmq
+
+import (
+	"context"
+	"strings"
+	"testing"
+
+	"github.com/antidote-mq/antidote/internal/testbroker"
+)
+
+func TestAChannelThatOpensAfterItsContextHasEndedIsClosed(t *testing.T) {
+	t.Parallel()
+	user := testbroker.NewQueue(t, testbroker.Classic)
+	login, direct := user.Node.AddUser(t, testbroker.Permissions{Configure: ".*", Write: ".*", Read: ".*"}), *user
+	direct.URL = login.URL
+	p := connect(t, &direct, testStorage)
+	ended, cancel := context.WithCancel(t.Context())
+	cancel()
+
+	// No channel opens while the links dial, so each call returns before its channel is there.
+	links := []*link{p.consuming, p.control}
+	for _, l := range links {
+		l.dialing.Lock()
+	}
+	_ = (&source{queue: p.queue}).read(ended)
+	_ = p.Overhear(ended, nil, nil)
+	_, _ = p.net.end(ended)
+	p.tellCount(ended, &scan{name: user.Name, left: 1})
+	_, _ = p.control.open(ended, func(ch *channel) error {
+		_, err := ch.Consume(user.Name, "", false, false, false, false, nil)
+		return err
+	})
+	for _, l := range links {
+		l.dialing.Unlock()
+		l.calls.Wait()
+	}
+
+	testbroker.Eventually(t, "the login to have no channel", func() bool {
+		return !strings.Contains(user.Node.Ctl(t, "list_channels", "user"), login.Name)
+	})
+}
