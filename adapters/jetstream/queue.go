@@ -27,9 +27,10 @@ type queue struct {
 	log     *zap.Logger
 	warn    sync.Once // of conflicts
 
-	home     atomic.Pointer[recordStore] // where its records were last found
-	settings atomic.Pointer[settings]
-	crowded  atomic.Bool // retries that are due must go ahead of new messages
+	home      atomic.Pointer[recordStore] // where its records were last found
+	settings  atomic.Pointer[settings]
+	crowded   atomic.Bool // retries that are due must go ahead of new messages
+	keepAlive atomic.Bool // antidote keeps the app from consuming
 
 	promoted sync.Map    // the wait leaves that this process has a promoter for
 	newDelay wait.Signal // Store has written to another
@@ -138,6 +139,9 @@ func (q *queue) Counts(ctx context.Context) (broker.Counts, error) {
 	counts.Waiting += int(info.NumPending) + info.NumAckPending + abandoned
 	return counts, err
 }
+
+// KeepAlive implements [broker.Expiring], for a consumer with an InactiveThreshold.
+func (q *queue) KeepAlive(on bool) { q.keepAlive.Store(on) }
 
 // Lost names no place, as the server has no policy that deletes a stream.
 func (q *queue) Lost(context.Context) ([]string, error) { return nil, nil }

@@ -161,8 +161,9 @@ func tellAll(conn *connection, subjects []string, word []byte) {
 	}
 }
 
-// keepAlive keeps what is held from being redelivered, and a consumer with an
-// InactiveThreshold from being deleted while nothing pulls.
+// keepAlive keeps the messages that are held from being redelivered. It also keeps a consumer
+// with an InactiveThreshold from being deleted, but only while an app wants messages or
+// antidote has stopped it. A consumer that its app has abandoned expires.
 func (f *feed) keepAlive(ctx context.Context) {
 	const shortest = 10 * time.Millisecond
 	var due <-chan time.Time
@@ -175,11 +176,15 @@ func (f *feed) keepAlive(ctx context.Context) {
 		}
 		f.source.mu.Lock()
 		conn, config, subjects, idle, group := f.conn, f.config, f.ackSubjects(), f.asked() == 0, f.group()
+		wanted := f.source.window > 0 || f.source.queue.keepAlive.Load()
 		f.source.mu.Unlock()
 
 		deadlines := append([]time.Duration{config.AckWait}, config.BackOff...)
 		if config.InactiveThreshold > 0 {
-			deadlines, subjects = append(deadlines, config.InactiveThreshold), append(subjects, wire.IdleSubject(f.name.String()))
+			deadlines = append(deadlines, config.InactiveThreshold)
+		}
+		if config.InactiveThreshold > 0 && (wanted || len(subjects) > 0) {
+			subjects = append(subjects, wire.IdleSubject(f.name.String()))
 			// Until it restarts, a server takes no ack as activity if the threshold was added to an existing consumer.
 			// It takes a pull, and one that has expired on arrival brings no message. With last-per-subject it could skip one.
 			if conn != nil && idle && config.DeliverPolicy != jetstream.DeliverLastPerSubjectPolicy {

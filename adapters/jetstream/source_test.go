@@ -1,6 +1,7 @@
 package jetstream
 
 import (
+	"errors"
 	"fmt"
 	"net"
 	"strconv"
@@ -39,7 +40,7 @@ func TestAConsumersLimitsOnPullsAreKept(t *testing.T) {
 	}
 }
 
-func TestAConsumerThatNobodyPullsFromIsKeptAlive(t *testing.T) {
+func TestAConsumerIsKeptAliveOnlyWhileAntidoteStopsIt(t *testing.T) {
 	t.Parallel()
 	const threshold = 5 * time.Second
 	for name, atFirst := range map[string]time.Duration{"made with a threshold": threshold, "given one later": 0} {
@@ -51,7 +52,9 @@ func TestAConsumerThatNobodyPullsFromIsKeptAlive(t *testing.T) {
 			_, err := f.js.UpdateConsumer(t.Context(), f.their.Stream,
 				jetstream.ConsumerConfig{Durable: f.their.Consumer, FilterSubject: f.their.Subject, InactiveThreshold: threshold})
 			must(t, err)
+			f.KeepAlive(true)
 			main := f.read(broker.LaneMain, 0)
+			f.read(broker.LaneReady, 0)
 
 			control := withConsumer(t, f.their.Sibling(t), jetstream.ConsumerConfig{InactiveThreshold: threshold + 2*time.Second})
 			testbroker.Eventually(t, "an unguarded consumer to be deleted", func() bool {
@@ -60,7 +63,16 @@ func TestAConsumerThatNobodyPullsFromIsKeptAlive(t *testing.T) {
 			})
 			f.awaitCounts(broker.Counts{Waiting: 1})
 			main.SetWindow(1)
-			equal(t, "redelivered", main.next().Redelivered(), false)
+			d := main.next()
+			equal(t, "redelivered", d.Redelivered(), false)
+
+			main.SetWindow(0)
+			d.Ack()
+			f.KeepAlive(false)
+			testbroker.Eventually(t, "the abandoned consumer to be deleted", func() bool {
+				_, err := f.Counts(t.Context())
+				return errors.Is(err, broker.ErrNoQueue)
+			})
 		})
 	}
 }
