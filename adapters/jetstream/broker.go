@@ -67,7 +67,7 @@ func (a *account) queue(name string) (*queue, error) {
 		if err != nil {
 			return nil, err
 		}
-		a.queues[name] = newQueue(a, user)
+		a.queues[name] = newQueue(a, user, "")
 	}
 	return a.queues[name], nil
 }

@@ -43,6 +43,16 @@ func (c *client) connection(inboxes string) *connection {
 	return c.connections[inboxes]
 }
 
+// release ends the use of the client whose replies come to subjects under inboxes.
+func (c *client) release(inboxes string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if conn := c.connections[inboxes]; conn != nil {
+		delete(c.connections, inboxes)
+		conn.release()
+	}
+}
+
 func (c *client) lost() error {
 	return fmt.Errorf("lost the connection to NATS: %w", cmp.Or(c.LastError(), nats.ErrConnectionClosed))
 }

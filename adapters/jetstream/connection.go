@@ -22,6 +22,7 @@ type connection struct {
 	replies  *nats.Subscription
 	requests map[string]*request // by the subject of their replies
 	serial   uint64
+	released bool
 }
 
 // request is a message that has been sent, and the replies that have not been read.
@@ -53,6 +54,9 @@ func (c *connection) post(m *nats.Msg) (*request, error) {
 func (c *connection) register(subject string) (*request, error) {
 	c.pending.Lock()
 	defer c.pending.Unlock()
+	if c.released {
+		return nil, errClosed
+	}
 	if c.replies == nil {
 		sub, err := c.Subscribe(c.newInbox()+".*", c.receive)
 		if err == nil {
@@ -68,6 +72,24 @@ func (c *connection) register(subject string) (*request, error) {
 	inbox := strings.TrimSuffix(c.replies.Subject, "*") + strconv.FormatUint(c.serial, 36)
 	c.requests[inbox] = &request{conn: c, subject: subject, inbox: inbox, arrived: wait.NewSignal()}
 	return c.requests[inbox], nil
+}
+
+// release ends the subscription to replies, and fails the requests that wait or come later.
+func (c *connection) release() {
+	c.pending.Lock()
+	defer c.pending.Unlock()
+	c.released = true
+	c.unsubscribe(errClosed)
+}
+
+// unsubscribe ends the subscription to replies, and fails the requests that wait. The caller has the mutex.
+func (c *connection) unsubscribe(cause error) {
+	_ = c.replies.Unsubscribe() // It fails only if there is none.
+	c.replies = nil
+	for _, r := range c.requests {
+		r.err = cause
+		r.arrived.Wake()
+	}
 }
 
 func (c *connection) receive(m *nats.Msg) {
@@ -87,18 +109,17 @@ func (c *connection) receive(m *nats.Msg) {
 func (c *connection) deny(subject string, cause error) (found bool) {
 	c.pending.Lock()
 	defer c.pending.Unlock()
-	deaf := c.replies != nil && c.replies.Subject == subject
-	if deaf {
-		_ = c.replies.Unsubscribe()
-		c.replies = nil
+	if c.replies != nil && c.replies.Subject == subject {
+		c.unsubscribe(cause)
+		return true
 	}
 	for _, r := range c.requests {
-		if deaf || r.subject == subject {
+		if r.subject == subject {
 			r.err, found = cause, true
 			r.arrived.Wake()
 		}
 	}
-	return found || deaf
+	return found
 }
 
 // next waits for a reply. It returns one that has come even if ctx has ended.

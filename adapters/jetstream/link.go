@@ -32,7 +32,7 @@ type link struct {
 	nodes   []*url.URL
 	log     *zap.Logger
 	ctx     context.Context
-	cancel  context.CancelFunc
+	cancel  context.CancelCauseFunc
 	workers sync.WaitGroup
 
 	mu      sync.Mutex
@@ -43,7 +43,7 @@ type link struct {
 
 func startLink(c config.Broker, nodes []*url.URL, log *zap.Logger) *link {
 	l := &link{config: c, nodes: nodes, log: log, changed: make(chan struct{})}
-	l.ctx, l.cancel = context.WithCancel(context.Background())
+	l.ctx, l.cancel = context.WithCancelCause(context.Background())
 	l.workers.Go(func() {
 		wait.Retry(l.ctx, l.stayConnected, l.reportAway)
 		l.set(nil, errClosed)
@@ -114,14 +114,15 @@ func (l *link) state() (*client, <-chan struct{}, error) {
 type scope struct {
 	*link
 	inboxes string
+	life    context.Context // ends with the link or, in a queue's scope, when the queue is forgotten
 }
 
-func (l *link) scoped(inboxes string) scope { return scope{l, inboxes} }
+func (l *link) scoped(inboxes string) scope { return scope{l, inboxes, l.ctx} }
 
 // current returns the connection, or why there is none. It waits only for the
 // first try after Open.
 func (l scope) current(ctx context.Context) (*connection, error) {
-	for {
+	for l.life.Err() == nil {
 		conn, changed, err := l.state()
 		if conn != nil {
 			return conn.connection(l.inboxes), nil
@@ -134,6 +135,7 @@ func (l scope) current(ctx context.Context) (*connection, error) {
 			return nil, fmt.Errorf("connecting to NATS: %w", ctx.Err())
 		}
 	}
+	return nil, context.Cause(l.life)
 }
 
 // await is current for background work, which should resume the moment that
@@ -141,17 +143,13 @@ func (l scope) current(ctx context.Context) (*connection, error) {
 func (l scope) await(ctx context.Context) (*connection, error) {
 	ctx, cancel := context.WithTimeout(ctx, awaitTimeout)
 	defer cancel()
-	for {
-		conn, changed, _ := l.state()
-		if conn != nil {
-			return conn.connection(l.inboxes), nil
-		}
+	for conn, changed, _ := l.state(); conn == nil && ctx.Err() == nil; conn, changed, _ = l.state() {
 		select {
 		case <-changed:
 		case <-ctx.Done():
-			return l.current(ctx)
 		}
 	}
+	return l.current(ctx)
 }
 
 // hear calls started once the server has a subscription, and then passes on its
@@ -178,14 +176,14 @@ func (l scope) hear(ctx context.Context, subject string, started func() error, h
 	return err
 }
 
-// listen subscribes on every connection until close, and calls started each
+// listen subscribes on every connection until the scope ends, and calls started each
 // time that the server has the subscription.
 func (l scope) listen(subject string, started func(), handle func(*connection, *nats.Msg)) {
 	try := func() error {
-		return l.hear(l.ctx, subject, func() error { started(); return nil }, func(c *connection, m *nats.Msg) error { handle(c, m); return nil })
+		return l.hear(l.life, subject, func() error { started(); return nil }, func(c *connection, m *nats.Msg) error { handle(c, m); return nil })
 	}
 	l.workers.Go(func() {
-		wait.Retry(l.ctx, try, func(err error) {
+		wait.Retry(l.life, try, func(err error) {
 			l.log.Debug("not listening", zap.String("subject", subject), zap.Error(err))
 		})
 	})
@@ -195,6 +193,6 @@ func (l *link) close() {
 	if conn, _, _ := l.state(); conn != nil {
 		_ = conn.FlushTimeout(partingTimeout)
 	}
-	l.cancel()
+	l.cancel(errClosed)
 	l.workers.Wait()
 }

@@ -24,6 +24,7 @@ type queue struct {
 	streams map[role]ownStream
 	state   *recordStore
 	link    scope
+	end     context.CancelCauseFunc // ends the link's scope
 	log     *zap.Logger
 	warn    sync.Once // of conflicts
 
@@ -36,11 +37,13 @@ type queue struct {
 	newDelay wait.Signal // Store has written to another
 }
 
-func newQueue(a *account, user consumerName) *queue {
+// newQueue returns a handle. A suffix keeps its inboxes apart from those of the queue's other handles.
+func newQueue(a *account, user consumerName, suffix string) *queue {
 	q := &queue{
-		account: a, link: a.link.scoped(a.inboxes("queue." + user.String())), user: user, streams: map[role]ownStream{},
+		account: a, link: a.link.scoped(a.inboxes("queue." + user.String() + suffix)), user: user, streams: map[role]ownStream{},
 		log: a.log.With(zap.String("queue", user.String())), newDelay: wait.NewSignal(),
 	}
+	q.link.life, q.end = context.WithCancelCause(q.link.life)
 	for _, r := range roles {
 		q.streams[r] = newOwnStream(a.prefix, r, user)
 	}

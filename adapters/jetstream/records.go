@@ -120,7 +120,8 @@ func (r *records) create(ctx context.Context, name string) (*recordStore, error)
 
 // Delete writes a tombstone, for the watchers, and then removes it.
 func (r *records) Delete(ctx context.Context, key broker.Key) error {
-	store, err := r.storeOf(ctx, key.Queue)
+	store, done, err := r.borrowStore(ctx, key.Queue)
+	defer done()
 	if err == nil {
 		err = store.mayReplace(ctx, key)
 	}

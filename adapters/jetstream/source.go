@@ -33,7 +33,7 @@ type source struct {
 
 func startSource(q *queue, sink broker.Sink, o origin) *source {
 	s := &source{queue: q, sink: sink, wake: wait.NewSignal(), quiet: make(chan struct{})}
-	s.ctx, s.cancel = context.WithCancel(context.Background())
+	s.ctx, s.cancel = context.WithCancel(q.link.life)
 	s.feed = newFeed(s, o)
 	s.workers.Go(func() { wait.Retry(s.ctx, func() error { return s.feed.read(s.ctx) }, s.feed.reportTrouble) })
 	s.workers.Go(func() { s.feed.keepAlive(s.ctx) })

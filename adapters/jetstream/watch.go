@@ -26,8 +26,8 @@ func (r *records) Watch(changed func(broker.Change)) {
 	}
 	for _, q := range queues {
 		r.link.workers.Go(func() {
-			wait.Retry(r.link.ctx, func() error {
-				_, err := q.relocate(r.link.ctx)
+			wait.Retry(q.link.life, func() error {
+				_, err := q.relocate(q.link.life)
 				return err
 			}, func(err error) { q.log.Debug("cannot watch the records yet", zap.Error(err)) })
 		})
@@ -42,8 +42,8 @@ func (r *records) follow(s *recordStore) {
 	}
 	s.followed.Do(func() {
 		changed := *watcher
-		r.link.listen(s.changes, func() { changed(s.anyChange()) }, func(_ *connection, m *nats.Msg) {
-			if change, genuine := s.verify(r.link.ctx, m.Data); genuine {
+		s.link.listen(s.changes, func() { changed(s.anyChange()) }, func(_ *connection, m *nats.Msg) {
+			if change, genuine := s.verify(s.link.life, m.Data); genuine {
 				changed(change)
 			}
 		})

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"sync"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -31,14 +30,19 @@ func (v *vhost) inspect(ctx context.Context, name string) (amqp.Queue, error) {
 	found, err := ask(ctx, v.control, func(ch *channel) (amqp.Queue, error) {
 		return ch.QueueDeclarePassive(name, false, false, false, false, nil)
 	})
-	// A queue whose node is down is refused with the same code, in other words.
-	if reason, ok := refusal(err, amqp.NotFound); ok && strings.HasPrefix(reason, "NOT_FOUND - no queue") {
+	if saysNoQueue(err) {
 		err = broker.ErrNoQueue
 	}
 	if err != nil {
 		return found, fmt.Errorf("queue %q: %w", name, err)
 	}
 	return found, nil
+}
+
+// saysNoQueue goes by the words too, as a queue whose node is down is refused with the same code.
+func saysNoQueue(err error) bool {
+	reason, _ := refusal(err, amqp.NotFound)
+	return strings.HasPrefix(reason, "NOT_FOUND - no queue")
 }
 
 // hasQueue reports whether a queue is there. The broker logs each one that is not.
@@ -86,12 +90,6 @@ func (v *vhost) deleteQueue(ctx context.Context, name string) error {
 	return nil
 }
 
-// creator paces this process's declarations of durable queues.
-type creator struct {
-	turns    chan struct{}
-	failures sync.Map // of creationFailure, by the queue's name
-}
-
 type creationFailure struct {
 	err   error
 	at    time.Time
@@ -100,33 +98,33 @@ type creationFailure struct {
 
 // create declares a queue unless it is there. One that exists keeps its arguments:
 // declaring it with others would be refused.
-func (v *vhost) create(ctx context.Context, name string, args amqp.Table) error {
-	kept, _ := v.creator.failures.Load(name)
+func (s *store) create(ctx context.Context, name string, args amqp.Table) error {
+	kept, _ := s.failures.Load(name)
 	last, _ := kept.(creationFailure)
 	if time.Since(last.at) < last.pause {
 		return last.err
 	}
 	select {
-	case v.creator.turns <- struct{}{}:
-		defer func() { <-v.creator.turns }()
+	case s.creating <- struct{}{}:
+		defer func() { <-s.creating }()
 	case <-ctx.Done():
 		return fmt.Errorf("waiting to create queue %q: %w", name, context.Cause(ctx))
 	}
-	defer v.takeTurnToCreate(ctx, name)()
-	if there, err := v.hasQueue(ctx, name); there || err != nil {
+	defer s.takeTurnToCreate(ctx, name)()
+	if there, err := s.hasQueue(ctx, name); there || err != nil {
 		return err
 	}
-	err := v.control.do(ctx, func(ch *channel) error {
+	err := s.control.do(ctx, func(ch *channel) error {
 		_, err := ch.QueueDeclare(name, true, false, false, false, args)
 		return err
 	})
 	if err == nil {
-		v.creator.failures.Delete(name)
+		s.failures.Delete(name)
 		return nil
 	}
 	err = fmt.Errorf("creating queue %q: %w", name, err)
 	if ctx.Err() == nil {
-		v.creator.failures.Store(name, creationFailure{err, time.Now(), min(max(2*last.pause, shortestCreationPause), longestCreationPause)})
+		s.failures.Store(name, creationFailure{err, time.Now(), min(max(2*last.pause, shortestCreationPause), longestCreationPause)})
 	}
 	return err
 }

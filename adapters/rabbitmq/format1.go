@@ -74,6 +74,15 @@ func (q *queue) format1Retries(ctx context.Context) (retries []format1Place, err
 	return retries, err
 }
 
+// format1Places lists the line, the suspects and the retry queues of a queue that is in format 1.
+func (q *queue) format1Places(ctx context.Context) ([]format1Place, error) {
+	if in, err := q.inFormat1(ctx); !in {
+		return nil, err
+	}
+	retries, err := q.format1Retries(ctx)
+	return append(q.format1Line(), retries...), err
+}
+
 // inFormat1 reports whether the queue has format 1's switches. That release makes them
 // for every queue that it guards, and the migration deletes them last.
 func (q *queue) inFormat1(ctx context.Context) (in bool, err error) {
@@ -127,11 +136,8 @@ func (v *vhost) countFormat1Queue(ctx context.Context, name string) (amqp.Queue,
 
 func (q *queue) countFormat1(ctx context.Context) (counts broker.Counts, err error) {
 	q.followIfWatching(ctx)
-	if in, err := q.inFormat1(ctx); !in {
-		return counts, err
-	}
-	retries, err := q.format1Retries(ctx)
-	for _, p := range append(q.format1Line(), retries...) {
+	places, err := q.format1Places(ctx)
+	for _, p := range places {
 		var found amqp.Queue
 		if err == nil {
 			found, err = q.countFormat1Queue(ctx, p.name)

@@ -1,6 +1,7 @@
 package rabbitmq
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math/rand/v2"
@@ -23,18 +24,45 @@ const (
 	longLockWait = 15 * time.Second
 )
 
-// locks keeps this process's goroutines apart, as the broker tells only
-// connections apart. It maps a lock's name to a chan struct{} of one slot.
-type locks struct{ turns sync.Map }
+// locks keeps this process's goroutines apart, as the broker tells only connections apart.
+type locks struct {
+	mu     sync.Mutex
+	byName map[string]*localLock // only those that are held or waited for
+}
+
+type localLock struct {
+	slot  chan struct{}
+	users int
+}
+
+// take serves the goroutines that wait in their order.
+func (l *locks) take(ctx context.Context, name string) (release func(), err error) {
+	l.mu.Lock()
+	lock := cmp.Or(l.byName[name], &localLock{slot: make(chan struct{}, 1)})
+	l.byName[name] = lock
+	lock.users++
+	l.mu.Unlock()
+	leave := func() {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		if lock.users--; lock.users == 0 {
+			delete(l.byName, name)
+		}
+	}
+	select {
+	case lock.slot <- struct{}{}:
+		return func() { <-lock.slot; leave() }, nil
+	case <-ctx.Done():
+		leave()
+		return nil, context.Cause(ctx)
+	}
+}
 
 // lock takes an exclusive queue, which the broker frees if this process dies.
 func (v *vhost) lock(ctx context.Context, name string) (unlock func(), err error) {
-	stored, _ := v.locks.turns.LoadOrStore(name, make(chan struct{}, 1))
-	turn := stored.(chan struct{})
-	select {
-	case turn <- struct{}{}:
-	case <-ctx.Done():
-		return nil, fmt.Errorf("waiting for lock %q: %w", name, context.Cause(ctx))
+	release, err := v.locks.take(ctx, name)
+	if err != nil {
+		return nil, fmt.Errorf("waiting for lock %q: %w", name, err)
 	}
 	defer time.AfterFunc(longLockWait, func() {
 		v.log.Warn("still waiting for a lock: another reader holds it, or its node is down", zap.String("lock", name))
@@ -58,16 +86,13 @@ func (v *vhost) lock(ctx context.Context, name string) (unlock func(), err error
 				continue
 			}
 		}
-		<-turn
+		release()
 		return nil, fmt.Errorf("waiting for lock %q: %w", name, err)
 	}
 	return func() {
 		// If the connection has broken, the lock is free or another's, and this is refused.
-		_ = v.control.do(v.ctx, func(ch *channel) error {
-			_, err := ch.QueueDelete(name, false, false, false)
-			return err
-		})
-		<-turn
+		_ = v.deleteQueue(v.ctx, name)
+		release()
 	}, nil
 }
 

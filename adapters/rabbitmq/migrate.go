@@ -148,11 +148,11 @@ func (q *queue) adoptLine(ctx context.Context) error {
 }
 
 func (q *queue) adoptAll(ctx context.Context) error {
-	retries, err := q.format1Retries(ctx)
+	places, err := q.format1Places(ctx)
 	if err != nil {
 		return err
 	}
-	used, err := q.adopt(ctx, append(q.format1Line(), retries...))
+	used, err := q.adopt(ctx, places)
 	if used {
 		q.migration.usedAt = time.Now()
 	}

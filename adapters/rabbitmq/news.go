@@ -105,6 +105,10 @@ func (v *vhost) beginListening(inbox string) error {
 func (s *store) follow(ctx context.Context) error {
 	s.listen()
 	s.news.mu.Lock()
+	if s.life.Err() != nil {
+		s.news.mu.Unlock()
+		return errClosed
+	}
 	s.news.stores[s.names.news(s.owner).name] = s
 	inbox := s.news.inbox
 	s.news.mu.Unlock()
@@ -116,6 +120,20 @@ func (s *store) follow(ctx context.Context) error {
 	}
 	s.notify(broker.Change{Record: broker.Record{Key: broker.Key{Queue: s.owner}}})
 	return nil
+}
+
+// unfollow ends the subscription to the news of a store whose life has ended.
+func (s *store) unfollow(ctx context.Context) error {
+	from := s.names.news(s.owner).name
+	s.news.mu.Lock()
+	delete(s.news.stores, from)
+	inbox := s.news.inbox
+	s.news.mu.Unlock()
+	s.setFollowing(false)
+	if inbox == "" {
+		return nil
+	}
+	return s.consuming.do(ctx, func(ch *channel) error { return ch.QueueUnbind(inbox, "", from, nil) })
 }
 
 // followIfWatching is follow for a process that only looks, as the console does. It creates nothing.

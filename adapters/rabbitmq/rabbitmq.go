@@ -18,7 +18,6 @@ import (
 	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/wire"
 	"github.com/antidote-mq/antidote/internal/broker"
 	"github.com/antidote-mq/antidote/internal/config"
-	"github.com/antidote-mq/antidote/internal/wait"
 )
 
 // vhost implements [broker.Broker].
@@ -36,14 +35,15 @@ type vhost struct {
 	queuesMu sync.RWMutex
 	queues   map[string]*queue
 
-	shared  *store // what is kept for no one queue
-	creator creator
-	probes  probes
-	news    news
-	canary  canary
-	tending sync.Once // of the shared store
-	format1 format1Shared
-	locks   locks
+	shared *store // what is kept for no one queue
+	// creating has a slot for each durable queue that this process may be declaring.
+	creating chan struct{}
+	probes   probes
+	news     news
+	canary   canary
+	tending  sync.Once // of the shared store
+	format1  format1Shared
+	locks    locks
 	// noStreams is set if the broker is known to have none, or has refused one for that reason.
 	noStreams atomic.Bool
 	watchdog  *watchdog.Watchdog
@@ -65,8 +65,9 @@ func Open(c config.Broker, s config.Storage, log *zap.Logger) (broker.Broker, er
 	v.publishing = &link{vhost: v, dialer: d, role: "publish", confirms: true}
 	v.control = &link{vhost: v, dialer: d, role: "control"}
 	v.noStreams.Store(s.NoStreams || amazonMQ.MatchString(d.nodes[0].Host))
+	v.locks.byName = map[string]*localLock{}
 	v.shared = newStore(v, "")
-	v.creator.turns = make(chan struct{}, creationsAtOnce)
+	v.creating = make(chan struct{}, creationsAtOnce)
 	v.watchdog = watchdog.New(v.ctx, v.countForWatchdog, func(queue string) {
 		log.Warn("the broker has dropped the queue's consumers without a cancel; consuming again", zap.String("queue", queue))
 	})
@@ -131,19 +132,6 @@ func (v *vhost) Records() broker.Records { return records{v} }
 func (v *vhost) Announce(ctx context.Context, eventType string, payload []byte) error {
 	return v.broadcast(ctx, v.names.events(), eventType, amqp.Publishing{
 		ContentType: "application/json", DeliveryMode: amqp.Persistent, Body: payload,
-	})
-}
-
-// every calls step until Close, with a pause that step returns. A wake cuts the pause short.
-func (v *vhost) every(wake wait.Signal, step func(context.Context) (pause time.Duration)) {
-	v.workers.Go(func() {
-		for v.ctx.Err() == nil {
-			select {
-			case <-time.After(step(v.ctx)):
-			case <-wake:
-			case <-v.ctx.Done():
-			}
-		}
 	})
 }
 

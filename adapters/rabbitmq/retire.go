@@ -16,25 +16,9 @@ import (
 const probeLife = time.Second
 
 func (q *queue) Retire(ctx context.Context) (retired broker.Retired, err error) {
-	q.doubt()
-	roles, err := q.roles(ctx)
+	made, err := q.confirmEmpty(ctx)
 	if err != nil {
 		return retired, err
-	}
-	var made []role
-	for _, r := range roles {
-		if found, err := q.look(ctx, r); err != nil {
-			return retired, err
-		} else if found != absent {
-			made = append(made, r)
-		}
-	}
-	// A message that the broker is handing from one queue to the next is in no count, so all are counted twice.
-	for _, pause := range []time.Duration{0, fallWait / 3} {
-		wait.Sleep(ctx, pause)
-		if err := q.holdsNothing(ctx, made); err != nil {
-			return retired, err
-		}
 	}
 	if retired, err = q.retireFormat1(ctx); err != nil {
 		return retired, err
@@ -61,31 +45,48 @@ func (q *queue) Retire(ctx context.Context) (retired broker.Retired, err error) 
 	return retired, records{q.vhost}.Delete(ctx, broker.Key{Kind: kindStore, Queue: q.owner})
 }
 
-// holdsNothing returns [broker.ErrInUse] if a place has a message or a consumer.
-func (q *queue) holdsNothing(ctx context.Context, made []role) error {
+// confirmEmpty is emptyPlaces with nothing remembered. It counts twice, as a message
+// that the broker is handing from one queue to the next is in no count.
+func (q *queue) confirmEmpty(ctx context.Context) (made []role, err error) {
+	q.doubt()
+	q.index.forget()
+	if made, err = q.emptyPlaces(ctx); err != nil || len(made) == 0 && !q.migration.open.Load() {
+		return nil, err
+	}
+	wait.Sleep(ctx, fallWait/3)
+	return q.emptyPlaces(ctx)
+}
+
+// emptyPlaces returns the roles whose queues have been made, or [broker.ErrInUse] if a place has a message or a consumer.
+func (q *queue) emptyPlaces(ctx context.Context) (made []role, err error) {
+	roles, err := q.roles(ctx)
+	if err != nil {
+		return nil, err
+	}
 	var names []string
-	for _, r := range made {
-		if r != roleRecords && r != roleNet {
+	for _, r := range roles {
+		if found, err := q.look(ctx, r); err != nil {
+			return nil, err
+		} else if found == absent {
+			continue
+		}
+		if made = append(made, r); r != roleRecords && r != roleNet {
 			names = append(names, q.name(r))
 		}
 	}
-	if in, err := q.inFormat1(ctx); err != nil {
-		return err
-	} else if in {
-		retries, err := q.format1Retries(ctx)
-		if err != nil {
-			return err
-		}
-		for _, p := range append(q.format1Line(), retries...) {
-			names = append(names, p.name)
-		}
+	old, err := q.format1Places(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, p := range old {
+		names = append(names, p.name)
 	}
 	for _, name := range names {
 		if err := q.unused(ctx, name); err != nil && !errors.Is(err, broker.ErrNoQueue) {
-			return err
+			return nil, err
 		}
 	}
-	return q.netHoldsNothing(ctx)
+	return made, q.netHoldsNothing(ctx)
 }
 
 func (q *queue) netHoldsNothing(ctx context.Context) error {

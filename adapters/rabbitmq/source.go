@@ -74,7 +74,7 @@ func (q *queue) Source(lane broker.Lane, sink broker.Sink) broker.Source {
 		queue: q, lane: lane, from: q.owner, sink: sink,
 		resize: wait.NewSignal(), wanted: wait.NewSignal(), stopped: make(chan struct{}),
 	}
-	s.life, s.stop = context.WithCancel(q.ctx)
+	s.life, s.stop = context.WithCancel(q.life)
 	if r, ours := laneRoles[lane]; ours {
 		s.from = q.name(r)
 		q.workers.Go(func() { s.refill(r) })

@@ -33,7 +33,11 @@ type store struct {
 	touched touchClock
 	traits  atomic.Pointer[traits] // of the user's queue; nil until that has been vetted
 
-	making sync.Map // of *sync.Mutex, by role
+	life context.Context // ends at Close, or when the queue is forgotten
+	end  context.CancelFunc
+
+	making   sync.Map // of *sync.Mutex, by role
+	failures sync.Map // of creationFailure, by the queue's name
 
 	mu sync.Mutex
 	// The broker logs every question about what is not there. So this process
@@ -48,6 +52,7 @@ type store struct {
 
 func newStore(v *vhost, owner string) *store {
 	s := &store{vhost: v, owner: owner, change: make(chan struct{})}
+	s.life, s.end = context.WithCancel(v.ctx)
 	s.net = &safetyNet{store: s}
 	s.doubt()
 	return s

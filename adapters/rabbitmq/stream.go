@@ -47,7 +47,7 @@ func (n *safetyNet) consume(ctx context.Context, from any, prefetch int, use fun
 		err = use(streamReader{ch, deliveries})
 		_ = control.run(ctx, ch.Close)
 	}
-	if reason, refused := refusal(err, amqp.NotFound); refused && strings.HasPrefix(reason, "NOT_FOUND - no queue") {
+	if saysNoQueue(err) {
 		err = broker.ErrNoQueue
 	} else if reason, _ := refusal(err, amqp.PreconditionFailed); strings.Contains(reason, "running replica") {
 		err = errNoReplica

@@ -23,31 +23,44 @@ const (
 	longestGap    = touchesPerGap * 30 * time.Second
 )
 
-// tend starts the upkeep of a queue that this process guards. It lasts until Close.
+// tend starts the upkeep of a queue that this process guards. It lasts as long as the store.
 func (q *queue) tend() {
 	q.tended.Store(true)
-	q.vhost.tending.Do(func() { q.chore("keep the list of queues", "", nil, q.shared.keepPlaces) })
-	q.chore("keep the queue from expiring", q.owner, nil, q.keepUsersQueue)
-	q.chore("keep antidote's queues from expiring", q.owner, nil, q.keepPlaces)
-	q.chore("migrate what format 1 stored", q.owner, q.migration.wake, q.migrate)
+	q.vhost.tending.Do(func() { q.shared.chore("keep the list of queues", nil, q.shared.keepPlaces) })
+	q.chore("keep the queue from expiring", nil, q.keepUsersQueue)
+	q.chore("keep antidote's queues from expiring", nil, q.keepPlaces)
+	q.chore("migrate what format 1 stored", q.migration.wake, q.migrate)
 	q.every(q.single.wake, q.claimRetries)
 	if retention := q.storage.DeadLetterTTLOf(q.owner); retention > 0 {
-		q.chore("remove old dead letters", q.owner, nil, func(ctx context.Context) (time.Duration, error) {
+		q.chore("remove old dead letters", nil, func(ctx context.Context) (time.Duration, error) {
 			return q.expireDeadLetters(ctx, retention)
 		})
 	}
 }
 
+// every calls step for as long as the store lasts, with a pause that step returns. A wake cuts the pause short.
+func (s *store) every(wake wait.Signal, step func(context.Context) (pause time.Duration)) {
+	s.workers.Go(func() {
+		for s.life.Err() == nil {
+			select {
+			case <-time.After(step(s.life)):
+			case <-wake:
+			case <-s.life.Done():
+			}
+		}
+	})
+}
+
 // chore repeats a step of upkeep. It warns of a failure now and then, unless the broker is away.
-func (v *vhost) chore(what, queue string, wake wait.Signal, step func(context.Context) (time.Duration, error)) {
+func (s *store) chore(what string, wake wait.Signal, step func(context.Context) (time.Duration, error)) {
 	warning := rate.Sometimes{Interval: time.Minute}
-	v.every(wake, func(ctx context.Context) time.Duration {
+	s.every(wake, func(ctx context.Context) time.Duration {
 		pause, err := step(ctx)
 		if err == nil {
 			return pause
 		}
-		if ctx.Err() == nil && v.Ping(ctx) == nil {
-			warning.Do(func() { v.log.Warn("cannot "+what+"; trying again", zap.String("queue", queue), zap.Error(err)) })
+		if ctx.Err() == nil && s.Ping(ctx) == nil {
+			warning.Do(func() { s.log.Warn("cannot "+what+"; trying again", zap.String("queue", s.owner), zap.Error(err)) })
 		}
 		return tendEvery
 	})
@@ -103,7 +116,7 @@ func (s *store) keepPlaces(ctx context.Context) (time.Duration, error) {
 	if err := errors.Join(failures...); err != nil || !some {
 		return pause, err
 	}
-	s.canary.start.Do(func() { s.every(nil, s.testCanary) })
+	s.canary.start.Do(func() { s.shared.every(nil, s.shared.testCanary) })
 	s.touched.reset()
 	// A broker's alarm blocks publishers, and must not hold the next round up.
 	if s.touched.telling.CompareAndSwap(false, true) {

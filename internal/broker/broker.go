@@ -86,6 +86,15 @@ type Guarded interface {
 	// Suspects counts LaneSuspects. It counts as held only what may belong to a
 	// process that has died, where the broker is slow to notice that.
 	Suspects(ctx context.Context) (ready, held int, err error)
+	// Forget reports true if the broker confirms that the user's queue is gone, that nothing
+	// is stored for it, and that it is not disabled. A source with a window may count as
+	// something stored. While the queue exists, Forget is one request and no use of it.
+	//
+	// After true, the handle is spent and its sources have stopped: Close them, and call nothing
+	// else but [Records.Delete]. The process keeps nothing for the queue until [Broker.Queue]
+	// makes a new handle.
+	// All that another replica could be storing a message in stays on the broker.
+	Forget(ctx context.Context) (gone bool, err error)
 }
 
 // Monitored is the part of a [Queue] that metrics are read from.

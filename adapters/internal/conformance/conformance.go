@@ -31,6 +31,7 @@ var topics = map[string]topic{
 	"Records":     recordTests,
 	"Replicas":    replicaTests,
 	"Notices":     noticeTests,
+	"Forgetting":  forgetTests,
 	"Outages":     outageTests,
 }
 
