@@ -30,8 +30,8 @@ func verdictOf(a wire.Ack) (door.Verdict, bool) {
 // sequence, and a +TERM would discard a message with no dead letter.
 func (s *session) ack(receipt wire.Receipt, a wire.Ack, reply string) {
 	var acked broker.Delivery
-	if d := s.desk(receipt.Queue); d != nil && s.mayAck(receipt.Queue) {
-		acked = d.settle(receipt, a)
+	if q := s.findQueue(receipt.Queue); q != nil && s.mayAck(receipt.Queue) {
+		acked = q.settle(receipt, a)
 	}
 	switch {
 	case reply == "":
@@ -88,43 +88,43 @@ func (s *session) mayAck(queue string) bool {
 }
 
 // settle gives the app's verdict to the guard. It returns the delivery if the guard has now acked it.
-func (d *desk) settle(receipt wire.Receipt, a wire.Ack) broker.Delivery {
+func (q *queueState) settle(receipt wire.Receipt, a wire.Ack) broker.Delivery {
 	verdict, final := verdictOf(a)
 	success := verdict.Outcome == policy.Success
 	now := time.Now()
 
-	d.mu.Lock()
-	l := d.find(receipt)
+	q.mu.Lock()
+	l := q.find(receipt)
 	if success && (l == nil || l.lapsed()) {
 		// The work is done, whichever delivery the app did it for.
-		if again := d.findAgain(receipt); again != nil {
+		if again := q.findAgain(receipt); again != nil {
 			if l != nil {
-				l.tap.settled(l, now)
+				l.dispatcher.settled(l, now)
 			}
 			l = again
 		}
 	}
 	if l == nil {
-		d.mu.Unlock()
+		q.mu.Unlock()
 		return nil
 	}
 	delivery := l.delivery
 	if final {
-		l.tap.settled(l, now)
+		l.dispatcher.settled(l, now)
 	} else if a.Word == wire.WordInProgress {
 		l.since = now
 	}
-	d.mu.Unlock()
+	q.mu.Unlock()
 
 	if a.Word == wire.WordInProgress && delivery != nil {
-		l.tap.attachment.Heard(l.offer)
+		l.dispatcher.attachment.Heard(l.offer)
 	}
 	if !success && (!final || delivery == nil) {
 		return nil
 	}
 	// One that was not alive has died with its consumer, and its ack could hit another message.
 	alive := delivery != nil && delivery.Alive()
-	if l.tap.attachment.Settle(l.offer, verdict) && success && alive {
+	if l.dispatcher.attachment.Settle(l.offer, verdict) && success && alive {
 		return delivery
 	}
 	return nil

@@ -10,26 +10,26 @@ import (
 	"github.com/antidote-mq/antidote/internal/door"
 )
 
-// desk is what the taps of one queue share. All of this file runs under its mutex.
-type desk struct {
-	queue string
+// queueState is what the dispatchers of one queue share. All of this file runs under its mutex.
+type queueState struct {
+	name string
 
-	mu       sync.Mutex
-	taps     map[*tap]bool
-	leases   map[uint64]*lease // by position
-	position uint64            // of the latest message handed out
-	sequence uint64            // the highest in the stream of those
-	behind   uint64            // messages that the user's consumer last had waiting
-	subject  []byte            // room to build an ack subject in
+	mu          sync.Mutex
+	dispatchers map[*dispatcher]bool
+	leases      map[uint64]*lease // by position
+	position    uint64            // of the latest message handed out
+	sequence    uint64            // the highest in the stream of those
+	pending     uint64            // messages that the user's consumer last had waiting
+	subject     []byte            // room to build an ack subject in
 }
 
 // lease is a message that the app has been sent, and has not settled.
 type lease struct {
-	tap      *tap
-	offer    uint64
-	delivery broker.Delivery // nil once it has lapsed
-	place    *list.Element   // among the tap's open or lapsed leases
-	size     int
+	dispatcher *dispatcher
+	offer      uint64
+	delivery   broker.Delivery // nil once it has lapsed
+	place      *list.Element   // among the dispatcher's open or lapsed leases
+	size       int
 
 	position, sequence uint64
 	stored             int64
@@ -45,35 +45,35 @@ func (l *lease) lapsed() bool { return l.delivery == nil }
 
 func (l *lease) isOf(r wire.Receipt) bool { return l.sequence == r.Sequence && l.stored == r.Stored }
 
-func (t *tap) lend(o door.Offer, r wire.Receipt, size int, now time.Time) {
+func (d *dispatcher) lend(o door.Offer, r wire.Receipt, size int, now time.Time) {
 	l := &lease{
-		tap: t, offer: o.ID, delivery: o.Delivery, size: size,
-		position: r.Position, sequence: r.Sequence, stored: r.Stored, wait: t.config.AckWait, since: now,
+		dispatcher: d, offer: o.ID, delivery: o.Delivery, size: size,
+		position: r.Position, sequence: r.Sequence, stored: r.Stored, wait: d.config.AckWait, since: now,
 	}
-	if steps := t.config.BackOff; len(steps) > 0 {
+	if steps := d.config.BackOff; len(steps) > 0 {
 		l.wait = steps[min(int(r.Deliveries), len(steps))-1]
 	}
-	l.place = t.open.PushBack(l)
-	t.openBytes += size
-	t.desk.leases[l.position] = l
-	if due := now.Add(l.wait); t.lapseAt.IsZero() || due.Before(t.lapseAt) {
-		t.lapseAt = due
-		t.wake.Wake()
+	l.place = d.open.PushBack(l)
+	d.openBytes += size
+	d.queue.leases[l.position] = l
+	if due := now.Add(l.wait); d.lapseAt.IsZero() || due.Before(d.lapseAt) {
+		d.lapseAt = due
+		d.wake.Wake()
 	}
 }
 
 // find returns the lease of a receipt, or nil.
-func (d *desk) find(r wire.Receipt) *lease {
-	if l := d.leases[r.Position]; l != nil && l.isOf(r) {
+func (q *queueState) find(r wire.Receipt) *lease {
+	if l := q.leases[r.Position]; l != nil && l.isOf(r) {
 		return l
 	}
 	return nil
 }
 
 // findAgain returns the open lease of a message that has been handed out again since r, or nil.
-func (d *desk) findAgain(r wire.Receipt) *lease {
-	for t := range d.taps {
-		for e := t.open.Front(); e != nil; e = e.Next() {
+func (q *queueState) findAgain(r wire.Receipt) *lease {
+	for d := range q.dispatchers {
+		for e := d.open.Front(); e != nil; e = e.Next() {
 			if l := e.Value.(*lease); l.isOf(r) {
 				return l
 			}
@@ -83,58 +83,58 @@ func (d *desk) findAgain(r wire.Receipt) *lease {
 }
 
 // settled ends a lease on the app's word, and restarts the wait of those after it.
-func (t *tap) settled(l *lease, now time.Time) {
+func (d *dispatcher) settled(l *lease, now time.Time) {
 	next := l.place.Next()
 	if l.lapsed() {
-		for next = t.open.Front(); next != nil && next.Value.(*lease).position < l.position; {
+		for next = d.open.Front(); next != nil && next.Value.(*lease).position < l.position; {
 			next = next.Next()
 		}
 	}
 	if next != nil {
 		next.Value.(*lease).turn = now
 	}
-	t.forget(l)
-	if t.capped {
-		t.wake.Wake()
+	d.forget(l)
+	if d.capped {
+		d.wake.Wake()
 	}
 }
 
-func (t *tap) forget(l *lease) {
-	delete(t.desk.leases, l.position)
+func (d *dispatcher) forget(l *lease) {
+	delete(d.queue.leases, l.position)
 	if l.lapsed() {
-		t.lapsed.Remove(l.place)
+		d.lapsed.Remove(l.place)
 		return
 	}
 	if next := l.place.Next(); next != nil {
 		after := next.Value.(*lease)
 		after.turn = later(after.turn, l.turn)
 	}
-	t.open.Remove(l.place)
-	t.openBytes -= l.size
+	d.open.Remove(l.place)
+	d.openBytes -= l.size
 }
 
 // lapse returns the offers whose ack wait has passed.
-func (t *tap) lapse(now time.Time, next *deadline) (offers []uint64) {
-	if t.lapseAt.IsZero() || !next.passed(t.lapseAt, now) {
+func (d *dispatcher) lapse(now time.Time, next *deadline) (offers []uint64) {
+	if d.lapseAt.IsZero() || !next.passed(d.lapseAt, now) {
 		return nil
 	}
 	var soonest deadline
 	var turn time.Time
-	for e := t.open.Front(); e != nil; {
+	for e := d.open.Front(); e != nil; {
 		l := e.Value.(*lease)
 		e, turn = e.Next(), later(turn, l.turn)
 		if !soonest.passed(later(l.since, turn).Add(l.wait), now) {
 			continue
 		}
 		offers = append(offers, l.offer)
-		t.forget(l)
-		l.delivery, l.place = nil, t.lapsed.PushBack(l)
-		t.desk.leases[l.position] = l
+		d.forget(l)
+		l.delivery, l.place = nil, d.lapsed.PushBack(l)
+		d.queue.leases[l.position] = l
 	}
-	for t.lapsed.Len() > maxHeld {
-		t.forget(t.lapsed.Front().Value.(*lease))
+	for d.lapsed.Len() > maxHeld {
+		d.forget(d.lapsed.Front().Value.(*lease))
 	}
-	t.lapseAt = soonest.at
-	next.passed(t.lapseAt, now)
+	d.lapseAt = soonest.at
+	next.passed(d.lapseAt, now)
 	return offers
 }

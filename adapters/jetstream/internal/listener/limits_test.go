@@ -23,9 +23,9 @@ func TestSubscriptionsAreBoundedInNumberAndInBytes(t *testing.T) {
 	}
 }
 
-func TestATapHoldsFewerOfLargeMessages(t *testing.T) {
+func TestADispatcherHoldsFewerOfLargeMessages(t *testing.T) {
 	t.Parallel()
-	large := &tap{size: 1 << 20, openBytes: 256<<20 - 1}
+	large := &dispatcher{size: 1 << 20, openBytes: 256<<20 - 1}
 	if n := large.limit(); n != 256 || large.full() {
 		t.Errorf("it holds %d of 1 MiB, and is full: %t", n, large.full())
 	}

@@ -2,11 +2,11 @@
 //
 // A session relays one connection to the server, with the app's own login. It
 // takes out only the pulls and acks of guarded consumers, and only once the
-// server has shown that the login may make them. A tap answers one session's
-// pulls of one queue from the queue's guard. The queue's desk knows what every
-// tap has handed out, as an ack may come by any connection.
+// server has shown that the login may make them. A dispatcher answers one session's
+// pulls of one queue from the queue's guard. The queue's queueState knows what every
+// dispatcher has handed out, as an ack may come by any connection.
 //
-// Locks are taken in this order: the guard's, a desk's, a session's, a writer's.
+// Locks are taken in this order: the guard's, a queue's, a session's, a writer's.
 package listener
 
 import (
@@ -55,44 +55,44 @@ type Listener struct {
 	host    door.Host
 	log     *zap.Logger
 
-	mu    sync.RWMutex
-	desks map[string]*desk
+	mu     sync.RWMutex
+	queues map[string]*queueState
 }
 
 // New returns a listener that guards what host lists.
 func New(account Account, host door.Host, log *zap.Logger) *Listener {
-	return &Listener{account: account, host: host, log: log, desks: map[string]*desk{}}
+	return &Listener{account: account, host: host, log: log, queues: map[string]*queueState{}}
 }
 
-// desk returns nil for a queue that no app has pulled from.
-func (l *Listener) desk(queue string) *desk {
+// findQueue returns nil for a queue that no app has pulled from.
+func (l *Listener) findQueue(queue string) *queueState {
 	l.mu.RLock()
 	defer l.mu.RUnlock()
-	return l.desks[queue]
+	return l.queues[queue]
 }
 
-func (l *Listener) openDesk(queue string) *desk {
+func (l *Listener) openQueue(queue string) *queueState {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.desks[queue] == nil {
-		l.desks[queue] = &desk{queue: queue, taps: map[*tap]bool{}, leases: map[uint64]*lease{}}
+	if l.queues[queue] == nil {
+		l.queues[queue] = &queueState{name: queue, dispatchers: map[*dispatcher]bool{}, leases: map[uint64]*lease{}}
 	}
-	return l.desks[queue]
+	return l.queues[queue]
 }
 
 // Deleted ends the pulls of a consumer that was found missing by a look that began at since.
 func (l *Listener) Deleted(queue string, since time.Time) {
-	d := l.desk(queue)
-	if d == nil {
+	q := l.findQueue(queue)
+	if q == nil {
 		return
 	}
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	for t := range d.taps {
-		t.session.doubt(queue)
-		t.endPulls(func(p *pull) bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for d := range q.dispatchers {
+		d.session.invalidate(queue)
+		d.endPulls(func(p *pull) bool {
 			if p.arrived.Before(since) {
-				t.tell(p, statusDeleted)
+				d.tell(p, statusDeleted)
 			}
 			return p.arrived.Before(since)
 		})

@@ -11,46 +11,46 @@ import (
 )
 
 // Offer writes the message to the oldest pull that it fits.
-func (t *tap) Offer(o door.Offer) {
-	m := t.session.account.View(o.Delivery)
+func (d *dispatcher) Offer(o door.Offer) {
+	m := d.session.account.View(o.Delivery)
 	if o.Attempt.Number > 1 || bytes.Contains(m.Header, []byte("\nAntidote-")) {
 		m.Header = withAttempt(m.Header, o)
 	}
-	d := t.desk
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	t.granted--
+	q := d.queue
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	d.granted--
 	if !m.Copy && !o.Again {
-		d.behind = m.Receipt.Pending
+		q.pending = m.Receipt.Pending
 	}
 	receipt := wire.Receipt{
-		Scope: m.Receipt.Scope, Queue: d.queue, Deliveries: deliveries(o), Sequence: m.Receipt.Sequence,
-		Position: d.position + 1, Stored: m.Receipt.Stored, Pending: d.behind, Guarded: true,
+		Scope: m.Receipt.Scope, Queue: q.name, Deliveries: deliveries(o), Sequence: m.Receipt.Sequence,
+		Position: q.position + 1, Stored: m.Receipt.Stored, Pending: q.pending, Guarded: true,
 	}
-	d.subject = receipt.Append(d.subject[:0])
-	size := len(m.Subject) + len(d.subject) + len(m.Header) + len(m.Body)
-	t.size += (size - t.size) / 8
+	q.subject = receipt.Append(q.subject[:0])
+	size := len(m.Subject) + len(q.subject) + len(m.Header) + len(m.Body)
+	d.size += (size - d.size) / 8
 
 	// Once one is refused, so are those behind it, to keep their order.
-	for len(t.pulls) > 0 && len(t.unsent) == 0 {
-		p := t.pulls[0]
+	for len(d.pulls) > 0 && len(d.unsent) == 0 {
+		p := d.pulls[0]
 		if p.MaxBytes > 0 && size > p.MaxBytes {
-			t.tellUnfilled(p, statusTooLarge)
-		} else if t.session.deliver(p.sub, m.Subject, d.subject, m.Header, m.Body) {
+			d.tellUnfilled(p, statusTooLarge)
+		} else if d.session.deliver(p.sub, m.Subject, q.subject, m.Header, m.Body) {
 			now := time.Now()
-			d.position, d.sequence = receipt.Position, max(d.sequence, receipt.Sequence)
-			t.lend(o, receipt, size, now)
-			t.charge(p, size, now)
+			q.position, q.sequence = receipt.Position, max(q.sequence, receipt.Sequence)
+			d.lend(o, receipt, size, now)
+			d.charge(p, size, now)
 			return
 		}
-		t.endFirstPull()
+		d.endFirstPull()
 	}
-	t.unsent = append(t.unsent, o.ID)
-	t.wake.Wake()
+	d.unsent = append(d.unsent, o.ID)
+	d.wake.Wake()
 }
 
 // charge counts a message against the first pull.
-func (t *tap) charge(p *pull, size int, now time.Time) {
+func (d *dispatcher) charge(p *pull, size int, now time.Time) {
 	byBytes := p.MaxBytes > 0
 	if byBytes {
 		p.MaxBytes -= size
@@ -59,13 +59,13 @@ func (t *tap) charge(p *pull, size int, now time.Time) {
 	p.served, p.servedAt = true, now
 	switch {
 	case p.Batch == 0 && p.MaxBytes > 0:
-		t.tellUnfilled(p, statusCompleted)
-		t.endFirstPull()
+		d.tellUnfilled(p, statusCompleted)
+		d.endFirstPull()
 	case p.Batch == 0, byBytes && p.MaxBytes == 0:
-		t.filled = p.arrived
-		t.endFirstPull()
-	case t.granted <= 0, p.NoWait, t.openBytes >= maxHeldBytes:
-		t.wake.Wake()
+		d.filled = p.arrived
+		d.endFirstPull()
+	case d.granted <= 0, p.NoWait, d.openBytes >= maxHeldBytes:
+		d.wake.Wake()
 	}
 }
 

@@ -26,7 +26,7 @@ const (
 	warmUp = 100 * time.Millisecond
 	// noWaitLimit applies when messages are known to be coming. Clients give up after a second.
 	noWaitLimit = 750 * time.Millisecond
-	// fastestHeartbeat keeps a pull from having its tap spin.
+	// fastestHeartbeat keeps a pull from having its dispatcher spin.
 	fastestHeartbeat = 10 * time.Millisecond
 )
 
@@ -38,9 +38,9 @@ type pull struct {
 	sub            *subscription
 	arrived        time.Time
 
-	// Under the desk's mutex, once a tap has it.
+	// Under the queue's mutex, once a dispatcher has it.
 	served   bool      // it has had a message
-	servedAt time.Time // or when the tap got it
+	servedAt time.Time // or when the dispatcher got it
 	beatAt   time.Time
 }
 
@@ -50,13 +50,13 @@ func (p *pull) unfilled(status string) []byte {
 }
 
 // add takes on a pull, unless the consumer's limits rule it out.
-func (t *tap) add(p *pull) {
-	t.desk.mu.Lock()
-	defer t.desk.mu.Unlock()
-	if status := t.objection(p); status != "" {
+func (d *dispatcher) add(p *pull) {
+	d.queue.mu.Lock()
+	defer d.queue.mu.Unlock()
+	if status := d.objection(p); status != "" {
 		// A client with heartbeats would ask again at once. The server leaves it to miss them.
 		if p.Heartbeat == 0 || status != statusCrowded {
-			t.tell(p, status)
+			d.tell(p, status)
 		}
 		return
 	}
@@ -64,15 +64,15 @@ func (t *tap) add(p *pull) {
 	case <-p.sub.done:
 	default:
 		p.frame, p.servedAt = nil, time.Now()
-		t.pulls, t.hurried = append(t.pulls, p), p.arrived.Sub(t.filled) < brisk
-		t.wake.Wake()
+		d.pulls, d.hurried = append(d.pulls, p), p.arrived.Sub(d.filled) < quickReturn
+		d.wake.Wake()
 	}
 }
 
 const statusCrowded = "409 Exceeded MaxWaiting"
 
-func (t *tap) objection(p *pull) (status string) {
-	switch c := &t.config; {
+func (d *dispatcher) objection(p *pull) (status string) {
+	switch c := &d.config; {
 	case c.MaxRequestBatch > 0 && p.Batch > c.MaxRequestBatch:
 		return fmt.Sprintf("409 Exceeded MaxRequestBatch of %d", c.MaxRequestBatch)
 	case c.MaxRequestExpires > 0 && p.Expires > c.MaxRequestExpires:
@@ -83,60 +83,60 @@ func (t *tap) objection(p *pull) (status string) {
 		return "400 Bad Request - Priority Group missing"
 	case len(c.PriorityGroups) > 0 && !slices.Contains(c.PriorityGroups, p.Group):
 		return "400 Bad Request - Invalid Priority Group"
-	case len(t.pulls) >= c.MaxWaiting:
+	case len(d.pulls) >= c.MaxWaiting:
 		return statusCrowded
 	}
 	return ""
 }
 
 // cancel drops the pulls of a subscription that has ended.
-func (t *tap) cancel(sub *subscription) {
-	t.desk.mu.Lock()
-	defer t.desk.mu.Unlock()
-	t.endPulls(func(p *pull) bool { return p.sub == sub })
+func (d *dispatcher) cancel(sub *subscription) {
+	d.queue.mu.Lock()
+	defer d.queue.mu.Unlock()
+	d.endPulls(func(p *pull) bool { return p.sub == sub })
 }
 
-// The rest of this file runs under the desk's mutex.
+// The rest of this file runs under the queue's mutex.
 
-func (t *tap) endPulls(ends func(*pull) bool) {
-	before := len(t.pulls)
-	if t.pulls = slices.DeleteFunc(t.pulls, ends); len(t.pulls) < before {
-		t.pulledAt = time.Now()
-		t.wake.Wake()
+func (d *dispatcher) endPulls(ends func(*pull) bool) {
+	before := len(d.pulls)
+	if d.pulls = slices.DeleteFunc(d.pulls, ends); len(d.pulls) < before {
+		d.pulledAt = time.Now()
+		d.wake.Wake()
 	}
 }
 
-func (t *tap) endFirstPull() {
-	first := t.pulls[0]
-	t.endPulls(func(p *pull) bool { return p == first })
+func (d *dispatcher) endFirstPull() {
+	first := d.pulls[0]
+	d.endPulls(func(p *pull) bool { return p == first })
 }
 
-func (t *tap) tell(p *pull, status string) {
-	t.session.deliver(p.sub, p.inbox, nil, []byte("NATS/1.0 "+status+"\r\n\r\n"), nil)
+func (d *dispatcher) tell(p *pull, status string) {
+	d.session.deliver(p.sub, p.inbox, nil, []byte("NATS/1.0 "+status+"\r\n\r\n"), nil)
 }
 
-func (t *tap) tellUnfilled(p *pull, status string) {
-	t.session.deliver(p.sub, p.inbox, nil, p.unfilled(status), nil)
+func (d *dispatcher) tellUnfilled(p *pull, status string) {
+	d.session.deliver(p.sub, p.inbox, nil, p.unfilled(status), nil)
 }
 
 // tendPulls sends the heartbeats and ends the pulls that are due.
-func (t *tap) tendPulls(now time.Time, next *deadline) {
-	t.endPulls(func(p *pull) bool {
+func (d *dispatcher) tendPulls(now time.Time, next *deadline) {
+	d.endPulls(func(p *pull) bool {
 		// An app that fills its batch before it acks would otherwise wait out the pull.
-		if p.Expires != 0 && next.passed(p.arrived.Add(p.Expires), now) || p.served && t.full() {
-			t.tellUnfilled(p, statusExpired)
+		if p.Expires != 0 && next.passed(p.arrived.Add(p.Expires), now) || p.served && d.full() {
+			d.tellUnfilled(p, statusExpired)
 			return true
 		}
-		if p.NoWait && (p.Expires == 0 || p.served) && next.passed(t.giveUpAt(p), now) {
-			if t.desk.behind = 0; p.served && t.session.on210 {
-				t.tellUnfilled(p, statusExpired)
+		if p.NoWait && (p.Expires == 0 || p.served) && next.passed(d.giveUpAt(p), now) {
+			if d.queue.pending = 0; p.served && d.session.on210 {
+				d.tellUnfilled(p, statusExpired)
 			} else {
-				t.tell(p, statusNoMessages)
+				d.tell(p, statusNoMessages)
 			}
 			return true
 		}
 		if every := max(p.Heartbeat, fastestHeartbeat); p.Heartbeat > 0 && next.passed(later(p.servedAt, p.beatAt).Add(every), now) {
-			t.tell(p, fmt.Sprintf("100 Idle Heartbeat\r\nNats-Last-Consumer: %d\r\nNats-Last-Stream: %d", t.desk.position, t.desk.sequence))
+			d.tell(p, fmt.Sprintf("100 Idle Heartbeat\r\nNats-Last-Consumer: %d\r\nNats-Last-Stream: %d", d.queue.position, d.queue.sequence))
 			p.beatAt = now
 			next.passed(now.Add(every), now)
 		}
@@ -145,15 +145,15 @@ func (t *tap) tendPulls(now time.Time, next *deadline) {
 }
 
 // giveUpAt is when a pull that will not wait has waited long enough.
-func (t *tap) giveUpAt(p *pull) time.Time {
+func (d *dispatcher) giveUpAt(p *pull) time.Time {
 	limit := p.servedAt.Add(noWaitLimit)
 	switch {
-	case t.flow == door.Quiet:
+	case d.flow == door.Quiet:
 		return p.servedAt
-	case t.flow == door.Pending, t.desk.behind > 0:
+	case d.flow == door.Pending, d.queue.pending > 0:
 		return limit
 	}
-	return earlier(limit, later(p.servedAt.Add(noWaitMoment), t.askedAt.Add(warmUp)))
+	return earlier(limit, later(p.servedAt.Add(noWaitMoment), d.askedAt.Add(warmUp)))
 }
 
 // deadline collects the earliest of the times that are still to come.

@@ -34,14 +34,14 @@ var (
 
 // route is what a session knows of a queue that its app has named.
 type route struct {
-	queue   string
-	vetting sync.Mutex // is held while the server is asked
+	queue     string
+	resolving sync.Mutex // is held while the server is asked
 
 	// Under the session's mutex.
-	until     time.Time // when tap must be worked out again
-	tap       *tap      // nil if pulls pass through
-	mayAck    bool
-	ackProbed time.Time
+	until      time.Time   // when dispatcher must be worked out again
+	dispatcher *dispatcher // nil if pulls pass through
+	mayAck     bool
+	ackChecked time.Time
 }
 
 // route returns the queue's route. The caller has the mutex.
@@ -60,8 +60,8 @@ func (s *session) route(queue string) *route {
 	return r
 }
 
-// doubt has the next pull of the queue look at its consumer again.
-func (s *session) doubt(queue string) {
+// invalidate has the next pull of the queue look at its consumer again.
+func (s *session) invalidate(queue string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if r := s.routes[queue]; r != nil {
@@ -109,7 +109,7 @@ func (s *session) noteChange(subject string) {
 		if _, names, found := strings.Cut(subject, endpoint); found {
 			stream, rest, _ := strings.Cut(names, ".")
 			consumer, _, _ := strings.Cut(rest, ".")
-			s.doubt(stream + "." + consumer)
+			s.invalidate(stream + "." + consumer)
 		}
 	}
 }
@@ -120,19 +120,19 @@ func (s *session) pull(queue string, p *pull) bool {
 	p.arrived = time.Now()
 	s.mu.Lock()
 	r := s.route(queue)
-	t, known, first := r.tap, p.arrived.Before(r.until), r.until.IsZero()
+	d, known, first := r.dispatcher, p.arrived.Before(r.until), r.until.IsZero()
 	p.sub = s.subs.receiver(p.inbox)
 	proven := p.sub != nil && p.arrived.Before(p.sub.provenUntil)
 	s.mu.Unlock()
 
 	switch {
-	case known && t == nil:
+	case known && d == nil:
 		return false
 	case p.sub == nil:
 		s.host.PassThrough(queue, "a pull names an inbox that its connection does not subscribe to")
 		return false
 	case known && proven:
-		t.add(p)
+		d.add(p)
 		return true
 	}
 	s.admitting <- struct{}{}
@@ -151,17 +151,17 @@ func (s *session) pull(queue string, p *pull) bool {
 	return true
 }
 
-// admit gives p to a tap or to the server, once it is known whose it is.
+// admit gives p to a dispatcher or to the server, once it is known whose it is.
 func (s *session) admit(r *route, p *pull) {
 	if !s.proveInbox(p) {
 		return
 	}
-	ctx, cancel := context.WithTimeout(s.ctx, probeTimeout)
+	ctx, cancel := context.WithTimeout(s.ctx, checkTimeout)
 	defer cancel()
-	var t *tap
+	var d *dispatcher
 	var err error
 	wait.Retry(ctx, func() error {
-		if t, err = s.vetOnce(r, p.subject); errors.Is(err, errMayNotAck) {
+		if d, err = s.resolveOnce(r, p.subject); errors.Is(err, errMayNotAck) {
 			return nil
 		}
 		return err
@@ -174,25 +174,25 @@ func (s *session) admit(r *route, p *pull) {
 		if !errors.Is(err, errMayNotAck) {
 			s.deliver(p.sub, p.inbox, nil, p.unfilled(statusExpired), nil)
 		}
-	case t == nil:
+	case d == nil:
 		s.inject(p.frame)
 	default:
-		t.add(p)
+		d.add(p)
 	}
 }
 
-// vetOnce vets r, unless that has just been done for another pull.
-func (s *session) vetOnce(r *route, subject string) (*tap, error) {
-	r.vetting.Lock()
-	defer r.vetting.Unlock()
+// resolveOnce vets r, unless that has just been done for another pull.
+func (s *session) resolveOnce(r *route, subject string) (*dispatcher, error) {
+	r.resolving.Lock()
+	defer r.resolving.Unlock()
 	s.mu.Lock()
-	was, until := r.tap, r.until
+	was, until := r.dispatcher, r.until
 	s.mu.Unlock()
 	if time.Now().Before(until) {
 		return was, nil
 	}
 
-	t, err := s.vet(r, subject)
+	d, err := s.resolve(r, subject)
 	life := proofLife
 	switch {
 	case err == nil:
@@ -209,29 +209,29 @@ func (s *session) vetOnce(r *route, subject string) (*tap, error) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	r.tap, r.until = t, time.Now().Add(life)
-	return t, nil
+	r.dispatcher, r.until = d, time.Now().Add(life)
+	return d, nil
 }
 
-// vet returns the tap that answers r's pulls, or why there is none. The app's own
+// resolve returns the dispatcher that answers r's pulls, or why there is none. The app's own
 // account is known to have such a consumer.
-func (s *session) vet(r *route, subject string) (*tap, error) {
+func (s *session) resolve(r *route, subject string) (*dispatcher, error) {
 	info, err := s.account.Inspect(s.ctx, r.queue)
 	missing := errors.Is(err, broker.ErrNoQueue)
 	if err != nil && !missing {
 		return nil, err
 	}
 	// Only the probe tells another account from a consumer that was deleted just now.
-	shared, probeErr := s.sharesAccount(subject)
-	if probeErr == nil && !shared && info.Cluster != nil && len(info.Cluster.Replicas) > 0 {
+	shared, checkErr := s.sharesAccount(subject)
+	if checkErr == nil && !shared && info.Cluster != nil && len(info.Cluster.Replicas) > 0 {
 		// An election explains the silence too. Inspect returns once the consumer has a leader.
-		if _, probeErr = s.account.Inspect(s.ctx, r.queue); probeErr == nil {
-			shared, probeErr = s.sharesAccount(subject)
+		if _, checkErr = s.account.Inspect(s.ctx, r.queue); checkErr == nil {
+			shared, checkErr = s.sharesAccount(subject)
 		}
 	}
 	switch {
-	case probeErr != nil:
-		return nil, probeErr
+	case checkErr != nil:
+		return nil, checkErr
 	case !shared && s.inAccount.Load():
 		return nil, errUnanswered
 	case !shared:
@@ -248,11 +248,11 @@ func (s *session) vet(r *route, subject string) (*tap, error) {
 		return nil, err
 	}
 	s.mu.Lock()
-	t := s.taps[r.queue]
+	d := s.dispatchers[r.queue]
 	s.mu.Unlock()
-	if t == nil {
-		t = s.openTap(r.queue, guard)
+	if d == nil {
+		d = s.openDispatcher(r.queue, guard)
 	}
-	t.configure(info)
-	return t, nil
+	d.configure(info)
+	return d, nil
 }

@@ -34,7 +34,7 @@ type session struct {
 	ctx             context.Context // ends when the app has no more to say
 	app, server     net.Conn
 	toApp, toServer *wire.Writer
-	fromServer      pulse
+	fromServer      watchedReader
 	apis            []string // the prefixes that lead to the JetStream that is guarded
 	on210           bool     // the server is 2.10, which ends a part-filled pull with another status than later ones
 
@@ -49,13 +49,13 @@ type session struct {
 	workers   sync.WaitGroup
 	admitting chan struct{} // a slot for each pull that waits to be admitted
 
-	mu      sync.Mutex
-	fault   error
-	subs    subscriptions
-	probed  bool // some subscription has been
-	routes  map[string]*route
-	pruneAt int
-	taps    map[string]*tap
+	mu          sync.Mutex
+	fault       error
+	subs        subscriptions
+	checked     bool // some subscription has been
+	routes      map[string]*route
+	pruneAt     int
+	dispatchers map[string]*dispatcher
 }
 
 // Relay implements [door.Listener].
@@ -74,7 +74,7 @@ func (l *Listener) Relay(ctx context.Context, app net.Conn) error {
 		Listener: l, app: app, server: server, toApp: wire.NewWriter(app), toServer: wire.NewWriter(server),
 		apis: guardedAPIs(l.account.Domain(), greeting.Domain), on210: strings.HasPrefix(greeting.Version, "2.10."),
 		admitting: make(chan struct{}, maxAdmitting),
-		subs:      newSubscriptions(), routes: map[string]*route{}, taps: map[string]*tap{},
+		subs:      newSubscriptions(), routes: map[string]*route{}, dispatchers: map[string]*dispatcher{},
 	}
 	var hangUp context.CancelFunc
 	s.ctx, hangUp = context.WithCancel(ctx)
@@ -210,7 +210,7 @@ func (s *session) readServer() error {
 		}
 		switch f.Verb {
 		case wire.Msg:
-			if s.answersProbe(f) {
+			if s.answersCheck(f) {
 				continue
 			}
 		case wire.Info:

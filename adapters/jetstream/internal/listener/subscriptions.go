@@ -20,14 +20,14 @@ type subscription struct {
 	subject, sid string
 
 	// Under the session's mutex.
-	delivered int // to the app, by the server or a tap
+	delivered int // to the app, by the server or a dispatcher
 	limit     int // the number delivered at which it ends, or 0
-	// skew is how many more the server has counted: it sent the probes' answers,
-	// and not the taps' messages.
+	// skew is how many more the server has counted: it sent the checks' answers,
+	// and not the dispatchers' messages.
 	skew        int
 	ended       bool
 	done        chan struct{} // closed when it ends; nil until it is pulled to
-	probes      []*probe
+	checks      []*inboxCheck
 	unanswered  int
 	provenUntil time.Time
 }
@@ -114,15 +114,15 @@ func (s *session) unsubscribe(f *wire.Frame) bool {
 		return true
 	}
 	s.subs.remove(sub)
-	var taps []*tap
+	var dispatchers []*dispatcher
 	if sub.done != nil {
-		taps = slices.Collect(maps.Values(s.taps))
+		dispatchers = slices.Collect(maps.Values(s.dispatchers))
 	}
 	s.mu.Unlock()
 
 	// This waits for a message that is being written, so the PONG of a client's drain comes after it.
-	for _, t := range taps {
-		t.cancel(sub)
+	for _, d := range dispatchers {
+		d.cancel(sub)
 	}
 	s.inject(wire.UnsubFrame(sub.sid, 0))
 	return true
@@ -138,7 +138,7 @@ func (s *session) count(sub *subscription) {
 	}
 }
 
-// deliver writes a tap's message, and reports false if the app cannot get it.
+// deliver writes a dispatcher's message, and reports false if the app cannot get it.
 func (s *session) deliver(sub *subscription, subject string, reply, header, body []byte) bool {
 	if !s.headers.Load() {
 		header = nil

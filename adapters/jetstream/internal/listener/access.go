@@ -24,7 +24,7 @@ import (
 const (
 	// proofLife is how soon a change of permissions or of a consumer's settings is noticed.
 	proofLife    = 10 * time.Second
-	probeTimeout = 10 * time.Second
+	checkTimeout = 10 * time.Second
 )
 
 var (
@@ -33,7 +33,7 @@ var (
 )
 
 // probe waits for the answer to a malformed pull.
-type probe struct {
+type inboxCheck struct {
 	inbox  string
 	proven chan bool
 }
@@ -41,11 +41,11 @@ type probe struct {
 // proveInbox reports whether the server would answer p. If not, the app has had
 // the answer that it would have had to p, which may be none.
 func (s *session) proveInbox(p *pull) bool {
-	sub, mine := p.sub, &probe{inbox: p.inbox, proven: make(chan bool, 1)}
+	sub, mine := p.sub, &inboxCheck{inbox: p.inbox, proven: make(chan bool, 1)}
 	s.mu.Lock()
-	sub.probes = append(sub.probes, mine)
+	sub.checks = append(sub.checks, mine)
 	sub.unanswered++
-	s.probed = true
+	s.checked = true
 	if sub.skew++; sub.limit > 0 {
 		s.inject(wire.UnsubFrame(sub.sid, sub.limit+sub.skew))
 	}
@@ -56,32 +56,32 @@ func (s *session) proveInbox(p *pull) bool {
 	case proven := <-mine.proven:
 		return proven
 	case <-sub.done:
-	case <-time.After(probeTimeout):
+	case <-time.After(checkTimeout):
 	case <-s.ctx.Done():
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	sub.probes = slices.DeleteFunc(sub.probes, func(other *probe) bool { return other == mine })
+	sub.checks = slices.DeleteFunc(sub.checks, func(other *inboxCheck) bool { return other == mine })
 	return false
 }
 
-// answersProbe reports whether a message of the server's is not for the app.
-func (s *session) answersProbe(f *wire.Frame) bool {
+// answersCheck reports whether a message of the server's is not for the app.
+func (s *session) answersCheck(f *wire.Frame) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	sub := s.subs.bySID[string(f.SID)]
 	if sub == nil {
 		// A client that drains a subscription still reads it.
-		return s.probed && len(f.Reply) == 0 && len(f.Body) == 0 && badRequest(f)
+		return s.checked && len(f.Reply) == 0 && len(f.Body) == 0 && badRequest(f)
 	}
 	if sub.unanswered > 0 && len(f.Reply) == 0 && len(f.Body) == 0 {
 		// A client without headers is sent every status as an empty message.
 		proven := badRequest(f) || !s.headers.Load()
 		final := bytes.HasPrefix(f.Header, []byte("NATS/1.0 503")) || bytes.Contains(f.Header, []byte("409 Consumer is push based"))
-		i := slices.IndexFunc(sub.probes, func(p *probe) bool { return p.inbox == string(f.Subject) })
+		i := slices.IndexFunc(sub.checks, func(p *inboxCheck) bool { return p.inbox == string(f.Subject) })
 		if i >= 0 && (proven || final) {
-			sub.probes[i].proven <- proven
-			sub.probes = slices.Delete(sub.probes, i, i+1)
+			sub.checks[i].proven <- proven
+			sub.checks = slices.Delete(sub.checks, i, i+1)
 		}
 		if proven {
 			// Even a late one is kept from the app: it would stop consuming for good.
@@ -109,10 +109,10 @@ func (s *session) sharesAccount(subject string) (bool, error) {
 func (s *session) proveAck(r *route) error {
 	s.mu.Lock()
 	now := time.Now()
-	allowed, recent := r.mayAck, now.Sub(r.ackProbed) < proofLife
+	allowed, recent := r.mayAck, now.Sub(r.ackChecked) < proofLife
 	if allowed && !recent {
 		// No one waits for this one. If the right is gone, noteRefusal hears of it.
-		r.ackProbed = now
+		r.ackChecked = now
 		s.injectIdleAck(r.queue, "")
 	}
 	s.mu.Unlock()
@@ -129,7 +129,7 @@ func (s *session) proveAck(r *route) error {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if r.mayAck, r.ackProbed = allowed, time.Now(); !allowed {
+	if r.mayAck, r.ackChecked = allowed, time.Now(); !allowed {
 		return errMayNotAck
 	}
 	return nil

@@ -7,23 +7,23 @@ import (
 	"time"
 )
 
-// A server that has said nothing for a whole beat is pinged. It is given up on
+// A server that has said nothing for a whole silenceCheck is pinged. It is given up on
 // after at most 15 s, like the sidecar's own connection.
 const (
-	beat        = 2500 * time.Millisecond
-	silentBeats = 5
+	silenceCheck    = 2500 * time.Millisecond
+	maxSilentChecks = 5
 )
 
 var errServerSilent = errors.New("it does not answer a ping")
 
-// pulse is a reader that shows whether it is waiting for its peer. A reader that
+// watchedReader is a reader that shows whether it is waiting for its peer. A reader that
 // is held up by the app does not count as waiting.
-type pulse struct {
+type watchedReader struct {
 	io.Reader
 	steps atomic.Uint64 // odd during a read
 }
 
-func (p *pulse) Read(into []byte) (int, error) {
+func (p *watchedReader) Read(into []byte) (int, error) {
 	p.steps.Add(1)
 	defer p.steps.Add(1)
 	return p.Reader.Read(into)
@@ -32,10 +32,10 @@ func (p *pulse) Read(into []byte) (int, error) {
 // watchServer ends a session whose server has gone silent. The app's own pings
 // would take minutes to, and meanwhile none of its pulls could be proven.
 func (s *session) watchServer() {
-	ticker := time.NewTicker(beat)
+	ticker := time.NewTicker(silenceCheck)
 	defer ticker.Stop()
 	var last uint64
-	for silent := 0; silent < silentBeats; {
+	for silent := 0; silent < maxSilentChecks; {
 		select {
 		case <-ticker.C:
 		case <-s.ctx.Done():
