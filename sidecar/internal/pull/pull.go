@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/antidote-mq/antidote/internal/door"
+	"github.com/antidote-mq/antidote/internal/door/lease"
 	"github.com/antidote-mq/antidote/sidecar/internal/httpapi"
 )
 
@@ -15,7 +16,7 @@ import (
 type Door struct {
 	http.Handler
 	queues   map[string]*queue
-	leases   leases
+	leases   *lease.Table[string]
 	draining chan struct{}
 	drain    sync.Once
 }
@@ -23,9 +24,9 @@ type Door struct {
 // Open attaches to each guard, by its queue's name. It reads from a queue only
 // while an app asks for its messages.
 func Open(guards map[string]door.Guard) *Door {
-	d := &Door{queues: map[string]*queue{}, leases: leases{open: map[string]*lease{}}, draining: make(chan struct{})}
+	d := &Door{queues: map[string]*queue{}, leases: lease.NewTable[string](&sync.Mutex{}), draining: make(chan struct{})}
 	for name, guard := range guards {
-		d.queues[name] = attach(guard, d.draining)
+		d.queues[name] = d.attach(guard)
 	}
 	mux := http.NewServeMux()
 	mux.Handle("POST /v1/queues/{queue}/receive", httpapi.Handler(d.receive))
@@ -45,8 +46,9 @@ func (d *Door) Drain() {
 // Close ends the leases that are still open.
 func (d *Door) Close() {
 	d.Drain()
-	d.leases.close()
 	for _, q := range d.queues {
-		q.close()
+		q.leases.Close()
+		q.demand.close()
+		q.attachment.Detach()
 	}
 }

@@ -2,10 +2,12 @@ package pull
 
 import (
 	"context"
+	"fmt"
 	"sync"
 	"time"
 
 	"github.com/antidote-mq/antidote/internal/door"
+	"github.com/antidote-mq/antidote/internal/door/lease"
 	"github.com/antidote-mq/antidote/internal/wait"
 )
 
@@ -24,6 +26,7 @@ const (
 // credit. So every offer has a receive to carry it, and none is taken back.
 type queue struct {
 	attachment door.Attachment
+	leases     *lease.Holder[string]
 	demand     demand
 	turn       chan struct{} // full while a receive has its turn
 	draining   <-chan struct{}
@@ -37,10 +40,16 @@ type queue struct {
 	flowSince time.Time
 }
 
-func attach(guard door.Guard, draining <-chan struct{}) *queue {
-	q := &queue{turn: make(chan struct{}, 1), draining: draining, offered: wait.NewSignal()}
+func (d *Door) attach(guard door.Guard) *queue {
+	q := &queue{turn: make(chan struct{}, 1), draining: d.draining, offered: wait.NewSignal()}
 	q.attachment = guard.Attach(q, door.Shared)
 	q.demand.setPrefetch = q.attachment.SetPrefetch
+	// No lapsed lease is kept, so every call on one is answered with 410.
+	q.leases = &lease.Holder[string]{
+		Table: d.leases, Attachment: q.attachment,
+		Cause: func(length time.Duration) string { return fmt.Sprintf("a lease of %s passed", length) },
+		Ended: func(*lease.Lease[string]) { q.demand.settled() },
+	}
 	return q
 }
 
@@ -138,14 +147,4 @@ func (q *queue) starting() bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	return q.flow == door.Pending || q.flow == door.Open && time.Since(q.flowSince) < moment
-}
-
-func (q *queue) settle(offer uint64, v door.Verdict) bool {
-	q.demand.settled()
-	return q.attachment.Settle(offer, v)
-}
-
-func (q *queue) close() {
-	q.demand.close()
-	q.attachment.Detach()
 }

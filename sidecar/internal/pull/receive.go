@@ -1,12 +1,14 @@
 package pull
 
 import (
+	"crypto/rand"
 	"net/http"
 	"slices"
 	"strings"
 
 	"github.com/antidote-mq/antidote/internal/broker"
 	"github.com/antidote-mq/antidote/internal/door"
+	"github.com/antidote-mq/antidote/internal/door/lease"
 	"github.com/antidote-mq/antidote/policy"
 	"github.com/antidote-mq/antidote/sidecar/internal/httpapi"
 )
@@ -47,29 +49,39 @@ func (d *Door) receive(w http.ResponseWriter, r *http.Request) error {
 	}
 
 	offers := q.take(r.Context(), asked.max, asked.wait)
-	// Leases are open before the app can know them, and run only once it does.
-	ids := d.leases.grant(q, offers, asked.lease)
-	messages := make([]message, len(offers))
+	messages, leases := make([]message, len(offers)), make([]*lease.Lease[string], len(offers))
 	for i, offer := range offers {
-		messages[i] = describe(ids[i], offer)
+		messages[i] = describe(offer)
+		leases[i] = &lease.Lease[string]{Key: messages[i].Lease, Offer: offer.ID, Delivery: offer.Delivery, Length: asked.lease}
 		if offer.Suspect {
 			q.attachment.Heard(offer.ID)
 		}
 	}
+	// The leases are open before the app can know them, and start only once it does.
+	d.eachLocked(leases, q.leases.Add)
 	if r.Context().Err() == nil && httpapi.WriteJSON(w, answer{messages}) {
-		d.leases.start(ids)
+		d.eachLocked(leases, (*lease.Lease[string]).Start)
 		return nil
 	}
-	for _, id := range ids {
-		d.leases.settle(id, door.Verdict{Outcome: policy.Unsent})
+	for _, l := range leases {
+		d.leases.Take(l.Key, policy.Unsent).Settle(door.Verdict{Outcome: policy.Unsent})
 	}
 	panic(http.ErrAbortHandler)
 }
 
-func describe(lease string, offer door.Offer) message {
+func (d *Door) eachLocked(leases []*lease.Lease[string], do func(*lease.Lease[string])) {
+	d.leases.Lock()
+	defer d.leases.Unlock()
+	for _, l := range leases {
+		do(l)
+	}
+}
+
+// describe returns an offer as the app sees it, under a new lease id.
+func describe(offer door.Offer) message {
 	m, attempt := offer.Delivery.Message(), offer.Attempt
 	described := message{
-		Lease: lease, MessageID: m.ID, Subject: m.Subject,
+		Lease: rand.Text(), MessageID: m.ID, Subject: m.Subject,
 		Attempt: attempt.Number, Cycle: attempt.Cycle, LastAttempt: attempt.Last,
 		TraceParent: offer.Trace.Parent, TraceState: offer.Trace.State,
 		ContentType: m.ContentType, Headers: headers(m, attempt), Properties: m.Properties, Body: m.Body,

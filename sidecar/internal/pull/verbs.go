@@ -13,23 +13,19 @@ import (
 // verbs are what an app can do with a lease. Each has a path for one lease, and
 // a path for many.
 var verbs = map[string]verb{
-	"ack":         {prepare: settleAs(policy.Success, "")},
-	"retry":       {prepare: settleAs(policy.Failure, "the app asked for a retry")},
-	"dead-letter": {prepare: settleAs(policy.Poison, "the app asked for a dead letter")},
-	"extend":      {prepare: extend, parameters: []string{"lease"}},
-
-	"end-conversation": {prepare: endConversation, takesFault: true},
+	"ack":              {verdict: door.Verdict{Outcome: policy.Success}},
+	"retry":            {verdict: door.Verdict{Outcome: policy.Failure, Cause: "the app asked for a retry"}, takesDelay: true},
+	"dead-letter":      {verdict: door.Verdict{Outcome: policy.Poison, Cause: "the app asked for a dead letter"}},
+	"end-conversation": {verdict: door.Verdict{Outcome: policy.Poison, Cause: "the app ended the conversation"}, takesFault: true},
+	"extend":           {extends: true, parameters: []string{"lease"}},
 }
 
 type verb struct {
-	parameters []string
-	takesFault bool
-	// prepare checks a call, before any of its leases is touched.
-	prepare func(call) (action, error)
+	verdict                door.Verdict // before the call's own details are added
+	extends                bool         // it extends the lease, and gives no verdict
+	parameters             []string
+	takesDelay, takesFault bool
 }
-
-// action reports false if the lease is gone.
-type action func(all *leases, id string) bool
 
 // call is a verb's body and query.
 type call struct {
@@ -38,27 +34,39 @@ type call struct {
 	Delay       string   `json:"delay"`
 	Code        *int     `json:"code"`
 	Description *string  `json:"description"`
-	query       query
+
+	query   query
+	verdict door.Verdict
 }
 
-var errDelay = badRequest("only retry takes a delay")
-
-func settleAs(outcome policy.Outcome, cause string) func(call) (action, error) {
-	return func(c call) (_ action, err error) {
-		verdict := door.Verdict{Outcome: outcome, Cause: cause, Detail: c.Error}
-		switch {
-		case c.Delay == "":
-		case outcome != policy.Failure:
-			err = errDelay
-		default:
-			// How much of a delay is honoured is the policy's affair.
-			verdict.Delay, err = duration("delay", c.Delay, 0, math.MaxInt64)
-		}
-		return func(all *leases, id string) bool { return all.settle(id, verdict) }, err
+// read checks a whole call, before any of its leases is touched.
+func (v verb) read(w http.ResponseWriter, r *http.Request) (c call, err error) {
+	if err := readQuery(r, &c.query, v.parameters...); err != nil {
+		return c, err
 	}
+	if err := httpapi.ReadJSON(w, r, maxBody, &c); err != nil {
+		return c, err
+	}
+	c.verdict = v.verdict
+	c.verdict.Detail = c.Error
+	if v.takesFault {
+		err = c.readFault()
+	} else if c.Code != nil || c.Description != nil {
+		err = badRequest("only end-conversation takes a code or a description")
+	}
+	switch {
+	case err != nil || c.Delay == "":
+	case !v.takesDelay:
+		err = badRequest("only retry takes a delay")
+	default:
+		// The policy decides how much of a delay is honoured.
+		c.verdict.Delay, err = duration("delay", c.Delay, 0, math.MaxInt64)
+	}
+	return c, err
 }
 
-func endConversation(c call) (action, error) {
+// readFault adds the error that ends the conversation to the verdict.
+func (c *call) readFault() error {
 	fault := policy.Fault{Code: policy.DefaultCode}
 	if c.Code != nil {
 		fault.Code = *c.Code
@@ -67,49 +75,32 @@ func endConversation(c call) (action, error) {
 		fault.Description = *c.Description
 	}
 	if err := fault.Check(); err != nil {
-		return nil, badRequest("%v", err)
-	}
-	if c.Delay != "" {
-		return nil, errDelay
+		return badRequest("%v", err)
 	}
 	if c.Description == nil {
 		fault.Description = c.Error
 	}
-	verdict := door.Verdict{Outcome: policy.Poison, Cause: "the app ended the conversation", Detail: cmp.Or(c.Error, fault.Description), End: &fault}
-	return func(all *leases, id string) bool { return all.settle(id, verdict) }, nil
+	c.verdict.End, c.verdict.Detail = &fault, cmp.Or(c.Error, fault.Description)
+	return nil
 }
 
-func extend(c call) (action, error) {
-	if c.Delay != "" {
-		return nil, errDelay
+// apply carries out a call on one lease, and reports false if the lease is gone.
+func (d *Door) apply(v verb, c *call, id string) bool {
+	if v.extends {
+		return d.leases.Extend(id, c.query.lease)
 	}
-	return func(all *leases, id string) bool { return all.extend(id, c.query.lease) }, nil
-}
-
-func (v verb) read(w http.ResponseWriter, r *http.Request) (listed []string, act action, err error) {
-	var c call
-	if err := readQuery(r, &c.query, v.parameters...); err != nil {
-		return nil, nil, err
-	}
-	if err := httpapi.ReadJSON(w, r, maxBody, &c); err != nil {
-		return nil, nil, err
-	}
-	if !v.takesFault && (c.Code != nil || c.Description != nil) {
-		return nil, nil, badRequest("only end-conversation takes a code or a description")
-	}
-	act, err = v.prepare(c)
-	return c.Leases, act, err
+	return d.leases.Take(id, c.verdict.Outcome).Settle(c.verdict)
 }
 
 func (d *Door) forOne(v verb) httpapi.Handler {
 	return func(w http.ResponseWriter, r *http.Request) error {
-		listed, act, err := v.read(w, r)
+		c, err := v.read(w, r)
 		switch {
 		case err != nil:
 			return err
-		case listed != nil:
+		case c.Leases != nil:
 			return badRequest("this path names its lease; for a list, leave the lease out of the path")
-		case !act(&d.leases, r.PathValue("lease")):
+		case !d.apply(v, &c, r.PathValue("lease")):
 			return httpapi.Problemf(http.StatusGone, "the lease has passed, is settled already, or is not from this sidecar")
 		}
 		w.WriteHeader(http.StatusNoContent)
@@ -124,16 +115,16 @@ type report struct {
 
 func (d *Door) forMany(v verb) httpapi.Handler {
 	return func(w http.ResponseWriter, r *http.Request) error {
-		listed, act, err := v.read(w, r)
+		c, err := v.read(w, r)
 		if err != nil {
 			return err
 		}
-		if listed == nil || len(listed) > maxMessages {
+		if c.Leases == nil || len(c.Leases) > maxMessages {
 			return badRequest(`want a body such as {"leases": ["…"]}, with at most %d`, maxMessages)
 		}
-		result, seen := report{Gone: []string{}}, make(map[string]bool, len(listed))
-		for _, id := range listed {
-			if !seen[id] && !act(&d.leases, id) {
+		result, seen := report{Gone: []string{}}, make(map[string]bool, len(c.Leases))
+		for _, id := range c.Leases {
+			if !seen[id] && !d.apply(v, &c, id) {
 				result.Gone = append(result.Gone, id)
 			}
 			seen[id] = true

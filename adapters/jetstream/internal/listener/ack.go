@@ -3,7 +3,6 @@ package listener
 import (
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/antidote-mq/antidote/adapters/jetstream/internal/wire"
 	"github.com/antidote-mq/antidote/internal/broker"
@@ -87,45 +86,20 @@ func (s *session) mayAck(queue string) bool {
 	return s.proveAck(r) == nil
 }
 
-// settle gives the app's verdict to the guard. It returns the delivery if the guard has now acked it.
+// settle applies an ack to its lease. It returns the delivery if the guard has now acked it.
 func (q *queueState) settle(receipt wire.Receipt, a wire.Ack) broker.Delivery {
+	if a.Word == wire.WordInProgress {
+		q.leases.Extend(keyOf(receipt), 0)
+	}
 	verdict, final := verdictOf(a)
-	success := verdict.Outcome == policy.Success
-	now := time.Now()
-
-	q.mu.Lock()
-	l := q.find(receipt)
-	if success && (l == nil || l.lapsed()) {
-		// The work is done, whichever delivery the app did it for.
-		if again := q.findAgain(receipt); again != nil {
-			if l != nil {
-				l.dispatcher.settled(l, now)
-			}
-			l = again
-		}
-	}
-	if l == nil {
-		q.mu.Unlock()
+	if !final {
 		return nil
 	}
-	delivery := l.delivery
-	if final {
-		l.dispatcher.settled(l, now)
-	} else if a.Word == wire.WordInProgress {
-		l.since = now
-	}
-	q.mu.Unlock()
-
-	if a.Word == wire.WordInProgress && delivery != nil {
-		l.dispatcher.attachment.Heard(l.offer)
-	}
-	if !success && (!final || delivery == nil) {
-		return nil
-	}
-	// One that was not alive has died with its consumer, and its ack could hit another message.
-	alive := delivery != nil && delivery.Alive()
-	if l.dispatcher.attachment.Settle(l.offer, verdict) && success && alive {
-		return delivery
+	l := q.leases.Take(keyOf(receipt), verdict.Outcome)
+	// A delivery that is not alive has died with its consumer, and its ack could hit another message.
+	alive := l != nil && l.Delivery != nil && l.Delivery.Alive()
+	if l.Settle(verdict) && verdict.Outcome == policy.Success && alive {
+		return l.Delivery
 	}
 	return nil
 }

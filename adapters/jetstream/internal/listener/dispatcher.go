@@ -1,12 +1,12 @@
 package listener
 
 import (
-	"container/list"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/antidote-mq/antidote/internal/door"
+	"github.com/antidote-mq/antidote/internal/door/lease"
 	"github.com/antidote-mq/antidote/internal/wait"
 	"github.com/antidote-mq/antidote/policy"
 )
@@ -30,6 +30,7 @@ type dispatcher struct {
 	session    *session
 	queue      *queueState
 	attachment door.Attachment
+	leases     *lease.Holder[leaseKey]
 	wake       wait.Signal // wakes run
 
 	// Under the queue's mutex.
@@ -46,15 +47,16 @@ type dispatcher struct {
 	size     int       // about that of recent messages
 	unsent   []uint64  // offers that no pull could take
 
-	open      list.List // of *lease, in the order offered
-	openBytes int
-	lapseAt   time.Time // no open lease lapses sooner
-	lapsed    list.List // of *lease, for late acks
+	open, openBytes int // count the leases that are neither settled nor lapsed
 }
 
 func (s *session) openDispatcher(queue string, guard door.Guard) *dispatcher {
 	d := &dispatcher{session: s, queue: s.openQueue(queue), wake: wait.NewSignal(), size: 1 << 10}
 	d.attachment = guard.Attach(d, door.Shared)
+	d.leases = &lease.Holder[leaseKey]{
+		Table: d.queue.leases, Attachment: d.attachment, Ended: d.leaseEnded, Buffered: true, KeepLapsed: maxHeld,
+		Cause: func(time.Duration) string { return "the ack wait passed" },
+	}
 	d.queue.mu.Lock()
 	d.queue.dispatchers[d] = true
 	d.queue.mu.Unlock()
@@ -63,6 +65,13 @@ func (s *session) openDispatcher(queue string, guard door.Guard) *dispatcher {
 	s.mu.Unlock()
 	s.workers.Go(d.run)
 	return d
+}
+
+func (d *dispatcher) leaseEnded(l *lease.Lease[leaseKey]) {
+	d.open, d.openBytes = d.open-1, d.openBytes-l.Size
+	if d.capped {
+		d.wake.Wake()
+	}
 }
 
 func (d *dispatcher) configure(info jetstream.ConsumerInfo) {
@@ -81,7 +90,7 @@ func (d *dispatcher) Flow(f door.Flow) {
 // step is what run has to tell the guard.
 type step struct {
 	prefetch, credit int
-	unsent, lapsed   []uint64
+	unsent           []uint64
 	next             deadline
 }
 
@@ -105,24 +114,22 @@ func (d *dispatcher) run() {
 		if s.credit != 0 {
 			d.attachment.Grant(door.Messages(s.credit))
 		}
-		d.settleAll(s.unsent, door.Verdict{Outcome: policy.Unsent})
-		d.settleAll(s.lapsed, door.Verdict{Outcome: policy.Loss, Lapsed: true, Cause: "the ack wait passed"})
+		d.returnUnsent(s.unsent)
 		if timer.Stop(); !s.next.at.IsZero() {
 			timer.Reset(time.Until(s.next.at))
 		}
 	}
 }
 
-func (d *dispatcher) settleAll(offers []uint64, v door.Verdict) {
+func (d *dispatcher) returnUnsent(offers []uint64) {
 	for _, id := range offers {
-		d.attachment.Settle(id, v)
+		d.attachment.Settle(id, door.Verdict{Outcome: policy.Unsent})
 	}
 }
 
 func (d *dispatcher) plan(now time.Time) (s step) {
 	d.queue.mu.Lock()
 	defer d.queue.mu.Unlock()
-	s.lapsed = d.lapse(now, &s.next)
 	s.unsent, d.unsent = d.unsent, nil
 
 	// Prefetch only rises while pulls keep coming: to lower it has the guard give messages back.
@@ -130,7 +137,7 @@ func (d *dispatcher) plan(now time.Time) (s step) {
 	if d.hurried {
 		expected *= readAhead
 	}
-	if want := min(d.open.Len()+expected, d.limit()); expected > 0 && want > d.prefetch {
+	if want := min(d.open+expected, d.limit()); expected > 0 && want > d.prefetch {
 		d.prefetch, d.askedAt = want, now
 	}
 	d.prefetch = min(d.prefetch, d.limit())
@@ -140,7 +147,7 @@ func (d *dispatcher) plan(now time.Time) (s step) {
 	}
 
 	credit, _ := d.demand()
-	room := max(d.limit()-d.open.Len(), 0)
+	room := max(d.limit()-d.open, 0)
 	if d.full() {
 		room = 0
 	}
@@ -181,7 +188,7 @@ func (d *dispatcher) limit() int {
 
 // full reports whether the dispatcher's own limit, and not the consumer's, stops further offers.
 func (d *dispatcher) full() bool {
-	return d.openBytes >= maxHeldBytes || d.open.Len() >= d.limit() && d.limit() != d.config.MaxAckPending
+	return d.openBytes >= maxHeldBytes || d.open >= d.limit() && d.limit() != d.config.MaxAckPending
 }
 
 func (d *dispatcher) close() {
@@ -189,13 +196,9 @@ func (d *dispatcher) close() {
 	d.queue.mu.Lock()
 	unsent := d.unsent
 	d.pulls = nil
-	for _, leases := range []*list.List{&d.open, &d.lapsed} {
-		for leases.Len() > 0 {
-			d.forget(leases.Front().Value.(*lease))
-		}
-	}
 	delete(d.queue.dispatchers, d)
 	d.queue.mu.Unlock()
-	d.settleAll(unsent, door.Verdict{Outcome: policy.Unsent})
+	d.leases.Close()
+	d.returnUnsent(unsent)
 	d.attachment.Detach()
 }

@@ -13,7 +13,6 @@ import (
 	"context"
 	"net"
 	"sync"
-	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 	"go.uber.org/zap"
@@ -62,39 +61,4 @@ type Listener struct {
 // New returns a listener that guards what host lists.
 func New(account Account, host door.Host, log *zap.Logger) *Listener {
 	return &Listener{account: account, host: host, log: log, queues: map[string]*queueState{}}
-}
-
-// findQueue returns nil for a queue that no app has pulled from.
-func (l *Listener) findQueue(queue string) *queueState {
-	l.mu.RLock()
-	defer l.mu.RUnlock()
-	return l.queues[queue]
-}
-
-func (l *Listener) openQueue(queue string) *queueState {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.queues[queue] == nil {
-		l.queues[queue] = &queueState{name: queue, dispatchers: map[*dispatcher]bool{}, leases: map[uint64]*lease{}}
-	}
-	return l.queues[queue]
-}
-
-// Deleted ends the pulls of a consumer that was found missing by a look that began at since.
-func (l *Listener) Deleted(queue string, since time.Time) {
-	q := l.findQueue(queue)
-	if q == nil {
-		return
-	}
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	for d := range q.dispatchers {
-		d.session.invalidate(queue)
-		d.endPulls(func(p *pull) bool {
-			if p.arrived.Before(since) {
-				d.tell(p, statusDeleted)
-			}
-			return p.arrived.Before(since)
-		})
-	}
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/antidote-mq/antidote/adapters/jetstream/internal/wire"
 	"github.com/antidote-mq/antidote/internal/door"
+	"github.com/antidote-mq/antidote/internal/door/lease"
 )
 
 // Offer writes the message to the oldest pull that it fits.
@@ -37,10 +38,9 @@ func (d *dispatcher) Offer(o door.Offer) {
 		if p.MaxBytes > 0 && size > p.MaxBytes {
 			d.tellUnfilled(p, statusTooLarge)
 		} else if d.session.deliver(p.sub, m.Subject, q.subject, m.Header, m.Body) {
-			now := time.Now()
 			q.position, q.sequence = receipt.Position, max(q.sequence, receipt.Sequence)
-			d.lend(o, receipt, size, now)
-			d.charge(p, size, now)
+			d.startLease(o, receipt, size)
+			d.countAgainst(p, size)
 			return
 		}
 		d.endFirstPull()
@@ -49,14 +49,25 @@ func (d *dispatcher) Offer(o door.Offer) {
 	d.wake.Wake()
 }
 
-// charge counts a message against the first pull.
-func (d *dispatcher) charge(p *pull, size int, now time.Time) {
+// startLease runs the consumer's ack wait, or its step of BackOff, for a message that has been sent.
+func (d *dispatcher) startLease(o door.Offer, r wire.Receipt, size int) {
+	l := &lease.Lease[leaseKey]{Key: keyOf(r), Offer: o.ID, Delivery: o.Delivery, Size: size, Length: d.config.AckWait}
+	if steps := d.config.BackOff; len(steps) > 0 {
+		l.Length = steps[min(int(r.Deliveries), len(steps))-1]
+	}
+	d.leases.Add(l)
+	l.Start()
+	d.open, d.openBytes = d.open+1, d.openBytes+size
+}
+
+// countAgainst takes a message off what the first pull, p, still wants.
+func (d *dispatcher) countAgainst(p *pull, size int) {
 	byBytes := p.MaxBytes > 0
 	if byBytes {
 		p.MaxBytes -= size
 	}
 	p.Batch--
-	p.served, p.servedAt = true, now
+	p.served, p.servedAt = true, time.Now()
 	switch {
 	case p.Batch == 0 && p.MaxBytes > 0:
 		d.tellUnfilled(p, statusCompleted)
