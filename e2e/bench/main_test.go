@@ -25,6 +25,7 @@ import (
 
 var (
 	ownPath   = flag.String("antidote", "", "the `path` of a build to measure in place of this tree's")
+	against   = flag.String("against", "", "a `commit`, or the absolute path of a build, for the Against part to compare with")
 	daprPath  = flag.String("dapr", "", "the `path` of daprd, to measure it too")
 	bentoPath = flag.String("bento", "", "the `path` of bento, to measure it too")
 	chartPath = flag.String("chart", "", "the `file` in which the Push part draws its chart")

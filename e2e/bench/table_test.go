@@ -69,4 +69,9 @@ func (s series) whole() string {
 	return count(int(s.median() + 0.5))
 }
 
+// wholeSpread is spread in whole numbers.
+func (s series) wholeSpread() string {
+	return fmt.Sprintf("%s (%s to %s)", s.whole(), count(int(slices.Min(s)+0.5)), count(int(slices.Max(s)+0.5)))
+}
+
 func count(n int) string { return humanize.Comma(int64(n)) }

@@ -3,6 +3,7 @@
 package bench
 
 import (
+	"cmp"
 	"strconv"
 	"testing"
 
@@ -21,6 +22,7 @@ type setup struct {
 	prefetch int
 	handle   handler
 	flags    []string // for antidote
+	program  string   // a build of antidote to run in place of the usual one
 }
 
 // way is one way for messages to reach an app. Its start runs the app and the
@@ -95,7 +97,7 @@ func (s setup) startPod(t *testing.T, door *rig.Door) *rig.Pod {
 
 func (s setup) rig(t *testing.T, door *rig.Door) *rig.Rig {
 	r := rig.New(t, door, s.queue)
-	r.Program = *ownPath
+	r.Program = cmp.Or(s.program, *ownPath)
 	r.Set(s.flags...)
 	return r
 }

@@ -22,19 +22,26 @@ func Release(t testing.TB, commit string) string {
 	}
 	must(t, "make "+dir, os.MkdirAll(dir, 0o755))
 	// It is built aside and then renamed, so that no other run finds half a program.
-	source, built := t.TempDir(), fmt.Sprintf("%s-%d", program, os.Getpid())
+	built := fmt.Sprintf("%s-%d", program, os.Getpid())
+	BuildCommit(t, commit, built)
+	must(t, "keep the program", os.Rename(built, program))
+	return program
+}
+
+// BuildCommit builds antidote as it was at a commit of this repository, as the file program.
+func BuildCommit(t testing.TB, commit, program string) {
+	t.Helper()
+	source := t.TempDir()
 	archive := filepath.Join(source, "source.tar")
 	for _, args := range [][]string{
 		{"git", "-C", moduleRoot(t), "archive", "--output", archive, commit},
 		{"tar", "-C", source, "-xf", archive},
-		{"go", "build", "-C", source, "-buildvcs=false", "-ldflags=-w", "-o", built, "./cmd/antidote"},
+		{"go", "build", "-C", source, "-buildvcs=false", "-ldflags=-w", "-o", program, "./cmd/antidote"},
 	} {
 		if output, err := exec.Command(args[0], args[1:]...).CombinedOutput(); err != nil {
 			t.Fatalf("building %s, which needs a clone with its whole history: %s: %v\n%s", commit, args, err, output)
 		}
 	}
-	must(t, "keep the program", os.Rename(built, program))
-	return program
 }
 
 func moduleRoot(t testing.TB) string {
