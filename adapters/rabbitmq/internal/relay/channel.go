@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/tags"
 	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/wire"
 )
 
@@ -47,7 +48,10 @@ type channel struct {
 	starting       *starting
 
 	handed
-	unsettled
+	settlements tags.Joiner // of the broker's tags, for flush to send
+	published   bool        // the app has published since the broker was last known to have kept up
+	// flushed closes once the broker has read what is queued now. It is nil if no one waits.
+	flushed   chan struct{}
 	tx        transaction
 	rejecting alarm // set while rejects wait to see if a cancel follows
 }

@@ -151,7 +151,7 @@ func (k *consumer) steer() {
 func (k *consumer) Activity() (a watchdog.Activity) {
 	c := k.channel
 	c.session.locked(func() {
-		a = watchdog.Activity{Reading: k.reading && !c.busy(), Holding: k.own > 0 || c.sharedPrefetch > 0 && len(c.upstream) > 0, Progress: k.progress}
+		a = watchdog.Activity{Reading: k.reading && !c.busy(), Holding: k.own > 0 || c.sharedPrefetch > 0 && len(c.settlements.Unsettled) > 0, Progress: k.progress}
 	})
 	return a
 }

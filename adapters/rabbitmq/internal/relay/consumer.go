@@ -172,7 +172,7 @@ func (k *consumer) take(d *delivery) {
 		c.session.undecided += d.weight()
 	case k.cancelled || k.polled && !c.polling(k):
 		// The app was told that none was coming.
-		c.sendSettlement(wire.Settle{Method: wire.BasicNack, Tag: d.tag, Requeue: true})
+		c.settlements.Queue(wire.Settle{Method: wire.BasicNack, Tag: d.tag, Requeue: true})
 	default:
 		c.passOn(d)
 		c.endPoll(k)
@@ -201,9 +201,9 @@ func (k *consumer) receive(l *letter) {
 		k.own--
 		k.noteOffered(l.delivery)
 		if l.kind == letterReject {
-			c.sendSettlement(wire.Settle{Method: wire.BasicReject, Tag: l.delivery.tag})
+			c.settlements.Queue(wire.Settle{Method: wire.BasicReject, Tag: l.delivery.tag})
 		} else if !l.delivery.committed {
-			c.sendSettlement(wire.Settle{Method: wire.BasicAck, Tag: l.delivery.tag})
+			c.settlements.Queue(wire.Settle{Method: wire.BasicAck, Tag: l.delivery.tag})
 		}
 	}
 }

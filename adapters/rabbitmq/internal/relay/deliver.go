@@ -2,6 +2,7 @@ package relay
 
 import (
 	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/content"
+	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/tags"
 	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/wire"
 	"github.com/antidote-mq/antidote/internal/broker"
 	"github.com/antidote-mq/antidote/internal/door"
@@ -37,11 +38,11 @@ type presenter interface {
 // handed is what a channel has given the app.
 type handed struct {
 	lastTag  uint64
-	open     tags[handout]
+	open     tags.List[handout]
 	consumed int          // how many are unsettled and count toward the shared prefetch
 	held     []heldOffer  // offers that wait for room in the shared prefetch
 	ended    []settlement // taken from open, and not yet acted on
-	taken    []tagged[handout]
+	taken    []tags.Entry[handout]
 }
 
 // handout is a message that the app has yet to settle.
@@ -72,7 +73,7 @@ func (c *channel) delivered(m wire.Deliver, message content.Raw) {
 	d := &delivery{consumer: k, tag: m.Tag}
 	d.Fill(message, m.Redelivered)
 	if !k.request.NoAck {
-		c.upstream.add(m.Tag, struct{}{})
+		c.settlements.Unsettled.Add(m.Tag, struct{}{})
 	}
 	k.left = m.Left
 	if k.polled {
@@ -138,7 +139,7 @@ func (c *channel) handOver(h handout, message content.Raw, redelivered bool) {
 	if k.request.NoAck {
 		return
 	}
-	c.open.add(c.lastTag, h)
+	c.open.Add(c.lastTag, h)
 	if !k.polled {
 		c.consumed++
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/tags"
 	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/wire"
 )
 
@@ -100,7 +101,7 @@ func (c *channel) die() {
 		c.starting.deadline.stop()
 	}
 	c.calls, c.holds, c.poll, c.fetching, c.checking, c.starting = nil, 0, nil, nil, false, nil
-	c.handed, c.unsettled = handed{}, unsettled{}
+	c.handed, c.settlements, c.flushed = handed{}, tags.Joiner{}, nil
 	c.session.toBroker.add(c.lastWord)
 	c.stir()
 }

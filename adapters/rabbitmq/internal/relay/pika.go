@@ -33,7 +33,7 @@ func (c *channel) afterRejects(method wire.Method, d wire.Decoder) {
 	case wire.BasicCancel:
 		tag := d.Cancel().Tag
 		for i := range c.ended {
-			if s := &c.ended[i]; s.value.consumer.appTag == tag {
+			if s := &c.ended[i]; s.Value.consumer.appTag == tag {
 				s.verdict = verdictOf(s.said, 1, true)
 			}
 		}

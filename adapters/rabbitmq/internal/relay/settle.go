@@ -3,10 +3,10 @@ package relay
 import (
 	"context"
 	"math"
-	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/tags"
 	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/wire"
 	"github.com/antidote-mq/antidote/internal/door"
 	"github.com/antidote-mq/antidote/policy"
@@ -17,20 +17,9 @@ const noSuchTag = math.MaxInt64
 
 // settlement is the app's word on one message.
 type settlement struct {
-	tagged[handout]
+	tags.Entry[handout]
 	said    wire.Settle
 	verdict door.Verdict
-}
-
-// unsettled is what the broker has delivered on a channel, and waits to hear of.
-type unsettled struct {
-	upstream  tags[struct{}]
-	acks      []uint64 // to be sent
-	refusals  []wire.Settle
-	spent     []tagged[struct{}]
-	published bool // since the broker was last known to have kept up
-	// flushed closes once the broker has read what is queued now. It is nil if no one waits.
-	flushed chan struct{}
 }
 
 var settleNames = map[wire.Method]string{wire.BasicNack: "basic.nack", wire.BasicReject: "basic.reject"}
@@ -56,16 +45,16 @@ var recovered = door.Verdict{Outcome: policy.Loss, Cause: "basic.recover"}
 
 func (c *channel) settle(m wire.Settle) {
 	var known bool
-	if c.taken, known = c.open.take(c.taken[:0], m.Tag, m.Multiple); !known {
+	if c.taken, known = c.open.Take(c.taken[:0], m.Tag, m.Multiple); !known {
 		c.refuseTag(m)
 		return
 	}
 	elsewhere := false
 	for _, t := range c.taken {
-		k := t.value.consumer
+		k := t.Value.consumer
 		verdict := verdictOf(m, len(c.taken), k.cancelled && !k.polled)
 		c.ended = append(c.ended, settlement{t, m, c.session.withDeadLettering(verdict, k.request.Queue)})
-		elsewhere = elsewhere || k.treatment == guarded && t.value.own == nil
+		elsewhere = elsewhere || k.treatment == guarded && t.Value.own == nil
 	}
 	clear(c.taken)
 	switch {
@@ -93,8 +82,8 @@ func (c *channel) conclude() {
 
 // passSettlement tells the broker of a message that is not guarded.
 func (c *channel) passSettlement(s *settlement) {
-	if s.value.consumer.treatment != guarded {
-		c.sendSettlement(wire.Settle{Method: s.said.Method, Tag: s.value.upstream, Requeue: s.said.Requeue})
+	if s.Value.consumer.treatment != guarded {
+		c.settlements.Queue(wire.Settle{Method: s.said.Method, Tag: s.Value.upstream, Requeue: s.said.Requeue})
 	}
 }
 
@@ -109,13 +98,13 @@ func (c *channel) report() {
 }
 
 func (c *channel) reportOne(s *settlement) {
-	k := s.value.consumer
+	k := s.Value.consumer
 	k.open--
 	if !k.polled {
 		c.consumed--
 	}
 	if k.treatment == guarded {
-		k.attachment.Settle(s.value.offer, s.verdict)
+		k.attachment.Settle(s.Value.offer, s.verdict)
 	}
 }
 
@@ -125,7 +114,7 @@ func (c *channel) recoverAll(method wire.Method) {
 	if method == wire.BasicRecover {
 		c.answer(wire.BasicRecoverOk)
 	}
-	all, _ := c.open.take(nil, 0, true)
+	all, _ := c.open.Take(nil, 0, true)
 	for _, t := range all {
 		s := settlement{t, wire.Settle{Method: wire.BasicNack, Requeue: true}, recovered}
 		c.passSettlement(&s)
@@ -148,20 +137,11 @@ func (c *channel) withAppTag(m wire.Close) wire.Close {
 	return m
 }
 
-// sendSettlement queues the settlement of one of the broker's tags, for flush.
-func (c *channel) sendSettlement(m wire.Settle) {
-	if m.Method == wire.BasicAck {
-		c.acks = append(c.acks, m.Tag)
-	} else {
-		c.refusals = append(c.refusals, m)
-	}
-}
-
 // flush sends the queued settlements. In a transaction they need a commit, so
 // they wait while that would commit work that the app has not finished.
 func (c *channel) flush() {
 	switch {
-	case len(c.acks)+len(c.refusals) == 0:
+	case c.settlements.Queued() == 0:
 	case !c.tx.on:
 		c.session.toBroker.build(c.appendSettlements)
 	case !c.tx.dirty && !c.busy():
@@ -188,33 +168,15 @@ func (c *channel) Flush(ctx context.Context) {
 
 // confirmFlush does not wait for holds: one of them lasts until the guards have flushed.
 func (c *channel) confirmFlush() {
-	if flushed := c.flushed; flushed != nil && len(c.acks)+len(c.refusals)+len(c.calls) == 0 && c.fetching == nil {
+	if flushed := c.flushed; flushed != nil && c.settlements.Queued()+len(c.calls) == 0 && c.fetching == nil {
 		c.flushed = nil
 		c.barrier(func() { close(flushed) })
 	}
 }
 
-// appendSettlements acks the oldest deliveries in one frame, which spares the
-// broker most of its work. That frame never covers a tag that is still held.
 func (c *channel) appendSettlements(dst []byte) []byte {
-	settle := func(m wire.Settle) {
-		c.spent, _ = c.upstream.take(c.spent[:0], m.Tag, m.Multiple)
+	for _, m := range c.settlements.Take() {
 		dst = m.Append(dst, c.number)
 	}
-	for _, m := range c.refusals {
-		settle(m)
-	}
-	slices.Sort(c.acks)
-	run := 0
-	for run < min(len(c.acks), len(c.upstream)) && c.acks[run] == c.upstream[run].tag {
-		run++
-	}
-	if run > 0 {
-		settle(wire.Settle{Method: wire.BasicAck, Tag: c.acks[run-1], Multiple: run > 1})
-	}
-	for _, tag := range c.acks[run:] {
-		settle(wire.Settle{Method: wire.BasicAck, Tag: tag})
-	}
-	c.acks, c.refusals = c.acks[:0], c.refusals[:0]
 	return dst
 }

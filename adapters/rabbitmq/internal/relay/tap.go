@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"hash/maphash"
 
+	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/tags"
 	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/wire"
 	"github.com/antidote-mq/antidote/internal/door"
 	"github.com/antidote-mq/antidote/policy"
@@ -36,9 +37,9 @@ type tappedChannel struct {
 	seen     sighted
 	key      maphash.Hash
 
-	open  tags[sighted]
+	open  tags.List[sighted]
 	tx    bool
-	ended []tagged[sighted] // since the last commit
+	ended []tags.Entry[sighted] // since the last commit
 }
 
 type tappedConsumer struct {
@@ -174,15 +175,15 @@ func (c *tappedChannel) hash(f wire.Frame) {
 	}
 	if c.content.take(f); !c.content.due() {
 		c.seen.Queue, c.seen.Key = c.seen.consumer.queue, c.key.Sum64()
-		c.open.add(c.arriving.Tag, c.seen)
+		c.open.Add(c.arriving.Tag, c.seen)
 	}
 }
 
 func (c *tappedChannel) settle(m wire.Settle) {
 	from := len(c.ended)
-	c.ended, _ = c.open.take(c.ended, m.Tag, m.Multiple)
+	c.ended, _ = c.open.Take(c.ended, m.Tag, m.Multiple)
 	for i := from; i < len(c.ended); i++ {
-		s := &c.ended[i].value
+		s := &c.ended[i].Value
 		s.Verdict = c.session.withDeadLettering(verdictOf(m, len(c.ended)-from, s.consumer.cancelled), s.Queue)
 	}
 	if !c.tx {
@@ -192,20 +193,20 @@ func (c *tappedChannel) settle(m wire.Settle) {
 
 func (c *tappedChannel) report() {
 	for _, t := range c.ended {
-		c.observe(t.value.Sighting)
+		c.observe(t.Value.Sighting)
 	}
 	c.ended = c.ended[:0]
 }
 
 func (c *tappedChannel) rollBack() {
-	c.open.restore(c.ended...)
+	c.open.Restore(c.ended...)
 	c.ended = nil
 }
 
 func (c *tappedChannel) endAll(v door.Verdict) {
 	for _, t := range c.open {
-		t.value.Verdict = v
-		c.observe(t.value.Sighting)
+		t.Value.Verdict = v
+		c.observe(t.Value.Sighting)
 	}
 	c.open = nil
 }

@@ -1,6 +1,7 @@
 package relay
 
 import (
+	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/tags"
 	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/wire"
 	"github.com/antidote-mq/antidote/policy"
 )
@@ -35,9 +36,9 @@ func (c *channel) commitApp() {
 	for i := range c.ended {
 		s := &c.ended[i]
 		c.passSettlement(s)
-		if d := s.value.own; d != nil && s.verdict.Outcome == policy.Success {
+		if d := s.Value.own; d != nil && s.verdict.Outcome == policy.Success {
 			d.committed = true
-			c.sendSettlement(wire.Settle{Method: wire.BasicAck, Tag: d.tag})
+			c.settlements.Queue(wire.Settle{Method: wire.BasicAck, Tag: d.tag})
 		}
 	}
 	c.commit(func(ok wire.Frame) {
@@ -54,11 +55,11 @@ func (c *channel) commit(then func(wire.Frame)) {
 
 // rollBack leaves the messages with the app, to be settled again, as the broker does.
 func (c *channel) rollBack(then func(wire.Frame)) {
-	var reopened []tagged[handout]
+	var reopened []tags.Entry[handout]
 	for _, s := range c.ended {
-		reopened = append(reopened, s.tagged)
+		reopened = append(reopened, s.Entry)
 	}
-	c.open.restore(reopened...)
+	c.open.Restore(reopened...)
 	c.ended, c.tx.dirty = nil, false
 	c.ask(wire.AppendMethod(nil, c.number, wire.TxRollback), wire.TxRollbackOk, then)
 }
