@@ -6,7 +6,7 @@
 // pulls of one queue from the queue's guard. The queue's queueState knows what every
 // dispatcher has handed out, as an ack may come by any connection.
 //
-// Locks are taken in this order: the guard's, a queue's, a session's, a writer's.
+// Locks are taken in this order: the guard's, a queue's, a session's, an outbox's.
 package listener
 
 import (

@@ -14,13 +14,13 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/antidote-mq/antidote/adapters/internal/outbox"
 	"github.com/antidote-mq/antidote/adapters/jetstream/internal/wire"
 )
 
 const (
 	firstFrameTimeout = 10 * time.Second
-	// lingerTime is how long a peer is still read after its last frame was sent. To
-	// close with input unread would reset the connection, and lose that frame.
+	// lingerTime is how long a peer is still read after its last frame was sent.
 	lingerTime = 2 * time.Second
 
 	errSilent = wire.Violation("Stale Connection: the client sent no CONNECT")
@@ -33,7 +33,7 @@ type session struct {
 	*Listener
 	ctx             context.Context // ends when the app has no more to say
 	app, server     net.Conn
-	toApp, toServer *wire.Writer
+	toApp, toServer *outbox.Outbox
 	fromServer      watchedReader
 	apis            []string // the prefixes that lead to the JetStream that is guarded
 	on210           bool     // the server is 2.10, which ends a part-filled pull with another status than later ones
@@ -71,7 +71,7 @@ func (l *Listener) Relay(ctx context.Context, app net.Conn) error {
 	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
 
 	s := &session{
-		Listener: l, app: app, server: server, toApp: wire.NewWriter(app), toServer: wire.NewWriter(server),
+		Listener: l, app: app, server: server, toApp: outbox.New(false), toServer: outbox.New(false),
 		apis: guardedAPIs(l.account.Domain(), greeting.Domain), on210: strings.HasPrefix(greeting.Version, "2.10."),
 		admitting: make(chan struct{}, maxAdmitting),
 		subs:      newSubscriptions(), routes: map[string]*route{}, dispatchers: map[string]*dispatcher{},
@@ -110,15 +110,12 @@ func (s *session) blame(peer string, cause error) {
 	}
 }
 
-// send runs a writer, and then winds its connection up.
-func (s *session) send(w *wire.Writer, to net.Conn, peer string) {
-	if err := w.Run(); errors.Is(err, os.ErrDeadlineExceeded) {
+// send writes an outbox to a peer until it is closed, and then ends that connection.
+func (s *session) send(o *outbox.Outbox, to net.Conn, peer string) {
+	if err := o.Run(to, outbox.StallTimeout); errors.Is(err, os.ErrDeadlineExceeded) {
 		s.blame(peer, errStalled)
 	}
-	if half, ok := to.(interface{ CloseWrite() error }); ok {
-		_ = half.CloseWrite()
-	}
-	_ = to.SetReadDeadline(time.Now().Add(lingerTime))
+	outbox.CloseWrite(to, lingerTime)
 }
 
 // refuse tells the app and the log why a reader has ended, if it was for bad input.

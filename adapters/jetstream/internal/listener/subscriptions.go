@@ -143,9 +143,10 @@ func (s *session) deliver(sub *subscription, subject string, reply, header, body
 	if !s.headers.Load() {
 		header = nil
 	}
+	encode := func(dst []byte) []byte { return wire.AppendMsg(dst, subject, sub.sid, reply, header, body) }
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if sub.ended || !s.toApp.AddMsg(subject, sub.sid, reply, header, body) {
+	if sub.ended || !s.toApp.Build(encode) {
 		return false
 	}
 	sub.skew--

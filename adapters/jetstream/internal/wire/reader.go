@@ -57,6 +57,8 @@ const (
 	// maxSize is the most that the nine digits of a size can say.
 	maxSize    = 999_999_999
 	bufferSize = 64 << 10
+	// keptSize is the largest buffer that is kept for its next use.
+	keptSize = 4 << 20
 )
 
 // Reader reads the frames of one side. It holds one frame at a time, and takes

@@ -67,8 +67,8 @@ func (s *session) startAccessCheck() {
 	spare := &channel{session: s, number: number, holds: 1}
 	spare.dead.Store(true)
 	s.channels[number], s.checks.spare = spare, spare
-	s.toBroker.add(wire.AppendMethod(nil, number, wire.ChannelOpen, 0))
-	s.toBroker.add(wire.Consume{Queue: s.checks.waiting[0].queue, Arguments: invalidArgument}.Append(nil, number))
+	s.toBroker.Add(wire.AppendMethod(nil, number, wire.ChannelOpen, 0))
+	s.toBroker.Add(wire.Consume{Queue: s.checks.waiting[0].queue, Arguments: invalidArgument}.Append(nil, number))
 }
 
 // spareFromBroker takes the broker's frames on the spare channel. The app sees none of them.
@@ -77,10 +77,10 @@ func (s *session) spareFromBroker(f wire.Frame) {
 	switch method, d := f.Method(); method {
 	case wire.ChannelClose:
 		allowed = strings.HasPrefix(d.Close().Text, refusedForArgument)
-		s.toBroker.add(wire.AppendMethod(nil, spare.number, wire.ChannelCloseOk))
+		s.toBroker.Add(wire.AppendMethod(nil, spare.number, wire.ChannelCloseOk))
 	case wire.BasicConsumeOk:
 		// This broker does not check the argument, so the app's own request must serve.
-		s.toBroker.add(wire.Close{Code: 200}.Append(nil, spare.number))
+		s.toBroker.Add(wire.Close{Code: 200}.Append(nil, spare.number))
 		return
 	case wire.ChannelCloseOk:
 	default:

@@ -119,7 +119,7 @@ func (c *channel) interject() {
 		return
 	}
 	for _, tag := range c.toCancel {
-		c.session.toBroker.add(wire.Cancel{Tag: tag, NoWait: true}.Append(nil, c.number))
+		c.session.toBroker.Add(wire.Cancel{Tag: tag, NoWait: true}.Append(nil, c.number))
 	}
 	c.toCancel = nil
 	c.flush()
@@ -142,15 +142,15 @@ func (c *channel) toBroker(f []byte) {
 	if !c.tx.on {
 		c.flush()
 	}
-	c.session.toBroker.add(f)
+	c.session.toBroker.Add(f)
 }
 
-func (c *channel) toApp(f wire.Frame) { c.session.toApp.add(f) }
+func (c *channel) toApp(f wire.Frame) { c.session.toApp.Add(f) }
 
 // answer tells the app something that the broker did not.
 func (c *channel) answer(m wire.Method, arguments ...byte) {
 	c.toApp(wire.AppendMethod(nil, c.number, m, arguments...))
-	c.session.answered = true
+	c.session.answered.Store(true)
 }
 
 func (c *channel) expect(answer wire.Method, then func(wire.Frame)) {
@@ -165,7 +165,7 @@ func (c *channel) ask(f []byte, answer wire.Method, then func(wire.Frame)) {
 func (c *channel) fromApp(f wire.Frame) {
 	c.stir()
 	if c.publishing.due() {
-		c.session.toBroker.add(f)
+		c.session.toBroker.Add(f)
 		if c.publishing.take(f); !c.publishing.due() {
 			c.interject()
 		}

@@ -59,7 +59,7 @@ func (s *session) connectionFromApp(f wire.Frame) {
 		s.part(bytes.Clone(f))
 		return
 	}
-	s.toBroker.add(f)
+	s.toBroker.Add(f)
 }
 
 func (s *session) open(vhost string) {
@@ -76,7 +76,7 @@ func (s *session) open(vhost string) {
 }
 
 func (s *session) connectionFromBroker(f wire.Frame) {
-	s.toApp.add(f)
+	s.toApp.Add(f)
 	switch method, d := f.Method(); method {
 	case wire.ConnectionClose:
 		s.noteChannelLimit(d.Close())
@@ -110,7 +110,7 @@ func (s *session) partIfReady() {
 			return
 		}
 	}
-	s.toBroker.add(s.farewell)
+	s.toBroker.Add(s.farewell)
 	s.farewell, s.closed = nil, true
 }
 
@@ -121,7 +121,7 @@ func (s *session) dropApp(cause error) {
 		return
 	}
 	s.appGone, s.cause = true, cause
-	s.toApp.finish()
+	s.toApp.Close()
 	if !s.opened || s.closed && !s.parting {
 		s.disconnect()
 		return
@@ -132,7 +132,7 @@ func (s *session) dropApp(cause error) {
 
 // refuse ends the connection over something that the app sent, and tells it why.
 func (s *session) refuse(why wire.Close) {
-	s.toApp.add(why.Append(nil, 0))
+	s.toApp.Add(why.Append(nil, 0))
 	s.dropApp(errors.New(why.Text))
 }
 
@@ -156,7 +156,7 @@ func (s *session) appFailed(err error) {
 
 // shutDown ends the connection because the sidecar is stopping.
 func (s *session) shutDown() {
-	s.toApp.add(wire.Close{Code: amqp.ConnectionForced, Text: "CONNECTION_FORCED - antidote is stopping"}.Append(nil, 0))
+	s.toApp.Add(wire.Close{Code: amqp.ConnectionForced, Text: "CONNECTION_FORCED - antidote is stopping"}.Append(nil, 0))
 	s.dropApp(nil)
 	s.giveUp.set(s, shutdownTimeout, func() {
 		s.disconnect()
@@ -186,7 +186,7 @@ func (s *session) brokerEnded(err error) {
 func (s *session) disconnect() {
 	s.over = true
 	s.killChannels()
-	s.toBroker.finish()
+	s.toBroker.Close()
 	// The writer closes it, as closing a TLS connection can wait for the network.
 	_ = s.broker.SetReadDeadline(time.Now())
 	_ = s.broker.SetWriteDeadline(time.Now().Add(lingerTimeout))

@@ -65,7 +65,7 @@ func (c *channel) contentArrives(f wire.Frame) {
 	a.properties, a.data = nil, nil
 	if a.returned != nil {
 		c.toApp(a.returned)
-		c.session.toApp.build(func(dst []byte) []byte { return c.appendContent(dst, message) })
+		c.session.toApp.Build(func(dst []byte) []byte { return c.appendContent(dst, message) })
 	} else {
 		c.delivered(a.method, message)
 	}

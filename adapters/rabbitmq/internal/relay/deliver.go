@@ -135,7 +135,7 @@ func (c *channel) handOver(h handout, message content.Raw, redelivered bool) {
 	if k.polled {
 		m.Method = wire.BasicGetOk
 	}
-	c.session.toApp.build(func(dst []byte) []byte { return c.appendContent(m.Append(dst, c.number), message) })
+	c.session.toApp.Build(func(dst []byte) []byte { return c.appendContent(m.Append(dst, c.number), message) })
 	if k.request.NoAck {
 		return
 	}

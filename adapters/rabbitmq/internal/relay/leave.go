@@ -102,6 +102,6 @@ func (c *channel) die() {
 	}
 	c.calls, c.holds, c.poll, c.fetching, c.checking, c.starting = nil, 0, nil, nil, false, nil
 	c.handed, c.settlements, c.flushed = handed{}, tags.Joiner{}, nil
-	c.session.toBroker.add(c.lastWord)
+	c.session.toBroker.Add(c.lastWord)
 	c.stir()
 }

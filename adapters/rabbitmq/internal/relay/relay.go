@@ -7,6 +7,7 @@
 // All of a connection's state is under the session's mutex, which is held while
 // calling a guard. A guard calls back with its own lock held, so those calls
 // only post to the session's mailbox. The order of locks is session, guard, mailbox.
+// An outbox has a lock of its own, under which nothing else is taken.
 package relay
 
 import (
@@ -21,6 +22,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/antidote-mq/antidote/adapters/internal/outbox"
 	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/content"
 	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/watchdog"
 	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/wire"
@@ -32,8 +34,7 @@ const (
 	loginTimeout = 10 * time.Second
 	// greetingTimeout is how long one node has to answer the protocol header.
 	greetingTimeout = 5 * time.Second
-	// lingerTimeout is how long input is discarded after the last frame is sent:
-	// closing a socket that has unread input would reset it, and lose that frame.
+	// lingerTimeout is how long input is discarded after the last frame is sent.
 	lingerTimeout = time.Second
 	// oldProtocolHeader is how some clients still ask for 0-9-1.
 	oldProtocolHeader = "AMQP\x01\x01\x00\x09"
@@ -103,7 +104,7 @@ func (s *session) greet(ctx context.Context) error {
 		// The protocol's own refusal is to answer with the header that is wanted.
 		_ = s.app.SetDeadline(time.Now().Add(lingerTimeout))
 		_, _ = io.WriteString(s.app, wire.ProtocolHeader)
-		closeWrite(s.app)
+		outbox.CloseWrite(s.app, lingerTimeout)
 		_, _ = io.Copy(io.Discard, s.app)
 		return fmt.Errorf("the client speaks %s; want AMQP 0-9-1 without TLS", protocolOf(string(header)))
 	}
@@ -142,17 +143,12 @@ func (s *session) greetNode(ctx context.Context, conn net.Conn, header []byte) e
 		return fmt.Errorf("%w: connection.start was due", wire.ErrSyntax)
 	}
 	start.Mechanisms = strings.Join(slices.DeleteFunc(strings.Fields(start.Mechanisms), lendsIdentity), " ")
-	s.toApp.pending = start.Append(nil)
+	s.toApp.Add(start.Append(nil))
 	s.broker, s.brokerFrames = conn, frames
-	return conn.SetDeadline(time.Time{})
+	_ = conn.SetDeadline(time.Time{})
+	return nil
 }
 
 // lendsIdentity reports whether a SASL mechanism would log the app in by the
 // sidecar's client certificate.
 func lendsIdentity(mechanism string) bool { return strings.EqualFold(mechanism, "EXTERNAL") }
-
-func closeWrite(conn net.Conn) {
-	if half, ok := conn.(interface{ CloseWrite() error }); ok {
-		_ = half.CloseWrite()
-	}
-}

@@ -2,11 +2,16 @@ package relay
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"io"
 	"net"
+	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
+	"github.com/antidote-mq/antidote/adapters/internal/outbox"
 	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/wire"
 	"github.com/antidote-mq/antidote/internal/wait"
 )
@@ -14,7 +19,7 @@ import (
 // Limits on what a session buffers. At one of them, it stops reading the side
 // that fills the buffer.
 const (
-	maxOutput  = 1 << 20
+	// maxBacklog is for the app's frames that wait for a busy channel.
 	maxBacklog = 1 << 20
 	// maxUnoffered is for deliveries that the app has not been given yet.
 	maxUnoffered = 32 << 20
@@ -22,40 +27,44 @@ const (
 	maxLoginFrame = 128 << 10
 )
 
+// quietLimit is half of the shortest heartbeat that can be agreed.
+const quietLimit = 500 * time.Millisecond
+
+var errStalled = fmt.Errorf("the app has not read its connection for %s", outbox.StallTimeout)
+
 // session is one app's connection, with its connection to the broker.
 type session struct {
 	*Listener
-	app, broker  net.Conn
-	brokerFrames *wire.Reader
-	workers      sync.WaitGroup
-	mail         mailbox
-	life         context.Context // ends when the broker's connection has
+	app, broker     net.Conn
+	brokerFrames    *wire.Reader
+	toApp, toBroker *outbox.Outbox // frames are added under the mutex, and flushed as it is released
+	answered        atomic.Bool    // the relay itself has answered the app
+	workers         sync.WaitGroup
+	mail            mailbox
+	life            context.Context // ends when the broker's connection has
 
-	mu              sync.Mutex
-	room            sync.Cond // a buffer may have shrunk
-	toApp, toBroker outbox
-	frameMax        int
-	heartbeats      bool
-	pika            bool // the app uses that client
-	guarding        bool // false: every frame passes as it is
-	tap             *tap // set while observing
-	channels        map[uint16]*channel
-	stirred         []*channel      // those to advance
-	shortLived      *recent[string] // why queues that this app declared cannot be guarded
-	backlog         int             // bytes of the app's frames that wait for their channel
-	undecided       int             // bytes of deliveries that wait for their guard
-	answered        bool            // the relay itself has answered the app
-	checks          accessChecks
+	mu         sync.Mutex
+	room       sync.Cond // backlog or undecided may have shrunk
+	frameMax   int
+	heartbeats bool
+	pika       bool // the app uses that client
+	guarding   bool // false: every frame passes as it is
+	tap        *tap // set while observing
+	channels   map[uint16]*channel
+	stirred    []*channel      // those to advance
+	shortLived *recent[string] // why queues that this app declared cannot be guarded
+	backlog    int             // bytes of the app's frames that wait for their channel
+	undecided  int             // bytes of deliveries that wait for their guard
+	checks     accessChecks
 	ending
 }
 
 func newSession(l *Listener, app net.Conn) *session {
 	s := &session{
-		Listener: l, app: app, frameMax: maxLoginFrame,
+		Listener: l, app: app, frameMax: maxLoginFrame, toApp: outbox.New(true), toBroker: outbox.New(true),
 		channels: map[uint16]*channel{}, shortLived: newRecent[string](),
 	}
-	s.room.L = &s.mu
-	s.mail.arrived, s.toApp.filled, s.toBroker.filled = wait.NewSignal(), wait.NewSignal(), wait.NewSignal()
+	s.room.L, s.mail.arrived = &s.mu, wait.NewSignal()
 	return s
 }
 
@@ -64,7 +73,6 @@ func (s *session) run(ctx context.Context) error {
 	var endLife context.CancelFunc
 	s.life, endLife = context.WithCancel(context.WithoutCancel(ctx))
 	defer context.AfterFunc(ctx, func() { s.locked(s.shutDown) })()
-	s.toApp.filled.Wake()
 	s.workers.Go(s.writeApp)
 	s.workers.Go(s.writeBroker)
 	s.workers.Go(s.awaitMail)
@@ -98,8 +106,8 @@ func (s *session) unlock() {
 		s.catchUp()
 	}
 	s.partIfReady()
-	s.toApp.wake()
-	s.toBroker.wake()
+	s.toApp.Flush()
+	s.toBroker.Flush()
 	s.room.Broadcast()
 	s.mu.Unlock()
 }
@@ -121,56 +129,80 @@ func (s *session) locked(change func()) {
 	change()
 }
 
-// read hands frames to take in batches, each under one hold of the mutex. They
-// are bound for the outbox, and full says when to wait before reading more.
-func (s *session) read(frames *wire.Reader, limit func() int, take func(wire.Frame), to *outbox, full func() bool) error {
-	for {
-		s.mu.Lock()
-		for full() && !s.over {
-			s.room.Wait()
-		}
-		size, over := limit(), s.over
-		s.mu.Unlock()
-		if over {
-			return nil
-		}
-		frame, err := frames.Next(size)
-		if err != nil {
-			return err
-		}
-		s.lock()
-		take(frame)
-		for err == nil && frames.Ready() {
-			if frame, err = frames.Next(limit()); err == nil {
-				take(frame)
-			}
-		}
-		s.catchUp()
-		if s.heartbeats {
-			to.keepAlive()
-		}
-		s.unlock()
-		if err != nil {
-			return err
+// readBatch passes the frames that have come to take, under one hold of the mutex. It first
+// waits while the session's own buffers are full, or the writer that the frames are bound for.
+func (s *session) readBatch(frames *wire.Reader, limit func() int, take func(wire.Frame), to *outbox.Outbox, full func() bool) error {
+	s.mu.Lock()
+	for full() && !s.over {
+		s.room.Wait()
+	}
+	size, over := limit(), s.over
+	s.mu.Unlock()
+	if over {
+		return net.ErrClosed
+	}
+	to.AwaitRoom()
+	frame, err := frames.Next(size)
+	if err != nil {
+		return err
+	}
+	s.lock()
+	defer s.unlock()
+	take(frame)
+	for err == nil && frames.Ready() {
+		if frame, err = frames.Next(limit()); err == nil {
+			take(frame)
 		}
 	}
+	s.catchUp()
+	if s.heartbeats {
+		// The relay may have kept these frames to itself, yet their sender counts them as heartbeats.
+		to.AddIfIdle(quietLimit, wire.Heartbeat)
+	}
+	return err
 }
 
 // readApp waits for the app to read only when the relay has answered it. Were it
 // to wait behind deliveries, an app that reads and writes on one thread would hang.
-func (s *session) readApp() error {
+func (s *session) readApp() (err error) {
 	// RabbitMQ forgives clients that take the agreed size for that of the payload.
 	limit := func() int { return s.frameMax + wire.Overhead }
-	return s.read(wire.NewReader(s.app), limit, s.fromApp, &s.toBroker, func() bool {
-		s.answered = s.answered && s.toApp.full()
-		return s.answered || s.toBroker.full() || s.backlog > maxBacklog
-	})
+	for frames := wire.NewReader(s.app); err == nil; {
+		if s.answered.Swap(false) {
+			s.toApp.AwaitRoom()
+		}
+		err = s.readBatch(frames, limit, s.fromApp, s.toBroker, func() bool { return s.backlog > maxBacklog })
+	}
+	return err
 }
 
-func (s *session) readBroker() error {
-	return s.read(s.brokerFrames, func() int { return wire.MaxFrame }, s.fromBroker, &s.toApp, func() bool {
-		return s.toApp.full() || s.undecided > maxUnoffered && !s.parting
+func (s *session) readBroker() (err error) {
+	full := func() bool { return s.undecided > maxUnoffered && !s.parting }
+	for err == nil {
+		err = s.readBatch(s.brokerFrames, func() int { return wire.MaxFrame }, s.fromBroker, s.toApp, full)
+	}
+	return err
+}
+
+func (s *session) writeApp() {
+	err := s.toApp.Run(s.app, outbox.StallTimeout)
+	s.locked(func() {
+		if errors.Is(err, os.ErrDeadlineExceeded) {
+			s.dropApp(errStalled)
+		} else if !s.appGone {
+			// The reader ends the app's side, after the acks that it has still to read.
+			s.giveUp.set(s, partingTimeout, s.disconnect)
+		}
 	})
+	outbox.CloseWrite(s.app, lingerTimeout)
+}
+
+// writeBroker has no deadline: a broker that is short of memory stops reading
+// for as long as it must. If a write fails, so will the reading.
+func (s *session) writeBroker() {
+	defer s.broker.Close()
+	_ = s.toBroker.Run(s.broker, 0)
+	<-s.life.Done()
 }
 
 func (s *session) fromApp(f wire.Frame) {
@@ -197,7 +229,7 @@ func (s *session) route(f wire.Frame) {
 		c.fromApp(f)
 		return
 	}
-	s.toBroker.add(f)
+	s.toBroker.Add(f)
 	switch method, _ := f.Method(); {
 	case s.tap != nil:
 		s.tap.fromApp(f)
@@ -216,7 +248,7 @@ func (s *session) fromBroker(f wire.Frame) {
 	} else if c := s.channels[f.Channel()]; c != nil {
 		c.fromBroker(f)
 	} else {
-		s.toApp.add(f)
+		s.toApp.Add(f)
 		if s.tap != nil {
 			s.tap.fromBroker(f)
 		}

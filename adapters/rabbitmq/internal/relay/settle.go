@@ -143,7 +143,7 @@ func (c *channel) flush() {
 	switch {
 	case c.settlements.Queued() == 0:
 	case !c.tx.on:
-		c.session.toBroker.build(c.appendSettlements)
+		c.session.toBroker.Build(c.appendSettlements)
 	case !c.tx.dirty && !c.busy():
 		c.commit(nil)
 	}

@@ -48,7 +48,7 @@ func (c *channel) commitApp() {
 }
 
 func (c *channel) commit(then func(wire.Frame)) {
-	c.session.toBroker.build(c.appendSettlements)
+	c.session.toBroker.Build(c.appendSettlements)
 	c.tx.dirty = false
 	c.ask(wire.AppendMethod(nil, c.number, wire.TxCommit), wire.TxCommitOk, then)
 }
