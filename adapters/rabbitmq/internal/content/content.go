@@ -33,22 +33,21 @@ type Raw struct {
 	Body                 []byte
 }
 
-// ReplyTo returns the reply_to property.
-func (r Raw) ReplyTo() string {
+// parsed returns the properties, as far as they are well formed.
+func (r Raw) parsed() wire.Properties {
 	properties, _ := wire.ParseProperties(r.Properties)
-	return string(properties[wire.ReplyTo])
+	return properties
 }
 
+// ReplyTo returns the reply_to property.
+func (r Raw) ReplyTo() string { return string(r.parsed()[wire.ReplyTo]) }
+
 // CorrelationID returns the correlation_id property.
-func (r Raw) CorrelationID() string {
-	properties, _ := wire.ParseProperties(r.Properties)
-	return string(properties[wire.CorrelationID])
-}
+func (r Raw) CorrelationID() string { return string(r.parsed()[wire.CorrelationID]) }
 
 // Header returns a header's bytes, or nil.
 func (r Raw) Header(name string) []byte {
-	properties, _ := wire.ParseProperties(r.Properties)
-	value, _ := properties.Table().Get(name)
+	value, _ := wire.Table(r.parsed()[wire.Headers]).Get(name)
 	return value.Data
 }
 
@@ -102,9 +101,8 @@ func (c *Content) Unseal(queue string) {
 func (c *Content) Exchange() string { return c.sent.Exchange }
 
 func (c *Content) unseal(queue string) error {
-	properties, _ := wire.ParseProperties(c.sent.Properties)
-	state, _ := properties.Table().Get(stateHeader)
-	sealed, inBody := state.Data, string(state.Data) == stateInBody
+	sealed := c.sent.Header(stateHeader)
+	inBody := string(sealed) == stateInBody
 	if inBody {
 		sealed = c.sent.Body
 	}
@@ -192,8 +190,7 @@ func DeadLetter(queue string, stored Raw) broker.DeadLetter {
 		err = envelope.ErrMalformed
 	}
 	if err != nil {
-		properties, _ := wire.ParseProperties(stored.Properties)
-		return broker.DeadLetter{ID: string(properties[wire.MessageID]), Err: err}
+		return broker.DeadLetter{ID: string(stored.parsed()[wire.MessageID]), Err: err}
 	}
 	e := c.envelope
 	return broker.DeadLetter{ID: e.ID, Death: *e.Death, Ledger: e.Ledger, Message: c.Message(), Original: c.Original()}

@@ -25,7 +25,7 @@ var propertyNames = [...]string{
 
 // describe puts a message in the terms common to all brokers.
 func describe(sent Raw, stored bool, arrived time.Time) *broker.Message {
-	properties, _ := wire.ParseProperties(sent.Properties)
+	properties := sent.parsed()
 	m := &broker.Message{
 		ID: string(properties[wire.MessageID]), Subject: sent.RoutingKey, Body: sent.Body,
 		ContentType: string(properties[wire.ContentType]), Priority: uint8(properties.Number(wire.Priority)),

@@ -21,13 +21,12 @@ func Notice(n broker.Notice, frameMax int) (amqp.Publishing, error) {
 	size := headerMargin
 	if n.Returned != nil {
 		sent, err := rawOf(*n.Returned)
-		properties, _ := wire.ParseProperties(sent.Properties)
+		properties := sent.parsed()
 		if _, unreadable := properties.Table().Decode(); err != nil || unreadable != nil {
 			return p, errUnfit
 		}
-		p, size = publishing(&properties), size+wire.HeaderFrameSize(sent.Properties)
-		p.Headers, p.Body, p.ReplyTo, p.Priority = amqp.Table{}, sent.Body, "", uint8(properties.Number(wire.Priority))
-		copyHeaders(p.Headers, properties.Table())
+		p, size = sent.republished(), size+wire.HeaderFrameSize(sent.Properties)
+		p.ReplyTo = ""
 	}
 	p.MessageId, p.CorrelationId = cmp.Or(p.MessageId, n.ID), cmp.Or(p.CorrelationId, n.CorrelationID)
 	for _, f := range n.Headers {

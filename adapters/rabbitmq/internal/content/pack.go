@@ -30,7 +30,7 @@ func Pack(queue string, c broker.Copy, frameMax int) (amqp.Publishing, error) {
 		return amqp.Publishing{}, err
 	}
 	sent, _ := rawOf(c.Original)
-	properties, _ := wire.ParseProperties(sent.Properties)
+	properties := sent.parsed()
 	headers := properties.Table()
 	properties[wire.Headers] = nil
 	p := publishing(&properties)
@@ -78,14 +78,20 @@ func (r Raw) MayBe(p amqp.Publishing) bool {
 
 // Forward returns a stored message as it is to be stored again, whether or not it can be decoded.
 func Forward(stored Raw) amqp.Publishing {
-	properties, _ := wire.ParseProperties(stored.Properties)
-	p := publishing(&properties)
-	p.Headers, p.Body, p.Priority = amqp.Table{}, stored.Body, uint8(properties.Number(wire.Priority))
-	copyHeaders(p.Headers, properties.Table())
+	p := stored.republished()
 	if state := stored.Header(stateHeader); state != nil {
 		p.Headers[stateHeader] = state
 	}
 	return forStream(p)
+}
+
+// republished returns r with its body, and with the properties and headers that are safe to publish again.
+func (r Raw) republished() amqp.Publishing {
+	properties := r.parsed()
+	p := publishing(&properties)
+	p.Headers, p.Body, p.Priority = amqp.Table{}, r.Body, uint8(properties.Number(wire.Priority))
+	copyHeaders(p.Headers, properties.Table())
+	return p
 }
 
 // publishing leaves out user_id, which the broker would refuse from another

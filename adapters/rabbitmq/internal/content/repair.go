@@ -36,7 +36,7 @@ func Amend(o broker.Original, changes broker.Amendment) (broker.Original, error)
 		}
 	}
 	if len(changes.Drop)+len(changes.Add) > 0 {
-		properties, _ := wire.ParseProperties(sent.Properties)
+		properties := sent.parsed()
 		headers := properties.Table().Without(changes.Drop...)
 		for _, f := range changes.Add {
 			value, ok := headerValue(f)
@@ -65,10 +65,8 @@ func headerValue(f broker.Field) (wire.Value, bool) {
 	switch text {
 	case "":
 		return wire.String(f.Text), true
-	case "true":
-		return wire.True(), true
-	case "false":
-		return wire.Value{Kind: 't', Data: []byte{0}}, true
+	case "true", "false":
+		return wire.Bool(text == "true"), true
 	}
 	if n, err := strconv.ParseInt(text, 10, 64); err == nil {
 		return wire.Value{Kind: 'l', Data: binary.BigEndian.AppendUint64(nil, uint64(n))}, true

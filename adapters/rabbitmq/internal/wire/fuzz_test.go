@@ -14,7 +14,7 @@ import (
 
 func sampleTable() Table {
 	nested := Table(nil).With("deep", Value{'A', []byte("t\x01S\x00\x00\x00\x01x")})
-	return Table(nil).With("text", String("día")).With("n", Value{'I', []byte{0, 0, 0, 7}}).With("yes", True()).With("table", Value{'F', nested})
+	return Table(nil).With("text", String("día")).With("n", Value{'I', []byte{0, 0, 0, 7}}).With("yes", Bool(true)).With("table", Value{'F', nested})
 }
 
 func sampleProperties() []byte {

@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"errors"
 	"fmt"
 	"iter"
 	"math"
@@ -83,8 +84,8 @@ func (t Table) With(name string, v Value) Table {
 // String returns s as a value.
 func String(s string) Value { return Value{'S', []byte(s)} }
 
-// True returns a boolean value.
-func True() Value { return Value{'t', []byte{1}} }
+// Bool returns b as a value.
+func Bool(b bool) Value { return Value{'t', []byte{packBits(b)}} }
 
 // Limits on decoding. They are those of amqp091-go, so it can read what decodes here.
 const (
@@ -93,55 +94,64 @@ const (
 )
 
 var (
-	errTooDeep = fmt.Errorf("a header is nested more than %d deep", maxDepth)
-	errTooMany = fmt.Errorf("a header table or array has more than %d elements", maxElements)
+	errTooDeep     = fmt.Errorf("a header is nested more than %d deep", maxDepth)
+	errTooMany     = fmt.Errorf("a header table or array has more than %d elements", maxElements)
+	errUnknownType = errors.New("a header has a value of type L, which amqp091-go does not know")
 )
 
-// Decode returns the table in the types of amqp091-go.
-func (t Table) Decode() (amqp.Table, error) { return t.decode(0) }
-
-// Decode returns one value of a table in the types of amqp091-go.
-func (v Value) Decode() (any, error) { return v.decode(0) }
-
-func (t Table) decode(depth int) (table amqp.Table, err error) {
-	table = amqp.Table{}
-	err = each(t, depth, func(d *Decoder) error {
-		name, value := d.ShortString(), d.value()
-		if d.Err == nil {
-			table[string(name)], d.Err = value.decode(depth)
-		}
-		return d.Err
-	})
-	return table, err
-}
-
-func decodeArray(data []byte, depth int) (array []any, err error) {
-	array = []any{}
-	err = each(data, depth, func(d *Decoder) error {
-		if value := d.value(); d.Err == nil {
-			array = append(array, nil)
-			array[len(array)-1], d.Err = value.decode(depth)
-		}
-		return d.Err
-	})
-	return array, err
-}
-
-// each calls element until a container's data is used up.
-func each(data []byte, depth int, element func(*Decoder) error) error {
+// each calls visit with the elements of a table or an array, of which only a table's have names.
+func (v Value) each(depth int, visit func(name []byte, element Value) error) error {
 	if depth > maxDepth {
 		return errTooDeep
 	}
-	for n, d := 0, (Decoder{Rest: data}); len(d.Rest) > 0; n++ {
+	d := Decoder{Rest: v.Data}
+	for n := 0; len(d.Rest) > 0 && d.Err == nil; n++ {
 		if n == maxElements {
 			return errTooMany
 		}
-		if err := element(&d); err != nil {
-			return err
+		var name []byte
+		if v.Kind == 'F' {
+			name = d.ShortString()
+		}
+		if element := d.value(); d.Err == nil {
+			d.Err = visit(name, element)
 		}
 	}
-	return nil
+	return d.Err
 }
+
+// Unreadable says why amqp091-go, left to read these properties itself, would
+// drop its connection; or it returns nil. It allocates nothing for those that it can read.
+func Unreadable(properties []byte, frameMax int) error {
+	if size := HeaderFrameSize(properties); size > frameMax {
+		return fmt.Errorf("the headers take a frame of %d bytes, and the limit is %d", size, frameMax)
+	}
+	parsed, err := ParseProperties(properties)
+	if err != nil {
+		return err
+	}
+	return Value{'F', parsed.Table()}.unreadable(0)
+}
+
+func (v Value) unreadable(depth int) error {
+	switch v.Kind {
+	case 'L':
+		return errUnknownType
+	case 'F', 'A':
+		return v.each(depth, func(_ []byte, element Value) error { return element.unreadable(depth + 1) })
+	default:
+		return nil
+	}
+}
+
+// Decode returns the table in the types of amqp091-go.
+func (t Table) Decode() (amqp.Table, error) {
+	table, err := Value{'F', t}.decode(0)
+	return table.(amqp.Table), err
+}
+
+// Decode returns one value of a table in the types of amqp091-go.
+func (v Value) Decode() (any, error) { return v.decode(1) }
 
 func (v Value) decode(depth int) (any, error) {
 	switch v.Kind {
@@ -150,9 +160,19 @@ func (v Value) decode(depth int) (any, error) {
 	case 'x':
 		return v.Data, nil
 	case 'F':
-		return Table(v.Data).decode(depth + 1)
+		table := amqp.Table{}
+		return table, v.each(depth, func(name []byte, element Value) (err error) {
+			table[string(name)], err = element.decode(depth + 1)
+			return err
+		})
 	case 'A':
-		return decodeArray(v.Data, depth+1)
+		array := []any{}
+		err := v.each(depth, func(_ []byte, element Value) error {
+			decoded, err := element.decode(depth + 1)
+			array = append(array, decoded)
+			return err
+		})
+		return array, err
 	default:
 		return v.scalar(), nil
 	}
