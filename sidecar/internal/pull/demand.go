@@ -6,24 +6,24 @@ import (
 )
 
 const (
-	// reviewPeriod is how often a prefetch may shrink. A whole period with no
-	// receive ends it, which gives other replicas what was not leased.
+	// reviewPeriod is how often a prefetch may shrink. After a whole period with no
+	// receive it falls to zero, which gives other replicas what was not leased.
 	reviewPeriod = 2 * time.Second
-	// A receive that comes this briskly after one that got messages is from a worker
+	// A receive that comes this soon after one that got messages is from a worker
 	// that would wait for the broker, so readAhead times its need is fetched.
-	brisk     = 50 * time.Millisecond
-	readAhead = 4
+	quickReturn = 50 * time.Millisecond
+	readAhead   = 4
 	// maxPrefetch also bounds a queue's open leases, roughly.
 	maxPrefetch = 16384
 )
 
 // demand keeps a queue's prefetch in step with what its workers ask for. It
-// changes it seldom, since on RabbitMQ each change starts a new consumer.
+// seldom changes the prefetch, since on RabbitMQ each change starts a new consumer.
 type demand struct {
 	setPrefetch func(int) // called with mu held, which keeps the calls in order
 
 	mu       sync.Mutex
-	asked    int // by receives in progress
+	asked    int // how many messages the receives in progress ask for
 	leased   int
 	servedAt time.Time
 	peak     int // the greatest need since the last review
@@ -38,7 +38,7 @@ func (d *demand) ask(n int) {
 	defer d.mu.Unlock()
 	d.asked += n
 	need := d.asked + d.leased
-	if time.Since(d.servedAt) < brisk {
+	if time.Since(d.servedAt) < quickReturn {
 		need *= readAhead
 	}
 	d.peak = max(d.peak, need)
@@ -69,6 +69,7 @@ func (d *demand) settled() {
 	d.leased--
 }
 
+// review lowers a prefetch that was more than twice what the last period needed.
 func (d *demand) review() {
 	d.mu.Lock()
 	defer d.mu.Unlock()

@@ -20,16 +20,16 @@ func TestHowLongAnEmptyAnswerTakes(t *testing.T) {
 		arrange func(*rig)
 		want    time.Duration
 	}{
-		"no wait":   {"", func(*rig) {}, moment},
+		"no wait":   {"", func(*rig) {}, minWait},
 		"long poll": {"wait=20s", func(*rig) {}, 20 * time.Second},
-		"quiet":     {"wait=0", func(r *rig) { r.consumer.Flow(door.Quiet) }, moment},
+		"quiet":     {"wait=0", func(r *rig) { r.consumer.Flow(door.Quiet) }, minWait},
 		"pending":   {"wait=0", func(r *rig) { r.consumer.Flow(door.Pending) }, pendingLimit},
 		"just opened": {"", func(r *rig) {
 			r.consumer.Flow(door.Pending)
-			time.AfterFunc(5*moment/2, func() { r.consumer.Flow(door.Open) })
-		}, 4 * moment},
+			time.AfterFunc(5*minWait/2, func() { r.consumer.Flow(door.Open) })
+		}, 4 * minWait},
 		"drain starts":    {"wait=20s", func(r *rig) { time.AfterFunc(time.Second, r.door.Drain) }, time.Second},
-		"drain under way": {"wait=20s", func(r *rig) { r.door.Drain() }, moment},
+		"drain under way": {"wait=20s", func(r *rig) { r.door.Drain() }, minWait},
 	} {
 		t.Run(name, func(t *testing.T) {
 			withRig(t, func(t *testing.T, r *rig) {
@@ -158,9 +158,9 @@ func TestPrefetchFollowsTheWorkers(t *testing.T) {
 		r.expectPrefetches()
 		work("max=10", time.Second, time.Minute)
 		r.expectPrefetches(10)
-		work("max=10", brisk/2, 10*time.Second)
+		work("max=10", quickReturn/2, 10*time.Second)
 		r.expectPrefetches(10, 10*readAhead)
-		time.Sleep(brisk)
+		time.Sleep(quickReturn)
 		work("max=1", time.Second, time.Minute)
 		r.expectPrefetches(10, 10*readAhead, 1)
 		time.Sleep(2 * reviewPeriod)

@@ -12,36 +12,36 @@ import (
 )
 
 const (
-	// moment is the least that a receive waits before it says "none", counted from
+	// minWait is the least that a receive waits before it says "none", counted from
 	// when the queue is being read: messages may be on their way from the broker.
-	moment = 200 * time.Millisecond
-	// pendingLimit is how long it waits for the queue to be read.
+	minWait = 200 * time.Millisecond
+	// pendingLimit is how long a receive waits for the queue to be read.
 	pendingLimit = 2 * time.Second
 	// topUp is how long a receive that has a message waits for those just behind it.
 	topUp = 5 * time.Millisecond
 )
 
-// queue is the one consumer through which all receives of a queue go. They take
-// turns, first come first served, and only the one whose turn it is grants
+// queue is the one consumer through which all receives of a queue go. They are served
+// one at a time, in order of arrival, and only the one being served grants
 // credit. So every offer has a receive to carry it, and none is taken back.
 type queue struct {
 	attachment door.Attachment
 	leases     *lease.Holder[string]
 	demand     demand
-	turn       chan struct{} // full while a receive has its turn
+	serving    chan struct{} // full while a receive is being served
 	draining   <-chan struct{}
 	offered    wait.Signal
 
 	// The guard takes this mutex while it holds its own.
 	mu        sync.Mutex
-	offers    []door.Offer // of the receive whose turn it is
+	offers    []door.Offer // of the receive that is being served
 	bytes     int64        // of those offers
 	flow      door.Flow
 	flowSince time.Time
 }
 
 func (d *Door) attach(guard door.Guard) *queue {
-	q := &queue{turn: make(chan struct{}, 1), draining: d.draining, offered: wait.NewSignal()}
+	q := &queue{serving: make(chan struct{}, 1), draining: d.draining, offered: wait.NewSignal()}
 	q.attachment = guard.Attach(q, door.Shared)
 	q.demand.setPrefetch = q.attachment.SetPrefetch
 	// No lapsed lease is kept, so every call on one is answered with 410.
@@ -73,18 +73,18 @@ func (q *queue) Flow(f door.Flow) {
 func (q *queue) take(ctx context.Context, n int, wait time.Duration) (offers []door.Offer) {
 	q.demand.ask(n)
 	defer func() { q.demand.answered(n, len(offers)) }()
-	ctx, cancel := q.patience(ctx, wait)
+	ctx, cancel := q.waitContext(ctx, wait)
 	defer cancel()
 	select {
-	case q.turn <- struct{}{}:
-		defer func() { <-q.turn }()
+	case q.serving <- struct{}{}:
+		defer func() { <-q.serving }()
 	case <-ctx.Done():
 		return nil
 	}
 
 	q.gather(ctx, door.Credit{Messages: n, Bytes: maxAnswer}, 0)
 	if got, _ := q.gathered(); got == 0 {
-		// The first may be of any size, or a large one would block the queue.
+		// The first message may be of any size, or a large one would block the queue.
 		q.gather(ctx, door.Messages(1), 1)
 	}
 	if got, bytes := q.gathered(); got > 0 && got < n && bytes < maxAnswer {
@@ -118,15 +118,15 @@ func (q *queue) gathered() (offers int, bytes int64) {
 	return len(q.offers), q.bytes
 }
 
-// patience returns a context that ends when a receive should give up. Even in a
-// drain that is not at once, so a worker's loop never spins.
-func (q *queue) patience(parent context.Context, longest time.Duration) (context.Context, context.CancelFunc) {
+// waitContext returns a context that ends when a receive should give up. It lasts for
+// minWait even in a drain, so that a worker's loop never spins.
+func (q *queue) waitContext(parent context.Context, longest time.Duration) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancel(parent)
 	start := time.Now()
 	go func() {
 		defer cancel()
-		wait.Sleep(ctx, moment)
-		for left := longest - moment; ; left = moment {
+		wait.Sleep(ctx, minWait)
+		for left := longest - minWait; ; left = minWait {
 			select {
 			case <-time.After(left):
 			case <-q.draining:
@@ -146,5 +146,5 @@ func (q *queue) patience(parent context.Context, longest time.Duration) (context
 func (q *queue) starting() bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	return q.flow == door.Pending || q.flow == door.Open && time.Since(q.flowSince) < moment
+	return q.flow == door.Pending || q.flow == door.Open && time.Since(q.flowSince) < minWait
 }

@@ -18,8 +18,8 @@ const (
 	minLease    = 100 * time.Millisecond
 	maxLease    = 12 * time.Hour
 	maxBody     = 1 << 20
-	// maxAnswer bounds an answer's messages, as the broker holds them. One that is
-	// larger comes alone.
+	// maxAnswer bounds the bytes of an answer's messages, as the broker stores them.
+	// A message that is larger comes alone.
 	maxAnswer = 8 << 20
 
 	defaultMessages = 1

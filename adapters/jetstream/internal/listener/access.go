@@ -22,8 +22,8 @@ import (
 // A login that may not gets the server's own error.
 
 const (
-	// proofLife is how soon a change of permissions or of a consumer's settings is noticed.
-	proofLife    = 10 * time.Second
+	// recheckAfter is how soon a change of permissions or of a consumer's settings is noticed.
+	recheckAfter = 10 * time.Second
 	checkTimeout = 10 * time.Second
 )
 
@@ -32,7 +32,7 @@ var (
 	errMayNotAck  = errors.New("the app's login may not ack")
 )
 
-// probe waits for the answer to a malformed pull.
+// inboxCheck waits for the answer to a malformed pull.
 type inboxCheck struct {
 	inbox  string
 	proven chan bool
@@ -65,7 +65,7 @@ func (s *session) proveInbox(p *pull) bool {
 	return false
 }
 
-// answersCheck reports whether a message of the server's is not for the app.
+// answersCheck reports whether a message of the server's answers a check, and so is kept from the app.
 func (s *session) answersCheck(f *wire.Frame) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -84,9 +84,9 @@ func (s *session) answersCheck(f *wire.Frame) bool {
 			sub.checks = slices.Delete(sub.checks, i, i+1)
 		}
 		if proven {
-			// Even a late one is kept from the app: it would stop consuming for good.
+			// Even a late answer is kept from the app, which would stop consuming for good.
 			sub.unanswered--
-			sub.provenUntil = time.Now().Add(proofLife)
+			sub.provenUntil = time.Now().Add(recheckAfter)
 			return true
 		}
 		if i >= 0 && final {
@@ -109,9 +109,9 @@ func (s *session) sharesAccount(subject string) (bool, error) {
 func (s *session) proveAck(r *route) error {
 	s.mu.Lock()
 	now := time.Now()
-	allowed, recent := r.mayAck, now.Sub(r.ackChecked) < proofLife
+	allowed, recent := r.mayAck, now.Sub(r.ackChecked) < recheckAfter
 	if allowed && !recent {
-		// No one waits for this one. If the right is gone, noteRefusal hears of it.
+		// No one waits for this check. If the right is gone, noteRefusal hears of it.
 		r.ackChecked = now
 		s.injectIdleAck(r.queue, "")
 	}

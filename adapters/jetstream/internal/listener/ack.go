@@ -10,7 +10,7 @@ import (
 	"github.com/antidote-mq/antidote/policy"
 )
 
-// verdictOf reports false for an ack that settles nothing.
+// verdictOf returns what an ack means, and reports false for one that settles nothing.
 func verdictOf(a wire.Ack) (door.Verdict, bool) {
 	switch a.Word {
 	case wire.WordAck, wire.WordNext:
@@ -78,7 +78,8 @@ func (s *session) observe(r wire.Receipt, a wire.Ack) {
 	}
 }
 
-// mayAck makes the app's later frames wait the first time, so that its acks keep their order.
+// mayAck reports whether the app's login may ack. The first check blocks the app's
+// later frames, so that its acks keep their order.
 func (s *session) mayAck(queue string) bool {
 	s.mu.Lock()
 	r := s.route(queue)

@@ -14,7 +14,7 @@ import (
 const (
 	// idleTime is how long after its last pull a dispatcher still has messages read ahead.
 	idleTime = 2 * time.Second
-	// An app that pulls this briskly after a pull that was filled would wait for the
+	// An app that pulls this soon after a pull that was filled would wait for the
 	// server, so readAhead times what it asks for is fetched.
 	quickReturn = 50 * time.Millisecond
 	readAhead   = 3
@@ -24,8 +24,8 @@ const (
 )
 
 // dispatcher answers one session's pulls of one queue. It implements [door.Consumer].
-// Offers are written as they come; all calls of the guard but the app's own
-// verdicts are made by run.
+// Offers are written as they come; run makes all calls of the guard, except
+// those that settle or extend a lease.
 type dispatcher struct {
 	session    *session
 	queue      *queueState
@@ -34,18 +34,18 @@ type dispatcher struct {
 	wake       wait.Signal // wakes run
 
 	// Under the queue's mutex.
-	config   jetstream.ConsumerConfig
-	flow     door.Flow
-	pulls    []*pull
-	pulledAt time.Time // when a pull last ended
-	filled   time.Time // when the last pull to be filled had arrived
-	hurried  bool      // the latest pull was quickReturn
-	granted  int       // credit that the guard has not used
-	capped   bool      // an ack would let it grant more
-	prefetch int
-	askedAt  time.Time // when the guard last began to read more
-	size     int       // about that of recent messages
-	unsent   []uint64  // offers that no pull could take
+	config      jetstream.ConsumerConfig
+	flow        door.Flow
+	pulls       []*pull
+	pulledAt    time.Time // when a pull last ended
+	filled      time.Time // when the last pull to be filled had arrived
+	quickPuller bool      // the latest pull came within quickReturn
+	granted     int       // credit that the guard has not used
+	capped      bool      // an ack would let it grant more
+	prefetch    int
+	askedAt     time.Time // when the guard last began to read more
+	size        int       // the mean size of recent messages
+	unsent      []uint64  // offers that no pull could take
 
 	open, openBytes int // count the leases that are neither settled nor lapsed
 }
@@ -127,21 +127,22 @@ func (d *dispatcher) returnUnsent(offers []uint64) {
 	}
 }
 
+// plan works out the prefetch and the credit that the open pulls need, and when to look again.
 func (d *dispatcher) plan(now time.Time) (s step) {
 	d.queue.mu.Lock()
 	defer d.queue.mu.Unlock()
 	s.unsent, d.unsent = d.unsent, nil
 
-	// Prefetch only rises while pulls keep coming: to lower it has the guard give messages back.
+	// Prefetch only rises while pulls keep coming: lowering it makes the guard give messages back.
 	_, expected := d.demand()
-	if d.hurried {
+	if d.quickPuller {
 		expected *= readAhead
 	}
 	if want := min(d.open+expected, d.limit()); expected > 0 && want > d.prefetch {
 		d.prefetch, d.askedAt = want, now
 	}
 	d.prefetch = min(d.prefetch, d.limit())
-	d.tendPulls(now, &s.next)
+	d.servePullTimers(now, &s.next)
 	if len(d.pulls) == 0 && s.next.passed(d.pulledAt.Add(idleTime), now) {
 		d.prefetch = 0
 	}

@@ -31,7 +31,7 @@ func ParseGreeting(text []byte) (g Greeting, err error) {
 	return g, nil
 }
 
-// hidden would send a client round the listener, or have it start TLS.
+// hidden lists the fields that would send a client round the listener, or have it start TLS.
 var hidden = []string{"connect_urls", "ws_connect_urls", "ip", "host", "port", "tls_required", "tls_verify", "tls_available"}
 
 // frameFor returns the INFO for an app that has connected to local.

@@ -3,8 +3,8 @@
 // A session relays one connection to the server, with the app's own login. It
 // takes out only the pulls and acks of guarded consumers, and only once the
 // server has shown that the login may make them. A dispatcher answers one session's
-// pulls of one queue from the queue's guard. The queue's queueState knows what every
-// dispatcher has handed out, as an ack may come by any connection.
+// pulls of one queue from the queue's guard. The queue's queueState holds the leases
+// of all its dispatchers, as an ack may come by any connection.
 //
 // Locks are taken in this order: the guard's, a queue's, a session's, an outbox's.
 package listener
@@ -45,7 +45,7 @@ type Message struct {
 	Header, Body []byte
 	// Receipt has the original's sequence and time, and the server's form of ack subject.
 	Receipt wire.Receipt
-	Copy    bool // it comes from one of antidote's streams, of which Receipt.Pending tells
+	Copy    bool // it comes from one of antidote's streams, which Receipt.Pending then counts
 }
 
 // Listener implements [door.Listener], and holds what its sessions share. It is safe for concurrent use.

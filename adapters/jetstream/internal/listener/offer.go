@@ -32,11 +32,11 @@ func (d *dispatcher) Offer(o door.Offer) {
 	size := len(m.Subject) + len(q.subject) + len(m.Header) + len(m.Body)
 	d.size += (size - d.size) / 8
 
-	// Once one is refused, so are those behind it, to keep their order.
+	// Once one offer is unsent, so are those behind it, to keep their order.
 	for len(d.pulls) > 0 && len(d.unsent) == 0 {
 		p := d.pulls[0]
 		if p.MaxBytes > 0 && size > p.MaxBytes {
-			d.tellUnfilled(p, statusTooLarge)
+			d.sendUnfilled(p, statusTooLarge)
 		} else if d.session.deliver(p.sub, m.Subject, q.subject, m.Header, m.Body) {
 			q.position, q.sequence = receipt.Position, max(q.sequence, receipt.Sequence)
 			d.startLease(o, receipt, size)
@@ -67,10 +67,11 @@ func (d *dispatcher) countAgainst(p *pull, size int) {
 		p.MaxBytes -= size
 	}
 	p.Batch--
-	p.served, p.servedAt = true, time.Now()
+	now := time.Now()
+	p.served, p.servedAt, p.activeAt = true, now, now
 	switch {
 	case p.Batch == 0 && p.MaxBytes > 0:
-		d.tellUnfilled(p, statusCompleted)
+		d.sendUnfilled(p, statusCompleted)
 		d.endFirstPull()
 	case p.Batch == 0, byBytes && p.MaxBytes == 0:
 		d.filled = p.arrived

@@ -23,14 +23,14 @@ type watchedReader struct {
 	steps atomic.Uint64 // odd during a read
 }
 
-func (p *watchedReader) Read(into []byte) (int, error) {
-	p.steps.Add(1)
-	defer p.steps.Add(1)
-	return p.Reader.Read(into)
+func (r *watchedReader) Read(into []byte) (int, error) {
+	r.steps.Add(1)
+	defer r.steps.Add(1)
+	return r.Reader.Read(into)
 }
 
 // watchServer ends a session whose server has gone silent. The app's own pings
-// would take minutes to, and meanwhile none of its pulls could be proven.
+// would take minutes to notice, and meanwhile none of its pulls could be checked.
 func (s *session) watchServer() {
 	ticker := time.NewTicker(silenceCheck)
 	defer ticker.Stop()
@@ -49,6 +49,6 @@ func (s *session) watchServer() {
 			s.toServer.Add([]byte("PING\r\n"))
 		}
 	}
-	s.blame("the server", errServerSilent)
+	s.noteFault("the server", errServerSilent)
 	_ = s.server.Close()
 }

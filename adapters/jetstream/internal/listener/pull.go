@@ -11,17 +11,19 @@ import (
 
 // Clients match the server's statuses by their text.
 const (
+	statusHeartbeat  = "100 Idle Heartbeat\r\nNats-Last-Consumer: %d\r\nNats-Last-Stream: %d"
 	statusNoMessages = "404 No Messages"
 	statusExpired    = "408 Request Timeout"
 	statusTooLarge   = "409 Message Size Exceeds MaxBytes"
 	statusCompleted  = "409 Batch Completed"
 	statusDeleted    = "409 Consumer Deleted"
+	statusMaxWaiting = "409 Exceeded MaxWaiting"
 )
 
 // A guard cannot say that a queue is empty, only offer nothing. So a pull that
 // will not wait is told so after a moment with no offer.
 const (
-	noWaitMoment = 10 * time.Millisecond
+	noWaitGrace = 10 * time.Millisecond
 	// warmUp is how long the guard gets to read what it has just been asked for.
 	warmUp = 100 * time.Millisecond
 	// noWaitLimit applies when messages are known to be coming. Clients give up after a second.
@@ -40,8 +42,8 @@ type pull struct {
 
 	// Under the queue's mutex, once a dispatcher has it.
 	served   bool      // it has had a message
-	servedAt time.Time // or when the dispatcher got it
-	beatAt   time.Time
+	servedAt time.Time // when it last had one, or else when the dispatcher got it
+	activeAt time.Time // the same, or when it last had a heartbeat
 }
 
 // unfilled returns the header of a status that gives the client its credit back.
@@ -53,25 +55,25 @@ func (p *pull) unfilled(status string) []byte {
 func (d *dispatcher) add(p *pull) {
 	d.queue.mu.Lock()
 	defer d.queue.mu.Unlock()
-	if status := d.objection(p); status != "" {
+	if status := d.refusalOf(p); status != "" {
 		// A client with heartbeats would ask again at once. The server leaves it to miss them.
-		if p.Heartbeat == 0 || status != statusCrowded {
-			d.tell(p, status)
+		if p.Heartbeat == 0 || status != statusMaxWaiting {
+			d.sendStatus(p, status)
 		}
 		return
 	}
 	select {
 	case <-p.sub.done:
 	default:
-		p.frame, p.servedAt = nil, time.Now()
-		d.pulls, d.hurried = append(d.pulls, p), p.arrived.Sub(d.filled) < quickReturn
+		now := time.Now()
+		p.frame, p.servedAt, p.activeAt = nil, now, now
+		d.pulls, d.quickPuller = append(d.pulls, p), p.arrived.Sub(d.filled) < quickReturn
 		d.wake.Wake()
 	}
 }
 
-const statusCrowded = "409 Exceeded MaxWaiting"
-
-func (d *dispatcher) objection(p *pull) (status string) {
+// refusalOf returns the status with which the server would refuse a pull, or "".
+func (d *dispatcher) refusalOf(p *pull) (status string) {
 	switch c := &d.config; {
 	case c.MaxRequestBatch > 0 && p.Batch > c.MaxRequestBatch:
 		return fmt.Sprintf("409 Exceeded MaxRequestBatch of %d", c.MaxRequestBatch)
@@ -84,7 +86,7 @@ func (d *dispatcher) objection(p *pull) (status string) {
 	case len(c.PriorityGroups) > 0 && !slices.Contains(c.PriorityGroups, p.Group):
 		return "400 Bad Request - Invalid Priority Group"
 	case len(d.pulls) >= c.MaxWaiting:
-		return statusCrowded
+		return statusMaxWaiting
 	}
 	return ""
 }
@@ -111,33 +113,33 @@ func (d *dispatcher) endFirstPull() {
 	d.endPulls(func(p *pull) bool { return p == first })
 }
 
-func (d *dispatcher) tell(p *pull, status string) {
+func (d *dispatcher) sendStatus(p *pull, status string) {
 	d.session.deliver(p.sub, p.inbox, nil, []byte("NATS/1.0 "+status+"\r\n\r\n"), nil)
 }
 
-func (d *dispatcher) tellUnfilled(p *pull, status string) {
+func (d *dispatcher) sendUnfilled(p *pull, status string) {
 	d.session.deliver(p.sub, p.inbox, nil, p.unfilled(status), nil)
 }
 
-// tendPulls sends the heartbeats and ends the pulls that are due.
-func (d *dispatcher) tendPulls(now time.Time, next *deadline) {
+// servePullTimers sends the heartbeats that are due, and ends the pulls that have expired.
+func (d *dispatcher) servePullTimers(now time.Time, next *deadline) {
 	d.endPulls(func(p *pull) bool {
 		// An app that fills its batch before it acks would otherwise wait out the pull.
 		if p.Expires != 0 && next.passed(p.arrived.Add(p.Expires), now) || p.served && d.full() {
-			d.tellUnfilled(p, statusExpired)
+			d.sendUnfilled(p, statusExpired)
 			return true
 		}
 		if p.NoWait && (p.Expires == 0 || p.served) && next.passed(d.giveUpAt(p), now) {
 			if d.queue.pending = 0; p.served && d.session.on210 {
-				d.tellUnfilled(p, statusExpired)
+				d.sendUnfilled(p, statusExpired)
 			} else {
-				d.tell(p, statusNoMessages)
+				d.sendStatus(p, statusNoMessages)
 			}
 			return true
 		}
-		if every := max(p.Heartbeat, fastestHeartbeat); p.Heartbeat > 0 && next.passed(later(p.servedAt, p.beatAt).Add(every), now) {
-			d.tell(p, fmt.Sprintf("100 Idle Heartbeat\r\nNats-Last-Consumer: %d\r\nNats-Last-Stream: %d", d.queue.position, d.queue.sequence))
-			p.beatAt = now
+		if every := max(p.Heartbeat, fastestHeartbeat); p.Heartbeat > 0 && next.passed(p.activeAt.Add(every), now) {
+			d.sendStatus(p, fmt.Sprintf(statusHeartbeat, d.queue.position, d.queue.sequence))
+			p.activeAt = now
 			next.passed(now.Add(every), now)
 		}
 		return false
@@ -146,14 +148,13 @@ func (d *dispatcher) tendPulls(now time.Time, next *deadline) {
 
 // giveUpAt is when a pull that will not wait has waited long enough.
 func (d *dispatcher) giveUpAt(p *pull) time.Time {
-	limit := p.servedAt.Add(noWaitLimit)
 	switch {
 	case d.flow == door.Quiet:
 		return p.servedAt
 	case d.flow == door.Pending, d.queue.pending > 0:
-		return limit
+		return p.servedAt.Add(noWaitLimit)
 	}
-	return earlier(limit, later(p.servedAt.Add(noWaitMoment), d.askedAt.Add(warmUp)))
+	return p.servedAt.Add(min(noWaitLimit, max(noWaitGrace, d.askedAt.Add(warmUp).Sub(p.servedAt))))
 }
 
 // deadline collects the earliest of the times that are still to come.
@@ -168,18 +169,4 @@ func (d *deadline) passed(at, now time.Time) bool {
 		d.at = at
 	}
 	return false
-}
-
-func earlier(a, b time.Time) time.Time {
-	if b.Before(a) {
-		return b
-	}
-	return a
-}
-
-func later(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
 }

@@ -23,8 +23,8 @@ const (
 	maxAdmitting = 1024
 	// orderWait is how long the app's later frames wait behind a first pull, so as not to overtake it.
 	orderWait = 250 * time.Millisecond
-	// foreignLife is long, as it takes a time-out to tell another account.
-	foreignLife = 10 * time.Minute
+	// recheckAccountAfter is long, as only a time-out shows that the app is in another account.
+	recheckAccountAfter = 10 * time.Minute
 )
 
 var (
@@ -77,7 +77,7 @@ func guardedAPIs(configured, local string) []string {
 	return []string{jetstream.DefaultAPIPrefix, "$JS." + local + ".API."}
 }
 
-// request reports whether it has taken over a call of the JetStream API.
+// request looks at a call of the JetStream API, and reports whether it has taken it over as a guarded pull.
 func (s *session) request(subject string, f *wire.Frame) bool {
 	prefix, queue, isPull := strings.Cut(subject, wire.PullEndpoint)
 	if !isPull {
@@ -103,7 +103,7 @@ func (s *session) request(subject string, f *wire.Frame) bool {
 	return false
 }
 
-// noteChange doubts a consumer that the app creates, updates or deletes.
+// noteChange invalidates the route of a consumer that the app creates, updates or deletes.
 func (s *session) noteChange(subject string) {
 	for _, endpoint := range []string{".CONSUMER.CREATE.", ".CONSUMER.DURABLE.CREATE.", ".CONSUMER.DELETE."} {
 		if _, names, found := strings.Cut(subject, endpoint); found {
@@ -114,7 +114,7 @@ func (s *session) noteChange(subject string) {
 	}
 }
 
-// pull reports false if p is to pass through now.
+// pull gives p to its dispatcher, or starts the checks that admit it. It reports false if p is to pass through now.
 func (s *session) pull(queue string, p *pull) bool {
 	s.toApp.AwaitRoom()
 	p.arrived = time.Now()
@@ -151,7 +151,7 @@ func (s *session) pull(queue string, p *pull) bool {
 	return true
 }
 
-// admit gives p to a dispatcher or to the server, once it is known whose it is.
+// admit checks the app's access, and then gives p to a dispatcher or to the server.
 func (s *session) admit(r *route, p *pull) {
 	if !s.proveInbox(p) {
 		return
@@ -181,7 +181,7 @@ func (s *session) admit(r *route, p *pull) {
 	}
 }
 
-// resolveOnce vets r, unless that has just been done for another pull.
+// resolveOnce resolves r and caches the result, unless that has just been done for another pull.
 func (s *session) resolveOnce(r *route, subject string) (*dispatcher, error) {
 	r.resolving.Lock()
 	defer r.resolving.Unlock()
@@ -193,11 +193,11 @@ func (s *session) resolveOnce(r *route, subject string) (*dispatcher, error) {
 	}
 
 	d, err := s.resolve(r, subject)
-	life := proofLife
+	life := recheckAfter
 	switch {
 	case err == nil:
 	case errors.Is(err, errOtherAccount):
-		life = foreignLife
+		life = recheckAccountAfter
 		fallthrough
 	case errors.Is(err, broker.ErrUnguardable), errors.Is(err, door.ErrNotListed):
 		s.host.PassThrough(r.queue, err.Error())
@@ -221,7 +221,7 @@ func (s *session) resolve(r *route, subject string) (*dispatcher, error) {
 	if err != nil && !missing {
 		return nil, err
 	}
-	// Only the probe tells another account from a consumer that was deleted just now.
+	// Only the check tells another account from a consumer that was deleted just now.
 	shared, checkErr := s.sharesAccount(subject)
 	if checkErr == nil && !shared && info.Cluster != nil && len(info.Cluster.Replicas) > 0 {
 		// An election explains the silence too. Inspect returns once the consumer has a leader.

@@ -42,9 +42,9 @@ type session struct {
 	// What the app's CONNECT asked for.
 	verbose, headers atomic.Bool
 	ownOKs           atomic.Int64 // the +OKs that are due for the session's own frames
-	ownPings         atomic.Int64 // and the PONGs
+	ownPings         atomic.Int64 // the PONGs that are due for the session's own PINGs
 	connected        atomic.Bool  // a CONNECT has been relayed, so a PING may follow
-	inAccount        atomic.Bool  // a probe has shown that the app is in the sidecar's account
+	inAccount        atomic.Bool  // a check has shown that the app is in the sidecar's account
 
 	workers   sync.WaitGroup
 	admitting chan struct{} // a slot for each pull that waits to be admitted
@@ -52,7 +52,7 @@ type session struct {
 	mu          sync.Mutex
 	fault       error
 	subs        subscriptions
-	checked     bool // some subscription has been
+	checked     bool // some subscription has had an inbox check
 	routes      map[string]*route
 	pruneAt     int
 	dispatchers map[string]*dispatcher
@@ -101,8 +101,8 @@ func (l *Listener) Relay(ctx context.Context, app net.Conn) error {
 	return s.fault
 }
 
-// blame keeps the first reason for which the session was cut short.
-func (s *session) blame(peer string, cause error) {
+// noteFault keeps the first reason for which the session was cut short.
+func (s *session) noteFault(peer string, cause error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.fault == nil {
@@ -113,7 +113,7 @@ func (s *session) blame(peer string, cause error) {
 // send writes an outbox to a peer until it is closed, and then ends that connection.
 func (s *session) send(o *outbox.Outbox, to net.Conn, peer string) {
 	if err := o.Run(to, outbox.StallTimeout); errors.Is(err, os.ErrDeadlineExceeded) {
-		s.blame(peer, errStalled)
+		s.noteFault(peer, errStalled)
 	}
 	outbox.CloseWrite(to, lingerTime)
 }
@@ -121,7 +121,7 @@ func (s *session) send(o *outbox.Outbox, to net.Conn, peer string) {
 // refuse tells the app and the log why a reader has ended, if it was for bad input.
 func (s *session) refuse(err error, peer string) {
 	if v, ok := errors.AsType[wire.Violation](err); ok {
-		s.blame(peer, v)
+		s.noteFault(peer, v)
 		s.toApp.Add(wire.ErrFrame(string(v)))
 		s.toApp.Close()
 	}

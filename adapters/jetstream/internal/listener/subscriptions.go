@@ -32,7 +32,7 @@ type subscription struct {
 	provenUntil time.Time
 }
 
-// subscriptions is under the session's mutex.
+// subscriptions finds the app's subscriptions by sid and by subject. It is under the session's mutex.
 type subscriptions struct {
 	bySID     map[string]*subscription
 	literal   map[string][]*subscription
@@ -99,7 +99,8 @@ func (s *session) subscribe(f *wire.Frame) error {
 	return s.subs.add(&subscription{subject: string(f.Subject), sid: string(f.SID)})
 }
 
-// unsubscribe reports whether it has told the server in other words.
+// unsubscribe ends or limits a subscription. It reports whether it has sent the server
+// an UNSUB of its own, whose count allows for the skew, in place of the app's.
 func (s *session) unsubscribe(f *wire.Frame) bool {
 	s.mu.Lock()
 	sub := s.subs.bySID[string(f.SID)]
@@ -128,7 +129,8 @@ func (s *session) unsubscribe(f *wire.Frame) bool {
 	return true
 }
 
-// count notes a message for the app. The caller has the mutex.
+// count notes a message for the app, and ends a subscription that has reached its limit.
+// The caller has the mutex.
 func (s *session) count(sub *subscription) {
 	if sub.delivered++; sub.delivered == sub.limit {
 		s.subs.remove(sub)

@@ -25,7 +25,7 @@ type Receipt struct {
 	Guarded bool
 }
 
-// ParseReceipt reports false for a subject that is not one for acks.
+// ParseReceipt reads an ack subject, and reports false for any other subject.
 func ParseReceipt(subject string) (r Receipt, ok bool) {
 	rest, isAck := strings.CutPrefix(subject, AckPrefix)
 	if !isAck {
@@ -50,7 +50,7 @@ func ParseReceipt(subject string) (r Receipt, ok bool) {
 	return r, true
 }
 
-// cutTwoTokens leaves the dot after them with the tokens.
+// cutTwoTokens splits a subject after its second dot.
 func cutTwoTokens(subject string) (tokens, rest string) {
 	_, rest, _ = strings.Cut(subject, ".")
 	_, rest, _ = strings.Cut(rest, ".")
@@ -70,7 +70,8 @@ func (r Receipt) Append(to []byte) []byte {
 	return strconv.AppendUint(to, r.Pending, 10)
 }
 
-// IdleSubject acks no message. A +WPI to it counts as activity of the consumer, and is answered.
+// IdleSubject returns an ack subject that names no message.
+// A +WPI to it counts as activity of the consumer, and is answered.
 func IdleSubject(queue string) string { return AckPrefix + queue + ".1.999999999999999999.1.1.0" }
 
 // Word is what an ack says.
@@ -112,7 +113,7 @@ func ParseAck(body []byte) Ack {
 	return Ack{}
 }
 
-// parseDelay takes a malformed delay as none.
+// parseDelay reads the delay of a -NAK, and takes a malformed one as none.
 func parseDelay(text []byte) time.Duration {
 	var options struct {
 		Delay time.Duration `json:"delay"`

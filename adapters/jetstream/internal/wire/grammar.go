@@ -12,42 +12,35 @@ type rule struct {
 	name     string
 	verb     Verb
 	sizes    int    // how many of its arguments, the last ones, are sizes
-	least    int    // arguments; one more is optional. With none, the rest is text
+	least    int    // how many arguments it needs; one more is optional. With none, the rest is text
 	synopsis string // of the arguments
 }
 
 var (
-	clientGrammar = []rule{
+	sharedGrammar = []rule{
+		{name: "PING", verb: Ping},
+		{name: "PONG", verb: Pong},
+		{name: "INFO", verb: Info},
+		{name: "+OK", verb: OK},
+		{name: "-ERR", verb: Err},
+	}
+	clientGrammar = append([]rule{
 		{"PUB", Pub, 1, 2, "subject [reply] size"},
 		{"HPUB", Pub, 2, 3, "subject [reply] header-size size"},
 		{"SUB", Sub, 0, 2, "subject [queue] sid"},
 		{"UNSUB", Unsub, 0, 1, "sid [count]"},
-		{name: "PING", verb: Ping},
-		{name: "PONG", verb: Pong},
 		{name: "CONNECT", verb: Connect},
-		{name: "INFO", verb: Info},
-		{name: "+OK", verb: OK},
-		{name: "-ERR", verb: Err},
-	}
-	serverGrammar = []rule{
+	}, sharedGrammar...)
+	serverGrammar = append([]rule{
 		{"MSG", Msg, 1, 3, "subject sid [reply] size"},
 		{"HMSG", Msg, 2, 4, "subject sid [reply] header-size size"},
-		{name: "PING", verb: Ping},
-		{name: "PONG", verb: Pong},
-		{name: "INFO", verb: Info},
-		{name: "+OK", verb: OK},
-		{name: "-ERR", verb: Err},
-	}
+	}, sharedGrammar...)
 )
 
 // mayBegin reports whether text and the rule's name agree as far as both go, in either case.
 func (g *rule) mayBegin(text []byte) bool {
-	for i := range min(len(text), len(g.name)) {
-		if c := text[i]; c != g.name[i] && (c < 'a' || c > 'z' || c-'a'+'A' != g.name[i]) {
-			return false
-		}
-	}
-	return true
+	n := min(len(text), len(g.name))
+	return strings.EqualFold(string(text[:n]), g.name[:n])
 }
 
 func (g *rule) violation() Violation {
@@ -122,7 +115,7 @@ func split(words [][]byte, text []byte) [][]byte {
 	return words
 }
 
-// parseSize returns -1 for anything but one to nine digits.
+// parseSize reads a number of up to nine digits, and returns -1 for anything else.
 func parseSize(digits []byte) (n int) {
 	if len(digits) > 9 {
 		return -1

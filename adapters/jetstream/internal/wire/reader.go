@@ -109,7 +109,7 @@ func (r *Reader) Next() (*Frame, error) {
 			if err := r.await(total); err != nil {
 				return nil, err
 			}
-			// The line has moved.
+			// The buffer has moved, so the frame's slices are made again.
 			_, _, _ = r.parse(r.buffer[r.at : r.at+length])
 		}
 		payload := r.buffer[r.at+length : r.at+total]
@@ -123,7 +123,7 @@ func (r *Reader) Next() (*Frame, error) {
 	return f, nil
 }
 
-// awaitLine returns the length of the next line, with its line feed.
+// awaitLine returns the length of the next control line, with its line feed.
 func (r *Reader) awaitLine() (int, error) {
 	for searched := 0; ; {
 		unread := r.buffer[r.at:min(r.upTo, r.at+r.maxLine)]

@@ -23,7 +23,7 @@ const (
 	stateInBody = "body"
 )
 
-// countHeaders are the broker's counts of one stay in one queue.
+// countHeaders are the broker's counts of deliveries, which hold only for the queue that made them.
 var countHeaders = []string{"x-delivery-count", "x-acquired-count"}
 
 // Raw is a message's bytes.
@@ -88,9 +88,9 @@ func (c *Content) Fill(delivered Raw, redelivered bool) {
 	c.sent, c.redelivered, c.arrived = delivered, redelivered, time.Now()
 }
 
-// Unseal takes c for a copy, and comes before any method that reads. Call it only
-// for a message that antidote stored, as anyone can write state. State that is not
-// this queue's, or cannot be read, is left in place and not used.
+// Unseal unwraps c as a copy, and must come before any method that reads. Call it only
+// for a message that antidote stored, as any producer can forge the state header.
+// State that is not this queue's, or cannot be read, is left in place and not used.
 func (c *Content) Unseal(queue string) {
 	if bytes.Contains(c.sent.Properties, []byte(stateHeader)) {
 		_ = c.unseal(queue)
@@ -135,7 +135,8 @@ func (c *Content) Ledger() (policy.Ledger, bool) {
 // Redelivered implements [broker.Delivery].
 func (c *Content) Redelivered() bool { return c.redelivered || c.envelope != nil && c.envelope.Marked }
 
-// Unreadable implements [broker.Delivery]. What a client could not read is for whoever uses one to find.
+// Unreadable implements [broker.Delivery]. It leaves out headers that amqp091-go
+// cannot read: a caller that uses that client checks those with [wire.Unreadable].
 func (c *Content) Unreadable() error { return c.unreadable }
 
 // Size implements [broker.Delivery].
@@ -170,7 +171,7 @@ func (c *Content) Original() broker.Original {
 	return original
 }
 
-// withoutHeaders returns raw itself if it has none of the headers.
+// withoutHeaders returns the properties without the named headers, or raw itself if it has none of them.
 func withoutHeaders(raw []byte, names []string) []byte {
 	properties, err := wire.ParseProperties(raw)
 	for _, name := range names {

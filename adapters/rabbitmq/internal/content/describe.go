@@ -56,7 +56,7 @@ func describe(sent Raw, stored bool, arrived time.Time) *broker.Message {
 	return m
 }
 
-// field shows a header. Bytes, and what is too deep or long to decode, are in base64.
+// field returns a header as text and JSON. Bytes, and what is too deep or long to decode, are in base64.
 func field(name string, value wire.Value) broker.Field {
 	decoded, err := value.Decode()
 	if err != nil {

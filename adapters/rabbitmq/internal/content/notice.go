@@ -15,7 +15,8 @@ const fieldOverhead = 6
 
 var errUnfit = fmt.Errorf("%w: its headers are too large or cannot be written", broker.ErrUndeliverable)
 
-// Notice returns the message that carries n. A returned one is cleaned as a copy is.
+// Notice returns the message that carries n. A message that it returns to its sender
+// loses the same properties and headers as a copy does.
 func Notice(n broker.Notice, frameMax int) (amqp.Publishing, error) {
 	p := amqp.Publishing{DeliveryMode: amqp.Persistent, ContentType: "application/json", Body: n.JSON, Headers: amqp.Table{}}
 	size := headerMargin

@@ -51,7 +51,7 @@ func Pack(queue string, c broker.Copy, frameMax int) (amqp.Publishing, error) {
 	return forStream(p), nil
 }
 
-// forStream takes out what a stream would fail on or misread, as any copy may fall into one.
+// forStream takes out what a stream would fail on or misread, as the broker may dead-letter any copy into one.
 // A stream makes annotations of its own from the headers that start with x-.
 func forStream(p amqp.Publishing) amqp.Publishing {
 	if p.Type == "amqp-1.0" {
@@ -70,7 +70,7 @@ func forStream(p amqp.Publishing) amqp.Publishing {
 	return p
 }
 
-// MayBe reports whether r has the state and the body of a message that was published.
+// MayBe reports whether r could be the message that was published as p: it has its state and body.
 func (r Raw) MayBe(p amqp.Publishing) bool {
 	state, sealed := p.Headers[stateHeader].([]byte)
 	return (!sealed || bytes.Equal(state, r.Header(stateHeader))) && bytes.Equal(p.Body, r.Body)
@@ -94,8 +94,8 @@ func (r Raw) republished() amqp.Publishing {
 	return p
 }
 
-// publishing leaves out user_id, which the broker would refuse from another
-// user, and expiration, which would end the copy's wait early or delete it.
+// publishing returns the properties to publish. It leaves out user_id, which the broker would
+// refuse from another user, and expiration, which would end the copy's wait early or delete it.
 func publishing(p *wire.Properties) amqp.Publishing {
 	out := amqp.Publishing{
 		DeliveryMode: amqp.Persistent,
@@ -121,7 +121,7 @@ func copyHeaders(to amqp.Table, from wire.Table) {
 	}
 }
 
-// brokerActsOn names the headers that are unsafe on a copy. CC would send other
+// brokerActsOn reports whether a header is unsafe on a copy. CC would send other
 // queues a second message; x-death can pass for a dead-letter cycle, or break
 // dead-lettering on a 3.10 node.
 func brokerActsOn(header string) bool {

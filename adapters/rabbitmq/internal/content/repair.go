@@ -24,7 +24,7 @@ func Waiting(queue string, stored Raw) (_ broker.Waiting, marked bool) {
 	return broker.Waiting{ID: e.ID, Ledger: e.Ledger, Message: c.Message(), Original: c.Original()}, e.Marked
 }
 
-// Amend implements the method of [broker.Repairs]. Other headers keep their exact bytes.
+// Amend applies changes to a message, for [broker.Repairs]. Other headers keep their exact bytes.
 func Amend(o broker.Original, changes broker.Amendment) (broker.Original, error) {
 	sent, err := rawOf(o)
 	if err != nil {

@@ -19,7 +19,7 @@ var invalidArgument = wire.Table(nil).With("x-priority", wire.String("antidote c
 // refusedForArgument begins the broker's answer to a login that may read the queue.
 const refusedForArgument = "PRECONDITION_FAILED - invalid arg 'x-priority'"
 
-// accessChecks are a session's. They run one at a time, to need only one channel.
+// accessChecks holds a session's checks. They run one at a time, to need only one channel.
 type accessChecks struct {
 	channelMax uint16
 	waiting    []accessCheck // the first is under way
@@ -45,7 +45,7 @@ func (c *channel) checkAccess(queue string, then func(allowed bool)) {
 	s.checks.waiting = append(s.checks.waiting, accessCheck{queue, func(allowed bool) {
 		if !c.dead.Load() {
 			c.checking = false
-			c.stir()
+			c.schedule()
 			then(allowed)
 		}
 	}})
@@ -64,7 +64,7 @@ func (s *session) startAccessCheck() {
 		s.endAccessCheck(false)
 		return
 	}
-	spare := &channel{session: s, number: number, holds: 1}
+	spare := &channel{session: s, number: number, blockers: 1}
 	spare.dead.Store(true)
 	s.channels[number], s.checks.spare = spare, spare
 	s.toBroker.Add(wire.AppendMethod(nil, number, wire.ChannelOpen, 0))
@@ -87,7 +87,7 @@ func (s *session) spareFromBroker(f wire.Frame) {
 		return
 	}
 	delete(s.channels, spare.number)
-	s.checks.spare, spare.holds = nil, 0
+	s.checks.spare, spare.blockers = nil, 0
 	// The app's frames go first, so that the next check does not take their number again.
 	spare.advance()
 	s.endAccessCheck(allowed)

@@ -14,32 +14,32 @@ import (
 //
 // It does one thing at a time. While it is busy, as when it waits for the broker
 // to answer a method that the relay sent or must see the end of, the app's frames
-// wait in its backlog. So an answer is never taken for another's.
+// wait in its backlog. So the answer to one method is never taken for that of another.
 type channel struct {
-	session *session
-	number  uint16
-	life    context.Context
-	endLife context.CancelFunc
-	dead    atomic.Bool // the broker takes no more settlements on it
-	stirred bool
+	session     *session
+	number      uint16
+	lifetime    context.Context
+	endLifetime context.CancelFunc
+	dead        atomic.Bool // the broker takes no more settlements on it
+	scheduled   bool        // it is in the session's list of channels to advance
 
-	calls   []call
-	holds   int // other reasons to be busy
-	backlog []wire.Frame
+	calls    []call
+	blockers int // counts the reasons to be busy that have no field of their own
+	backlog  []wire.Frame
 
-	leaving  bool
-	lastWord []byte // the app's frame that ends the channel, sent once it is dead
-	badTag   *uint64
+	closing    bool
+	finalFrame []byte // the app's frame that ends the channel, sent once it is dead
+	badTag     *uint64
 
 	publishing contentDue
 	arrival    arrival
-	lastQueue  string // declared last, which an empty name stands for
+	lastQueue  string // the queue declared last, which an empty name stands for
 
 	prefetch       uint16               // of each consumer that starts from now on
 	sharedPrefetch uint16               // of all of them together
 	byTag          map[string]*consumer // by the tag that the broker knows
 	getters        map[string]*consumer // by queue
-	watched        []*consumer          // guarded or undecided
+	watched        []*consumer          // the consumers that are guarded or undecided
 	toCancel       []string             // tags that the broker has given up on, and may still have
 	restarts       int
 	poll           *poll
@@ -47,13 +47,13 @@ type channel struct {
 	checking       bool      // it waits for an access check
 	starting       *starting
 
-	handed
+	appDeliveries
 	settlements tags.Joiner // of the broker's tags, for flush to send
 	published   bool        // the app has published since the broker was last known to have kept up
 	// flushed closes once the broker has read what is queued now. It is nil if no one waits.
 	flushed   chan struct{}
 	tx        transaction
-	rejecting alarm // set while rejects wait to see if a cancel follows
+	rejecting sessionTimer // set while rejects wait to see if a cancel follows
 }
 
 // call is a method whose answer the relay waits for.
@@ -64,20 +64,20 @@ type call struct {
 
 func openChannel(s *session, number uint16) *channel {
 	c := &channel{session: s, number: number, byTag: map[string]*consumer{}, getters: map[string]*consumer{}}
-	c.life, c.endLife = context.WithCancel(s.life)
+	c.lifetime, c.endLifetime = context.WithCancel(s.lifetime)
 	c.expect(wire.ChannelOpenOk, c.toApp)
 	return c
 }
 
 func (c *channel) busy() bool {
-	return len(c.calls) > 0 || c.holds > 0 || c.fetching != nil || c.checking || c.starting != nil
+	return len(c.calls) > 0 || c.blockers > 0 || c.fetching != nil || c.checking || c.starting != nil
 }
 
-// stir has the channel advanced before the session's mutex is released.
-func (c *channel) stir() {
-	if !c.stirred {
-		c.stirred = true
-		c.session.stirred = append(c.session.stirred, c)
+// schedule has the channel advanced before the session's mutex is released.
+func (c *channel) schedule() {
+	if !c.scheduled {
+		c.scheduled = true
+		c.session.scheduled = append(c.session.scheduled, c)
 	}
 }
 
@@ -86,9 +86,9 @@ func (c *channel) postpone(f wire.Frame) {
 	c.session.backlog += len(f)
 }
 
-// advance derives all that follows from the channel's state.
+// advance takes the app's waiting frames while the channel is free, and then updates the guards and any basic.get.
 func (c *channel) advance() {
-	for c.interject(); len(c.backlog) > 0 && !c.busy(); c.interject() {
+	for c.sendOwnFrames(); len(c.backlog) > 0 && !c.busy(); c.sendOwnFrames() {
 		f := c.backlog[0]
 		c.backlog[0], c.backlog = nil, c.backlog[1:]
 		c.session.backlog -= len(f)
@@ -104,17 +104,18 @@ func (c *channel) advance() {
 	c.handOverHeld()
 	c.watched = slices.DeleteFunc(c.watched, (*consumer).retire)
 	for _, k := range c.watched {
-		k.tellGuard()
+		k.updateCredit()
 	}
 	c.session.readMail()
 	c.servePoll()
-	if c.session.parting && !c.leaving && !c.busy() && len(c.backlog) == 0 {
-		c.leave(nil)
+	if c.session.closing && !c.closing && !c.busy() && len(c.backlog) == 0 {
+		c.beginClose(nil)
 	}
 }
 
-// interject sends the broker what the relay itself has to say, if this is a moment for it.
-func (c *channel) interject() {
+// sendOwnFrames sends the broker the relay's own cancels, settlements and consumes. They
+// wait while the app is in the middle of a publish, which no frame may interrupt.
+func (c *channel) sendOwnFrames() {
 	if c.dead.Load() || c.publishing.due() {
 		return
 	}
@@ -123,16 +124,16 @@ func (c *channel) interject() {
 	}
 	c.toCancel = nil
 	c.flush()
-	c.confirmFlush()
-	if c.leaving && !c.busy() {
-		c.goOnLeaving()
+	c.answerFlush()
+	if c.closing && !c.busy() {
+		c.continueClose()
 	}
 	if c.starting != nil {
-		c.goOnStarting()
+		c.continueStart()
 	}
 	for _, k := range c.watched {
-		if !c.busy() && !c.leaving {
-			k.steer()
+		if !c.busy() && !c.closing {
+			k.adjustReading()
 		}
 	}
 }
@@ -147,7 +148,7 @@ func (c *channel) toBroker(f []byte) {
 
 func (c *channel) toApp(f wire.Frame) { c.session.toApp.Add(f) }
 
-// answer tells the app something that the broker did not.
+// answer replies to the app in the broker's place.
 func (c *channel) answer(m wire.Method, arguments ...byte) {
 	c.toApp(wire.AppendMethod(nil, c.number, m, arguments...))
 	c.session.answered.Store(true)
@@ -163,11 +164,11 @@ func (c *channel) ask(f []byte, answer wire.Method, then func(wire.Frame)) {
 }
 
 func (c *channel) fromApp(f wire.Frame) {
-	c.stir()
+	c.schedule()
 	if c.publishing.due() {
 		c.session.toBroker.Add(f)
 		if c.publishing.take(f); !c.publishing.due() {
-			c.interject()
+			c.sendOwnFrames()
 		}
 		return
 	}
@@ -184,7 +185,7 @@ func (c *channel) fromApp(f wire.Frame) {
 			c.settle(m)
 		}
 	case wire.ChannelClose:
-		c.leave(bytes.Clone(f))
+		c.beginClose(bytes.Clone(f))
 	default:
 		c.request(f, method, &d)
 	}
@@ -193,7 +194,7 @@ func (c *channel) fromApp(f wire.Frame) {
 	}
 }
 
-// request takes any other frame of the app's. It acts on none that d cannot read.
+// request takes any other frame of the app's. It does not act on a frame that d cannot read.
 func (c *channel) request(f wire.Frame, method wire.Method, d *wire.Decoder) {
 	act := func() { c.toBroker(f) }
 	switch method {
@@ -228,7 +229,7 @@ func (c *channel) request(f wire.Frame, method wire.Method, d *wire.Decoder) {
 }
 
 func (c *channel) fromBroker(f wire.Frame) {
-	c.stir()
+	c.schedule()
 	method, d := f.Method()
 	switch method {
 	case 0:

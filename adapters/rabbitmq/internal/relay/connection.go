@@ -16,31 +16,31 @@ import (
 )
 
 const (
-	// partingTimeout is how long the broker's connection outlives the app's, for
+	// closingTimeout is how long the broker's connection outlives the app's, for
 	// the copies that are on their way and the acks that follow them.
-	partingTimeout = detachTimeout + 5*time.Second
+	closingTimeout = detachTimeout + 5*time.Second
 	// shutdownTimeout takes its place when the sidecar is stopping.
 	shutdownTimeout = 3 * time.Second
 )
 
-// ending is how far a session is from its end. The app's side ends first; then
-// each channel finishes, and then the farewell goes to the broker.
-type ending struct {
-	opened   bool   // the app has logged in, and asked for its vhost
-	parting  bool   // no more is taken from the app's channels
-	farewell []byte // connection.close, until it is sent
-	appGone  bool   // nothing more is sent to the app
-	closed   bool   // one side has said connection.close
-	over     bool   // the broker's connection has ended
-	giveUp   alarm
-	cause    error // why the relay ended the connection, if it did
+// closeState is how far a session is from its end. The app's side ends first; then
+// each channel finishes, and then connection.close goes to the broker.
+type closeState struct {
+	opened     bool   // the app has logged in, and asked for its vhost
+	closing    bool   // no more is taken from the app's channels
+	closeFrame []byte // connection.close, until it is sent
+	appGone    bool   // nothing more is sent to the app
+	closed     bool   // one side has said connection.close
+	brokerGone bool   // the broker's connection has ended
+	closeTimer sessionTimer
+	cause      error // why the relay ended the connection, if it did
 }
 
 func (s *session) connectionFromApp(f wire.Frame) {
 	switch method, d := f.Method(); method {
 	case wire.ConnectionStartOk:
 		s.pika = isPika(d.LongString())
-		if lendsIdentity(string(d.ShortString())) {
+		if usesCertificate(string(d.ShortString())) {
 			s.refuse(wire.Close{Code: amqp.AccessRefused, Cause: method, Text: "ACCESS_REFUSED - antidote: " +
 				"EXTERNAL would log in with the sidecar's certificate; give the app a password or a token"})
 			return
@@ -56,7 +56,7 @@ func (s *session) connectionFromApp(f wire.Frame) {
 			s.open(string(d.ShortString()))
 		}
 	case wire.ConnectionClose:
-		s.part(bytes.Clone(f))
+		s.beginClose(bytes.Clone(f))
 		return
 	}
 	s.toBroker.Add(f)
@@ -69,7 +69,7 @@ func (s *session) open(vhost string) {
 	case vhost != s.upstream.Vhost:
 		s.host.PassThrough("*", fmt.Sprintf("the vhost %q is not that of broker.url", vhost))
 	case s.host.Observing():
-		s.tap = newTap(s)
+		s.observer = newObserver(s)
 	default:
 		s.guarding = true
 	}
@@ -90,19 +90,20 @@ func (s *session) connectionFromBroker(f wire.Frame) {
 	}
 }
 
-// part starts the end of the connection.
-func (s *session) part(farewell []byte) {
-	if s.parting {
+// beginClose starts the end of the connection.
+func (s *session) beginClose(closeFrame []byte) {
+	if s.closing {
 		return
 	}
-	s.parting, s.farewell = true, farewell
+	s.closing, s.closeFrame = true, closeFrame
 	for _, c := range s.channels {
-		c.stir()
+		c.schedule()
 	}
 }
 
-func (s *session) partIfReady() {
-	if s.farewell == nil {
+// closeIfReady sends the broker connection.close once every channel is dead.
+func (s *session) closeIfReady() {
+	if s.closeFrame == nil {
 		return
 	}
 	for _, c := range s.channels {
@@ -110,24 +111,24 @@ func (s *session) partIfReady() {
 			return
 		}
 	}
-	s.toBroker.Add(s.farewell)
-	s.farewell, s.closed = nil, true
+	s.toBroker.Add(s.closeFrame)
+	s.closeFrame, s.closed = nil, true
 }
 
 // dropApp ends the app's side. The broker's side is closed by the protocol, as
-// the broker may not act on acks that an end of input follows.
+// the broker may ignore the last acks before a socket that just ends.
 func (s *session) dropApp(cause error) {
 	if s.appGone {
 		return
 	}
 	s.appGone, s.cause = true, cause
 	s.toApp.Close()
-	if !s.opened || s.closed && !s.parting {
+	if !s.opened || s.closed && !s.closing {
 		s.disconnect()
 		return
 	}
-	s.part(wire.Close{Code: 200, Text: "antidote: the app's connection has ended"}.Append(nil, 0))
-	s.giveUp.set(s, partingTimeout, s.disconnect)
+	s.beginClose(wire.Close{Code: 200, Text: "antidote: the app's connection has ended"}.Append(nil, 0))
+	s.closeTimer.set(s, closingTimeout, s.disconnect)
 }
 
 // refuse ends the connection over something that the app sent, and tells it why.
@@ -158,7 +159,7 @@ func (s *session) appFailed(err error) {
 func (s *session) shutDown() {
 	s.toApp.Add(wire.Close{Code: amqp.ConnectionForced, Text: "CONNECTION_FORCED - antidote is stopping"}.Append(nil, 0))
 	s.dropApp(nil)
-	s.giveUp.set(s, shutdownTimeout, func() {
+	s.closeTimer.set(s, shutdownTimeout, func() {
 		s.disconnect()
 		_ = s.app.Close()
 	})
@@ -173,7 +174,7 @@ func (s *session) brokerFailed(err error) {
 // brokerEnded takes the error that ended the reading of the broker. The app then
 // sees its socket close, as it would have.
 func (s *session) brokerEnded(err error) {
-	if s.closed || s.over {
+	if s.closed || s.brokerGone {
 		err = nil
 	} else {
 		err = fmt.Errorf("the broker's connection broke: %w", err)
@@ -184,7 +185,7 @@ func (s *session) brokerEnded(err error) {
 
 // disconnect ends the broker's connection at once.
 func (s *session) disconnect() {
-	s.over = true
+	s.brokerGone = true
 	s.killChannels()
 	s.toBroker.Close()
 	// The writer closes it, as closing a TLS connection can wait for the network.
@@ -196,7 +197,7 @@ func (s *session) killChannels() {
 	for _, c := range s.channels {
 		c.die()
 	}
-	if s.tap != nil {
-		s.tap.closeAll()
+	if s.observer != nil {
+		s.observer.closeAll()
 	}
 }

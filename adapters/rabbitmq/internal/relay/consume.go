@@ -24,8 +24,8 @@ func (c *channel) qos(m wire.Qos) {
 }
 
 func (c *channel) consume(m wire.Consume) {
-	namesake := c.consumerNamed(m.Tag)
-	if namesake != nil && (namesake.treatment == guarded || namesake.unsent) {
+	sameTag := c.consumerNamed(m.Tag)
+	if sameTag != nil && (sameTag.mode == guarded || sameTag.unsent) {
 		// The broker may know that consumer by another tag, or not at all.
 		c.session.refuse(wire.Close{
 			Code: amqp.NotAllowed, Cause: wire.BasicConsume, Text: "NOT_ALLOWED - attempt to reuse consumer tag '" + m.Tag + "'",
@@ -34,7 +34,7 @@ func (c *channel) consume(m wire.Consume) {
 	}
 	noWait := m.NoWait
 	m.Queue, m.NoWait = c.queueNamed(m.Queue), false
-	if namesake != nil || !c.session.mustCheckAccess(m) {
+	if sameTag != nil || !c.session.mustCheckAccess(m) {
 		c.consumeNow(m, noWait)
 		return
 	}
@@ -47,7 +47,7 @@ func (c *channel) consume(m wire.Consume) {
 	})
 }
 
-// consumeNow always has the broker answer, as its answer is the app's proof of access.
+// consumeNow sends a consume to the broker. It always asks for an answer, as that is the app's proof of access.
 func (c *channel) consumeNow(m wire.Consume, noWait bool) {
 	c.ask(m.Append(nil, c.number), wire.BasicConsumeOk, func(ok wire.Frame) {
 		_, d := ok.Method()
@@ -74,7 +74,7 @@ func (c *channel) consumerNamed(tag string) *consumer {
 	return nil
 }
 
-// cancel lets through what the broker delivers before its answer, as the broker would.
+// cancel ends a consumer. It lets through what the broker delivers before its answer, as the broker would.
 func (c *channel) cancel(m wire.Cancel) {
 	k := c.consumerNamed(m.Tag)
 	finish := func() {
@@ -87,7 +87,7 @@ func (c *channel) cancel(m wire.Cancel) {
 		}
 		c.release()
 	}
-	c.holds++
+	c.blockers++
 	if k == nil || !k.reading {
 		c.barrier(finish)
 	} else {
@@ -118,7 +118,7 @@ func (c *channel) cancelledByBroker(m wire.Cancel) {
 	k.reading = false
 	delete(c.byTag, m.Tag)
 	c.session.forget(k.request.Queue)
-	if k.treatment != passing {
+	if k.mode != passing {
 		// RabbitMQ 4.3 also says this at a consumer time-out, and keeps the consumer. The
 		// guard's next ack would revive it, under a tag that the app may never have seen.
 		c.toCancel = append(c.toCancel, m.Tag)
@@ -127,20 +127,20 @@ func (c *channel) cancelledByBroker(m wire.Cancel) {
 		c.session.readMail()
 		k.cancelled, m.Tag = true, k.appTag
 		c.toApp(m.Append(nil, c.number))
-		c.stir()
+		c.schedule()
 	})
 }
 
-// steer starts or stops the reading of a consumer, unseen by the app.
-func (k *consumer) steer() {
+// adjustReading starts or stops the reading of a consumer, unseen by the app.
+func (k *consumer) adjustReading() {
 	// With no prefetch, nothing else bounds what comes while offers are pending.
 	flooded := k.limit() == unlimited && k.unoffered > maxUnoffered
 	switch {
-	case k.polled || k.cancelled || k.channel.session.parting:
-	case k.treatment == passing && k.unsent:
+	case k.polled || k.cancelled || k.channel.session.closing:
+	case k.mode == passing && k.unsent:
 		k.resume()
-	case k.treatment != guarded:
-	case k.reading && (k.flow == door.Quiet || flooded || k.doubted):
+	case k.mode != guarded:
+	case k.reading && (k.flow == door.Quiet || flooded || k.mustRestart):
 		k.stopReading(func() {})
 	case !k.reading && k.flow == door.Open && k.unoffered <= maxUnoffered/2:
 		k.resume()
@@ -159,13 +159,13 @@ func (k *consumer) Activity() (a watchdog.Activity) {
 // Restart implements [watchdog.Consumer].
 func (k *consumer) Restart() {
 	k.channel.session.locked(func() {
-		k.doubted = true
-		k.channel.stir()
+		k.mustRestart = true
+		k.channel.schedule()
 	})
 }
 
-// resume uses a new tag each time but the first: a quorum queue remembers a cancelled
-// consumer while it holds messages, and would take the new one for it.
+// resume starts the consumer at the broker, under a new tag each time but the first. A quorum
+// queue remembers a cancelled consumer while it holds messages, and would take the new one for it.
 func (k *consumer) resume() {
 	c := k.channel
 	if !k.unsent {
@@ -173,7 +173,7 @@ func (k *consumer) resume() {
 		suffix := fmt.Sprintf(".antidote-%d", c.restarts)
 		k.request.Tag = k.appTag[:min(len(k.appTag), wire.MaxShortString-len(suffix))] + suffix
 	}
-	k.reading, k.unsent, k.doubted, c.byTag[k.request.Tag] = true, false, false, k
+	k.reading, k.unsent, k.mustRestart, c.byTag[k.request.Tag] = true, false, false, k
 	k.progress++
 
 	// A consumer keeps the prefetch that it started with. Setting it would lift a shared one.
@@ -181,7 +181,7 @@ func (k *consumer) resume() {
 	if changed {
 		c.ask(wire.Qos{Count: k.prefetch}.Append(nil, c.number), wire.BasicQosOk, nil)
 	}
-	c.ask(k.request.Append(nil, c.number), wire.BasicConsumeOk, func(wire.Frame) { k.confirm() })
+	c.ask(k.request.Append(nil, c.number), wire.BasicConsumeOk, func(wire.Frame) { k.answerConsume() })
 	if changed {
 		c.ask(wire.Qos{Count: c.prefetch}.Append(nil, c.number), wire.BasicQosOk, nil)
 	}

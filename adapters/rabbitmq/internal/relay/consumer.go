@@ -14,17 +14,18 @@ import (
 const (
 	// unlimited is the credit of a consumer that has set no prefetch.
 	unlimited = 1 << 30
-	// firstWindow is how many messages are worth holding for such a one, at first.
+	// firstWindow is how many messages are worth holding for such a consumer, at first.
 	firstWindow = 256
 	// decisionTimeout is how long a cancel waits to learn if its consumer was guarded.
 	decisionTimeout = 5 * time.Second
 )
 
-type treatment int
+// mode says whether a consumer's messages go through a guard.
+type mode int
 
 const (
-	passing   treatment = iota
-	undecided           // its guard is being looked for
+	passing   mode = iota
+	undecided      // its guard is being looked for
 	guarded
 )
 
@@ -36,63 +37,63 @@ type consumer struct {
 	appTag    string
 	prefetch  uint16
 	polled    bool
-	treatment treatment
+	mode      mode
 	reading   bool // the broker has it as a consumer
 	unsent    bool // the broker has not yet been asked for it
 	cancelled bool
 
-	unwatch  func() // set while the watchdog watches it
-	progress uint64 // see [watchdog.Activity]
-	doubted  bool   // the broker may have dropped it, so it is to start again
+	unwatch     func() // set while the watchdog watches it
+	progress    uint64 // see [watchdog.Activity]
+	mustRestart bool   // the broker may have dropped it, so it is to start again
 
-	early       []*delivery // came while it was undecided
+	early       []*delivery // deliveries that came while it was undecided
 	whenDecided func()
-	timer       alarm
+	timer       sessionTimer
 
-	attachment door.Attachment
-	flow       door.Flow
-	steady     bool // the flow has been other than pending
-	resting    bool // it has made no get for a while
-	window     int  // the last prefetch told to the guard
-	granted    int  // credit that has not come back as an offer
-	open       int  // offers, or deliveries passed on, that are not settled
-	own        int  // its deliveries in the guard's care
-	unoffered  int  // the weight of those that the app has not been given
-	left       uint32
+	attachment   door.Attachment
+	flow         door.Flow
+	guardStarted bool // the flow has been other than pending
+	idle         bool // it has made no get for a while
+	window       int  // the last prefetch told to the guard
+	granted      int  // credit that has not come back as an offer
+	open         int  // offers, or deliveries passed on, that are not settled
+	own          int  // its deliveries in the guard's care
+	unoffered    int  // the weight of those that the app has not been given
+	left         uint32
 }
 
-func (k *consumer) Offer(o door.Offer) { k.post(letter{kind: letterOffer, offer: o}) }
-func (k *consumer) Flow(f door.Flow)   { k.post(letter{kind: letterFlow, flow: f}) }
+func (k *consumer) Offer(o door.Offer) { k.post(event{kind: eventOffer, offer: o}) }
+func (k *consumer) Flow(f door.Flow)   { k.post(event{kind: eventFlow, flow: f}) }
 
-func (k *consumer) post(l letter) {
-	l.consumer = k
-	k.channel.session.mail.post(l)
+func (k *consumer) post(e event) {
+	e.consumer = k
+	k.channel.session.mail.post(e)
 }
 
-// findGuard is called once the broker has let the app's own login read the queue.
-// Until a guard is found the app sees a quiet queue.
+// findGuard looks for the queue's guard. It is called once the broker has let the app's
+// own login read the queue. Until a guard is found the app sees a quiet queue.
 func (k *consumer) findGuard() {
 	c := k.channel
-	k.treatment = undecided
+	k.mode = undecided
 	c.watched = append(c.watched, k)
 	// A guard that is running is found with no I/O. Were the app to leave before it
 	// was found, the broker would take back and count deliveries that no one saw.
 	if c.session.host.Ready(k.request.Queue) {
-		k.decide(c.session.host.Find(c.life, k.request.Queue))
+		k.decide(c.session.host.Find(c.lifetime, k.request.Queue))
 		return
 	}
 	c.session.workers.Go(func() {
 		var guard door.Guard
 		var refusal error
-		wait.Retry(c.life, func() error {
-			guard, refusal = c.session.host.Find(c.life, k.request.Queue)
+		wait.Retry(c.lifetime, func() error {
+			guard, refusal = c.session.host.Find(c.lifetime, k.request.Queue)
 			if errors.Is(refusal, door.ErrNotListed) || errors.Is(refusal, broker.ErrUnguardable) || errors.Is(refusal, broker.ErrNoQueue) {
 				return nil
 			}
 			return refusal
-		}, func(error) { c.session.locked(k.confirm) })
+		}, func(error) { c.session.locked(k.answerConsume) })
 		c.session.locked(func() {
-			if c.life.Err() == nil && !c.leaving {
+			if c.lifetime.Err() == nil && !c.closing {
 				k.decide(guard, refusal)
 			}
 		})
@@ -101,16 +102,16 @@ func (k *consumer) findGuard() {
 
 func (k *consumer) decide(guard door.Guard, refusal error) {
 	c := k.channel
-	c.stir()
+	c.schedule()
 	early := k.takeEarly()
 	if refusal == nil {
-		k.treatment, k.attachment = guarded, guard.Attach(k, door.Own)
-		k.tellGuard()
+		k.mode, k.attachment = guarded, guard.Attach(k, door.Own)
+		k.updateCredit()
 		if !k.polled {
 			k.unwatch = c.session.upstream.Watchdog.Watch(k.request.Queue, k)
 		}
 	} else {
-		k.treatment = passing
+		k.mode = passing
 		c.session.host.PassThrough(k.request.Queue, refusal.Error())
 	}
 	for _, d := range early {
@@ -127,9 +128,9 @@ func (k *consumer) takeEarly() (early []*delivery) {
 	return early
 }
 
-// afterDecision runs then once the deliveries that came before have been placed.
+// afterDecision calls then once the mode is decided and the early deliveries have gone on, or after decisionTimeout.
 func (k *consumer) afterDecision(then func()) {
-	if k.treatment != undecided {
+	if k.mode != undecided {
 		then()
 		return
 	}
@@ -155,23 +156,23 @@ func (k *consumer) stop() {
 	}
 }
 
-// take places a delivery from the broker.
+// take passes a delivery from the broker to the guard or the app, or keeps it while the mode is undecided.
 func (k *consumer) take(d *delivery) {
 	c := k.channel
-	if k.treatment != undecided {
+	if k.mode != undecided {
 		c.session.upstream.Received(k.request.Queue, &d.Content)
 	}
 	switch {
-	case k.treatment == undecided && c.leaving:
-	case k.treatment == guarded:
+	case k.mode == undecided && c.closing:
+	case k.mode == guarded:
 		k.own, k.unoffered, d.unoffered = k.own+1, k.unoffered+d.weight(), true
 		k.progress++
 		k.attachment.Deliver(d)
-	case k.treatment == undecided:
+	case k.mode == undecided:
 		k.early = append(k.early, d)
 		c.session.undecided += d.weight()
 	case k.cancelled || k.polled && !c.polling(k):
-		// The app was told that none was coming.
+		// The app was told that no message was coming.
 		c.settlements.Queue(wire.Settle{Method: wire.BasicNack, Tag: d.tag, Requeue: true})
 	default:
 		c.passOn(d)
@@ -179,31 +180,31 @@ func (k *consumer) take(d *delivery) {
 	}
 }
 
-// receive reads a letter from the guard.
-func (k *consumer) receive(l *letter) {
+// receive acts on one of the guard's calls.
+func (k *consumer) receive(e *event) {
 	c := k.channel
-	c.stir()
-	switch l.kind {
-	case letterFlow:
-		k.flow, k.steady = l.flow, k.steady || l.flow != door.Pending
-	case letterOffer:
+	c.schedule()
+	switch e.kind {
+	case eventFlow:
+		k.flow, k.guardStarted = e.flow, k.guardStarted || e.flow != door.Pending
+	case eventOffer:
 		k.granted--
-		k.noteOffered(k.owned(l.offer))
+		k.noteOffered(k.owned(e.offer))
 		if k.wanted() == 0 {
-			k.decline(l.offer)
+			k.decline(e.offer)
 			return
 		}
 		k.open++
-		k.confirm()
-		c.offer(k, l.offer)
+		k.answerConsume()
+		c.offer(k, e.offer)
 		c.endPoll(k)
-	case letterAck, letterReject:
+	case eventAck, eventReject:
 		k.own--
-		k.noteOffered(l.delivery)
-		if l.kind == letterReject {
-			c.settlements.Queue(wire.Settle{Method: wire.BasicReject, Tag: l.delivery.tag})
-		} else if !l.delivery.committed {
-			c.settlements.Queue(wire.Settle{Method: wire.BasicAck, Tag: l.delivery.tag})
+		k.noteOffered(e.delivery)
+		if e.kind == eventReject {
+			c.settlements.Queue(wire.Settle{Method: wire.BasicReject, Tag: e.delivery.tag})
+		} else if !e.delivery.committed {
+			c.settlements.Queue(wire.Settle{Method: wire.BasicAck, Tag: e.delivery.tag})
 		}
 	}
 }
@@ -224,7 +225,7 @@ func (k *consumer) noteOffered(d *delivery) {
 
 // decline returns an offer that crossed with the taking back of its credit.
 func (k *consumer) decline(o door.Offer) {
-	k.tellGuard()
+	k.updateCredit()
 	k.attachment.Settle(o.ID, door.Verdict{Outcome: policy.Unsent})
 }
 
@@ -232,7 +233,7 @@ func (k *consumer) decline(o door.Offer) {
 func (k *consumer) limit() int {
 	c := k.channel
 	switch {
-	case k.cancelled || c.leaving || c.session.parting || k.polled && !c.polling(k):
+	case k.cancelled || c.closing || c.session.closing || k.polled && !c.polling(k):
 		return 0
 	case k.polled:
 		return k.open + 1
@@ -249,9 +250,9 @@ func (k *consumer) limit() int {
 // wanted returns how many more offers the app may be given now.
 func (k *consumer) wanted() int { return max(k.limit()-k.open, 0) }
 
-// tellGuard brings the guard's idea of the consumer's appetite up to date.
-func (k *consumer) tellGuard() {
-	if k.treatment != guarded {
+// updateCredit tells the guard of any change in the consumer's prefetch and credit.
+func (k *consumer) updateCredit() {
+	if k.mode != guarded {
 		return
 	}
 	if window := k.nextWindow(); window != k.window {
@@ -264,11 +265,11 @@ func (k *consumer) tellGuard() {
 	}
 }
 
-// nextWindow grows in steps and does not shrink, as each change makes the guard
-// start its own reading again.
+// nextWindow returns the prefetch to tell the guard. It grows in steps and does not
+// shrink, as each change makes the guard start its own reading again.
 func (k *consumer) nextWindow() int {
 	switch limit := k.limit(); {
-	case k.cancelled || k.resting:
+	case k.cancelled || k.idle:
 		return 0
 	case limit == unlimited && k.open >= k.window:
 		return max(firstWindow, 2*k.open)
@@ -282,10 +283,10 @@ func (k *consumer) nextWindow() int {
 // retire reports whether the channel can forget the consumer. Detaching any sooner
 // would leave deliveries to a broker that keeps them until the channel closes.
 func (k *consumer) retire() bool {
-	if k.treatment == guarded && k.cancelled && k.open == 0 && k.own == 0 {
+	if k.mode == guarded && k.cancelled && k.open == 0 && k.own == 0 {
 		k.stop()
 		k.attachment.Detach()
 		return true
 	}
-	return k.treatment == passing && (!k.unsent || k.cancelled)
+	return k.mode == passing && (!k.unsent || k.cancelled)
 }

@@ -24,8 +24,8 @@ type delivery struct {
 }
 
 func (d *delivery) Alive() bool { return !d.consumer.channel.dead.Load() }
-func (d *delivery) Ack()        { d.consumer.post(letter{kind: letterAck, delivery: d}) }
-func (d *delivery) Reject()     { d.consumer.post(letter{kind: letterReject, delivery: d}) }
+func (d *delivery) Ack()        { d.consumer.post(event{kind: eventAck, delivery: d}) }
+func (d *delivery) Reject()     { d.consumer.post(event{kind: eventReject, delivery: d}) }
 func (d *delivery) weight() int { return d.Size() + deliveryOverhead }
 
 func (d *delivery) Outlet() broker.Outlet { return d.consumer.channel }
@@ -35,18 +35,18 @@ type presenter interface {
 	Present(a policy.Attempt, frameMax int) content.Raw
 }
 
-// handed is what a channel has given the app.
-type handed struct {
+// appDeliveries is what a channel has given the app.
+type appDeliveries struct {
 	lastTag  uint64
-	open     tags.List[handout]
+	open     tags.List[appDelivery]
 	consumed int          // how many are unsettled and count toward the shared prefetch
 	held     []heldOffer  // offers that wait for room in the shared prefetch
 	ended    []settlement // taken from open, and not yet acted on
-	taken    []tags.Entry[handout]
+	taken    []tags.Entry[appDelivery]
 }
 
-// handout is a message that the app has yet to settle.
-type handout struct {
+// appDelivery is a message that the app has yet to settle.
+type appDelivery struct {
 	consumer *consumer
 	offer    uint64    // of a guarded consumer
 	own      *delivery // of an offer that came by this channel
@@ -86,7 +86,7 @@ func (c *channel) delivered(m wire.Deliver, message content.Raw) {
 // passOn gives the app a delivery that is not guarded.
 func (c *channel) passOn(d *delivery) {
 	d.consumer.open++
-	c.handOver(handout{consumer: d.consumer, upstream: d.tag}, d.Unwrapped(c.session.frameMax), d.Redelivered())
+	c.handOver(appDelivery{consumer: d.consumer, upstream: d.tag}, d.Unwrapped(c.session.frameMax), d.Redelivered())
 }
 
 // offer gives the app an offer, or holds it while the shared prefetch is used up.
@@ -122,10 +122,10 @@ func (c *channel) handOverHeld() {
 
 func (c *channel) present(k *consumer, o door.Offer) {
 	message := o.Delivery.(presenter).Present(o.Attempt, c.session.frameMax)
-	c.handOver(handout{consumer: k, offer: o.ID, own: k.owned(o)}, message, o.Again)
+	c.handOver(appDelivery{consumer: k, offer: o.ID, own: k.owned(o)}, message, o.Again)
 }
 
-func (c *channel) handOver(h handout, message content.Raw, redelivered bool) {
+func (c *channel) handOver(h appDelivery, message content.Raw, redelivered bool) {
 	k := h.consumer
 	c.lastTag++
 	m := wire.Deliver{

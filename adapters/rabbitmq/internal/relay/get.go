@@ -13,20 +13,20 @@ const (
 	startingTimeout = 20 * time.Second
 	// fetchPause is how long a get waits for the offer of what it fetched, before it fetches more.
 	fetchPause = 100 * time.Millisecond
-	// After restAfter with no get, nothing is held for the next one. After
+	// After idleAfter with no get, nothing is held for the next one. After
 	// forgetAfter, the next must prove the app's access again.
-	restAfter   = time.Second
+	idleAfter   = time.Second
 	forgetAfter = time.Minute
 )
 
 // poll is an app's basic.get that has not been answered.
 type poll struct {
-	getter   *consumer
-	brought  bool // the broker gave it a message
-	dry      bool // the broker's last answer was get-empty
-	expired  bool
-	deadline alarm
-	pause    alarm
+	getter     *consumer
+	gotMessage bool // the broker gave it a message
+	gotEmpty   bool // the broker's last answer was get-empty
+	expired    bool
+	deadline   sessionTimer
+	pause      sessionTimer
 }
 
 func (p *poll) stop() {
@@ -43,10 +43,10 @@ func (c *channel) get(m wire.Get) {
 	if !known {
 		k = &consumer{channel: c, request: request, polled: true}
 	}
-	k.resting = false
+	k.idle = false
 	k.timer.stop()
 	c.poll = &poll{getter: k}
-	c.holds++
+	c.blockers++
 	switch {
 	case known:
 	case !c.session.mustCheckAccess(request):
@@ -62,7 +62,7 @@ func (c *channel) get(m wire.Get) {
 	}
 }
 
-// addGetter is called once the broker has let the app's own login read the queue.
+// addGetter keeps k for later gets. It is called once the broker has let the app's own login read the queue.
 func (c *channel) addGetter(k *consumer) {
 	c.getters[k.request.Queue] = k
 	k.findGuard()
@@ -84,7 +84,7 @@ func (c *channel) fetched(d *delivery) {
 		c.addGetter(k)
 	}
 	if p := c.poll; p != nil {
-		p.brought, p.dry = p.brought || d != nil, d == nil
+		p.gotMessage, p.gotEmpty = p.gotMessage || d != nil, d == nil
 	}
 	if d == nil {
 		return
@@ -92,38 +92,39 @@ func (c *channel) fetched(d *delivery) {
 	k.take(d)
 	c.session.readMail()
 	if c.polling(k) {
-		c.poll.pause.set(c.session, fetchPause, c.stir)
+		c.poll.pause.set(c.session, fetchPause, c.schedule)
 	}
 }
 
-// servePoll is called when the guard knows of the get, and has offered nothing.
+// servePoll fetches for a waiting get, or answers it with get-empty. It is called
+// when the guard knows of the get, and has offered nothing.
 func (c *channel) servePoll() {
 	p := c.poll
 	if p == nil || c.fetching != nil || c.checking {
 		return
 	}
 	k := p.getter
-	flowing := k.treatment == passing || k.flow == door.Open
+	flowing := k.mode == passing || k.flow == door.Open
 	switch {
-	case p.expired || c.session.parting || k.flow == door.Quiet, flowing && p.dry && !p.brought:
+	case p.expired || c.session.closing || k.flow == door.Quiet, flowing && p.gotEmpty && !p.gotMessage:
 		c.answer(wire.BasicGetEmpty, 0)
 		c.endPoll(k)
-	case flowing && !p.dry && !p.pause.isSet():
+	case flowing && !p.gotEmpty && !p.pause.isSet():
 		c.fetch(k)
 	case !p.deadline.isSet():
 		// What was fetched may be on its way back as one first in line.
 		timeout := startingTimeout
-		if k.steady {
+		if k.guardStarted {
 			timeout = pendingTimeout
 		}
 		p.deadline.set(c.session, timeout, func() {
 			p.expired = true
-			c.stir()
+			c.schedule()
 		})
 	}
 }
 
-// endPoll is called when the app has been given something by k.
+// endPoll ends the get that k has just answered, if any, and starts k's idle timer.
 func (c *channel) endPoll(k *consumer) {
 	if !c.polling(k) {
 		return
@@ -134,13 +135,13 @@ func (c *channel) endPoll(k *consumer) {
 	if c.getters[k.request.Queue] != k {
 		return
 	}
-	k.timer.set(c.session, restAfter, func() {
-		k.resting = true
-		c.stir()
+	k.timer.set(c.session, idleAfter, func() {
+		k.idle = true
+		c.schedule()
 		k.timer.set(c.session, forgetAfter, func() {
 			k.cancelled = true
 			delete(c.getters, k.request.Queue)
-			c.stir()
+			c.schedule()
 		})
 	})
 }

@@ -10,69 +10,70 @@ import (
 // mailbox takes a guard's calls, which must not wait for the session's mutex.
 type mailbox struct {
 	arrived wait.Signal
-	read    []letter // under the session's mutex; kept for its capacity
+	read    []event // under the session's mutex; kept for its capacity
 
-	mu       sync.Mutex
-	letters  []letter
-	attended bool // the holder of the session's mutex will look again
+	mu      sync.Mutex
+	events  []event
+	claimed bool // the holder of the session's mutex will look again
 }
 
-// letter is one call by a guard.
-type letter struct {
-	kind     letterKind
+// event is one call by a guard.
+type event struct {
+	kind     eventKind
 	consumer *consumer
 	offer    door.Offer
 	flow     door.Flow
 	delivery *delivery
 }
 
-type letterKind int
+type eventKind int
 
 const (
-	letterOffer letterKind = iota
-	letterFlow
-	letterAck
-	letterReject
+	eventOffer eventKind = iota
+	eventFlow
+	eventAck
+	eventReject
 )
 
-func (m *mailbox) post(l letter) {
+func (m *mailbox) post(e event) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.letters = append(m.letters, l)
-	if !m.attended {
+	m.events = append(m.events, e)
+	if !m.claimed {
 		m.arrived.Wake()
 	}
 }
 
-func (m *mailbox) attend() {
+// claim says that the caller will read the mail, so that a post need not wake anyone.
+func (m *mailbox) claim() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.attended = true
+	m.claimed = true
 }
 
-// leave reports false if there is mail still to read.
-func (m *mailbox) leave() bool {
+// release ends a claim, unless there are events still to read: then it reports false.
+func (m *mailbox) release() bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.attended = len(m.letters) > 0
-	return !m.attended
+	m.claimed = len(m.events) > 0
+	return !m.claimed
 }
 
-// collect returns letters that are valid until its next call.
-func (m *mailbox) collect() []letter {
+// collect returns the events that have been posted, which are valid until its next call.
+func (m *mailbox) collect() []event {
 	clear(m.read)
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.read, m.letters = m.letters, m.read[:0]
+	m.read, m.events = m.events, m.read[:0]
 	return m.read
 }
 
-// readMail must not be called while a letter is being read.
+// readMail acts on all posted events. It must not be called while one is being acted on.
 func (s *session) readMail() {
-	for letters := s.mail.collect(); len(letters) > 0; letters = s.mail.collect() {
-		for i := range letters {
-			if l := &letters[i]; !l.consumer.channel.dead.Load() {
-				l.consumer.receive(l)
+	for events := s.mail.collect(); len(events) > 0; events = s.mail.collect() {
+		for i := range events {
+			if e := &events[i]; !e.consumer.channel.dead.Load() {
+				e.consumer.receive(e)
 			}
 		}
 	}
@@ -85,7 +86,7 @@ func (s *session) awaitMail() {
 		case <-s.mail.arrived:
 			s.lock()
 			s.unlock()
-		case <-s.life.Done():
+		case <-s.lifetime.Done():
 			return
 		}
 	}

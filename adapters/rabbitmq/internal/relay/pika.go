@@ -34,10 +34,10 @@ func (c *channel) afterRejects(method wire.Method, d wire.Decoder) {
 		tag := d.Cancel().Tag
 		for i := range c.ended {
 			if s := &c.ended[i]; s.Value.consumer.appTag == tag {
-				s.verdict = verdictOf(s.said, 1, true)
+				s.verdict = verdictOf(s.frame, 1, true)
 			}
 		}
 	}
 	c.rejecting.stop()
-	c.conclude()
+	c.applySettlements()
 }

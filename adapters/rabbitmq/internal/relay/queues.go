@@ -15,17 +15,18 @@ import (
 // guard asks the broker what kind a queue is, and dead-letters what it cannot pass.
 const maxRemembered = 4096
 
-// recent holds a fact for each of the queues that were declared last.
-type recent[V any] = lru.Cache[string, V]
+// queueCache holds a fact for each of the queues that were declared last.
+type queueCache[V any] = lru.Cache[string, V]
 
-func newRecent[V any]() *recent[V] {
+func newQueueCache[V any]() *queueCache[V] {
 	cache, _ := lru.New[string, V](maxRemembered) // it refuses only a size below one
 	return cache
 }
 
 func (c *channel) queueNamed(name string) string { return cmp.Or(name, c.lastQueue) }
 
-// declare always has the broker answer, as only a declaration that it accepts is true.
+// declare relays queue.declare, and notes what it says. It always asks for an answer,
+// as only a declaration that the broker accepts is true.
 func (c *channel) declare(m wire.Declare) {
 	noWait := m.NoWait
 	m.NoWait = false
@@ -50,21 +51,21 @@ func (s *session) declared(m wire.Declare) {
 	_, deadLetters := m.Arguments.Get("x-dead-letter-exchange")
 	switch {
 	case m.Exclusive:
-		s.shortLived.Add(m.Queue, "it is exclusive to one connection")
+		s.unguardable.Add(m.Queue, "it is exclusive to one connection")
 	case m.AutoDelete:
-		s.shortLived.Add(m.Queue, "it is auto-delete, so pausing would delete it")
+		s.unguardable.Add(m.Queue, "it is auto-delete, so pausing would delete it")
 	case expires:
-		s.shortLived.Add(m.Queue, "it has x-expires, so pausing would delete it")
+		s.unguardable.Add(m.Queue, "it has x-expires, so pausing would delete it")
 	case string(kind.Data) == "stream":
-		s.shortLived.Add(m.Queue, "it is a stream")
+		s.unguardable.Add(m.Queue, "it is a stream")
 	case deadLetters:
 		s.deadLettering.Add(m.Queue, struct{}{})
 	}
 }
 
-// forget is for a queue that may be gone, and may come back as another kind.
+// forget drops what is known of a queue that may be gone, as it may come back as another kind.
 func (s *session) forget(queue string) {
-	s.shortLived.Remove(queue)
+	s.unguardable.Remove(queue)
 	s.deadLettering.Remove(queue)
 }
 
@@ -102,6 +103,6 @@ func (s *session) whyNotGuard(m wire.Consume) string {
 	case m.NoAck:
 		return "the consumer sends no acks"
 	}
-	why, _ := s.shortLived.Get(m.Queue)
+	why, _ := s.unguardable.Get(m.Queue)
 	return why
 }

@@ -45,7 +45,7 @@ var errSlowLogin = fmt.Errorf("the app did not log in within %s", loginTimeout)
 // Upstream is the broker behind the listener.
 type Upstream struct {
 	Vhost string // the one whose queues are guarded
-	// Dial calls greet with a connection to each node in turn, until it returns nil.
+	// Dial calls greet with a connection to one node after another, until it returns nil.
 	Dial func(ctx context.Context, greet func(net.Conn) error) error
 	// CheckName says why a queue's name rules out guarding it.
 	CheckName func(queue string) error
@@ -60,14 +60,14 @@ type Listener struct {
 	host     door.Host
 	upstream Upstream
 	// deadLettering holds the queues last seen declared with a dead-letter exchange.
-	deadLettering *recent[struct{}]
+	deadLettering *queueCache[struct{}]
 	// noSpareChannel is set once the broker has refused a channel for an access check.
 	noSpareChannel atomic.Bool
 }
 
 // New returns a listener, which holds nothing open itself.
 func New(h door.Host, u Upstream) *Listener {
-	return &Listener{host: h, upstream: u, deadLettering: newRecent[struct{}]()}
+	return &Listener{host: h, upstream: u, deadLettering: newQueueCache[struct{}]()}
 }
 
 // Relay implements [door.Listener].
@@ -87,7 +87,7 @@ func (l *Listener) Relay(ctx context.Context, app net.Conn) error {
 	}
 }
 
-// errNothingSent is how a port check ends, which is not worth a log line.
+// errNothingSent is how a port check ends, which is not worth logging.
 var errNothingSent = errors.New("the client hung up without a word")
 
 // greet reads the app's protocol header, and finds a node that answers it.
@@ -142,13 +142,13 @@ func (s *session) greetNode(ctx context.Context, conn net.Conn, header []byte) e
 	if method != wire.ConnectionStart || d.Err != nil {
 		return fmt.Errorf("%w: connection.start was due", wire.ErrSyntax)
 	}
-	start.Mechanisms = strings.Join(slices.DeleteFunc(strings.Fields(start.Mechanisms), lendsIdentity), " ")
+	start.Mechanisms = strings.Join(slices.DeleteFunc(strings.Fields(start.Mechanisms), usesCertificate), " ")
 	s.toApp.Add(start.Append(nil))
 	s.broker, s.brokerFrames = conn, frames
 	_ = conn.SetDeadline(time.Time{})
 	return nil
 }
 
-// lendsIdentity reports whether a SASL mechanism would log the app in by the
+// usesCertificate reports whether a SASL mechanism would log the app in by the
 // sidecar's client certificate.
-func lendsIdentity(mechanism string) bool { return strings.EqualFold(mechanism, "EXTERNAL") }
+func usesCertificate(mechanism string) bool { return strings.EqualFold(mechanism, "EXTERNAL") }

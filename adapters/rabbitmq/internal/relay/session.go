@@ -41,28 +41,28 @@ type session struct {
 	answered        atomic.Bool    // the relay itself has answered the app
 	workers         sync.WaitGroup
 	mail            mailbox
-	life            context.Context // ends when the broker's connection has
+	lifetime        context.Context // ends when the broker's connection has
 
-	mu         sync.Mutex
-	room       sync.Cond // backlog or undecided may have shrunk
-	frameMax   int
-	heartbeats bool
-	pika       bool // the app uses that client
-	guarding   bool // false: every frame passes as it is
-	tap        *tap // set while observing
-	channels   map[uint16]*channel
-	stirred    []*channel      // those to advance
-	shortLived *recent[string] // why queues that this app declared cannot be guarded
-	backlog    int             // bytes of the app's frames that wait for their channel
-	undecided  int             // bytes of deliveries that wait for their guard
-	checks     accessChecks
-	ending
+	mu          sync.Mutex
+	room        sync.Cond // backlog or undecided may have shrunk
+	frameMax    int
+	heartbeats  bool
+	pika        bool      // the app uses that client
+	guarding    bool      // false: every frame passes as it is
+	observer    *observer // set while observing
+	channels    map[uint16]*channel
+	scheduled   []*channel          // the channels to advance
+	unguardable *queueCache[string] // why queues that this app declared cannot be guarded
+	backlog     int                 // bytes of the app's frames that wait for their channel
+	undecided   int                 // bytes of deliveries that wait for their guard
+	checks      accessChecks
+	closeState
 }
 
 func newSession(l *Listener, app net.Conn) *session {
 	s := &session{
 		Listener: l, app: app, frameMax: maxLoginFrame, toApp: outbox.New(true), toBroker: outbox.New(true),
-		channels: map[uint16]*channel{}, shortLived: newRecent[string](),
+		channels: map[uint16]*channel{}, unguardable: newQueueCache[string](),
 	}
 	s.room.L, s.mail.arrived = &s.mu, wait.NewSignal()
 	return s
@@ -70,8 +70,8 @@ func newSession(l *Listener, app net.Conn) *session {
 
 // run returns when the broker's connection has ended, and all else has stopped.
 func (s *session) run(ctx context.Context) error {
-	var endLife context.CancelFunc
-	s.life, endLife = context.WithCancel(context.WithoutCancel(ctx))
+	var endLifetime context.CancelFunc
+	s.lifetime, endLifetime = context.WithCancel(context.WithoutCancel(ctx))
 	defer context.AfterFunc(ctx, func() { s.locked(s.shutDown) })()
 	s.workers.Go(s.writeApp)
 	s.workers.Go(s.writeBroker)
@@ -84,28 +84,28 @@ func (s *session) run(ctx context.Context) error {
 
 	err := s.readBroker()
 	s.locked(func() { s.brokerEnded(err) })
-	endLife()
+	endLifetime()
 	s.workers.Wait()
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.giveUp.stop()
+	s.closeTimer.stop()
 	return s.cause
 }
 
 // lock takes the mutex. Until unlock, its holder is the one to read the mail.
 func (s *session) lock() {
 	s.mu.Lock()
-	s.mail.attend()
+	s.mail.claim()
 	s.readMail()
 }
 
-// unlock first does all that follows from what its caller did.
+// unlock reads the mail, advances the scheduled channels and flushes the outboxes, and then releases the mutex.
 func (s *session) unlock() {
-	for s.catchUp(); !s.mail.leave(); {
+	for s.catchUp(); !s.mail.release(); {
 		s.catchUp()
 	}
-	s.partIfReady()
+	s.closeIfReady()
 	s.toApp.Flush()
 	s.toBroker.Flush()
 	s.room.Broadcast()
@@ -114,13 +114,13 @@ func (s *session) unlock() {
 
 func (s *session) catchUp() {
 	s.readMail()
-	for i := 0; i < len(s.stirred); i++ {
-		c := s.stirred[i]
-		c.stirred = false
+	for i := 0; i < len(s.scheduled); i++ {
+		c := s.scheduled[i]
+		c.scheduled = false
 		c.advance()
 	}
-	clear(s.stirred)
-	s.stirred = s.stirred[:0]
+	clear(s.scheduled)
+	s.scheduled = s.scheduled[:0]
 }
 
 func (s *session) locked(change func()) {
@@ -133,12 +133,12 @@ func (s *session) locked(change func()) {
 // waits while the session's own buffers are full, or the writer that the frames are bound for.
 func (s *session) readBatch(frames *wire.Reader, limit func() int, take func(wire.Frame), to *outbox.Outbox, full func() bool) error {
 	s.mu.Lock()
-	for full() && !s.over {
+	for full() && !s.brokerGone {
 		s.room.Wait()
 	}
-	size, over := limit(), s.over
+	size, brokerGone := limit(), s.brokerGone
 	s.mu.Unlock()
-	if over {
+	if brokerGone {
 		return net.ErrClosed
 	}
 	to.AwaitRoom()
@@ -177,7 +177,7 @@ func (s *session) readApp() (err error) {
 }
 
 func (s *session) readBroker() (err error) {
-	full := func() bool { return s.undecided > maxUnoffered && !s.parting }
+	full := func() bool { return s.undecided > maxUnoffered && !s.closing }
 	for err == nil {
 		err = s.readBatch(s.brokerFrames, func() int { return wire.MaxFrame }, s.fromBroker, s.toApp, full)
 	}
@@ -191,7 +191,7 @@ func (s *session) writeApp() {
 			s.dropApp(errStalled)
 		} else if !s.appGone {
 			// The reader ends the app's side, after the acks that it has still to read.
-			s.giveUp.set(s, partingTimeout, s.disconnect)
+			s.closeTimer.set(s, closingTimeout, s.disconnect)
 		}
 	})
 	outbox.CloseWrite(s.app, lingerTimeout)
@@ -202,7 +202,7 @@ func (s *session) writeApp() {
 func (s *session) writeBroker() {
 	defer s.broker.Close()
 	_ = s.toBroker.Run(s.broker, 0)
-	<-s.life.Done()
+	<-s.lifetime.Done()
 }
 
 func (s *session) fromApp(f wire.Frame) {
@@ -214,7 +214,7 @@ func (s *session) fromApp(f wire.Frame) {
 		return
 	}
 	switch c := s.channels[f.Channel()]; {
-	case s.parting:
+	case s.closing:
 	case c != nil && (c.busy() || len(c.backlog) > 0):
 		c.postpone(f)
 	default:
@@ -222,7 +222,7 @@ func (s *session) fromApp(f wire.Frame) {
 	}
 }
 
-// route takes an app's frame whose turn has come.
+// route takes an app's frame that no longer has to wait.
 func (s *session) route(f wire.Frame) {
 	c := s.channels[f.Channel()]
 	if c != nil && !c.dead.Load() {
@@ -231,8 +231,8 @@ func (s *session) route(f wire.Frame) {
 	}
 	s.toBroker.Add(f)
 	switch method, _ := f.Method(); {
-	case s.tap != nil:
-		s.tap.fromApp(f)
+	case s.observer != nil:
+		s.observer.fromApp(f)
 	case method == wire.ChannelOpen && s.guarding:
 		s.channels[f.Channel()] = openChannel(s, f.Channel())
 	case method == wire.ChannelCloseOk:
@@ -249,35 +249,35 @@ func (s *session) fromBroker(f wire.Frame) {
 		c.fromBroker(f)
 	} else {
 		s.toApp.Add(f)
-		if s.tap != nil {
-			s.tap.fromBroker(f)
+		if s.observer != nil {
+			s.observer.fromBroker(f)
 		}
 	}
 }
 
-// alarm runs a function under the session's mutex, unless it is set again or
+// sessionTimer runs a function under the session's mutex, unless it is set again or
 // stopped first. It is itself under that mutex.
-type alarm struct{ timer *time.Timer }
+type sessionTimer struct{ timer *time.Timer }
 
-func (a *alarm) set(s *session, after time.Duration, ring func()) {
+func (a *sessionTimer) set(s *session, after time.Duration, fire func()) {
 	a.stop()
 	var timer *time.Timer
 	timer = time.AfterFunc(after, func() {
 		s.locked(func() {
 			if a.timer == timer {
 				a.timer = nil
-				ring()
+				fire()
 			}
 		})
 	})
 	a.timer = timer
 }
 
-func (a *alarm) stop() {
+func (a *sessionTimer) stop() {
 	if a.timer != nil {
 		a.timer.Stop()
 		a.timer = nil
 	}
 }
 
-func (a *alarm) isSet() bool { return a.timer != nil }
+func (a *sessionTimer) isSet() bool { return a.timer != nil }

@@ -15,10 +15,10 @@ import (
 // noSuchTag is a delivery tag that the broker has never given out.
 const noSuchTag = math.MaxInt64
 
-// settlement is the app's word on one message.
+// settlement is the app's ack, nack or reject of one message.
 type settlement struct {
-	tags.Entry[handout]
-	said    wire.Settle
+	tags.Entry[appDelivery]
+	frame   wire.Settle
 	verdict door.Verdict
 }
 
@@ -49,31 +49,31 @@ func (c *channel) settle(m wire.Settle) {
 		c.refuseTag(m)
 		return
 	}
-	elsewhere := false
+	otherConnection := false
 	for _, t := range c.taken {
 		k := t.Value.consumer
 		verdict := verdictOf(m, len(c.taken), k.cancelled && !k.polled)
 		c.ended = append(c.ended, settlement{t, m, c.session.withDeadLettering(verdict, k.request.Queue)})
-		elsewhere = elsewhere || k.treatment == guarded && t.Value.own == nil
+		otherConnection = otherConnection || k.mode == guarded && t.Value.own == nil
 	}
 	clear(c.taken)
 	switch {
 	case c.tx.on:
 	case c.mayPrecedeCancel(m):
-		c.rejecting.set(c.session, cancelWindow, c.conclude)
-	case elsewhere && c.published && m.Method == wire.BasicAck:
-		// The broker drops an ack that follows a publish which it refuses. One that
-		// goes by another connection must not do better, or the app's work is lost.
+		c.rejecting.set(c.session, cancelWindow, c.applySettlements)
+	case otherConnection && c.published && m.Method == wire.BasicAck:
+		// The broker drops an ack that follows a publish which it refuses. An ack that goes
+		// by another connection must wait to share that fate, or the app's work is lost.
 		c.published = false
-		c.barrier(c.conclude)
+		c.barrier(c.applySettlements)
 	default:
-		c.conclude()
+		c.applySettlements()
 	}
 }
 
-// conclude acts on the settlements that have been taken.
-func (c *channel) conclude() {
-	c.stir()
+// applySettlements acts on the settlements that have been taken.
+func (c *channel) applySettlements() {
+	c.schedule()
 	for i := range c.ended {
 		c.passSettlement(&c.ended[i])
 	}
@@ -82,8 +82,8 @@ func (c *channel) conclude() {
 
 // passSettlement tells the broker of a message that is not guarded.
 func (c *channel) passSettlement(s *settlement) {
-	if s.Value.consumer.treatment != guarded {
-		c.settlements.Queue(wire.Settle{Method: s.said.Method, Tag: s.Value.upstream, Requeue: s.said.Requeue})
+	if s.Value.consumer.mode != guarded {
+		c.settlements.Queue(wire.Settle{Method: s.frame.Method, Tag: s.Value.upstream, Requeue: s.frame.Requeue})
 	}
 }
 
@@ -103,13 +103,13 @@ func (c *channel) reportOne(s *settlement) {
 	if !k.polled {
 		c.consumed--
 	}
-	if k.treatment == guarded {
+	if k.mode == guarded {
 		k.attachment.Settle(s.Value.offer, s.verdict)
 	}
 }
 
-// recoverAll is never relayed, as the broker would also take back what the guards
-// hold. It is no part of a transaction.
+// recoverAll answers basic.recover by ending all that the app holds. The method is never relayed,
+// as the broker would also take back what the guards hold. It is no part of a transaction.
 func (c *channel) recoverAll(method wire.Method) {
 	if method == wire.BasicRecover {
 		c.answer(wire.BasicRecoverOk)
@@ -126,7 +126,7 @@ func (c *channel) recoverAll(method wire.Method) {
 func (c *channel) refuseTag(m wire.Settle) {
 	tag := m.Tag
 	c.badTag, m.Tag, m.Multiple = &tag, noSuchTag, false
-	c.leave(m.Append(nil, c.number))
+	c.beginClose(m.Append(nil, c.number))
 }
 
 // withAppTag makes the broker's complaint name the tag that the app sent.
@@ -157,17 +157,18 @@ func (c *channel) Flush(ctx context.Context) {
 			c.flushed = make(chan struct{})
 		}
 		flushed = c.flushed
-		c.stir()
+		c.schedule()
 	})
 	select {
 	case <-flushed:
-	case <-c.life.Done():
+	case <-c.lifetime.Done():
 	case <-ctx.Done():
 	}
 }
 
-// confirmFlush does not wait for holds: one of them lasts until the guards have flushed.
-func (c *channel) confirmFlush() {
+// answerFlush ends a Flush once the broker has read all settlements. It does not wait
+// for blockers, as one of them lasts until the guards have flushed.
+func (c *channel) answerFlush() {
 	if flushed := c.flushed; flushed != nil && c.settlements.Queued()+len(c.calls) == 0 && c.fetching == nil {
 		c.flushed = nil
 		c.barrier(func() { close(flushed) })

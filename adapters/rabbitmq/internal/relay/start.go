@@ -8,11 +8,11 @@ import (
 	"github.com/antidote-mq/antidote/internal/door"
 )
 
-// confirmTimeout is how long the answer to a consume waits for a guard that is starting.
-const confirmTimeout = 2 * time.Second
+// consumeOkTimeout is how long the answer to a consume waits for a guard that is starting.
+const consumeOkTimeout = 2 * time.Second
 
-// consumeLater takes a consume whose access is proved, and leaves it to steer to send it
-// to the broker. The app's answer waits for the broker's if that is soon to come, so that
+// consumeLater takes a consume whose access is proved, and leaves it to adjustReading to send
+// it to the broker. The app's answer waits for the broker's if that is soon to come, so that
 // a refusal, such as of a second exclusive consumer, still answers the request itself.
 func (c *channel) consumeLater(m wire.Consume, noWait bool) {
 	if m.Tag == "" {
@@ -20,7 +20,7 @@ func (c *channel) consumeLater(m wire.Consume, noWait bool) {
 	}
 	k := &consumer{channel: c, request: m, appTag: m.Tag, prefetch: c.prefetch, unsent: true}
 	c.starting = &starting{consumer: k, noWait: noWait}
-	c.starting.deadline.set(c.session, confirmTimeout, k.confirm)
+	c.starting.deadline.set(c.session, consumeOkTimeout, k.answerConsume)
 	k.findGuard()
 }
 
@@ -28,22 +28,22 @@ func (c *channel) consumeLater(m wire.Consume, noWait bool) {
 type starting struct {
 	consumer *consumer
 	noWait   bool
-	deadline alarm
+	deadline sessionTimer
 }
 
-// goOnStarting sends the consume to the broker once it may be, or answers it if that will take long.
-func (c *channel) goOnStarting() {
+// continueStart sends the consume to the broker once it may be, or answers it if that will take long.
+func (c *channel) continueStart() {
 	switch k := c.starting.consumer; {
 	case !k.unsent:
-	case c.session.parting || k.flow == door.Quiet:
-		k.confirm()
+	case c.session.closing || k.flow == door.Quiet:
+		k.answerConsume()
 	default:
-		k.steer()
+		k.adjustReading()
 	}
 }
 
-// confirm tells the app that it is consuming, unless it has been told.
-func (k *consumer) confirm() {
+// answerConsume tells the app that it is consuming, unless it has been told.
+func (k *consumer) answerConsume() {
 	c := k.channel
 	if c.starting == nil || c.starting.consumer != k {
 		return
@@ -53,5 +53,5 @@ func (k *consumer) confirm() {
 	}
 	c.starting.deadline.stop()
 	c.starting = nil
-	c.stir()
+	c.schedule()
 }

@@ -55,7 +55,7 @@ func (c *channel) commit(then func(wire.Frame)) {
 
 // rollBack leaves the messages with the app, to be settled again, as the broker does.
 func (c *channel) rollBack(then func(wire.Frame)) {
-	var reopened []tags.Entry[handout]
+	var reopened []tags.Entry[appDelivery]
 	for _, s := range c.ended {
 		reopened = append(reopened, s.Entry)
 	}

@@ -1,4 +1,4 @@
-// Package watchdog finds consumers that the broker has dropped without a word.
+// Package watchdog finds consumers that the broker has dropped without telling them.
 // RabbitMQ sends no cancel when it deletes a quorum queue by force, and a queue
 // that is made again under that name would go unread for ever.
 //
@@ -17,15 +17,15 @@ import (
 )
 
 const (
-	// lookEvery is how often a queue that has consumers here is counted.
-	lookEvery = 4 * time.Second
-	// secondLook is how long a consumer must stay suspect: a cancel may be on its way.
-	secondLook = time.Second
+	// countEvery is how often a queue that has consumers here is counted.
+	countEvery = 4 * time.Second
+	// recountAfter is how long a consumer must go on looking dropped, as a cancel may be on its way.
+	recountAfter = time.Second
 	// backlogPause spaces the restarts of a consumer that is only seen to get nothing.
 	backlogPause = time.Minute
 )
 
-// Counts are a queue's. One that is missing has neither.
+// Counts are a queue's ready messages and consumers. Both are zero if the queue is missing.
 type Counts struct{ Ready, Consumers int }
 
 // Activity is what a consumer is doing.
@@ -35,7 +35,8 @@ type Activity struct {
 	Progress uint64 // changes with every start and every delivery
 }
 
-// Consumer is one that a Watchdog watches. Its methods are called with no lock held.
+// Consumer is a consumer that a Watchdog watches. It must be comparable, as a pointer
+// is. Its methods are called with no lock held.
 type Consumer interface {
 	Activity() Activity
 	// Restart cancels it, and consumes again on the same channel.
@@ -44,116 +45,113 @@ type Consumer interface {
 
 // Watchdog counts each queue once, however many of its consumers it watches.
 type Watchdog struct {
-	life    context.Context
+	ctx     context.Context
 	count   func(ctx context.Context, queue string) (Counts, error)
 	report  func(queue string)
 	workers sync.WaitGroup
 
 	mu     sync.Mutex
-	queues map[string]map[*watched]bool // each has a goroutine, which removes it once it is empty
+	queues map[string]map[Consumer]bool // each has a goroutine, which removes it once it is empty
 }
 
-// watched gives a Consumer of any type an identity.
-type watched struct{ Consumer }
-
-// New returns a Watchdog that works until life ends. It reports a queue that has certainly lost its consumers.
-func New(life context.Context, count func(context.Context, string) (Counts, error), report func(queue string)) *Watchdog {
-	return &Watchdog{life: life, count: count, report: report, queues: map[string]map[*watched]bool{}}
+// New returns a Watchdog that works until ctx ends. It reports a queue that has certainly lost its consumers.
+func New(ctx context.Context, count func(context.Context, string) (Counts, error), report func(queue string)) *Watchdog {
+	return &Watchdog{ctx: ctx, count: count, report: report, queues: map[string]map[Consumer]bool{}}
 }
 
 // Watch adds a consumer, until stop is called.
-func (v *Watchdog) Watch(queue string, c Consumer) (stop func()) {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	if v.life.Err() != nil {
+func (d *Watchdog) Watch(queue string, c Consumer) (stop func()) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.ctx.Err() != nil {
 		return func() {}
 	}
-	if v.queues[queue] == nil {
-		v.queues[queue] = map[*watched]bool{}
-		v.workers.Go(func() { v.keep(queue) })
+	if d.queues[queue] == nil {
+		d.queues[queue] = map[Consumer]bool{}
+		d.workers.Go(func() { d.watchQueue(queue) })
 	}
-	w, consumers := &watched{Consumer: c}, v.queues[queue]
-	consumers[w] = true
+	consumers := d.queues[queue]
+	consumers[c] = true
 	return func() {
-		v.mu.Lock()
-		defer v.mu.Unlock()
-		delete(consumers, w)
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		delete(consumers, c)
 	}
 }
 
-// Wait returns when all has stopped, once life has ended.
-func (v *Watchdog) Wait() {
-	v.mu.Lock()
-	clear(v.queues)
-	v.mu.Unlock()
-	v.workers.Wait()
+// Wait returns when its goroutines have stopped. Call it after the context has ended.
+func (d *Watchdog) Wait() {
+	d.mu.Lock()
+	clear(d.queues)
+	d.mu.Unlock()
+	d.workers.Wait()
 }
 
-// memory is what earlier looks at one queue have left.
-type memory struct {
-	most      int // consumers, since a fall was last explained
+// history is what earlier counts of one queue have shown.
+type history struct {
+	most      int // the highest count of consumers since the last recount
 	restarted time.Time
 }
 
-// halved reports the sign that all were dropped, and that another process has noticed first.
-// A smaller fall is none, or each restart in a large fleet would cause more.
-func (m *memory) halved(c Counts) bool { return c.Consumers <= m.most/2 }
+// halved reports whether half of the consumers have gone, which suggests that all were dropped and
+// another process has restarted its own. A smaller fall is ignored, or each restart in a large fleet would cause more.
+func (h *history) halved(now Counts) bool { return now.Consumers <= h.most/2 }
 
-func (v *Watchdog) keep(queue string) {
-	var m memory
-	for wait.Sleep(v.life, lookEvery); v.life.Err() == nil; wait.Sleep(v.life, lookEvery) {
-		consumers := v.consumersOf(queue)
+func (d *Watchdog) watchQueue(queue string) {
+	var h history
+	for wait.Sleep(d.ctx, countEvery); d.ctx.Err() == nil; wait.Sleep(d.ctx, countEvery) {
+		consumers := d.consumersOf(queue)
 		if len(consumers) == 0 {
 			return
 		}
-		before, _ := v.suspects(queue, consumers, &m)
+		before, _ := d.looksDropped(queue, consumers, &h)
 		if len(before) == 0 {
 			continue
 		}
-		wait.Sleep(v.life, secondLook)
-		after, none := v.suspects(queue, slices.Collect(maps.Keys(before)), &m)
-		maps.DeleteFunc(after, func(w *watched, a Activity) bool { return a != before[w] })
+		wait.Sleep(d.ctx, recountAfter)
+		after, none := d.looksDropped(queue, slices.Collect(maps.Keys(before)), &h)
+		maps.DeleteFunc(after, func(c Consumer, a Activity) bool { return a != before[c] })
 		if none && len(after) > 0 {
-			v.report(queue)
+			d.report(queue)
 		}
-		m.most = 0
-		for w := range after {
-			m.restarted = time.Now()
-			w.Restart()
+		h.most = 0
+		for c := range after {
+			h.restarted = time.Now()
+			c.Restart()
 		}
 	}
 }
 
-func (v *Watchdog) consumersOf(queue string) []*watched {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	consumers := slices.Collect(maps.Keys(v.queues[queue]))
+func (d *Watchdog) consumersOf(queue string) []Consumer {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	consumers := slices.Collect(maps.Keys(d.queues[queue]))
 	if len(consumers) == 0 {
-		delete(v.queues, queue)
+		delete(d.queues, queue)
 	}
 	return consumers
 }
 
-// suspects returns those that the queue's counts speak against, and whether it has no consumer at all.
-func (v *Watchdog) suspects(queue string, consumers []*watched, m *memory) (found map[*watched]Activity, none bool) {
-	found = map[*watched]Activity{}
-	for _, w := range consumers {
-		if a := w.Activity(); a.Reading {
-			found[w] = a
+// looksDropped returns the consumers that the queue's counts suggest are gone, and whether it has none at all.
+func (d *Watchdog) looksDropped(queue string, consumers []Consumer, h *history) (found map[Consumer]Activity, none bool) {
+	found = map[Consumer]Activity{}
+	for _, c := range consumers {
+		if a := c.Activity(); a.Reading {
+			found[c] = a
 		}
 	}
 	if len(found) == 0 {
 		return nil, false
 	}
-	counts, err := v.count(v.life, queue)
+	counts, err := d.count(d.ctx, queue)
 	if err != nil {
 		return nil, false
 	}
-	m.most = max(m.most, counts.Consumers)
+	h.most = max(h.most, counts.Consumers)
 	if counts.Consumers > 0 {
-		backlog := counts.Ready > 0 && time.Since(m.restarted) >= backlogPause
-		// One that holds messages may be a single active consumer, whose successor must not start beside it.
-		maps.DeleteFunc(found, func(_ *watched, a Activity) bool { return a.Holding || !backlog && !m.halved(counts) })
+		backlog := counts.Ready > 0 && time.Since(h.restarted) >= backlogPause
+		// A consumer that holds messages may be a single active consumer, whose successor must not start beside it.
+		maps.DeleteFunc(found, func(_ Consumer, a Activity) bool { return a.Holding || !backlog && !h.halved(counts) })
 	}
 	return found, counts.Consumers == 0
 }

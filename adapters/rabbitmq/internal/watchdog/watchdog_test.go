@@ -50,7 +50,7 @@ func TestWhoIsRestarted(t *testing.T) {
 				v := New(t.Context(), func(context.Context, string) (Counts, error) { return c.counts, c.err }, func(string) { reports.Add(1) })
 				consumer := &steady{activity: c.activity, step: c.step}
 				v.Watch("orders", consumer)
-				time.Sleep(rounds*(lookEvery+secondLook) + time.Millisecond)
+				time.Sleep(rounds*(countEvery+recountAfter) + time.Millisecond)
 				if got := consumer.restarts.Load(); got != c.restarts || reports.Load() != c.reports {
 					t.Errorf("%d restarts and %d reports, want %d and %d", got, reports.Load(), c.restarts, c.reports)
 				}
@@ -79,7 +79,7 @@ func TestAFallToHalfRestartsThoseThatGetNothing(t *testing.T) {
 				v := New(t.Context(), func(context.Context, string) (Counts, error) { return Counts{Consumers: int(consumers.Load())}, nil }, nil)
 				consumer := &steady{activity: Activity{Reading: true, Holding: c.holding}, step: c.step}
 				v.Watch("orders", consumer)
-				time.Sleep(lookEvery + time.Millisecond)
+				time.Sleep(countEvery + time.Millisecond)
 				consumers.Store(c.after)
 				time.Sleep(2 * backlogPause)
 				if got := consumer.restarts.Load(); got != c.restarts {
@@ -99,7 +99,7 @@ func TestAQueueIsCountedOnceAndOnlyWhileWatched(t *testing.T) {
 		}, nil)
 		for round := range int64(2) {
 			one, other := v.Watch("orders", &steady{activity: Activity{Reading: true}}), v.Watch("orders", &steady{activity: Activity{Reading: true}})
-			time.Sleep(lookEvery + time.Millisecond)
+			time.Sleep(countEvery + time.Millisecond)
 			one()
 			other()
 			time.Sleep(time.Minute)

@@ -15,7 +15,7 @@ type Start struct {
 	Mechanisms, Locales string // each separated by spaces
 }
 
-// Start shares Properties with the input.
+// Start reads connection.start. It shares Properties with the input.
 func (d *Decoder) Start() Start {
 	return Start{d.Octet(), d.Octet(), d.LongString(), string(d.LongString()), string(d.LongString())}
 }
@@ -33,7 +33,7 @@ type Close struct {
 	Cause Method
 }
 
-// Close reads either kind.
+// Close reads connection.close or channel.close.
 func (d *Decoder) Close() Close { return Close{d.Short(), string(d.ShortString()), Method(d.Long())} }
 
 // Append appends the frame.
@@ -53,7 +53,7 @@ type Declare struct {
 	Arguments                                       Table
 }
 
-// Declare shares no memory with the input.
+// Declare reads queue.declare. It shares no memory with the input.
 func (d *Decoder) Declare() (m Declare) {
 	m.Queue = d.QueueName()
 	d.Bits(&m.Passive, &m.Durable, &m.Exclusive, &m.AutoDelete, &m.NoWait)
@@ -91,7 +91,7 @@ type Consume struct {
 	Arguments                         Table
 }
 
-// Consume shares no memory with the input.
+// Consume reads basic.consume. It shares no memory with the input.
 func (d *Decoder) Consume() (m Consume) {
 	m.Queue, m.Tag = d.QueueName(), string(d.ShortString())
 	d.Bits(&m.NoLocal, &m.NoAck, &m.Exclusive, &m.NoWait)
@@ -144,7 +144,7 @@ type Deliver struct {
 	Left                 uint32 // of BasicGetOk: messages still in the queue
 }
 
-// Deliver reads either method. It allocates no name that is the same as in last.
+// Deliver reads basic.deliver or basic.get-ok. It reuses the names of last that are the same, to save allocations.
 func (d *Decoder) Deliver(method Method, last Deliver) Deliver {
 	name := func(last string) string {
 		if read := d.ShortString(); string(read) != last {
@@ -185,7 +185,7 @@ type Settle struct {
 	Multiple, Requeue bool
 }
 
-// Settle reads any of the three methods.
+// Settle reads basic.ack, basic.nack or basic.reject.
 func (d *Decoder) Settle(method Method) Settle {
 	m := Settle{Method: method, Tag: d.LongLong()}
 	if method == BasicReject {

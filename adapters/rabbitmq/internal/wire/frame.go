@@ -49,10 +49,10 @@ func (f Frame) Type() byte { return f[0] }
 // Channel returns the frame's channel number.
 func (f Frame) Channel() uint16 { return binary.BigEndian.Uint16(f[1:]) }
 
-// Payload shares memory with the frame.
+// Payload returns what the frame carries, in the same memory.
 func (f Frame) Payload() []byte { return f[frameStart : len(f)-1] }
 
-// ContentHeader returns what a frame of type FrameHeader says.
+// ContentHeader returns the body size and the properties in a frame of type FrameHeader.
 func (f Frame) ContentHeader() (bodySize uint64, properties []byte, err error) {
 	payload := f.Payload()
 	if f.Type() != FrameHeader || len(payload) < contentStart {
@@ -122,7 +122,7 @@ func midFrame(err error, begun bool) error {
 	return err
 }
 
-// beginFrame leaves the size for endFrame to fill in.
+// beginFrame appends the start of a frame, and leaves its size for endFrame to fill in.
 func beginFrame(dst []byte, kind byte, channel uint16) []byte {
 	return append(binary.BigEndian.AppendUint16(append(dst, kind), channel), 0, 0, 0, 0)
 }

@@ -58,7 +58,7 @@ func (all *Properties) Number(p Property) uint64 { return unsigned(all[p]) }
 // Table returns the headers.
 func (all *Properties) Table() Table { return all[Headers] }
 
-// Append undoes ParseProperties.
+// Append encodes the properties, as ParseProperties reads them.
 func (all *Properties) Append(dst []byte) []byte {
 	start, flags := len(dst), uint16(0)
 	dst = append(dst, 0, 0)

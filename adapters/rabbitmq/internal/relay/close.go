@@ -11,14 +11,14 @@ import (
 // detachTimeout is how long a closing channel waits for its guards' copies.
 const detachTimeout = 10 * time.Second
 
-// leave ends the channel from the app's side. The broker's side stays open until
+// beginClose ends the channel from the app's side. The broker's side stays open until
 // the guards are done with its deliveries: a copy whose original could not be
 // acked would be a duplicate.
-func (c *channel) leave(lastWord []byte) {
+func (c *channel) beginClose(finalFrame []byte) {
 	if c.rejecting.isSet() {
 		c.afterRejects(0, wire.Decoder{})
 	}
-	c.leaving, c.lastWord = true, lastWord
+	c.closing, c.finalFrame = true, finalFrame
 	if c.publishing.due() {
 		c.die()
 		return
@@ -26,25 +26,25 @@ func (c *channel) leave(lastWord []byte) {
 	if c.tx.dirty {
 		c.rollBack(nil)
 	}
-	// No consumer may be offered what another's detaching frees.
+	// All credit is taken back first, so that no consumer is offered what another frees by detaching.
 	for _, k := range c.watched {
-		k.tellGuard()
+		k.updateCredit()
 	}
 	c.handOverHeld()
 	c.session.readMail()
-	// Else the guards' acks would draw more deliveries, which the broker would then mark redelivered.
+	// Reading stops, or the guards' acks would draw more deliveries, which the broker would then mark redelivered.
 	for _, k := range c.watched {
-		if k.treatment == guarded && k.reading {
+		if k.mode == guarded && k.reading {
 			k.stopReading(func() {})
 		}
 	}
-	c.stir()
+	c.schedule()
 }
 
-// goOnLeaving takes the next step, once the broker has answered the last.
-func (c *channel) goOnLeaving() {
+// continueClose detaches from the guards and, once they are done, ends the channel.
+func (c *channel) continueClose() {
 	if detaching := c.detach(); len(detaching) > 0 {
-		c.holds++
+		c.blockers++
 		c.session.workers.Go(func() { c.awaitGuards(detaching) })
 	} else {
 		c.die()
@@ -63,7 +63,7 @@ func (c *channel) detach() (detaching []<-chan struct{}) {
 }
 
 func (c *channel) awaitGuards(detaching []<-chan struct{}) {
-	ctx, cancel := context.WithTimeout(c.life, detachTimeout)
+	ctx, cancel := context.WithTimeout(c.lifetime, detachTimeout)
 	defer cancel()
 	for _, done := range detaching {
 		select {
@@ -74,21 +74,21 @@ func (c *channel) awaitGuards(detaching []<-chan struct{}) {
 	c.session.locked(c.release)
 }
 
-// release undoes one of the holds.
+// release undoes one of the blockers.
 func (c *channel) release() {
 	if !c.dead.Load() {
-		c.holds--
-		c.stir()
+		c.blockers--
+		c.schedule()
 	}
 }
 
-// die leaves all that is unsettled to the broker. What the app still sends on the
-// channel then passes as it is.
+// die marks the channel dead, and leaves all that is unsettled to the broker. What the
+// app still sends on the channel then passes as it is.
 func (c *channel) die() {
 	if c.dead.Swap(true) {
 		return
 	}
-	c.endLife()
+	c.endLifetime()
 	c.rejecting.stop()
 	c.detach()
 	for _, k := range c.getters {
@@ -100,8 +100,8 @@ func (c *channel) die() {
 	if c.starting != nil {
 		c.starting.deadline.stop()
 	}
-	c.calls, c.holds, c.poll, c.fetching, c.checking, c.starting = nil, 0, nil, nil, false, nil
-	c.handed, c.settlements, c.flushed = handed{}, tags.Joiner{}, nil
-	c.session.toBroker.Add(c.lastWord)
-	c.stir()
+	c.calls, c.blockers, c.poll, c.fetching, c.checking, c.starting = nil, 0, nil, nil, false, nil
+	c.appDeliveries, c.settlements, c.flushed = appDeliveries{}, tags.Joiner{}, nil
+	c.session.toBroker.Add(c.finalFrame)
+	c.schedule()
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/antidote-mq/antidote/policy"
 )
 
-// maxAsked bounds the requests that a tap waits to see answered on one channel.
+// maxAsked bounds the requests that an observer waits to see answered on one channel.
 const maxAsked = 1024
 
 // keySeed is shared, as a message may come again by another connection.
@@ -18,59 +18,61 @@ var keySeed = maphash.MakeSeed()
 
 var hungUp = door.Verdict{Outcome: policy.Loss, Cause: "the consumer went away"}
 
-// tap reads the frames of an observed connection, and has no way to change one.
+// observer reads the frames of an observed connection, and has no way to change one.
 // It keeps no body. What it cannot read it leaves to the broker to refuse.
-type tap struct {
+type observer struct {
 	session  *session
-	channels map[uint16]*tappedChannel
+	channels map[uint16]*observedChannel
 }
 
-type tappedChannel struct {
+type observedChannel struct {
 	session   *session
 	lastQueue string
 	asked     []wire.Consume // consumes that the broker has not answered
-	getting   *tappedConsumer
-	consumers map[string]*tappedConsumer
+	getting   *observedConsumer
+	consumers map[string]*observedConsumer
 
 	content  contentDue
 	arriving wire.Deliver
-	seen     sighted
+	seen     observedDelivery
 	key      maphash.Hash
 
-	open  tags.List[sighted]
+	open  tags.List[observedDelivery]
 	tx    bool
-	ended []tags.Entry[sighted] // since the last commit
+	ended []tags.Entry[observedDelivery] // since the last commit
 }
 
-type tappedConsumer struct {
+type observedConsumer struct {
 	queue     string
 	cancelled bool
 }
 
-// sighted is an unsettled delivery. One that would pass through has no Queue.
-type sighted struct {
-	consumer *tappedConsumer
+// observedDelivery is an unsettled delivery. One that would pass through has no Queue.
+type observedDelivery struct {
+	consumer *observedConsumer
 	door.Sighting
 }
 
-func newTap(s *session) *tap { return &tap{session: s, channels: map[uint16]*tappedChannel{}} }
+func newObserver(s *session) *observer {
+	return &observer{session: s, channels: map[uint16]*observedChannel{}}
+}
 
-func (t *tap) close(number uint16) {
-	if c := t.channels[number]; c != nil {
+func (o *observer) close(number uint16) {
+	if c := o.channels[number]; c != nil {
 		c.rollBack()
 		c.endAll(hungUp)
-		delete(t.channels, number)
+		delete(o.channels, number)
 	}
 }
 
-func (t *tap) closeAll() {
-	for number := range t.channels {
-		t.close(number)
+func (o *observer) closeAll() {
+	for number := range o.channels {
+		o.close(number)
 	}
 }
 
-func (t *tap) fromApp(f wire.Frame) {
-	c := t.channels[f.Channel()]
+func (o *observer) fromApp(f wire.Frame) {
+	c := o.channels[f.Channel()]
 	if c == nil {
 		return
 	}
@@ -89,7 +91,7 @@ func (t *tap) fromApp(f wire.Frame) {
 	case wire.QueueDeclare:
 		m := d.Declare()
 		c.lastQueue = m.Queue
-		t.session.declared(m)
+		o.session.declared(m)
 	case wire.BasicRecover, wire.BasicRecoverAsync:
 		c.endAll(recovered)
 	case wire.TxSelect:
@@ -101,12 +103,12 @@ func (t *tap) fromApp(f wire.Frame) {
 	}
 }
 
-func (t *tap) fromBroker(f wire.Frame) {
+func (o *observer) fromBroker(f wire.Frame) {
 	method, d := f.Method()
 	if method == wire.ChannelOpenOk {
-		t.channels[f.Channel()] = &tappedChannel{session: t.session, consumers: map[string]*tappedConsumer{}}
+		o.channels[f.Channel()] = &observedChannel{session: o.session, consumers: map[string]*observedConsumer{}}
 	}
-	c := t.channels[f.Channel()]
+	c := o.channels[f.Channel()]
 	if c == nil {
 		return
 	}
@@ -122,11 +124,11 @@ func (t *tap) fromBroker(f wire.Frame) {
 	case wire.BasicCancelOk, wire.BasicCancel:
 		delete(c.consumers, string(d.ShortString()))
 	case wire.ChannelClose, wire.ChannelCloseOk:
-		t.close(f.Channel())
+		o.close(f.Channel())
 	}
 }
 
-func (c *tappedChannel) consume(m wire.Consume) {
+func (c *observedChannel) consume(m wire.Consume) {
 	m.Arguments = nil
 	switch {
 	case m.NoWait && len(c.consumers) < maxAsked:
@@ -136,33 +138,33 @@ func (c *tappedChannel) consume(m wire.Consume) {
 	}
 }
 
-// consumer returns nil for one that settles nothing, and one without a queue for
-// one that would pass through.
-func (c *tappedChannel) consumer(m wire.Consume) *tappedConsumer {
+// consumer returns the record of a new consumer. It is nil if the consumer sends no
+// acks, and has no queue if the consumer would not be guarded.
+func (c *observedChannel) consumer(m wire.Consume) *observedConsumer {
 	m.Queue = cmp.Or(m.Queue, c.lastQueue, "amq.")
 	switch {
 	case c.session.mayGuard(m):
-		return &tappedConsumer{queue: m.Queue}
+		return &observedConsumer{queue: m.Queue}
 	case m.NoAck:
 		return nil
 	default:
-		return &tappedConsumer{}
+		return &observedConsumer{}
 	}
 }
 
-func (c *tappedChannel) arrive(m wire.Deliver) {
+func (c *observedChannel) arrive(m wire.Deliver) {
 	k := c.getting
 	if m.Method == wire.BasicDeliver {
 		k = c.consumers[m.Consumer]
 	}
-	c.arriving, c.seen, c.content.header = m, sighted{consumer: k}, k != nil
+	c.arriving, c.seen, c.content.header = m, observedDelivery{consumer: k}, k != nil
 	c.key.SetSeed(keySeed)
 	_, _ = c.key.WriteString(m.RoutingKey)
 }
 
-// hash knows a message by its routing key, id and body. Its headers change
-// from one delivery to the next.
-func (c *tappedChannel) hash(f wire.Frame) {
+// hash adds a content frame to the message's key, which covers its routing key, id and
+// body. The headers are left out, as they change from one delivery to the next.
+func (c *observedChannel) hash(f wire.Frame) {
 	if !c.content.due() {
 		return
 	}
@@ -179,7 +181,7 @@ func (c *tappedChannel) hash(f wire.Frame) {
 	}
 }
 
-func (c *tappedChannel) settle(m wire.Settle) {
+func (c *observedChannel) settle(m wire.Settle) {
 	from := len(c.ended)
 	c.ended, _ = c.open.Take(c.ended, m.Tag, m.Multiple)
 	for i := from; i < len(c.ended); i++ {
@@ -191,19 +193,19 @@ func (c *tappedChannel) settle(m wire.Settle) {
 	}
 }
 
-func (c *tappedChannel) report() {
+func (c *observedChannel) report() {
 	for _, t := range c.ended {
 		c.observe(t.Value.Sighting)
 	}
 	c.ended = c.ended[:0]
 }
 
-func (c *tappedChannel) rollBack() {
+func (c *observedChannel) rollBack() {
 	c.open.Restore(c.ended...)
 	c.ended = nil
 }
 
-func (c *tappedChannel) endAll(v door.Verdict) {
+func (c *observedChannel) endAll(v door.Verdict) {
 	for _, t := range c.open {
 		t.Value.Verdict = v
 		c.observe(t.Value.Sighting)
@@ -211,7 +213,7 @@ func (c *tappedChannel) endAll(v door.Verdict) {
 	c.open = nil
 }
 
-func (c *tappedChannel) observe(s door.Sighting) {
+func (c *observedChannel) observe(s door.Sighting) {
 	if s.Queue != "" {
 		c.session.host.Observe(s)
 	}
