@@ -35,27 +35,27 @@ broker is not reached, 2 if a queue cannot be guarded, and 0 despite conflicts.`
 	})
 }
 
-// outline prints headed lists, and keeps the first error.
-type outline struct {
+// listPrinter prints headed lists, and keeps the first error.
+type listPrinter struct {
 	out output
 	err error
 }
 
-// list prints nothing if there are no lines.
-func (p *outline) list(heading string, lines ...string) {
-	if len(lines) == 0 {
+// list prints a heading and its items, or nothing if there are none.
+func (p *listPrinter) list(heading string, items ...string) {
+	if len(items) == 0 {
 		return
 	}
 	screen := terminal.Of(p.out.Writer)
 	p.err = cmp.Or(p.err, screen.Say(terminal.Bold, "%s", heading))
-	for _, line := range lines {
-		p.err = cmp.Or(p.err, screen.Say(terminal.Plain, "  %s", line))
+	for _, item := range items {
+		p.err = cmp.Or(p.err, screen.Say(terminal.Plain, "  %s", item))
 	}
 	p.err = cmp.Or(p.err, screen.Say(terminal.Plain, ""))
 }
 
 func printReport(out output, report operator.Report) error {
-	page := outline{out: out}
+	page := listPrinter{out: out}
 	page.list("Broker", cmp.Or(report.BrokerError, "It is reached, and the configuration is valid."))
 	creates := slices.Clone(report.Creates)
 	var conflicts []string

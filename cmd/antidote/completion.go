@@ -39,7 +39,7 @@ func addCompletion(cmd *cobra.Command) {
 	}
 }
 
-// queueNames returns what it can find, and says nothing of what goes wrong.
+// queueNames returns the queues that antidote knows. It prints no error, which would garble the prompt.
 func queueNames(cmd *cobra.Command) (names []string) {
 	ctx, cancel := context.WithTimeout(cmd.Context(), completionTimeout)
 	defer cancel()

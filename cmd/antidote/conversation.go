@@ -37,14 +37,14 @@ Give it the sidecars' configuration, which says where notices may go.`,
 		if err != nil {
 			return err
 		}
-		line := fmt.Sprintf("%s has ended with code %d.", ended.ID, ended.Code)
+		text := fmt.Sprintf("%s has ended with code %d.", ended.ID, ended.Code)
 		if !ended.Changed {
-			line = fmt.Sprintf("%s had ended already, and keeps its code %d.", ended.ID, ended.Code)
+			text = fmt.Sprintf("%s had ended already, and keeps its code %d.", ended.ID, ended.Code)
 		}
 		if ended.DeadLettered == nil {
-			return out.result(ended, line+" This configuration has no conversation_header, so its messages are left to sidecars that have one.")
+			return out.result(ended, text+" This configuration has no conversation_header, so its messages are left to sidecars that have one.")
 		}
-		return out.result(ended, fmt.Sprintf("%s Dead-lettered from first in line: %d. Any others follow as they come up.", line, *ended.DeadLettered))
+		return out.result(ended, fmt.Sprintf("%s Dead-lettered from first in line: %d. Any others follow as they come up.", text, *ended.DeadLettered))
 	})
 }
 

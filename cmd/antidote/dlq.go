@@ -2,8 +2,8 @@ package main
 
 import "github.com/spf13/cobra"
 
-// anyNumber is more ids than a command line can hold.
-const anyNumber = 1 << 30
+// unlimitedArgs is more ids than a command line can hold.
+const unlimitedArgs = 1 << 30
 
 func dlqCommand() *cobra.Command {
 	return group(&cobra.Command{

@@ -7,8 +7,8 @@ import (
 	"github.com/antidote-mq/antidote/sidecar/operator"
 )
 
-// editableLine is an edit, with what helps a person or jq to pick it out.
-type editableLine struct {
+// editableRecord is an edit, with what helps a person or jq to pick it out.
+type editableRecord struct {
 	MessageID string        `json:"message_id"`
 	Reason    policy.Reason `json:"reason"`
 	Error     string        `json:"error"`
@@ -28,7 +28,7 @@ be. Correct them, and send them back with "antidote dlq redrive --from".`,
 		Example: `  antidote dlq export orders --broker amqp://localhost > dead.jsonl
   antidote dlq export orders --config antidote.yaml | jq -r '[.message_id, .reason, .error] | @tsv'
   antidote dlq export orders order-22 --editable | jq '.body_json.cents = 1200' > mended.json`,
-		Args: arguments(1, anyNumber),
+		Args: arguments(1, unlimitedArgs),
 	}
 	editable := cmd.Flags().Bool("editable", false, "print bodies as body_json or body_text, and leave out the history")
 	flags := addFilterFlags(cmd)
@@ -39,7 +39,7 @@ be. Correct them, and send them back with "antidote dlq redrive --from".`,
 		}
 		return s.List(s.ctx, s.queue, filter, func(d operator.DeadLetter) error {
 			if *editable {
-				return s.json(editableLine{MessageID: d.MessageID, Reason: d.Reason, Error: d.Error, Edit: d.Editable()})
+				return s.json(editableRecord{MessageID: d.MessageID, Reason: d.Reason, Error: d.Error, Edit: d.Editable()})
 			}
 			return s.json(d)
 		})

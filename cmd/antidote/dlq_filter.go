@@ -18,7 +18,7 @@ import (
 // reasons are those of the dead letters that this version writes, for help and completion.
 var reasons = []string{
 	string(policy.Exhausted), string(policy.Rejected), string(policy.Crashed), string(policy.Expired),
-	"conversation_ended", string(policy.Removed), string(policy.Unreadable),
+	string(policy.ConversationEnded), string(policy.Removed), string(policy.Unreadable),
 }
 
 // groupings each have a flag of their name.
@@ -88,7 +88,7 @@ func (f filterFlags) filter(ids []string) (filter operator.Filter, err error) {
 	filter.Search = given["search"]
 	for name, moment := range map[string]*time.Time{"since": &filter.Since, "until": &filter.Until} {
 		if text, ok := given[name]; ok {
-			if *moment, ok = parseMoment(text, time.Now()); !ok {
+			if *moment, ok = parseTimeOrAge(text, time.Now()); !ok {
 				return filter, usagef("--%s: want an age such as 90m or 2d, or a time such as 2026-03-02 or 2026-03-02T09:00:00Z", name)
 			}
 		}
@@ -101,8 +101,8 @@ func narrows(f operator.Filter) bool {
 	return len(f.IDs)+len(f.Groups)+f.Limit > 0 || f.Search != "" || !f.Since.IsZero() || !f.Until.IsZero()
 }
 
-// parseMoment reads an age, or a time, which is in now's zone unless it names one.
-func parseMoment(text string, now time.Time) (time.Time, bool) {
+// parseTimeOrAge reads an age, or a time, which is in now's zone unless it names one.
+func parseTimeOrAge(text string, now time.Time) (time.Time, bool) {
 	if age, ok := config.ParseDuration(text); ok {
 		return now.Add(-age), age > 0
 	}

@@ -42,16 +42,11 @@ and the other dlq commands, with the flag of the same name. It changes nothing.`
 
 func (s *session) printGroups(summary operator.Summary, by operator.Grouping, filter operator.Filter) error {
 	if s.asJSON {
-		for _, g := range summary.Groups {
-			if err := s.json(g); err != nil {
-				return err
-			}
-		}
-		s.noteOthers(summary, len(summary.Groups))
-		return nil
+		defer s.noteOthers(summary, len(summary.Groups))
+		return jsonLines(s.output, summary.Groups)
 	}
 	if summary.Total == 0 {
-		s.noneMatch(filter)
+		s.noteNoMatch(filter)
 		return nil
 	}
 	most := len(summary.Groups)
@@ -64,7 +59,7 @@ func (s *session) printGroups(summary operator.Summary, by operator.Grouping, fi
 	return err
 }
 
-// groupTable leaves keys whole, so that they can be copied into a flag.
+// groupTable prints the largest groups. It leaves keys whole, so that they can be copied into a flag.
 func (s *session) groupTable(to terminal.Screen, summary operator.Summary, by operator.Grouping, most int) error {
 	var rows [][]string
 	for _, g := range summary.Groups[:min(most, len(summary.Groups))] {

@@ -41,13 +41,13 @@ lines of "antidote dlq export".`,
 			return page.add(d.ID, humanize.Time(d.DeadAt), string(d.Reason), terminal.Clip(d.MessageID, maxIDCell), terminal.Clip(d.Error, maxTextCell))
 		})
 		if err == nil && page.count == 0 {
-			s.noneMatch(filter)
+			s.noteNoMatch(filter)
 		}
 		return cmp.Or(page.flush(), err)
 	})
 }
 
-func (s *session) noneMatch(f operator.Filter) {
+func (s *session) noteNoMatch(f operator.Filter) {
 	_, byError := f.Groups[operator.ByError]
 	switch f.Limit = 0; {
 	case byError:

@@ -44,8 +44,8 @@ same filters.`,
 	})
 }
 
-// request is the flags of redrive and delete.
-type request struct {
+// planFlags is the flags of redrive and delete.
+type planFlags struct {
 	action           operator.Action
 	filters          filterFlags
 	all, dryRun, yes bool
@@ -53,8 +53,8 @@ type request struct {
 	from             string
 }
 
-// outcome is what they print with --json.
-type outcome struct {
+// planResult is what redrive and delete print with --json.
+type planResult struct {
 	*operator.Plan
 	DryRun bool `json:"dry_run"`
 	Done   int  `json:"done"`
@@ -62,8 +62,8 @@ type outcome struct {
 }
 
 func planCommand(action operator.Action, cmd *cobra.Command) *cobra.Command {
-	r, flags := &request{action: action}, cmd.Flags()
-	cmd.Args = arguments(1, anyNumber)
+	r, flags := &planFlags{action: action}, cmd.Flags()
+	cmd.Args = arguments(1, unlimitedArgs)
 	flags.BoolVar(&r.all, "all", false, "every dead letter")
 	if action == operator.Redrive {
 		flags.StringVar(&r.from, "from", "", "those in this `file` of edited export lines; - is standard input")
@@ -80,14 +80,14 @@ func planCommand(action operator.Action, cmd *cobra.Command) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if err = r.carryOut(s, plan); err == nil && plan.Undecodable > 0 {
+		if err = r.apply(s, plan); err == nil && plan.Undecodable > 0 {
 			return fmt.Errorf("%s %w, and stayed; `antidote dlq list %s` says why", deadLetters(plan.Undecodable), operator.ErrUndecodable, shellWord(s.queue))
 		}
 		return err
 	})
 }
 
-func (r *request) plan(s *session, ids []string) (plan *operator.Plan, err error) {
+func (r *planFlags) plan(s *session, ids []string) (plan *operator.Plan, err error) {
 	filter, err := r.filters.filter(ids)
 	switch {
 	case err != nil:
@@ -118,7 +118,7 @@ func (r *request) plan(s *session, ids []string) (plan *operator.Plan, err error
 		s.note("Passing over ids that are not among the dead letters, as after an earlier run: %d, such as %q.", len(plan.Missing), plan.Missing[0])
 	}
 	if err == nil && plan.Count+plan.Undecodable == 0 {
-		s.noneMatch(filter)
+		s.noteNoMatch(filter)
 	}
 	return plan, err
 }
@@ -135,7 +135,7 @@ func readEdits(path string, stdin io.Reader) ([]operator.Edit, error) {
 	return operator.ReadEdits(file)
 }
 
-func (r *request) carryOut(s *session, plan *operator.Plan) error {
+func (r *planFlags) apply(s *session, plan *operator.Plan) error {
 	verb, past, what := "Redrive", "Redrove", func(n int) string { return deadLetters(n) + " to " + s.queue }
 	if r.action == operator.Delete {
 		verb, past, what = "Delete", "Deleted", func(n int) string { return deadLetters(n) + " of " + s.queue + " for good" }
@@ -150,7 +150,7 @@ func (r *request) carryOut(s *session, plan *operator.Plan) error {
 		}
 	}
 	if r.dryRun {
-		return s.result(outcome{Plan: plan, DryRun: true}, fmt.Sprintf("Would %s %s. Nothing was changed.", r.action, planned))
+		return s.result(planResult{Plan: plan, DryRun: true}, fmt.Sprintf("Would %s %s. Nothing was changed.", r.action, planned))
 	}
 	if !r.yes && plan.Count > 0 {
 		if err := s.confirm(verb + " " + planned + "?"); err != nil {
@@ -159,10 +159,10 @@ func (r *request) carryOut(s *session, plan *operator.Plan) error {
 	}
 
 	result, err := s.Apply(s.ctx, plan, r.rate)
-	s.meter.rest()
+	s.progressBar.hide()
 	var printErr error
 	if s.asJSON {
-		printErr = s.json(outcome{Plan: plan, Done: result.Done, Gone: result.Gone})
+		printErr = s.json(planResult{Plan: plan, Done: result.Done, Gone: result.Gone})
 	} else if err == nil {
 		printErr = s.screen.Say(terminal.Green, "%s %s.", past, what(result.Done))
 	}

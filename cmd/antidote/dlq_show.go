@@ -16,7 +16,7 @@ func dlqShowCommand() *cobra.Command {
 With none, it shows the oldest that the filters pick. It changes nothing.`,
 		Example: `  antidote dlq show orders order-22 --broker amqp://localhost
   antidote dlq show orders --reason crashed`,
-		Args: arguments(1, anyNumber),
+		Args: arguments(1, unlimitedArgs),
 	}
 	whole := addWholeFlag(cmd)
 	flags := addFilterFlags(cmd)
@@ -33,7 +33,7 @@ With none, it shows the oldest that the filters pick. It changes nothing.`,
 			if shown++; s.asJSON {
 				return s.json(d)
 			}
-			return s.showMessage(sheet{
+			return s.showMessage(messageView{
 				title: "Dead letter " + d.ID, follows: shown > 1, whole: *whole,
 				facts: [][]string{
 					{"Message id", d.MessageID},
@@ -46,7 +46,7 @@ With none, it shows the oldest that the filters pick. It changes nothing.`,
 			})
 		})
 		if err == nil && shown == 0 {
-			s.noneMatch(filter)
+			s.noteNoMatch(filter)
 		}
 		return err
 	})

@@ -43,7 +43,7 @@ func TestMomentsAreReadAsPeopleTypeThem(t *testing.T) {
 		"2026-03-02t09:15z": "02 09:15", "2026-03-02T09:15:00.5-02:00": "02 11:15",
 		"0": "", "5": "", "-1h": "", "1M": "", "02/03/2026": "",
 	} {
-		if got, ok := parseMoment(text, now); ok != (want != "") || ok && got.UTC().Format("02 15:04") != want {
+		if got, ok := parseTimeOrAge(text, now); ok != (want != "") || ok && got.UTC().Format("02 15:04") != want {
 			t.Errorf("%q: got %v, %v; want %q", text, got, ok, want)
 		}
 	}
@@ -60,7 +60,7 @@ func TestAMessageIsShownAsTextWhateverItHolds(t *testing.T) {
 	} {
 		var got strings.Builder
 		s := session{screen: terminal.Of(&got)}
-		err := s.showMessage(sheet{body: []byte(body), lastError: "\x1b]0;title\a", headers: operator.Fields{{Name: "a\nb", Text: "\x9b"}}})
+		err := s.showMessage(messageView{body: []byte(body), lastError: "\x1b]0;title\a", headers: operator.Fields{{Name: "a\nb", Text: "\x9b"}}})
 		if err != nil || !strings.Contains(got.String(), want) || strings.ContainsAny(got.String(), "\x1b\a\r\u202e") || got.Len() > 5000 {
 			t.Errorf("%.20q: want %q in:\n%.500s", body, want, &got)
 		}

@@ -9,7 +9,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/antidote-mq/antidote/cmd/antidote/internal/terminal"
 	"github.com/antidote-mq/antidote/sidecar/operator"
 )
 
@@ -50,28 +49,7 @@ messages. A flood of one kind pushes out none of another.`,
 	})
 }
 
-// printRows prints a list: as JSON Lines, or as a table, or the text for none.
-func printRows[T any](out output, rows []T, none string, heading []string, cells func(T) []string) error {
-	if out.asJSON {
-		for _, row := range rows {
-			if err := out.json(row); err != nil {
-				return err
-			}
-		}
-		return nil
-	}
-	screen := terminal.Of(out.Writer)
-	if len(rows) == 0 {
-		return screen.Say(terminal.Plain, "%s", none)
-	}
-	table := make([][]string, len(rows))
-	for i, row := range rows {
-		table[i] = cells(row)
-	}
-	return screen.Table(heading, table)
-}
-
-// eventCells ends with the event's other fields, as its JSON has them.
+// eventCells returns an event's row. The last cell has its other fields, as its JSON has them.
 func eventCells(e operator.Event) []string {
 	var fields map[string]json.RawMessage
 	text, _ := json.Marshal(e) // it was read from JSON

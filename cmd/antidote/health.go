@@ -36,7 +36,7 @@ not. It is the health check of an image that has no shell and no curl.`,
 	asJSON := cmd.Flags().Bool("json", false, "print JSON")
 	addConfigFlags(cmd, "http", "metrics")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		c, _, err := loadConfig(cmd, forAPerson)
+		c, _, err := loadConfig(cmd, interactiveLog)
 		if err != nil {
 			return err
 		}
@@ -48,7 +48,7 @@ not. It is the health check of an image that has no shell and no curl.`,
 			path = "/readyz"
 		}
 		out := output{Writer: cmd.OutOrStdout(), asJSON: *asJSON}
-		err = probe(cmd, address, path)
+		err = getHealth(cmd, address, path)
 		if err != nil && !out.asJSON {
 			return err
 		}
@@ -57,7 +57,7 @@ not. It is the health check of an image that has no shell and no curl.`,
 	return cmd
 }
 
-func probe(cmd *cobra.Command, address, path string) error {
+func getHealth(cmd *cobra.Command, address, path string) error {
 	// A bare transport uses no proxy.
 	transport := &http.Transport{DisableKeepAlives: true}
 	if socket, ok := config.SocketPath(address); ok {

@@ -24,7 +24,7 @@ import (
 
 const (
 	terminalPage = 20
-	// rowsAtOnce are aligned with each other, and wait to be printed together.
+	// rowsAtOnce is how many rows are aligned with each other and printed together.
 	rowsAtOnce             = 500
 	maxIDCell, maxTextCell = 40, 200
 	// Bodies are cut to about a screen or two.
@@ -78,8 +78,8 @@ func addWholeFlag(cmd *cobra.Command) *bool {
 	return cmd.Flags().Bool("full", false, "show all of a long body")
 }
 
-// sheet is one message in full.
-type sheet struct {
+// messageView is one message in full.
+type messageView struct {
 	title               string
 	follows, whole      bool
 	facts               [][]string
@@ -89,8 +89,9 @@ type sheet struct {
 	body                []byte
 }
 
-// showMessage indents all that a producer or an app wrote, so none of it passes for antidote's words.
-func (s *session) showMessage(m sheet) error {
+// showMessage prints a message in full. It indents all that a producer or an app wrote,
+// so none of it passes for antidote's words.
+func (s *session) showMessage(m messageView) error {
 	var text bytes.Buffer
 	screen := s.screen
 	screen.To = &text

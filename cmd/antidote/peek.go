@@ -82,7 +82,7 @@ func (s *session) peekAtOne(id string, whole bool) error {
 	case s.asJSON:
 		return cmp.Or(s.json(found), err)
 	}
-	return cmp.Or(s.showMessage(sheet{
+	return cmp.Or(s.showMessage(messageView{
 		title: "Message " + found.ID, whole: whole,
 		facts: [][]string{
 			{"Message id", found.MessageID}, {"Subject", found.Subject}, {"Place", found.Place}, {"Attempts", strconv.Itoa(found.Attempts) + " of its budget used"},

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -25,7 +24,7 @@ moves the queue's state to a stream of its own, and refuses while a sidecar guar
 			names = op.Configured
 		}
 		if len(names) == 0 {
-			return usageError{errors.New("name a queue, or list some by name in the configuration")}
+			return usagef("name a queue, or list some by name in the configuration")
 		}
 		for _, name := range names {
 			if err := op.Prepare(cmd.Context(), name); err != nil {
@@ -35,7 +34,7 @@ moves the queue's state to a stream of its own, and refuses while a sidecar guar
 		if out.asJSON {
 			return out.json(map[string][]string{"prepared": names})
 		}
-		page := outline{out: out}
+		page := listPrinter{out: out}
 		page.list(fmt.Sprintf("Queues prepared: %d", len(names)), names...)
 		return page.err
 	})

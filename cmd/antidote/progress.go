@@ -16,8 +16,8 @@ const (
 	barRedraw = 100 * time.Millisecond
 )
 
-// meter shows an action's progress on a terminal.
-type meter struct {
+// progressBar shows an action's progress on a terminal.
+type progressBar struct {
 	to io.Writer
 
 	mu     sync.Mutex
@@ -27,7 +27,7 @@ type meter struct {
 	bar    *progressbar.ProgressBar // or nil
 }
 
-func (m *meter) report(p operator.Progress) {
+func (m *progressBar) report(p operator.Progress) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.latest.Stage == "" {
@@ -36,15 +36,15 @@ func (m *meter) report(p operator.Progress) {
 	m.latest = p
 }
 
-// rest takes the bar away until the next report.
-func (m *meter) rest() {
+// hide takes the bar away until the next report.
+func (m *progressBar) hide() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.latest = operator.Progress{}
 	m.erase()
 }
 
-func (m *meter) erase() {
+func (m *progressBar) erase() {
 	if m.bar != nil {
 		_ = m.bar.Clear()
 		m.bar = nil
@@ -52,8 +52,8 @@ func (m *meter) erase() {
 }
 
 // run draws until stop is closed.
-func (m *meter) run(stop <-chan struct{}) {
-	defer m.rest()
+func (m *progressBar) run(stop <-chan struct{}) {
+	defer m.hide()
 	for {
 		select {
 		case <-time.After(barRedraw):
@@ -64,7 +64,7 @@ func (m *meter) run(stop <-chan struct{}) {
 	}
 }
 
-func (m *meter) draw() {
+func (m *progressBar) draw() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	p := m.latest
@@ -94,8 +94,8 @@ func (m *meter) draw() {
 	_ = m.bar.Set(p.Done)
 }
 
-// beside returns a writer to the same terminal, which takes the bar away first.
-func (m *meter) beside(w io.Writer) io.Writer {
+// sharing returns a writer to the same terminal, which takes the bar away first.
+func (m *progressBar) sharing(w io.Writer) io.Writer {
 	return writerFunc(func(p []byte) (int, error) {
 		m.mu.Lock()
 		defer m.mu.Unlock()

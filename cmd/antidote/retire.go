@@ -27,7 +27,7 @@ line or dead.`,
 		if out.asJSON {
 			return out.json(retired)
 		}
-		page := outline{out: out}
+		page := listPrinter{out: out}
 		page.list("Deleted", objectLines(retired.Deleted)...)
 		if len(retired.Kept) > 0 {
 			page.list("Kept", append(objectLines(retired.Kept), retired.Why)...)

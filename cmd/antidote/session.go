@@ -26,12 +26,12 @@ var errInterrupted = errors.New("interrupted")
 type session struct {
 	operator.Operator
 	output
-	ctx    context.Context
-	queue  string
-	screen terminal.Screen // standard output, like output
-	notes  terminal.Screen // standard error
-	answer io.Reader
-	meter  *meter
+	ctx         context.Context
+	queue       string
+	screen      terminal.Screen // standard output, like output
+	notes       terminal.Screen // standard error
+	answer      io.Reader
+	progressBar *progressBar
 }
 
 // sessionCommand completes a command whose first argument is a queue. It passes on the others.
@@ -44,7 +44,7 @@ func sessionCommand(cmd *cobra.Command, act func(s *session, args []string) erro
 		finish := s.open()
 		err := act(s, args[1:])
 		switch err = cmp.Or(err, finish()); {
-		case readerLeft(err):
+		case pipeClosed(err):
 			return nil
 		case err != nil && s.ctx.Err() != nil && !errors.Is(err, errInterrupted):
 			return errInterrupted
@@ -54,15 +54,16 @@ func sessionCommand(cmd *cobra.Command, act func(s *session, args []string) erro
 	})
 }
 
-// readerLeft tells a closed pipe from a broken connection, which is no PathError.
-func readerLeft(err error) bool {
+// pipeClosed reports whether the output's pipe has closed. A broken connection's EPIPE is no PathError.
+func pipeClosed(err error) bool {
 	failed, ok := errors.AsType[*fs.PathError](err)
 	return ok && errors.Is(failed, syscall.EPIPE)
 }
 
-// open returns what waits for the output to be read, and takes the bar away.
+// open sets up the spool for a pipe, or the progress bar for a terminal. finish waits
+// for the output to be read, or removes the bar.
 func (s *session) open() (finish func() error) {
-	s.meter, finish = &meter{to: s.notes.To}, func() error { return nil }
+	s.progressBar, finish = &progressBar{to: s.notes.To}, func() error { return nil }
 	switch {
 	case s.screen.IsPipe():
 		// Killed by `| head`, a scan would leave RabbitMQ's dead letters out of order.
@@ -72,23 +73,23 @@ func (s *session) open() (finish func() error) {
 	case s.notes.Width > 0:
 		var drawing sync.WaitGroup
 		stop := make(chan struct{})
-		drawing.Go(func() { s.meter.run(stop) })
+		drawing.Go(func() { s.progressBar.run(stop) })
 		finish = func() error { close(stop); drawing.Wait(); return nil }
-		s.Progress, s.notes.To = s.meter.report, s.meter.beside(s.notes.To)
+		s.Progress, s.notes.To = s.progressBar.report, s.progressBar.sharing(s.notes.To)
 		if s.screen.Width > 0 {
-			s.screen.To = s.meter.beside(s.screen.To)
+			s.screen.To = s.progressBar.sharing(s.screen.To)
 		}
 	}
 	s.Writer = terminal.Writer(s.screen.To)
 	return finish
 }
 
-// note tells a person something that a program which reads the output has no use for.
+// note prints a hint for a person on standard error, where a program that reads the output will not meet it.
 func (s *session) note(format string, args ...any) { _ = s.notes.Say(terminal.Faint, format, args...) }
 
-// confirm returns nil for a yes.
+// confirm asks a question, and returns nil if the answer is yes.
 func (s *session) confirm(question string) error {
-	s.meter.rest()
+	s.progressBar.hide()
 	fmt.Fprint(s.notes.To, terminal.Line(question), " [y/N] ")
 	typed := make(chan string, 1)
 	go func() {

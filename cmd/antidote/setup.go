@@ -24,7 +24,7 @@ import (
 // In each second, the log keeps the first lines of a text, and then a sample.
 const (
 	linesKept   = 100
-	oneLineFrom = 100
+	sampleOneIn = 100
 )
 
 // addConfigFlags makes cmd accept all of run's flags. Its help shows only
@@ -41,8 +41,8 @@ func addConfigFlags(cmd *cobra.Command, shown ...string) {
 	cmd.Flags().AddFlagSet(flags)
 }
 
-// loadConfig also returns a log, in the form that adjust leaves in the
-// configuration, and logs the warnings there.
+// loadConfig returns the configuration and a log, to which it has written any
+// warnings. adjust may change the log's settings.
 func loadConfig(cmd *cobra.Command, adjust func(config.Log) config.Log) (config.Config, *zap.Logger, error) {
 	c, warnings, err := config.Load(cmd.Flags(), os.Environ())
 	if err != nil {
@@ -60,8 +60,8 @@ func loadConfig(cmd *cobra.Command, adjust func(config.Log) config.Log) (config.
 
 func asConfigured(c config.Log) config.Log { return c }
 
-// forAPerson is the log of a command that someone is watching.
-func forAPerson(c config.Log) config.Log {
+// interactiveLog makes the log quieter and plain, for a command that someone is watching.
+func interactiveLog(c config.Log) config.Log {
 	if c.Level == "info" {
 		c.Level = "warn"
 	}
@@ -84,7 +84,7 @@ func newLog(w io.Writer, c config.Log) (*zap.Logger, error) {
 	if buffer, ok := w.(*logBuffer); ok {
 		buffer.log = zap.New(core)
 	}
-	return zap.New(zapcore.NewSamplerWithOptions(core, time.Second, linesKept, oneLineFrom)), nil
+	return zap.New(zapcore.NewSamplerWithOptions(core, time.Second, linesKept, sampleOneIn)), nil
 }
 
 // openBroker picks the adapter. It does not wait for a connection.
@@ -116,9 +116,9 @@ func operatorCommand(cmd *cobra.Command, act func(op operator.Operator, out outp
 	return cmd
 }
 
-// withOperator lends act an operator on the broker that cmd's configuration names.
+// withOperator calls act with an operator on the broker that cmd's configuration names.
 func withOperator(cmd *cobra.Command, act func(operator.Operator) error) error {
-	c, log, err := loadConfig(cmd, forAPerson)
+	c, log, err := loadConfig(cmd, interactiveLog)
 	if err != nil {
 		return err
 	}

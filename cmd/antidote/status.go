@@ -82,12 +82,12 @@ func printStatus(out output, status operator.Status) error {
 }
 
 func explain(q operator.QueueStatus) string {
-	line := fmt.Sprintf("%s is %s", q.Name, q.State)
+	text := fmt.Sprintf("%s is %s", q.Name, q.State)
 	if q.State != policy.Enabled && q.Since != nil {
-		line += " since " + q.Since.UTC().Format(time.RFC3339)
+		text += " since " + q.Since.UTC().Format(time.RFC3339)
 	}
 	if q.Actor != "" {
-		line += ", by " + q.Actor
+		text += ", by " + q.Actor
 	}
-	return line + ": " + q.Reason
+	return text + ": " + q.Reason
 }

@@ -1,8 +1,6 @@
 package config
 
-import (
-	"regexp"
-)
+import "regexp"
 
 // The rules in this file each concern several keys.
 
@@ -11,7 +9,7 @@ const (
 	maxRabbitMQName      = 255
 )
 
-// checkBroker also sets the broker's kind.
+// checkBroker checks that the broker's keys agree, and sets the broker's kind.
 func (l *loader) checkBroker(c *Config) {
 	b := &c.Broker
 	if b.TLS.CertFile != "" && b.TLS.KeyFile == "" {
@@ -84,7 +82,7 @@ func (l *loader) checkDoors(q Queue, e entry, c Config) {
 
 var streamAndConsumer = regexp.MustCompile(`^[^\s.*>/\\]+\.[^\s.*>/\\]+$`)
 
-// checkQueue adds the queue to named, which holds the queues before it.
+// checkQueue checks a queue's name and push keys. It adds the queue to named, to find a repeat.
 func (l *loader) checkQueue(q Queue, e entry, kind BrokerKind, named map[string]origin) {
 	at := e.own[namePath].origin
 	earlier, repeated := named[q.Name]

@@ -19,7 +19,7 @@ var (
 	unitSpaces    = regexp.MustCompile(` *([a-z]+) *`)
 )
 
-// duration is a whole number of milliseconds, which is what brokers count in.
+// duration is the syntax of a duration in a range. It must be whole milliseconds, as brokers count in those.
 func duration(least, most time.Duration) syntax[time.Duration] {
 	return syntax[time.Duration]{kind: "duration", format: FormatDuration, parse: func(s string) (time.Duration, error) {
 		d, ok := ParseDuration(s)
@@ -42,7 +42,7 @@ func ParseDuration(s string) (time.Duration, bool) {
 	}
 	s = unitSpaces.ReplaceAllString(strings.ToLower(s), "$1")
 	if match := daysPattern.FindStringSubmatch(s); match != nil {
-		// Hours that are written 24 times add up without rounding or overflow.
+		// The days are written as that many hours, 24 times, which add up without rounding or overflow.
 		s = strings.Repeat(match[1]+"h", 24) + match[2]
 	}
 	d, err := time.ParseDuration(s)

@@ -23,15 +23,15 @@ type walker struct {
 	spent  int
 }
 
-// spot is a position in the file's tree.
-type spot struct {
+// position is a place in the file's tree.
+type position struct {
 	path string   // as in the schema: queues[].push
 	key  string   // as in errors: queues[2].push
 	into settings // gets the values found there
 }
 
-func (s spot) child(name string) spot {
-	return spot{path: join(s.path, name), key: join(s.key, name), into: s.into}
+func (s position) child(name string) position {
+	return position{path: join(s.path, name), key: join(s.key, name), into: s.into}
 }
 
 func (l *loader) readFile(path string) error {
@@ -40,7 +40,7 @@ func (l *loader) readFile(path string) error {
 		return err
 	}
 	w := &walker{loader: l, path: path, schema: newSchema(l.keys)}
-	w.walk(root, spot{into: l.top})
+	w.walk(root, position{into: l.top})
 	if w.spent > walkBudget {
 		return fmt.Errorf("%s: its aliases refer to themselves or expand to too much", path)
 	}
@@ -51,8 +51,8 @@ func (w *walker) at(n *yaml.Node, key string) origin {
 	return origin{place: fmt.Sprintf("%s:%d", w.path, n.Line), key: key}
 }
 
-// visit follows an alias and pays for the node. Once the budget is spent, every
-// node is empty.
+// visit resolves an alias, and charges the node to the budget. Once the budget is
+// spent, it returns empty nodes.
 func (w *walker) visit(n *yaml.Node) *yaml.Node {
 	if n.Kind == yaml.AliasNode {
 		n = n.Alias
@@ -63,7 +63,7 @@ func (w *walker) visit(n *yaml.Node) *yaml.Node {
 	return n
 }
 
-func (w *walker) walk(n *yaml.Node, s spot) {
+func (w *walker) walk(n *yaml.Node, s position) {
 	n = w.visit(n)
 	path := s.path
 	if overridden := strings.TrimPrefix(path, entryPath+"."); perQueue(overridden) {
@@ -85,9 +85,9 @@ func (w *walker) walk(n *yaml.Node, s spot) {
 
 // section reads a mapping, except for the names that are taken: in a merge, the
 // mapping's own keys win, and then the earlier of the merged ones.
-func (w *walker) section(n *yaml.Node, s spot, taken map[string]bool) {
+func (w *walker) section(n *yaml.Node, s position, taken map[string]bool) {
 	if n.Kind != yaml.MappingNode {
-		w.fail(w.at(n, s.key), `want lines of "key: value", where key is %s`, either(w.schema.names(s.path)))
+		w.fail(w.at(n, s.key), `want lines of "key: value", where key is %s`, orList(w.schema.names(s.path)))
 		return
 	}
 	var merged []*yaml.Node
@@ -115,9 +115,9 @@ func (w *walker) section(n *yaml.Node, s spot, taken map[string]bool) {
 	}
 }
 
-func (w *walker) unknown(mapping, name, value *yaml.Node, s spot) {
+func (w *walker) unknown(mapping, name, value *yaml.Node, s position) {
 	// Between braces a comma ends a value, and the rest of a password becomes a key.
-	if mapping.Style&yaml.FlowStyle != 0 && isNull(value) || !harmless(name.Value) {
+	if mapping.Style&yaml.FlowStyle != 0 && isNull(value) || !safeToEcho(name.Value) {
 		w.fail(w.at(name, s.key), `want "key: value", with a space after the colon and quotes around a value that has a comma`)
 		return
 	}
@@ -144,12 +144,12 @@ func (w *walker) queueList(n *yaml.Node) {
 	for i, item := range n.Content {
 		key := fmt.Sprintf("%s[%d]", queuesPath, i)
 		e := entry{origin: w.at(item, key), own: settings{}}
-		w.walk(item, spot{path: entryPath, key: key, into: e.own})
+		w.walk(item, position{path: entryPath, key: key, into: e.own})
 		w.entries = append(w.entries, e)
 	}
 }
 
-func (w *walker) value(n *yaml.Node, s spot, k key) {
+func (w *walker) value(n *yaml.Node, s position, k key) {
 	from, items, shape := w.at(n, s.key), []*yaml.Node{n}, "a single value"
 	if k.isList {
 		items, shape = w.items(n), "a value or a list of values"

@@ -39,14 +39,14 @@ func (v *flagValue) Set(text string) error {
 	return nil
 }
 
-// given returns the values of a flag that AddFlags registered, and of its aliases.
-func given(fs *pflag.FlagSet, name string) []string {
+// flagTexts returns the texts of a flag that AddFlags registered, and of its aliases.
+func flagTexts(fs *pflag.FlagSet, name string) []string {
 	return fs.Lookup(name).Value.(*flagValue).texts
 }
 
 func (l *loader) readFlags(fs *pflag.FlagSet) {
 	for _, k := range l.keys {
-		texts := given(fs, k.flags[0])
+		texts := flagTexts(fs, k.flags[0])
 		if len(texts) == 0 {
 			continue
 		}
@@ -67,7 +67,7 @@ func FlagError(err error) error {
 	switch {
 	case errors.As(err, &unknown) && unknown.GetSpecifiedShortnames() != "":
 		return errors.New("unknown flag -" + unknown.GetSpecifiedName() + "; long flags begin with two dashes")
-	case errors.As(err, &malformed), errors.As(err, &unknown) && !harmless(unknown.GetSpecifiedName()):
+	case errors.As(err, &malformed), errors.As(err, &unknown) && !safeToEcho(unknown.GetSpecifiedName()):
 		return errors.New("malformed flag; write --name value or --name=value")
 	default:
 		return err

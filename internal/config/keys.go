@@ -39,61 +39,61 @@ func (d *draft) keys() []key {
 	b, s, p := &d.Broker, &d.Storage, &d.Policy
 	return []key{
 		list("broker.url", &b.URLs, brokerURL, "the broker: amqp://, amqps://, nats:// or tls://; several for a cluster", "broker", "broker-url"),
-		one("broker.prefix", &b.Prefix, prefix, "begins the name of all that antidote creates on the broker", "broker-prefix", "prefix"),
-		one("broker.username", &b.Username, text("name"), "user to log in to the broker as"),
-		one("broker.password_file", &b.PasswordFile, text("file"), "file that holds the user's password"),
-		one("broker.creds_file", &b.CredsFile, text("file"), "NATS credentials file"),
-		one("broker.domain", &b.Domain, domain, "JetStream domain of the queues, if it is not the server's own"),
-		one("broker.tls.ca_file", &b.TLS.CAFile, text("file"), "PEM certificates to trust instead of the system's"),
-		one("broker.tls.cert_file", &b.TLS.CertFile, text("file"), "PEM client certificate"),
-		one("broker.tls.key_file", &b.TLS.KeyFile, text("file"), "PEM key of the client certificate"),
-		one("broker.tls.server_name", &b.TLS.ServerName, text("name"), "name to expect in the broker's certificate, if not the URL's host"),
+		scalar("broker.prefix", &b.Prefix, prefix, "begins the name of all that antidote creates on the broker", "broker-prefix", "prefix"),
+		scalar("broker.username", &b.Username, text("name"), "user to log in to the broker as"),
+		scalar("broker.password_file", &b.PasswordFile, text("file"), "file that holds the user's password"),
+		scalar("broker.creds_file", &b.CredsFile, text("file"), "NATS credentials file"),
+		scalar("broker.domain", &b.Domain, domain, "JetStream domain of the queues, if it is not the server's own"),
+		scalar("broker.tls.ca_file", &b.TLS.CAFile, text("file"), "PEM certificates to trust instead of the system's"),
+		scalar("broker.tls.cert_file", &b.TLS.CertFile, text("file"), "PEM client certificate"),
+		scalar("broker.tls.key_file", &b.TLS.KeyFile, text("file"), "PEM key of the client certificate"),
+		scalar("broker.tls.server_name", &b.TLS.ServerName, text("name"), "name to expect in the broker's certificate, if not the URL's host"),
 
-		one("storage.replicas", &s.Replicas, number(0, maxReplicas), "copies that the broker keeps of what antidote stores (default: as the source)"),
-		one("storage.max_bytes", &s.MaxBytes, size, "limit of each place where antidote stores messages, such as 512MiB (default: none)"),
-		one("storage.no_streams", &s.NoStreams, boolean, "RabbitMQ: create no stream, on a broker that accepts streams and does not support them"),
-		one(deadLetterTTLPath, &s.DeadLetterTTL, retention, "how long dead letters are kept, such as 14d (default: forever)"),
+		scalar("storage.replicas", &s.Replicas, number(0, maxReplicas), "copies that the broker keeps of what antidote stores (default: as the source)"),
+		scalar("storage.max_bytes", &s.MaxBytes, size, "limit of each place where antidote stores messages, such as 512MiB (default: none)"),
+		scalar("storage.no_streams", &s.NoStreams, boolean, "RabbitMQ: create no stream, on a broker that accepts streams and does not support them"),
+		scalar(deadLetterTTLPath, &s.DeadLetterTTL, retention, "how long dead letters are kept, such as 14d (default: forever)"),
 
-		one("listen", &d.Listen, address, "where the app's own AMQP or NATS client connects, in place of the broker (default: off)"),
-		one("observe", &d.Observe, boolean, "make the listener change and create nothing, and report what it would have done"),
-		one("retiring", &d.Retiring, boolean, "offer only what antidote has stored, and leave the queues to replicas without it"),
-		one("http", &d.HTTP, addressOrSocket, "where to serve the pull door, /healthz, /readyz and /metrics: host:port, unix:PATH or off"),
-		one("http_group", &d.HTTPGroup, text("name"), "group that may use http's Unix socket (default: only the sidecar's user)"),
-		one("token_file", &d.TokenFile, text("file"), "file that holds a bearer token for http; the pull door needs one on anything but loopback or a socket"),
-		one("metrics", &d.Metrics, address, "a second address with only /healthz, /readyz and /metrics, for kubelet and Prometheus (default: off)"),
-		one("drain_timeout", &d.DrainTimeout, duration(0, day), "how long to wait for messages in flight when stopping"),
-		one("log.level", &d.Log.Level, choice("debug", "info", "warn", "error"), "least level to log: debug, info, warn or error"),
-		one("log.format", &d.Log.Format, choice("json", "text"), "form of the log: json or text"),
+		scalar("listen", &d.Listen, address, "where the app's own AMQP or NATS client connects, in place of the broker (default: off)"),
+		scalar("observe", &d.Observe, boolean, "make the listener change and create nothing, and report what it would have done"),
+		scalar("retiring", &d.Retiring, boolean, "offer only what antidote has stored, and leave the queues to replicas without it"),
+		scalar("http", &d.HTTP, addressOrSocket, "where to serve the pull door, /healthz, /readyz and /metrics: host:port, unix:PATH or off"),
+		scalar("http_group", &d.HTTPGroup, text("name"), "group that may use http's Unix socket (default: only the sidecar's user)"),
+		scalar("token_file", &d.TokenFile, text("file"), "file that holds a bearer token for http; the pull door needs one on anything but loopback or a socket"),
+		scalar("metrics", &d.Metrics, address, "a second address with only /healthz, /readyz and /metrics, for kubelet and Prometheus (default: off)"),
+		scalar("drain_timeout", &d.DrainTimeout, duration(0, day), "how long to wait for messages in flight when stopping"),
+		scalar("log.level", &d.Log.Level, choice("debug", "info", "warn", "error"), "least level to log: debug, info, warn or error"),
+		scalar("log.format", &d.Log.Format, choice("json", "text"), "form of the log: json or text"),
 
 		optionalList("notify.allow", &d.Notify.Allow, text("glob"), "reply addresses that notices may go to, with * and ? (default: none)"),
-		one("notify.fallback", &d.Notify.Fallback, text("name"), "queue or subject for notices that have no allowed address"),
-		one("notify.webhook", &d.Notify.Webhook, webhookURL, "URL to POST every event to"),
+		scalar("notify.fallback", &d.Notify.Fallback, text("name"), "queue or subject for notices that have no allowed address"),
+		scalar("notify.webhook", &d.Notify.Webhook, webhookURL, "URL to POST every event to"),
 
-		one(presetPath, &d.preset, choice("default", "msmq", "service-broker"), "policy to start from: default, msmq or service-broker"),
-		one("policy.receive_retry_count", &p.RetryCount, retryCount, "immediate retries in each cycle, or unlimited"),
-		one("policy.max_retry_cycles", &p.MaxCycles, number(0, maxCount), "trips through the retry queue"),
+		scalar(presetPath, &d.preset, choice("default", "msmq", "service-broker"), "policy to start from: default, msmq or service-broker"),
+		scalar("policy.receive_retry_count", &p.RetryCount, retryCount, "immediate retries in each cycle, or unlimited"),
+		scalar("policy.max_retry_cycles", &p.MaxCycles, number(0, maxCount), "trips through the retry queue"),
 		list("policy.retry_cycle_delay", &p.CycleDelays, duration(time.Millisecond, year), "wait in the retry queue, for each cycle; the last repeats"),
-		one("policy.receive_error_handling", &p.Handling, choice(policy.HandlingMove, policy.HandlingDrop, policy.HandlingReject, policy.HandlingFault),
+		scalar("policy.receive_error_handling", &p.Handling, choice(policy.HandlingMove, policy.HandlingDrop, policy.HandlingReject, policy.HandlingFault),
 			"what follows a message's last attempt: move, drop, reject or fault"),
-		one("policy.on_reject", &p.OnReject, choice(policy.RejectAuto, policy.RejectDeadLetter, policy.RejectRetry, policy.RejectPass),
+		scalar("policy.on_reject", &p.OnReject, choice(policy.RejectAuto, policy.RejectDeadLetter, policy.RejectRetry, policy.RejectPass),
 			"when the app calls a message poison: auto, dead-letter, retry or pass"),
-		one("policy.crash_detection", &p.CrashDetection, boolean, "offer a message alone once the app has lost it twice, and charge it for a crash"),
-		one("policy.isolation_wait", &p.IsolationWait, duration(time.Millisecond, day), "the longest that a suspect waits for other messages, or they for it"),
-		one("policy.conversation_header", &p.ConversationHeader, headerName, "the header that groups messages; correlation_id means the AMQP property"),
-		one("policy.end_conversation", &p.EndConversation, boolean, "end a message's conversation when it is dead-lettered, with code 127"),
-		one("policy.conversation_ttl", &p.ConversationTTL, duration(time.Second, 10*year), "how long an ended conversation is remembered"),
-		one("policy.queue_disable.mode", &p.Mode, choice(policy.ModePause, policy.ModeDisable, policy.ModeOff),
+		scalar("policy.crash_detection", &p.CrashDetection, boolean, "offer a message alone once the app has lost it twice, and charge it for a crash"),
+		scalar("policy.isolation_wait", &p.IsolationWait, duration(time.Millisecond, day), "the longest that a suspect waits for other messages, or they for it"),
+		scalar("policy.conversation_header", &p.ConversationHeader, headerName, "the header that groups messages; correlation_id means the AMQP property"),
+		scalar("policy.end_conversation", &p.EndConversation, boolean, "end a message's conversation when it is dead-lettered, with code 127"),
+		scalar("policy.conversation_ttl", &p.ConversationTTL, duration(time.Second, 10*year), "how long an ended conversation is remembered"),
+		scalar("policy.queue_disable.mode", &p.Mode, choice(policy.ModePause, policy.ModeDisable, policy.ModeOff),
 			"what a run of failures does to the queue: pause, disable or off"),
-		one("policy.queue_disable.after", &p.After, number(1, maxCount), "failures in a row that pause or disable the queue"),
-		one("policy.queue_disable.probe_interval", &p.ProbeInterval, duration(time.Millisecond, day), "how often a paused queue tries the app"),
-		one("policy.queue_disable.max_pause", &p.MaxPause, duration(0, year), "how long a pause keeps failures from being charged"),
+		scalar("policy.queue_disable.after", &p.After, number(1, maxCount), "failures in a row that pause or disable the queue"),
+		scalar("policy.queue_disable.probe_interval", &p.ProbeInterval, duration(time.Millisecond, day), "how often a paused queue tries the app"),
+		scalar("policy.queue_disable.max_pause", &p.MaxPause, duration(0, year), "how long a pause keeps failures from being charged"),
 
-		one(namePath, &d.queue, queueName, "queue to guard: a RabbitMQ queue, or STREAM.consumer; with --listen it may hold * and ?", "queue"),
-		one(pushURLPath, &d.push.URL, pushURL, "the app's URL, to POST the queue's messages to", "push", "push-url"),
-		one("queues[].push.concurrency", &d.push.Concurrency, number(1, maxConcurrency), "calls to the app at once", "push-concurrency", "concurrency"),
-		one("queues[].push.prefetch", &d.push.Prefetch, number(1, maxPrefetch), "messages taken from the broker at once (default: 4 × concurrency)", "push-prefetch", "prefetch"),
-		one("queues[].push.timeout", &d.push.Timeout, duration(time.Millisecond, day), "how long one call to the app may take"),
-		one(pullPath, &d.pull, boolean, "let the app ask for the queue's messages at http (default: only with no push and no listener)"),
+		scalar(namePath, &d.queue, queueName, "queue to guard: a RabbitMQ queue, or STREAM.consumer; with --listen it may hold * and ?", "queue"),
+		scalar(pushURLPath, &d.push.URL, pushURL, "the app's URL, to POST the queue's messages to", "push", "push-url"),
+		scalar("queues[].push.concurrency", &d.push.Concurrency, number(1, maxConcurrency), "calls to the app at once", "push-concurrency", "concurrency"),
+		scalar("queues[].push.prefetch", &d.push.Prefetch, number(1, maxPrefetch), "messages taken from the broker at once (default: 4 × concurrency)", "push-prefetch", "prefetch"),
+		scalar("queues[].push.timeout", &d.push.Timeout, duration(time.Millisecond, day), "how long one call to the app may take"),
+		scalar(pullPath, &d.pull, boolean, "let the app ask for the queue's messages at http (default: only with no push and no listener)"),
 	}
 }
 
@@ -143,8 +143,8 @@ func newKey(path, kind, help string, flags []string) key {
 	return key{path: path, flags: flags, help: help, kind: kind}
 }
 
-// one makes a key with a single value. Of several, the last counts.
-func one[T comparable](path string, field *T, s syntax[T], help string, flags ...string) key {
+// scalar makes a key with a single value. Of several, the last counts.
+func scalar[T comparable](path string, field *T, s syntax[T], help string, flags ...string) key {
 	k := newKey(path, s.kind, help, flags)
 	k.initial = s.write(*field)
 	k.set = func(texts []string) (err error) {
@@ -182,21 +182,16 @@ func list[T comparable](path string, field *[]T, s syntax[T], help string, flags
 		values := make([]T, len(items))
 		for i, item := range items {
 			var err error
-			if values[i], err = s.parse(item); err != nil {
-				return inList(err, i, len(items))
+			if values[i], err = s.parse(item); err != nil && len(items) > 1 {
+				return fmt.Errorf("item %d: %w", i+1, err)
+			} else if err != nil {
+				return err
 			}
 		}
 		*field = values
 		return nil
 	}
 	return k
-}
-
-func inList(err error, index, length int) error {
-	if length == 1 {
-		return err
-	}
-	return fmt.Errorf("item %d: %w", index+1, err)
 }
 
 // syntax is how values of one type are written.

@@ -19,7 +19,7 @@ func Default() Config { return newDraft().Config }
 // broker or no queue is valid, as not every command needs them.
 func Load(fs *pflag.FlagSet, environ []string) (Config, []string, error) {
 	l := &loader{keys: newDraft().keys(), variables: parseEnviron(environ), referenced: map[string]bool{}, top: settings{}}
-	paths := append([]string{l.variables[variableOf(configFlag)]}, given(fs, configFlag)...)
+	paths := append([]string{l.variables[variableOf(configFlag)]}, flagTexts(fs, configFlag)...)
 	if path := strings.TrimSpace(paths[len(paths)-1]); path != "" {
 		if err := l.readFile(path); err != nil {
 			return Config{}, nil, err
@@ -27,7 +27,7 @@ func Load(fs *pflag.FlagSet, environ []string) (Config, []string, error) {
 	}
 	l.readVariables()
 	l.readFlags(fs)
-	// Keys are judged together only when each is right, or one slip would show as several.
+	// Keys are checked against each other only when each is valid, or one mistake would show as several.
 	var config Config
 	if len(l.problems) == 0 {
 		config = l.build()
@@ -65,7 +65,7 @@ type setting struct {
 // settings are indexed by their key's path.
 type settings map[string]setting
 
-// first returns one of the settings in a section, always the same.
+// first returns the setting of a section whose path sorts first.
 func (s settings) first(section string) (setting, bool) {
 	for _, path := range slices.Sorted(maps.Keys(s)) {
 		if under(path, section) {
@@ -118,7 +118,7 @@ func (l *loader) build() Config {
 		d := resolve(l.top, e.own)
 		config.Storage.Retention = append(config.Storage.Retention, Retention{Queue: d.queue, DeadLetterTTL: d.Storage.DeadLetterTTL})
 	}
-	l.placeLooseQueue()
+	l.mergeFlagQueue()
 	if len(l.entries) == 0 {
 		l.checkConversations(config.Policy, nil)
 	}
@@ -141,28 +141,28 @@ func (l *loader) build() Config {
 	return config
 }
 
-// placeLooseQueue moves the queue that flags and variables describe into the
+// mergeFlagQueue moves the queue that flags and variables describe into the
 // list: over the entry of that name or, without a name, over the only entry.
-func (l *loader) placeLooseQueue() {
+func (l *loader) mergeFlagQueue() {
 	first, found := l.top.first(entryPath)
 	if !found {
 		return
 	}
-	loose := maps.Clone(l.top)
-	maps.DeleteFunc(loose, func(path string, _ setting) bool { return !under(path, entryPath) })
+	fromFlags := maps.Clone(l.top)
+	maps.DeleteFunc(fromFlags, func(path string, _ setting) bool { return !under(path, entryPath) })
 	maps.DeleteFunc(l.top, func(path string, _ setting) bool { return under(path, entryPath) })
 
-	name := resolve(nil, loose).queue
+	name := resolve(nil, fromFlags).queue
 	i := slices.IndexFunc(l.entries, func(e entry) bool { return resolve(nil, e.own).queue == name })
 	switch {
 	case name == "" && len(l.entries) == 1:
-		maps.Copy(l.entries[0].own, loose)
+		maps.Copy(l.entries[0].own, fromFlags)
 	case name == "":
 		l.fail(first.origin, "say which queue this is for, with --queue or %s", variableOf("queue"))
 	case i >= 0:
-		maps.Copy(l.entries[i].own, loose)
+		maps.Copy(l.entries[i].own, fromFlags)
 	default:
-		l.entries = append(l.entries, entry{origin: first.origin, own: loose})
+		l.entries = append(l.entries, entry{origin: first.origin, own: fromFlags})
 	}
 }
 

@@ -59,17 +59,17 @@ func (s schema) advise(section, name string) string {
 	if strings.Contains(name, ".") && slices.Contains(s, join(section, name)) {
 		return "write each part of it as a key of its own, indented under the one before"
 	}
-	if home, ok := s.home(section, name); ok {
-		return "it belongs " + home
+	if rightSection, ok := s.rightSection(section, name); ok {
+		return "it belongs " + rightSection
 	}
 	if meant, ok := nearest(name, s.names(section)); ok {
 		return fmt.Sprintf("did you mean %s?", meant)
 	}
-	return "want " + either(s.names(section))
+	return "want " + orList(s.names(section))
 }
 
-// home says where a misplaced name belongs, preferring the closest section.
-func (s schema) home(section, name string) (string, bool) {
+// rightSection says where a misplaced name belongs, preferring the closest section.
+func (s schema) rightSection(section, name string) (string, bool) {
 	for {
 		for _, path := range s {
 			parent, _, found := strings.Cut("."+strings.Replace(path, entryPath, queuesPath, 1)+".", "."+name+".")

@@ -49,7 +49,7 @@ func splitURLs(s string) []string {
 func parseURL(s string, schemes ...string) (*url.URL, error) {
 	scheme, rest, _ := strings.Cut(s, "://")
 	if !slices.Contains(schemes, strings.ToLower(scheme)+"://") {
-		return nil, fmt.Errorf("want a URL that begins with %s", either(schemes))
+		return nil, fmt.Errorf("want a URL that begins with %s", orList(schemes))
 	}
 	end := strings.IndexAny(rest+"/", "/?")
 	authority, path := rest[:end], rest[end:]
@@ -70,7 +70,7 @@ func parseURL(s string, schemes ...string) (*url.URL, error) {
 // endpoint is what the nodes of a cluster must have in common.
 type endpoint struct{ scheme, vhost string }
 
-// endpointOf takes a URL that brokerURL returned.
+// endpointOf returns the scheme and vhost of a URL that brokerURL has accepted.
 func endpointOf(brokerURL string) endpoint {
 	u, _ := url.Parse(brokerURL)
 	return endpoint{scheme: u.Scheme, vhost: cmp.Or(strings.TrimPrefix(u.Path, "/"), "/")}

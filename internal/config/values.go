@@ -12,6 +12,8 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/antidote-mq/antidote/policy"
 )
 
@@ -28,7 +30,7 @@ func choice[T ~string](options ...T) syntax[T] {
 	return syntax[T]{kind: "name", parse: func(s string) (T, error) {
 		value := T(strings.ReplaceAll(strings.ToLower(s), "_", "-"))
 		if !slices.Contains(options, value) {
-			return "", want(s, "%s", either(options))
+			return "", want(s, "%s", orList(options))
 		}
 		return value, nil
 	}}
@@ -134,38 +136,31 @@ var queueName = syntax[string]{kind: "name", parse: func(s string) (string, erro
 	return text("name").parse(s)
 }}
 
-// want says what would be right in place of got.
+// want returns an error that says what would be right in place of got.
 func want(got, format string, args ...any) error {
 	return fmt.Errorf("want %s, not %s", fmt.Sprintf(format, args...), quote(got, "this value"))
 }
 
 var plainText = regexp.MustCompile(`^[\pL\pN _.,+*>-]*$`)
 
-// harmless reports whether s is short, and not a URL or a login. As part of the
-// pattern, the length would cost every process megabytes.
-func harmless(s string) bool { return utf8.RuneCountInString(s) <= 80 && plainText.MatchString(s) }
+// safeToEcho reports whether an error may repeat s: it is short, and not a URL or a login.
+// The length is checked apart, as a pattern that counted would cost every process megabytes.
+func safeToEcho(s string) bool { return utf8.RuneCountInString(s) <= 80 && plainText.MatchString(s) }
 
 // quote returns a user's text for an error, or the stand-in if it may hold a
 // password: a URL given for the wrong key is a common slip.
 func quote(s, standIn string) string {
-	if !harmless(s) {
+	if !safeToEcho(s) {
 		return standIn
 	}
 	return strconv.Quote(s)
 }
 
-// either lists options as "a, b or c".
-func either[T ~string](options []T) string {
-	var b strings.Builder
+// orList lists options as "a, b or c".
+func orList[T ~string](options []T) string {
+	words := make([]string, len(options))
 	for i, option := range options {
-		switch {
-		case i == 0:
-		case i == len(options)-1:
-			b.WriteString(" or ")
-		default:
-			b.WriteString(", ")
-		}
-		b.WriteString(string(option))
+		words[i] = string(option)
 	}
-	return b.String()
+	return english.WordSeries(words, "or")
 }

@@ -11,8 +11,8 @@ import (
 
 const variablePrefix = "ANTIDOTE_"
 
-// injected matches what Kubernetes sets for a service named antidote or antidote-….
-var injected = regexp.MustCompile(`_(SERVICE_HOST|SERVICE_PORT(_\w+)?|PORT(_\d+_(TCP|UDP|SCTP)(_ADDR|_PORT|_PROTO)?)?)$`)
+// kubernetesVariable matches what Kubernetes sets for a service named antidote or antidote-….
+var kubernetesVariable = regexp.MustCompile(`_(SERVICE_HOST|SERVICE_PORT(_\w+)?|PORT(_\d+_(TCP|UDP|SCTP)(_ADDR|_PORT|_PROTO)?)?)$`)
 
 func variableOf(flag string) string {
 	return variablePrefix + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
@@ -59,7 +59,7 @@ func (l *loader) reportUnknownVariables(known []string) {
 	}
 	for _, name := range slices.Sorted(maps.Keys(l.variables)) {
 		suffix, ours := strings.CutPrefix(name, variablePrefix)
-		if !ours || slices.Contains(known, name) || l.referenced[name] || injected.MatchString(name) {
+		if !ours || slices.Contains(known, name) || l.referenced[name] || kubernetesVariable.MatchString(name) {
 			continue
 		}
 		if meant, ok := nearest(strings.TrimPrefix(suffix, "POLICY_"), suffixes); ok {

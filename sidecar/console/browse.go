@@ -15,7 +15,7 @@ import (
 
 const defaultLimit, maxLimit = 50, 1000
 
-// query reads a request's parameters, and keeps the first thing that is wrong with them.
+// query reads a request's parameters, and keeps the first error in them.
 type query struct {
 	url.Values
 	err error
@@ -59,7 +59,7 @@ func (q *query) window() (offset, limit int) {
 	return offset, limit
 }
 
-func cut[T any](all []T, offset, limit int) []T {
+func paginate[T any](all []T, offset, limit int) []T {
 	rest := all[min(offset, len(all)):]
 	return rest[:min(limit, len(rest))]
 }
@@ -82,7 +82,7 @@ func (s selection) filter() (operator.Filter, operator.Grouping, error) {
 	return f, by, err
 }
 
-// browse returns what a question about dead letters asks for, and the reading to answer it from.
+// browse parses a request for dead letters, and returns the view to answer it from.
 func (s *Server) browse(r *http.Request) (f operator.Filter, by operator.Grouping, v view, err error) {
 	q := newQuery(r, "by", "key", "search", "since", "until")
 	picked := selection{By: q.Get("by"), Search: q.Get("search"), Since: q.time("since"), Until: q.time("until")}
@@ -92,7 +92,7 @@ func (s *Server) browse(r *http.Request) (f operator.Filter, by operator.Groupin
 	f, by, err = picked.filter()
 	f.Offset, f.Limit = q.window()
 	if err = cmp.Or(q.err, err); err == nil {
-		v, err = s.queue(r.PathValue("queue")).letters.look(r.Context())
+		v, err = s.queue(r.PathValue("queue")).letters.currentView(r.Context())
 	}
 	return f, by, v, err
 }
@@ -107,7 +107,7 @@ func (s *Server) groups(r *http.Request) (groups, error) {
 	if err != nil {
 		return groups{}, err
 	}
-	breakdown, err := v.reading.Breakdown(f, by)
+	breakdown, err := v.snapshot.Breakdown(f, by)
 	return groups{breakdown, v}, err
 }
 
@@ -121,17 +121,17 @@ func (s *Server) deadLetters(r *http.Request) (deadLetters, error) {
 	if err != nil {
 		return deadLetters{}, err
 	}
-	page, err := v.reading.Page(f)
+	page, err := v.snapshot.Page(f)
 	return deadLetters{page, v}, err
 }
 
 func (s *Server) deadLetter(r *http.Request) (operator.DeadLetter, error) {
 	id := r.PathValue("id")
-	reading, err := s.queue(r.PathValue("queue")).letters.holding(r.Context(), id)
+	snapshot, err := s.queue(r.PathValue("queue")).letters.snapshotWith(r.Context(), id)
 	if err != nil {
 		return operator.DeadLetter{}, err
 	}
-	return s.op.Letter(r.Context(), reading, id)
+	return s.op.Letter(r.Context(), snapshot, id)
 }
 
 type events struct {
@@ -148,5 +148,5 @@ func (s *Server) events(r *http.Request) (events, error) {
 	}
 	all, err := s.journal.Events(r.Context(), f)
 	slices.Reverse(all)
-	return events{len(all), cut(all, offset, limit)}, err
+	return events{len(all), paginate(all, offset, limit)}, err
 }

@@ -16,6 +16,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/antidote-mq/antidote/internal/config"
+	"github.com/antidote-mq/antidote/internal/wait"
 	"github.com/antidote-mq/antidote/sidecar/internal/httpapi"
 	"github.com/antidote-mq/antidote/sidecar/internal/state"
 	"github.com/antidote-mq/antidote/sidecar/operator"
@@ -25,13 +26,13 @@ import (
 const DefaultAddress = "127.0.0.1:7480"
 
 const (
-	// tick is how often the broker is asked for what someone is watching.
-	tick = 2 * time.Second
-	// What was read of a queue is forgotten after keptFor, or when maxQueues others have been looked at.
-	keptFor   = 10 * time.Minute
-	maxQueues = 32
+	// refreshInterval is how often the console reads again what someone is watching.
+	refreshInterval = 2 * time.Second
+	// What was read of a queue is forgotten after queueIdleTimeout, or when maxQueues others have been looked at.
+	queueIdleTimeout = 10 * time.Minute
+	maxQueues        = 32
 
-	headerTimeout, idleTimeout, partingTimeout = 10 * time.Second, 2 * time.Minute, time.Second
+	headerTimeout, idleTimeout, shutdownTimeout = 10 * time.Second, 2 * time.Minute, time.Second
 )
 
 // Options says how the console is served.
@@ -39,21 +40,21 @@ type Options struct {
 	Address   string
 	TokenFile string // needed on any address but loopback
 	ReadOnly  bool
-	Version   string // of antidote, for show
+	Version   string // antidote's version, which the pages show
 }
 
-// Server is a console that has its address.
+// Server is a console that is bound to its address.
 type Server struct {
 	op       operator.Operator
 	options  Options
 	access   *httpapi.Access
 	listener net.Listener
 
-	// life ends when the server stops. All that outlasts a request runs in workers, on life.
-	life    context.Context
-	workers sync.WaitGroup
+	// lifetime ends when the server stops. Work that outlasts a request runs in workers, with this context.
+	lifetime context.Context
+	workers  sync.WaitGroup
 
-	status  *shared[overview]
+	status  *cache[overview]
 	journal *operator.Journal
 	jobs    *lru.Cache[string, *job]
 
@@ -80,7 +81,7 @@ func Listen(op operator.Operator, options Options) (*Server, error) {
 		return nil, fmt.Errorf("%w; give --addr another address", err)
 	}
 	s := &Server{op: op, options: options, access: access, listener: listener, journal: operator.NewJournal()}
-	s.status = share(s, tick, s.readStatus)
+	s.status = newCache(s, refreshInterval, s.readStatus)
 	// The sizes are positive.
 	s.queues, _ = lru.New[string, *queue](maxQueues)
 	s.jobs, _ = lru.New[string, *job](maxJobs)
@@ -91,24 +92,24 @@ func Listen(op operator.Operator, options Options) (*Server, error) {
 func (s *Server) URL() string { return "http://" + s.listener.Addr().String() }
 
 // Serve serves until ctx ends. It returns when each job has finished the step
-// that it is in, and the broker has back all that was being read.
+// that it is in, and the messages that were being read are back on the broker.
 func (s *Server) Serve(ctx context.Context) error {
-	life, stop := context.WithCancel(ctx)
-	s.life = life
+	lifetime, stop := context.WithCancel(ctx)
+	s.lifetime = lifetime
 	defer s.workers.Wait()
 	defer stop()
 
 	web := &http.Server{
 		Handler: s.routes(), ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout, ErrorLog: zap.NewStdLog(s.op.Log),
-		BaseContext: func(net.Listener) context.Context { return life },
+		BaseContext: func(net.Listener) context.Context { return lifetime },
 	}
-	s.workers.Go(func() { s.op.Keep(life, s.journal, s.hearing(time.Now())) })
+	s.workers.Go(func() { s.op.Keep(lifetime, s.journal, s.invalidator(time.Now())) })
 	s.workers.Go(s.forgetIdleQueues)
 	s.workers.Go(func() {
-		<-life.Done()
-		parting, cancel := context.WithTimeout(context.Background(), partingTimeout)
+		<-lifetime.Done()
+		shutdown, cancel := context.WithTimeout(context.Background(), shutdownTimeout)
 		defer cancel()
-		_ = web.Shutdown(parting)
+		_ = web.Shutdown(shutdown)
 		_ = web.Close()
 	})
 	if err := web.Serve(s.listener); !errors.Is(err, http.ErrServerClosed) {
@@ -117,9 +118,9 @@ func (s *Server) Serve(ctx context.Context) error {
 	return nil
 }
 
-// hearing returns what marks as old whatever an event has changed. Messages can
-// die faster than anything can be read, so they hurry nothing.
-func (s *Server) hearing(started time.Time) func(operator.Event) {
+// invalidator returns a handler that marks as stale what each event has changed. A dead
+// letter forces no early scan, as messages can die faster than they can be read.
+func (s *Server) invalidator(started time.Time) func(operator.Event) {
 	return func(e operator.Event) {
 		if e.Time.Before(started.Add(-time.Minute)) {
 			return
@@ -128,7 +129,7 @@ func (s *Server) hearing(started time.Time) func(operator.Event) {
 		switch e.Type {
 		case state.MessageDeadLettered, state.MessageRemoved:
 			if watched {
-				q.letters.grew()
+				q.letters.markStale()
 			}
 		case state.QueueDisabled, state.QueueEnabled, state.QueuePaused, state.QueueResumed, state.PoisonHandlingChanged, state.QueueRetired:
 			s.status.expire()
@@ -138,13 +139,13 @@ func (s *Server) hearing(started time.Time) func(operator.Event) {
 
 // queue is what the console has read of one queue.
 type queue struct {
-	letters       *letters
-	line          *shared[line]
-	conversations *shared[[]operator.Conversation]
-	asked         time.Time // guarded by the server's lock
+	letters       *deadLetterCache
+	line          *cache[line]
+	conversations *cache[[]operator.Conversation]
+	asked         time.Time // under the server's lock
 }
 
-// expire follows an action that may have changed anything.
+// expire invalidates all that was read of the queue, after an action that may have changed any of it.
 func (q *queue) expire() {
 	q.letters.checks.expire()
 	q.line.expire()
@@ -157,9 +158,9 @@ func (s *Server) queue(name string) *queue {
 	q, known := s.queues.Get(name)
 	if !known {
 		q = &queue{
-			letters: newLetters(s, name),
-			line:    share(s, lineTick, func(ctx context.Context) (line, error) { return s.readLine(ctx, name) }),
-			conversations: share(s, tick, func(ctx context.Context) ([]operator.Conversation, error) {
+			letters: newDeadLetterCache(s, name),
+			line:    newCache(s, lineRefreshInterval, func(ctx context.Context) (line, error) { return s.readLine(ctx, name) }),
+			conversations: newCache(s, refreshInterval, func(ctx context.Context) ([]operator.Conversation, error) {
 				return s.op.Conversations(ctx, name, "")
 			}),
 		}
@@ -170,14 +171,9 @@ func (s *Server) queue(name string) *queue {
 }
 
 func (s *Server) forgetIdleQueues() {
-	for {
-		select {
-		case <-s.life.Done():
-			return
-		case <-time.After(keptFor / 10):
-		}
+	for ; s.lifetime.Err() == nil; wait.Sleep(s.lifetime, queueIdleTimeout/10) {
 		s.mu.Lock()
-		for _, q, ok := s.queues.GetOldest(); ok && time.Since(q.asked) > keptFor; _, q, ok = s.queues.GetOldest() {
+		for _, q, ok := s.queues.GetOldest(); ok && time.Since(q.asked) > queueIdleTimeout; _, q, ok = s.queues.GetOldest() {
 			s.queues.RemoveOldest()
 		}
 		s.mu.Unlock()

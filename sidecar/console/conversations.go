@@ -27,25 +27,25 @@ func (s *Server) conversations(r *http.Request) (conversations, error) {
 			found = append(found, c)
 		}
 	}
-	return conversations{len(found), cut(found, offset, limit)}, err
+	return conversations{len(found), paginate(found, offset, limit)}, err
 }
 
 // A conversation is named in the body, as its id may be any text.
-type naming struct {
+type conversationRequest struct {
 	ID string `json:"id"`
 }
 
-type ending struct {
-	naming
+type endRequest struct {
+	conversationRequest
 	policy.Fault
 }
 
-func (s *Server) endConversation(a action, in ending) (operator.Ended, error) {
+func (s *Server) endConversation(a action, in endRequest) (operator.Ended, error) {
 	defer s.queue(a.queue).expire()
 	return a.EndConversation(a.ctx, a.queue, in.ID, in.Fault)
 }
 
-func (s *Server) reopenConversation(a action, in naming) (operator.Reopened, error) {
+func (s *Server) reopenConversation(a action, in conversationRequest) (operator.Reopened, error) {
 	defer s.queue(a.queue).conversations.expire()
 	return a.ReopenConversation(a.ctx, a.queue, in.ID)
 }

@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// maxJobs are remembered. One that is running is never the least recently used, as it reports its progress.
+	// maxJobs is how many jobs are remembered. A running job is not evicted, as each report of progress renews it.
 	maxJobs = 100
 	// maxEdit has room for RabbitMQ's longest message by default, in base64.
 	maxEdit = 24 << 20
@@ -87,7 +87,7 @@ func (s *Server) plan(a action, in jobRequest) (report, error) {
 	return j.read(), nil
 }
 
-// makePlan changes nothing, so it ends with the request.
+// makePlan selects the job's dead letters. It changes nothing, so it may end with the request.
 func (s *Server) makePlan(a action, in jobRequest) (*operator.Plan, error) {
 	ctx, letters := a.Context(), s.queue(a.queue).letters
 	var f operator.Filter
@@ -97,11 +97,11 @@ func (s *Server) makePlan(a action, in jobRequest) (*operator.Plan, error) {
 		if in.Action != operator.Redrive {
 			return nil, httpapi.Problemf(http.StatusBadRequest, "an edit goes with the action redrive")
 		}
-		reading, err := letters.holding(ctx, in.Edit.ID)
+		snapshot, err := letters.snapshotWith(ctx, in.Edit.ID)
 		if err != nil {
 			return nil, err
 		}
-		return a.PlanEditFrom(ctx, reading, *in.Edit)
+		return a.PlanEditFrom(ctx, snapshot, *in.Edit)
 	case in.Edit == nil && byIDs && in.Filter == nil:
 		f.IDs = in.IDs
 	case in.Edit == nil && !byIDs && in.Filter != nil:
@@ -116,11 +116,11 @@ func (s *Server) makePlan(a action, in jobRequest) (*operator.Plan, error) {
 		return nil, httpapi.Problemf(http.StatusBadRequest, `want one of ids, filter and edit; "filter": {} picks all`)
 	}
 	f.Limit = in.Limit
-	v, err := letters.await(ctx, func(v view) bool { return v.Complete || len(f.IDs) == 1 && v.reading.Has(f.IDs[0]) })
+	v, err := letters.await(ctx, func(v view) bool { return v.Complete || len(f.IDs) == 1 && v.snapshot.Has(f.IDs[0]) })
 	if err != nil {
 		return nil, err
 	}
-	return a.PlanFrom(ctx, v.reading, in.Action, f)
+	return a.PlanFrom(ctx, v.snapshot, in.Action, f)
 }
 
 func (s *Server) job(r *http.Request) (*job, error) {
@@ -130,11 +130,11 @@ func (s *Server) job(r *http.Request) (*job, error) {
 	return nil, httpapi.Problemf(http.StatusNotFound, "there is no such job; the console remembers the last %d, until it stops", maxJobs)
 }
 
-type starting struct {
+type startRequest struct {
 	Rate float64 `json:"rate"`
 }
 
-func (s *Server) start(a action, in starting) (report, error) {
+func (s *Server) start(a action, in startRequest) (report, error) {
 	j, err := s.job(a.Request)
 	if err == nil {
 		err = operator.CheckRate(in.Rate)
@@ -147,7 +147,7 @@ func (s *Server) start(a action, in starting) (report, error) {
 			err = httpapi.Problemf(http.StatusConflict, "the job is %s, and can be started only once", r.State)
 			return
 		}
-		ctx, cancel := context.WithCancel(s.life)
+		ctx, cancel := context.WithCancel(s.lifetime)
 		plan := j.plan
 		j.plan, j.cancel = nil, cancel
 		r.State, r.Actor, r.Began = running, a.Actor, time.Now().UTC()
@@ -162,7 +162,7 @@ func (s *Server) run(ctx context.Context, op operator.Operator, j *job, plan *op
 		s.jobs.Add(id, j)
 		j.change(func(r *report) { r.Stage, r.Done = p.Stage, max(r.Done, p.Done) })
 	}
-	end := s.queue(plan.Queue).letters.work(plan)
+	end := s.queue(plan.Queue).letters.beginJob(plan)
 	result, err := op.Apply(ctx, plan, rate)
 	end(err == nil)
 	s.status.expire()
@@ -196,33 +196,33 @@ func (s *Server) showJob(r *http.Request) (report, error) {
 	if err != nil {
 		return report{}, err
 	}
-	return s.followUp(r.Context(), j.read()), nil
+	return s.withDeadAgain(r.Context(), j.read()), nil
 }
 
 type jobList struct {
 	Jobs []report `json:"jobs"` // the latest first
 }
 
-// listJobs lists those that are running, or ended a short while ago.
+// listJobs lists the jobs that are running, or ended a short while ago.
 func (s *Server) listJobs(r *http.Request) (jobList, error) {
 	const shownFor = time.Hour
 	list := jobList{Jobs: []report{}}
 	for _, j := range s.jobs.Values() {
 		if report := j.read(); report.Queue == r.PathValue("queue") && (report.State == running || time.Since(report.Ended) < shownFor) {
-			list.Jobs = append(list.Jobs, s.followUp(r.Context(), report))
+			list.Jobs = append(list.Jobs, s.withDeadAgain(r.Context(), report))
 		}
 	}
 	slices.SortFunc(list.Jobs, func(a, b report) int { return b.Began.Compare(a.Began) })
 	return list, nil
 }
 
-// followUp says what has come of a redrive. That is worth no error of its own.
-func (s *Server) followUp(ctx context.Context, r report) report {
+// withDeadAgain adds to a redrive's report how many of its messages are dead again. It ignores a failure to count.
+func (s *Server) withDeadAgain(ctx context.Context, r report) report {
 	if r.Action != operator.Redrive || len(r.MessageIDs) == 0 {
 		return r
 	}
-	if v, err := s.queue(r.Queue).letters.look(ctx); err == nil {
-		page, _ := v.reading.Page(r.Result.DeadAgain())
+	if v, err := s.queue(r.Queue).letters.currentView(ctx); err == nil {
+		page, _ := v.snapshot.Page(r.Result.DeadAgain())
 		r.DeadAgain = page.Total
 	}
 	return r

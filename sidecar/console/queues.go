@@ -15,8 +15,8 @@ import (
 )
 
 const (
-	// On RabbitMQ a look at the line copies it, so it is repeated seldom unless the queue's state changes.
-	lineTick              = 30 * time.Second
+	// The line is read seldom unless the queue's state changes, since on RabbitMQ reading it copies it.
+	lineRefreshInterval   = 30 * time.Second
 	maxLine, maxLineBytes = 20, 8 << 20
 )
 
@@ -54,21 +54,21 @@ func (s *Server) readStatus(ctx context.Context) (overview, error) {
 	return overview{Status: status}, err
 }
 
-type disabling struct {
+type disableRequest struct {
 	Reason string `json:"reason"`
 }
 
-func disable(a action, in disabling) (operator.Switched, error) {
+func disable(a action, in disableRequest) (operator.Switched, error) {
 	return a.Disable(a.ctx, a.queue, in.Reason)
 }
 
 func enable(a action, _ struct{}) (operator.Switched, error) { return a.Enable(a.ctx, a.queue) }
 
-type poisonHandling struct {
+type poisonHandlingRequest struct {
 	On *bool `json:"on"`
 }
 
-func setPoisonHandling(a action, in poisonHandling) (operator.Switched, error) {
+func setPoisonHandling(a action, in poisonHandlingRequest) (operator.Switched, error) {
 	if in.On == nil {
 		return operator.Switched{}, httpapi.Problemf(http.StatusBadRequest, `want {"on": true} or {"on": false}`)
 	}
@@ -106,15 +106,15 @@ func (s *Server) line(r *http.Request) (line, error) {
 	}
 	// Replicas give back what they hold just after a queue is disabled, and no
 	// event tells of that. Neither does one when the line is worked off.
-	shared := s.queue(name).line
+	cached := s.queue(name).line
 	if i := slices.IndexFunc(status.Queues, func(q operator.QueueStatus) bool { return q.Name == name }); i >= 0 {
-		q, holding := status.Queues[i], false
+		q, anyHeld := status.Queues[i], false
 		for _, replica := range q.Replicas {
-			holding = holding || replica.Held > 0
+			anyHeld = anyHeld || replica.Held > 0
 		}
-		shared.dependOn(fmt.Sprint(q.State, q.Since, q.Dead, holding))
+		cached.dependOn(fmt.Sprint(q.State, q.Since, q.Dead, anyHeld))
 	}
-	return shared.get(r.Context())
+	return cached.get(r.Context())
 }
 
 func (s *Server) remove(a action, _ struct{}) (operator.Removed, error) {

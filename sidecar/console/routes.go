@@ -79,7 +79,7 @@ func serveFile(name func(*http.Request) string) http.Handler {
 	})
 }
 
-// enforceReadOnly goes by the method, so no route can be left out.
+// enforceReadOnly refuses changes on a read-only console. It goes by the method, so no route can be left out.
 func (s *Server) enforceReadOnly(next http.Handler) http.Handler {
 	return httpapi.Handler(func(w http.ResponseWriter, r *http.Request) error {
 		if s.options.ReadOnly && r.Method != http.MethodGet && r.Method != http.MethodHead {
@@ -93,30 +93,30 @@ func (s *Server) enforceReadOnly(next http.Handler) http.Handler {
 func (s *Server) api() http.Handler {
 	const queue = "/api/v1/queues/{queue}"
 	mux := http.NewServeMux()
-	mux.Handle("GET /api/v1/console", reads(s.describe))
-	mux.Handle("GET /api/v1/events", reads(s.events))
-	mux.Handle("GET /api/v1/queues", reads(func(r *http.Request) (overview, error) { return s.status.get(r.Context()) }))
-	mux.Handle("POST "+queue+"/disable", acts(s, maxRequest, disable))
-	mux.Handle("POST "+queue+"/enable", acts(s, maxRequest, enable))
-	mux.Handle("POST "+queue+"/poison-handling", acts(s, maxRequest, setPoisonHandling))
-	mux.Handle("GET "+queue+"/line", reads(s.line))
-	mux.Handle("POST "+queue+"/line/{id}/remove", acts(s, maxRequest, s.remove))
-	mux.Handle("GET "+queue+"/conversations", reads(s.conversations))
-	mux.Handle("POST "+queue+"/conversations/end", acts(s, maxRequest, s.endConversation))
-	mux.Handle("POST "+queue+"/conversations/reopen", acts(s, maxRequest, s.reopenConversation))
-	mux.Handle("GET "+queue+"/groups", reads(s.groups))
-	mux.Handle("GET "+queue+"/dead-letters", reads(s.deadLetters))
-	mux.Handle("GET "+queue+"/dead-letters/{id}", reads(s.deadLetter))
-	mux.Handle("GET "+queue+"/jobs", reads(s.listJobs))
-	mux.Handle("POST "+queue+"/jobs", acts(s, maxEdit, s.plan))
-	mux.Handle("GET /api/v1/jobs/{job}", reads(s.showJob))
-	mux.Handle("POST /api/v1/jobs/{job}/start", acts(s, maxRequest, s.start))
-	mux.Handle("POST /api/v1/jobs/{job}/cancel", acts(s, maxRequest, s.cancel))
+	mux.Handle("GET /api/v1/console", jsonHandler(s.describe))
+	mux.Handle("GET /api/v1/events", jsonHandler(s.events))
+	mux.Handle("GET /api/v1/queues", jsonHandler(func(r *http.Request) (overview, error) { return s.status.get(r.Context()) }))
+	mux.Handle("POST "+queue+"/disable", actionHandler(s, maxRequest, disable))
+	mux.Handle("POST "+queue+"/enable", actionHandler(s, maxRequest, enable))
+	mux.Handle("POST "+queue+"/poison-handling", actionHandler(s, maxRequest, setPoisonHandling))
+	mux.Handle("GET "+queue+"/line", jsonHandler(s.line))
+	mux.Handle("POST "+queue+"/line/{id}/remove", actionHandler(s, maxRequest, s.remove))
+	mux.Handle("GET "+queue+"/conversations", jsonHandler(s.conversations))
+	mux.Handle("POST "+queue+"/conversations/end", actionHandler(s, maxRequest, s.endConversation))
+	mux.Handle("POST "+queue+"/conversations/reopen", actionHandler(s, maxRequest, s.reopenConversation))
+	mux.Handle("GET "+queue+"/groups", jsonHandler(s.groups))
+	mux.Handle("GET "+queue+"/dead-letters", jsonHandler(s.deadLetters))
+	mux.Handle("GET "+queue+"/dead-letters/{id}", jsonHandler(s.deadLetter))
+	mux.Handle("GET "+queue+"/jobs", jsonHandler(s.listJobs))
+	mux.Handle("POST "+queue+"/jobs", actionHandler(s, maxEdit, s.plan))
+	mux.Handle("GET /api/v1/jobs/{job}", jsonHandler(s.showJob))
+	mux.Handle("POST /api/v1/jobs/{job}/start", actionHandler(s, maxRequest, s.start))
+	mux.Handle("POST /api/v1/jobs/{job}/cancel", actionHandler(s, maxRequest, s.cancel))
 	return httpapi.Routes(mux)
 }
 
-// reads makes a handler of what answers a question.
-func reads[T any](answer func(*http.Request) (T, error)) http.Handler {
+// jsonHandler makes a handler that writes answer's result as JSON, or its error as a problem.
+func jsonHandler[T any](answer func(*http.Request) (T, error)) http.Handler {
 	return httpapi.Handler(func(w http.ResponseWriter, r *http.Request) error {
 		value, err := answer(r)
 		if err != nil {
@@ -135,12 +135,12 @@ type action struct {
 	queue string
 }
 
-// acts makes a handler of what carries out an action, given a body of at most limit bytes.
-func acts[In, Out any](s *Server, limit int64, act func(action, In) (Out, error)) http.Handler {
+// actionHandler makes a handler that decodes a body of at most limit bytes, and passes it to act.
+func actionHandler[In, Out any](s *Server, limit int64, act func(action, In) (Out, error)) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		reads(func(r *http.Request) (out Out, err error) {
+		jsonHandler(func(r *http.Request) (out Out, err error) {
 			// A tab that is closed must not leave an action half done.
-			a := action{Operator: s.op, Request: r, ctx: s.life, queue: r.PathValue("queue")}
+			a := action{Operator: s.op, Request: r, ctx: s.lifetime, queue: r.PathValue("queue")}
 			if a.Actor, err = s.actor(r); err != nil {
 				return out, err
 			}
@@ -169,7 +169,7 @@ func (s *Server) actor(r *http.Request) (string, error) {
 	}
 }
 
-// asProblem tells the caller all that the commands would print.
+// asProblem gives an error its HTTP status. The detail is the text that a command would print.
 func asProblem(err error) error {
 	if _, is := errors.AsType[*httpapi.Problem](err); is {
 		return err

@@ -27,7 +27,7 @@ func NewAccess(tokenFile string) (*Access, error) {
 	return a, nil
 }
 
-// Protect passes next only the requests that may be served.
+// Protect refuses the requests that may not be served, and passes the others to next.
 func (a *Access) Protect(next http.Handler) http.Handler {
 	return Handler(func(w http.ResponseWriter, r *http.Request) error {
 		h := w.Header()
@@ -45,8 +45,8 @@ func (a *Access) Protect(next http.Handler) http.Handler {
 	})
 }
 
-// crossOrigin is stricter than the standard library, which lets any GET through.
-// Here only a person who follows a link comes from elsewhere.
+// crossOrigin reports whether a page of another origin made the request. The standard
+// library lets any GET through; this lets through only a person who follows a link.
 func (a *Access) crossOrigin(r *http.Request) bool {
 	if r.Method == http.MethodGet && r.Header.Get("Sec-Fetch-Dest") == "document" {
 		return false

@@ -15,7 +15,7 @@ import (
 const transferTimeout = 30 * time.Second
 
 // ReadJSON reads a body of at most limit bytes into a struct, which an empty
-// body leaves as it is. It minds no Content-Type, as curl -d sends a wrong one.
+// body leaves as it is. It ignores the Content-Type, as curl -d sends a wrong one.
 func ReadJSON[T any](w http.ResponseWriter, r *http.Request, limit int64, into *T) error {
 	if r.ContentLength == 0 {
 		return nil
@@ -42,7 +42,7 @@ func ReadJSON[T any](w http.ResponseWriter, r *http.Request, limit int64, into *
 	return nil
 }
 
-// describeJSON leaves Go's names out of a decoder's error.
+// describeJSON turns a decoder's error into a problem that names no Go type.
 func describeJSON(err error) error {
 	wrong, ok := errors.AsType[*json.UnmarshalTypeError](err)
 	switch {

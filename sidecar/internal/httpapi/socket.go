@@ -85,10 +85,10 @@ func restrict(path, group string) error {
 	id, err := strconv.Atoi(group)
 	if err != nil || id < 0 {
 		found, err := user.LookupGroup(group)
-		if err != nil {
-			return fmt.Errorf("http_group: %w", err)
+		if err == nil {
+			id, err = strconv.Atoi(found.Gid)
 		}
-		if id, err = strconv.Atoi(found.Gid); err != nil {
+		if err != nil {
 			return fmt.Errorf("http_group: %w", err)
 		}
 	}

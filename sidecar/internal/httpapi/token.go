@@ -9,7 +9,7 @@ import (
 	"github.com/antidote-mq/antidote/internal/config"
 )
 
-// rereadAfter is how soon a change to the token's file counts.
+// rereadAfter is how long a token is used before its file is read again.
 const rereadAfter = time.Second
 
 // token is the secret in a file, which may be replaced while antidote runs.

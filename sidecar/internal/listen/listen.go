@@ -22,7 +22,7 @@ import (
 // and the memory that the sidecar needs for its own.
 const maxConnections = 4096
 
-// Server is a bound address.
+// Server accepts apps' connections on one address.
 type Server struct {
 	socket   net.Listener
 	listener door.Listener
@@ -37,7 +37,7 @@ type Server struct {
 	ended   wait.Signal
 }
 
-// Bind takes the address. Connections wait until Serve, and are counted in the gauge.
+// Bind listens on the address. Connections wait until Serve, and are counted in the gauge.
 func Bind(address string, listener door.Listener, gauge prometheus.Gauge, log *zap.Logger) (*Server, error) {
 	socket, err := net.Listen("tcp", address)
 	if err != nil {

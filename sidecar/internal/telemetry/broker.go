@@ -16,11 +16,11 @@ import (
 )
 
 const (
-	// readingLife is how long scrapes share one reading of the broker.
-	readingLife = 2 * time.Second
-	// readingTimeout keeps a stuck broker from costing a scrape the other metrics.
-	readingTimeout = 3 * time.Second
-	countsAtOnce   = 8
+	// cacheTTL is how long scrapes share one set of counts from the broker.
+	cacheTTL = 2 * time.Second
+	// readTimeout keeps a stuck broker from costing a scrape the other metrics.
+	readTimeout         = 3 * time.Second
+	maxConcurrentCounts = 8
 )
 
 var (
@@ -39,9 +39,9 @@ type brokerCollector struct {
 	queues func() map[string]broker.Monitored
 	log    *zap.Logger
 
-	mu      sync.Mutex // held while reading, so that scrapes at once share one
-	reading []prometheus.Metric
-	readAt  time.Time
+	mu     sync.Mutex // held while the broker is asked, so that concurrent scrapes share the answer
+	cached []prometheus.Metric
+	readAt time.Time
 }
 
 // WatchBroker adds the metrics that are read from the broker. Call it once.
@@ -59,25 +59,25 @@ func (c *brokerCollector) Describe(descs chan<- *prometheus.Desc) {
 func (c *brokerCollector) Collect(metrics chan<- prometheus.Metric) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if time.Since(c.readAt) > readingLife {
-		c.reading = c.read()
+	if time.Since(c.readAt) > cacheTTL {
+		c.cached = c.read()
 		c.readAt = time.Now()
 	}
-	for _, m := range c.reading {
+	for _, m := range c.cached {
 		metrics <- m
 	}
 }
 
 func (c *brokerCollector) read() []prometheus.Metric {
-	ctx, cancel := context.WithTimeout(context.Background(), readingTimeout)
+	ctx, cancel := context.WithTimeout(context.Background(), readTimeout)
 	defer cancel()
 	if c.broker.Ping(ctx) != nil {
-		return []prometheus.Metric{reading(connectedDesc, 0)}
+		return []prometheus.Metric{gaugeValue(connectedDesc, 0)}
 	}
 	queues := c.queues()
 	counts := make([][]prometheus.Metric, len(queues))
 	var counting errgroup.Group
-	counting.SetLimit(countsAtOnce)
+	counting.SetLimit(maxConcurrentCounts)
 	for i, name := range slices.Collect(maps.Keys(queues)) {
 		counting.Go(func() (err error) {
 			counts[i], err = count(ctx, name, queues[name])
@@ -87,17 +87,17 @@ func (c *brokerCollector) read() []prometheus.Metric {
 	if err := counting.Wait(); err != nil {
 		c.log.Warn("cannot count a queue's messages for /metrics", zap.Error(err))
 	}
-	return append(slices.Concat(counts...), reading(connectedDesc, 1))
+	return append(slices.Concat(counts...), gaugeValue(connectedDesc, 1))
 }
 
-// count returns no series for a queue that it cannot count: a zero or an old
+// count returns a queue's gauges, or none if it cannot count: a zero or an old
 // figure would be taken for the truth.
 func count(ctx context.Context, name string, q broker.Monitored) ([]prometheus.Metric, error) {
 	counts, err := q.Counts(ctx)
 	if err != nil && !errors.Is(err, broker.ErrNoQueue) {
 		return nil, err
 	}
-	// The switch, not this replica's state: other replicas can work while it is paused.
+	// Runnable goes by the shared switch, since other replicas can work while this one is paused.
 	disabled, err := q.Switch(ctx, broker.SwitchDisabled)
 	if err != nil {
 		return nil, err
@@ -111,14 +111,14 @@ func count(ctx context.Context, name string, q broker.Monitored) ([]prometheus.M
 		runnable = 0
 	}
 	return []prometheus.Metric{
-		reading(lostDesc, len(lost), queueLabel(name)),
-		reading(runnableDesc, runnable, queueLabel(name)),
-		reading(messagesDesc, counts.Waiting, queueLabel(name), "waiting"),
-		reading(messagesDesc, counts.Retrying, queueLabel(name), "retrying"),
-		reading(messagesDesc, counts.Dead, queueLabel(name), "dead"),
+		gaugeValue(lostDesc, len(lost), queueLabel(name)),
+		gaugeValue(runnableDesc, runnable, queueLabel(name)),
+		gaugeValue(messagesDesc, counts.Waiting, queueLabel(name), "waiting"),
+		gaugeValue(messagesDesc, counts.Retrying, queueLabel(name), "retrying"),
+		gaugeValue(messagesDesc, counts.Dead, queueLabel(name), "dead"),
 	}, nil
 }
 
-func reading(desc *prometheus.Desc, value int, labels ...string) prometheus.Metric {
+func gaugeValue(desc *prometheus.Desc, value int, labels ...string) prometheus.Metric {
 	return prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, float64(value), labels...)
 }

@@ -16,10 +16,10 @@ import (
 
 const (
 	maxQueuedEvents = 16384
-	// keptForQueues is room that a flood of events about messages cannot take.
-	keptForQueues = 1024
-	maxEventBatch = 256
-	eventTimeout  = 10 * time.Second
+	// reservedForQueues is room for events about queues, which a flood of events about messages cannot take.
+	reservedForQueues = 1024
+	maxEventBatch     = 256
+	eventTimeout      = 10 * time.Second
 )
 
 var errTooManyEvents = errors.New("too many events are waiting")
@@ -27,39 +27,40 @@ var errTooManyEvents = errors.New("too many events are waiting")
 // Events records and publishes events in the background, so that they never
 // slow messages. One that does not get through is logged and counted.
 type Events struct {
-	broker          broker.Broker
-	log             *zap.Logger
-	toBroker, toURL *outlet // toURL is nil without a webhook
-	abort           context.CancelFunc
-	workers         sync.WaitGroup
+	broker  broker.Broker
+	log     *zap.Logger
+	sinks   []*sink // the broker, and the webhook if there is one
+	abort   context.CancelFunc
+	workers sync.WaitGroup
 }
 
-// outlet holds the events on their way to one place.
-type outlet struct {
-	queue chan *state.Event // of pointers, or it would take megabytes while empty
+// sink holds the events on their way to one place.
+type sink struct {
+	queue chan *state.Event // holds pointers, as a channel of values would take megabytes while empty
 	lost  prometheus.Counter
 	log   *zap.Logger
-	text  string // of the log's line about a loss
+	text  string // logged for each event that is lost
 }
 
 // StartEvents starts the publisher, and posts to the webhook if there is one.
 func StartEvents(b broker.Broker, webhook string, log *zap.Logger, metrics *Metrics) *Events {
 	ctx, abort := context.WithCancel(context.Background())
 	e := &Events{broker: b, log: log, abort: abort}
-	e.toBroker = &outlet{make(chan *state.Event, maxQueuedEvents), metrics.eventsLost, log, "event not recorded or not published"}
-	e.workers.Go(func() { e.publishAll(ctx) })
+	toBroker := &sink{make(chan *state.Event, maxQueuedEvents), metrics.eventsLost, log, "event not recorded or not published"}
+	e.sinks = append(e.sinks, toBroker)
+	e.workers.Go(func() { e.publishAll(ctx, toBroker) })
 	if webhook != "" {
-		e.toURL = &outlet{make(chan *state.Event, maxQueuedEvents), metrics.webhookLost, log, "event not posted to the webhook"}
-		e.workers.Go(func() { e.postAll(ctx, state.NewWebhook(webhook)) })
+		toURL := &sink{make(chan *state.Event, maxQueuedEvents), metrics.webhookLost, log, "event not posted to the webhook"}
+		e.sinks = append(e.sinks, toURL)
+		e.workers.Go(func() { postAll(ctx, toURL, state.NewWebhook(webhook)) })
 	}
 	return e
 }
 
-// Emit never blocks. It must not be called after Stop.
+// Emit queues an event, and never blocks. It must not be called after Stop.
 func (e *Events) Emit(event state.Event) {
-	e.toBroker.add(event)
-	if e.toURL != nil {
-		e.toURL.add(event)
+	for _, o := range e.sinks {
+		o.add(event)
 	}
 }
 
@@ -67,15 +68,14 @@ func (e *Events) Emit(event state.Event) {
 func (e *Events) Stop(ctx context.Context) {
 	defer e.abort()
 	defer context.AfterFunc(ctx, e.abort)()
-	close(e.toBroker.queue)
-	if e.toURL != nil {
-		close(e.toURL.queue)
+	for _, o := range e.sinks {
+		close(o.queue)
 	}
 	e.workers.Wait()
 }
 
-func (o *outlet) add(event state.Event) {
-	if len(o.queue) < maxQueuedEvents-keptForQueues || event.ReplicaLog() == broker.AuditQueues {
+func (o *sink) add(event state.Event) {
+	if len(o.queue) < maxQueuedEvents-reservedForQueues || event.ReplicaLog() == broker.AuditQueues {
 		select {
 		case o.queue <- &event:
 			return
@@ -86,37 +86,37 @@ func (o *outlet) add(event state.Event) {
 }
 
 // count counts the event as lost, unless err is nil.
-func (o *outlet) count(event state.Event, err error) {
+func (o *sink) count(event state.Event, err error) {
 	if err != nil {
 		o.lost.Inc()
 		o.log.Warn(o.text, zap.String("queue", event.Queue), zap.String("type", event.Type), zap.Error(err))
 	}
 }
 
-func (e *Events) postAll(ctx context.Context, webhook *state.Webhook) {
+func postAll(ctx context.Context, o *sink, webhook *state.Webhook) {
 	defer webhook.Close()
-	for event := range e.toURL.queue {
-		e.toURL.count(*event, webhook.Post(ctx, *event))
+	for event := range o.queue {
+		o.count(*event, webhook.Post(ctx, *event))
 	}
 }
 
-func (e *Events) publishAll(ctx context.Context) {
-	queue := e.toBroker.queue
-	for first := range queue {
+func (e *Events) publishAll(ctx context.Context, o *sink) {
+	for first := range o.queue {
 		batch := []state.Event{*first}
-		for len(batch) < maxEventBatch && len(queue) > 0 {
-			batch = append(batch, *<-queue)
+		for len(batch) < maxEventBatch && len(o.queue) > 0 {
+			batch = append(batch, *<-o.queue)
 		}
 		failures := e.record(ctx, batch)
 		for _, event := range batch {
 			ctx, cancel := context.WithTimeout(ctx, eventTimeout)
-			e.toBroker.count(event, errors.Join(failures[event.ReplicaLog()], event.Announce(ctx, e.broker)))
+			o.count(event, errors.Join(failures[event.ReplicaLog()], event.Announce(ctx, e.broker)))
 			cancel()
 		}
 	}
 }
 
-// record outlasts a short outage, and returns the error of each log that it could not write.
+// record writes a batch to the audit log, retrying through a short outage. It returns
+// the error of each log that it could not write.
 func (e *Events) record(ctx context.Context, batch []state.Event) map[broker.AuditLog]error {
 	ctx, cancel := context.WithTimeout(ctx, eventTimeout)
 	defer cancel()

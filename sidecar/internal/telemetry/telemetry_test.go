@@ -47,7 +47,7 @@ func TestScrapesShareAReading(t *testing.T) {
 		n, err := testutil.GatherAndCount(m.Registry, "antidote_queue_messages")
 		return err == nil && n == 3 && readings.Load() > 1
 	})
-	if took := time.Since(started); took < readingLife {
+	if took := time.Since(started); took < cacheTTL {
 		t.Errorf("the broker was read twice in %s", took)
 	}
 }
@@ -123,7 +123,7 @@ func TestEventsNeverWaitForASilentBroker(t *testing.T) {
 func TestAFloodOfDeadLettersLeavesRoomForNewsOfTheQueue(t *testing.T) {
 	t.Parallel()
 	m := NewMetrics()
-	stuck := &outlet{make(chan *state.Event, maxQueuedEvents), m.eventsLost, zap.NewNop(), "lost"}
+	stuck := &sink{make(chan *state.Event, maxQueuedEvents), m.eventsLost, zap.NewNop(), "lost"}
 	for range 2 * maxQueuedEvents {
 		stuck.add(state.Event{Type: state.MessageDeadLettered})
 	}

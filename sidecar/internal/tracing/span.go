@@ -18,7 +18,7 @@ import (
 	"github.com/antidote-mq/antidote/policy"
 )
 
-// maxText keeps a producer from filling spans through an id or a subject.
+// maxText bounds the text of an attribute, so that a producer cannot fill spans through an id or a subject.
 const maxText = 255
 
 // Queue makes one queue's spans. Nothing that it does waits for the collector.
@@ -40,10 +40,10 @@ func (p *Provider) Queue(name string) *Queue {
 	}
 	return &Queue{
 		tracer:   p.sdk.Tracer("github.com/antidote-mq/antidote", trace.WithSchemaURL(semconv.SchemaURL)),
-		spanName: "process " + text(name),
+		spanName: "process " + attributeText(name),
 		subject:  subject,
 		attributes: []attribute.KeyValue{
-			system, semconv.MessagingDestinationName(text(name)),
+			system, semconv.MessagingDestinationName(attributeText(name)),
 			semconv.MessagingOperationName("process"), semconv.MessagingOperationTypeProcess,
 		},
 	}
@@ -63,23 +63,23 @@ func (q *Queue) Begin(d broker.Delivery, l *policy.Ledger, a policy.Attempt, now
 	}
 	m := d.Message()
 	options := []trace.SpanStartOption{trace.WithSpanKind(trace.SpanKindConsumer), trace.WithTimestamp(now)}
-	parent := parse(door.Trace{Parent: header(m, door.HeaderTraceParent), State: header(m, door.HeaderTraceState)})
+	parent := parseTrace(door.Trace{Parent: header(m, door.HeaderTraceParent), State: header(m, door.HeaderTraceState)})
 	if parent.IsValid() {
 		options = append(options, trace.WithLinks(trace.Link{SpanContext: parent}))
 	} else {
-		parent = parse(door.Trace{Parent: l.Trace})
+		parent = parseTrace(door.Trace{Parent: l.Trace})
 	}
 	_, span := q.tracer.Start(trace.ContextWithSpanContext(context.Background(), parent), q.spanName, options...)
 	if span.IsRecording() {
 		span.SetAttributes(slices.Concat(q.attributes, []attribute.KeyValue{
-			semconv.MessagingMessageID(text(m.ID)), semconv.MessagingMessageBodySize(len(m.Body)), q.subject.String(text(m.Subject)),
+			semconv.MessagingMessageID(attributeText(m.ID)), semconv.MessagingMessageBodySize(len(m.Body)), q.subject.String(attributeText(m.Subject)),
 			attribute.Int("antidote.attempt", a.Number), attribute.Int("antidote.cycle", a.Cycle),
 		})...)
 	}
 	return &Span{span, !parent.IsValid()}
 }
 
-// Trace returns what makes the span a parent of the app's.
+// Trace returns the W3C headers that make this span the parent of the app's.
 func (s *Span) Trace() door.Trace {
 	if s == nil {
 		return door.Trace{}
@@ -89,8 +89,8 @@ func (s *Span) Trace() door.Trace {
 	return door.Trace{Parent: headers[door.HeaderTraceParent], State: headers[door.HeaderTraceState]}
 }
 
-// End ends the span with the door's verdict, of which it never reads the Detail,
-// and with what follows. Call it before the ledger is copied.
+// End ends the span with the door's verdict and the policy's decision. It leaves out the
+// verdict's Detail. It may note the span in the ledger, so call it before the ledger is copied.
 func (s *Span) End(l *policy.Ledger, v door.Verdict, d policy.Decision, now time.Time) {
 	// What never reached the app was no attempt. A span that is not ended is not sent.
 	if s == nil || v.Outcome == policy.Unsent {
@@ -105,7 +105,7 @@ func (s *Span) End(l *policy.Ledger, v door.Verdict, d policy.Decision, now time
 	}
 	if v.Outcome != policy.Success {
 		s.span.SetAttributes(semconv.ErrorTypeKey.String(string(v.Outcome)))
-		s.span.SetStatus(codes.Error, text(v.Cause))
+		s.span.SetStatus(codes.Error, attributeText(v.Cause))
 		if s.root {
 			l.Trace = s.Trace().Parent
 		}
@@ -113,8 +113,8 @@ func (s *Span) End(l *policy.Ledger, v door.Verdict, d policy.Decision, now time
 	s.span.End(trace.WithTimestamp(now))
 }
 
-// parse returns an invalid context for a missing or malformed parent.
-func parse(t door.Trace) trace.SpanContext {
+// parseTrace reads W3C headers. It returns an invalid context for a missing or malformed parent.
+func parseTrace(t door.Trace) trace.SpanContext {
 	headers := propagation.MapCarrier{door.HeaderTraceParent: t.Parent, door.HeaderTraceState: t.State}
 	return trace.SpanContextFromContext(propagation.TraceContext{}.Extract(context.Background(), headers))
 }
@@ -128,8 +128,8 @@ func header(m *broker.Message, name string) string {
 	return ""
 }
 
-// text fits a producer's string for a span. One byte that is not UTF-8 would
-// cost a whole batch, and a mere slice would keep the rest in memory.
-func text(s string) string {
+// attributeText cuts a producer's string to maxText, as a copy in valid UTF-8. One invalid byte
+// would fail a whole batch of spans, and a slice would keep the whole string in memory.
+func attributeText(s string) string {
 	return strings.Clone(strings.ToValidUTF8(s[:min(len(s), maxText)], "?"))
 }

@@ -24,7 +24,7 @@ import (
 	"github.com/antidote-mq/antidote/internal/config"
 )
 
-// Provider is one sidecar's way to a collector.
+// Provider exports one sidecar's spans to a collector.
 type Provider struct {
 	sdk    *sdk.TracerProvider
 	broker config.BrokerKind
@@ -34,23 +34,23 @@ type Provider struct {
 // it cannot follow cost the traces and a warning, never the sidecar: a platform
 // may set them for every container.
 func Start(broker config.BrokerKind, replica string, log *zap.Logger) *Provider {
-	if !wanted(log) {
+	if !enabled(log) {
 		return nil
 	}
 	// Left alone, the SDK would write plain text among the log's JSON.
 	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) { log.Warn("trouble with tracing", zap.Error(err)) }))
-	otel.SetLogger(funcr.New(func(_, said string) {
-		log.Warn("trouble with tracing", zap.String("error", said))
+	otel.SetLogger(funcr.New(func(_, message string) {
+		log.Warn("trouble with tracing", zap.String("error", message))
 	}, funcr.Options{Verbosity: 1})) // its errors and warnings
 
 	ctx := context.Background()
-	protocol := cmp.Or(setting("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL"), setting("OTEL_EXPORTER_OTLP_PROTOCOL"), "http/protobuf")
+	protocol := cmp.Or(lowerEnv("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL"), lowerEnv("OTEL_EXPORTER_OTLP_PROTOCOL"), "http/protobuf")
 	exporter, err := newExporter(ctx, protocol)
 	if err != nil {
 		log.Warn("tracing is off", zap.Error(err))
 		return nil
 	}
-	// The variables come last, to win. After an error, self has what could be read.
+	// The variables come last, so that they override the rest. After an error, self has what could be read.
 	self, err := resource.New(ctx, resource.WithAttributes(semconv.ServiceName("antidote"), semconv.ServiceInstanceID(replica)),
 		resource.WithTelemetrySDK(), resource.WithFromEnv())
 	if err != nil {
@@ -70,13 +70,13 @@ func (p *Provider) Stop(ctx context.Context) {
 	}
 }
 
-// wanted reads the variables that Go's SDK leaves to its user.
-func wanted(log *zap.Logger) bool {
-	switch exporters := setting("OTEL_TRACES_EXPORTER"); {
-	case setting("OTEL_SDK_DISABLED") == "true", exporters == "none":
+// enabled reports whether the variables ask for traces. Go's SDK leaves that to its user.
+func enabled(log *zap.Logger) bool {
+	switch exporters := lowerEnv("OTEL_TRACES_EXPORTER"); {
+	case lowerEnv("OTEL_SDK_DISABLED") == "true", exporters == "none":
 		return false
 	case exporters == "":
-		return setting("OTEL_EXPORTER_OTLP_ENDPOINT")+setting("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT") != ""
+		return lowerEnv("OTEL_EXPORTER_OTLP_ENDPOINT")+lowerEnv("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT") != ""
 	case slices.Contains(strings.Fields(strings.ReplaceAll(exporters, ",", " ")), "otlp"):
 		return true
 	default:
@@ -85,7 +85,7 @@ func wanted(log *zap.Logger) bool {
 	}
 }
 
-// newExporter does no I/O but to read the files that variables name.
+// newExporter returns the exporter for a protocol. Its only I/O is to read the files that variables name.
 func newExporter(ctx context.Context, protocol string) (sdk.SpanExporter, error) {
 	switch protocol {
 	case "http/protobuf":
@@ -99,5 +99,5 @@ func newExporter(ctx context.Context, protocol string) (sdk.SpanExporter, error)
 	}
 }
 
-// setting returns a variable whose letter case does not matter.
-func setting(name string) string { return strings.ToLower(strings.TrimSpace(os.Getenv(name))) }
+// lowerEnv returns the value of a variable, trimmed and in lower case.
+func lowerEnv(name string) string { return strings.ToLower(strings.TrimSpace(os.Getenv(name))) }

@@ -12,8 +12,8 @@ import (
 	"github.com/antidote-mq/antidote/internal/wait"
 )
 
-// patience is how long a scene may take before the demo gives up on it.
-const patience = time.Minute
+// stepTimeout is how long a scene may take before the demo gives up on it.
+const stepTimeout = time.Minute
 
 // scene is one part of the story. It leaves the queue enabled and empty.
 type scene struct {
@@ -25,11 +25,11 @@ type scene struct {
 // pause after each premise, so that a person can read it.
 func Run(ctx context.Context, out io.Writer, pause time.Duration) error {
 	s := &stage{out: out}
-	defer s.strike()
-	if err := s.build(ctx); err != nil {
+	defer s.stop()
+	if err := s.start(ctx); err != nil {
 		return fmt.Errorf("setting up the demo: %w", err)
 	}
-	if err := s.tell(ctx, pause); err != nil {
+	if err := s.playScenes(ctx, pause); err != nil {
 		return err
 	}
 	fmt.Fprint(out, `
@@ -41,12 +41,12 @@ See more in the web console, or put it in front of your own app:
 	return nil
 }
 
-func (s *stage) tell(ctx context.Context, pause time.Duration) error {
+func (s *stage) playScenes(ctx context.Context, pause time.Duration) error {
 	s.introduce()
 	for i, scene := range scenes {
 		fmt.Fprintf(s.out, "\n%d. %s\n   %s\n", i+1, scene.title, scene.premise)
 		wait.Sleep(ctx, pause)
-		playing, cancel := context.WithTimeout(ctx, patience)
+		playing, cancel := context.WithTimeout(ctx, stepTimeout)
 		err := scene.play(s, playing)
 		cancel()
 		if ctx.Err() != nil {

@@ -12,21 +12,21 @@ const (
 )
 
 func (s *stage) killer(ctx context.Context) error {
-	bad, err := s.place(ctx, 1, killerOrder)
+	bad, err := s.placeOrders(ctx, 1, killerOrder)
 	if err != nil {
 		return err
 	}
-	beside, err := s.place(ctx, 7, invoicedOrder)
+	beside, err := s.placeOrders(ctx, 7, invoicedOrder)
 	if err != nil {
 		return err
 	}
 	for n, then := range []string{"It could be a deploy, so what it held just comes again", "What it has now lost twice is suspect"} {
-		if err := until(ctx, "the app to die", func() bool { return len(s.worker.died()) > n }); err != nil {
+		if err := waitUntil(ctx, "the app to die", func() bool { return len(s.worker.died()) > n }); err != nil {
 			return err
 		}
 		s.say("the app dies (%s). %s", s.worker.died()[n], then)
 	}
-	if err := s.followSuspects(ctx, bad[0]); err != nil {
+	if err := s.narrateSuspects(ctx, bad[0]); err != nil {
 		return err
 	}
 	if err := s.awaitBilled(ctx, beside); err != nil {
@@ -37,8 +37,8 @@ func (s *stage) killer(ctx context.Context) error {
 	return nil
 }
 
-// followSuspects tells of antidote's events, until the killer is a dead letter.
-func (s *stage) followSuspects(ctx context.Context, killer string) error {
+// narrateSuspects tells of antidote's events, until the killer is a dead letter.
+func (s *stage) narrateSuspects(ctx context.Context, killer string) error {
 	for {
 		e, err := s.nextEvent(ctx)
 		if err != nil {

@@ -41,5 +41,5 @@ func (s *stage) repair(ctx context.Context) error {
 	}
 	s.say("`antidote dlq redrive --from`: %d sent back, with a fresh budget", result.Done)
 	failed := (s.policy.RetryCount + 1) * (s.policy.MaxCycles + 1)
-	return s.follow(ctx, result.MessageIDs[0], failed, failed+1)
+	return s.narrateAttempts(ctx, result.MessageIDs[0], failed, failed+1)
 }

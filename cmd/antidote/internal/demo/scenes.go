@@ -25,7 +25,7 @@ const (
 )
 
 func (s *stage) healthy(ctx context.Context) error {
-	orders, err := s.place(ctx, 20, goodOrder)
+	orders, err := s.placeOrders(ctx, 20, goodOrder)
 	if err != nil {
 		return err
 	}
@@ -37,24 +37,24 @@ func (s *stage) healthy(ctx context.Context) error {
 }
 
 func (s *stage) flaky(ctx context.Context) error {
-	orders, err := s.place(ctx, 1, flakyOrder)
+	orders, err := s.placeOrders(ctx, 1, flakyOrder)
 	if err != nil {
 		return err
 	}
 	perCycle := s.policy.RetryCount + 1
-	return s.follow(ctx, orders[0], 0, perCycle+1)
+	return s.narrateAttempts(ctx, orders[0], 0, perCycle+1)
 }
 
 func (s *stage) poison(ctx context.Context) error {
-	bad, err := s.place(ctx, 1, poisonOrder)
+	bad, err := s.placeOrders(ctx, 1, poisonOrder)
 	if err != nil {
 		return err
 	}
 	perCycle := s.policy.RetryCount + 1
-	if err := s.follow(ctx, bad[0], 0, perCycle); err != nil {
+	if err := s.narrateAttempts(ctx, bad[0], 0, perCycle); err != nil {
 		return err
 	}
-	behind, err := s.place(ctx, 10, goodOrder)
+	behind, err := s.placeOrders(ctx, 10, goodOrder)
 	if err != nil {
 		return err
 	}
@@ -62,7 +62,7 @@ func (s *stage) poison(ctx context.Context) error {
 		return err
 	}
 	s.say("meanwhile, the %d orders behind it are billed", len(behind))
-	if err := s.follow(ctx, bad[0], perCycle, perCycle*(s.policy.MaxCycles+1)); err != nil {
+	if err := s.narrateAttempts(ctx, bad[0], perCycle, perCycle*(s.policy.MaxCycles+1)); err != nil {
 		return err
 	}
 	if _, err := s.awaitEvent(ctx, "message_dead_lettered"); err != nil {
@@ -82,7 +82,7 @@ func (s *stage) poison(ctx context.Context) error {
 
 func (s *stage) outage(ctx context.Context) error {
 	s.app.setDatabaseDown(true)
-	orders, err := s.place(ctx, 40, goodOrder)
+	orders, err := s.placeOrders(ctx, 40, goodOrder)
 	if err != nil {
 		return err
 	}
@@ -99,7 +99,7 @@ func (s *stage) outage(ctx context.Context) error {
 	s.show("`antidote status`: %s, %d waiting, %d retrying", status.State, status.Waiting, status.Retrying)
 	for range 2 {
 		before := len(s.app.callsFor(orders...))
-		if err := until(ctx, "a probe", func() bool { return len(s.app.callsFor(orders...)) > before }); err != nil {
+		if err := waitUntil(ctx, "a probe", func() bool { return len(s.app.callsFor(orders...)) > before }); err != nil {
 			return err
 		}
 		s.say("a probe fails, which costs its order no attempt")

@@ -11,7 +11,6 @@ import (
 	"github.com/nats-io/nats.go"
 	natsjs "github.com/nats-io/nats.go/jetstream"
 
-	"github.com/antidote-mq/antidote/internal/config"
 	"github.com/antidote-mq/antidote/internal/wait"
 	"github.com/antidote-mq/antidote/policy"
 )
@@ -45,10 +44,14 @@ type address struct {
 type department struct {
 	stream, consumer, subject string
 	adjust                    func(*policy.Config)
-	judge                     func(sale) (status int, text string)
+	handle                    func(sale) (status int, text string)
 }
 
 func (d department) queue() string { return d.stream + "." + d.consumer }
+
+func (d department) streamConfig() natsjs.StreamConfig {
+	return natsjs.StreamConfig{Name: d.stream, Subjects: []string{d.subject}, MaxMsgs: keptSales}
+}
 
 var (
 	payments = department{"PAYMENTS", "capture", "payments.due", func(*policy.Config) {}, func(s sale) (int, string) {
@@ -81,48 +84,41 @@ func (d department) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	var s sale
 	if err := json.NewDecoder(r.Body).Decode(&s); err != nil {
 		http.Error(w, "that is not a sale", http.StatusUnprocessableEntity)
-	} else if status, text := d.judge(s); status != http.StatusOK {
+	} else if status, text := d.handle(s); status != http.StatusOK {
 		http.Error(w, text, status)
 	}
 }
 
-// till makes the shop's sales.
-type till struct{ natsjs.JetStream }
-
-// openDepartments starts their apps, and a sidecar for them.
-func (s *stage) openDepartments(ctx context.Context) (till, error) {
+// openDepartments starts each department's app, and one sidecar for them all.
+func (s *stage) openDepartments(ctx context.Context) error {
 	c := s.operator.Config
 	c.Queues, c.Storage.DeadLetterTTL = nil, time.Hour
 	for _, d := range departments {
-		stream, err := s.shop.CreateStream(ctx, natsjs.StreamConfig{Name: d.stream, Subjects: []string{d.subject}, MaxMsgs: keptSales})
-		if err == nil {
-			_, err = stream.CreateConsumer(ctx, natsjs.ConsumerConfig{Durable: d.consumer, AckPolicy: natsjs.AckExplicitPolicy})
-		}
-		if err != nil {
-			return till{}, err
+		if err := s.createQueue(ctx, d.streamConfig(), d.consumer); err != nil {
+			return err
 		}
 		url, err := s.serve(d)
 		if err != nil {
-			return till{}, err
+			return err
 		}
 		p := s.policy
 		p.CycleDelays = []time.Duration{time.Second, 3 * time.Second}
 		d.adjust(&p)
-		c.Queues = append(c.Queues, config.Queue{Name: d.queue(), Policy: p, Push: &config.Push{URL: url, Concurrency: 4, Prefetch: 16, Timeout: patience}})
+		c.Queues = append(c.Queues, pushedQueue(d.queue(), p, url))
 	}
 	s.operator.Config = c
-	return till{s.shop}, s.startSidecar(c)
+	return s.startSidecar(c)
 }
 
-// trade makes sales until ctx ends.
-func (t till) trade(ctx context.Context) error {
+// makeSales publishes each sale to every department, until ctx ends.
+func makeSales(ctx context.Context, shop natsjs.JetStream) error {
 	chance := rand.New(rand.NewPCG(1, 1))
 	for n := 1; ctx.Err() == nil; n++ {
 		s := newSale(n, chance)
 		body, _ := json.Marshal(s) // it holds only text, numbers and a recent time
 		for _, d := range departments {
 			header := nats.Header{orderHeader: {s.Order}, "Content-Type": {"application/json"}, "Tenant": {[]string{"north", "north", "south"}[n%3]}}
-			_, err := t.PublishMsg(ctx, &nats.Msg{Subject: d.subject, Header: header, Data: body}, natsjs.WithMsgID(fmt.Sprintf("%s-%d", d.consumer, 48200+n)))
+			_, err := shop.PublishMsg(ctx, &nats.Msg{Subject: d.subject, Header: header, Data: body}, natsjs.WithMsgID(fmt.Sprintf("%s-%d", d.consumer, 48200+n)))
 			if err != nil && ctx.Err() == nil {
 				return fmt.Errorf("making a sale: %w", err)
 			}

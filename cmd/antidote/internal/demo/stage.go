@@ -32,7 +32,7 @@ const (
 	subject  = "orders.placed"
 )
 
-// stage is all that the scenes play on. One goroutine uses it.
+// stage holds the broker, the apps and the sidecar that the scenes use. One goroutine uses it.
 type stage struct {
 	out    io.Writer
 	opened time.Time
@@ -50,14 +50,14 @@ type stage struct {
 
 func (s *stage) atEnd(undo func()) { s.teardown = append(s.teardown, undo) }
 
-// strike undoes as much as build has done.
-func (s *stage) strike() {
+// stop stops whatever start has started, in reverse order.
+func (s *stage) stop() {
 	for _, undo := range slices.Backward(s.teardown) {
 		undo()
 	}
 }
 
-func (s *stage) build(ctx context.Context) error {
+func (s *stage) start(ctx context.Context) error {
 	s.opened = time.Now()
 	s.policy = policy.Default()
 	s.policy.RetryCount, s.policy.MaxCycles = 1, 2
@@ -77,10 +77,7 @@ func (s *stage) build(ctx context.Context) error {
 	c := config.Default()
 	c.HTTP, c.DrainTimeout = "", time.Second
 	c.Broker.Kind, c.Broker.URLs = config.JetStream, []string{brokerURL}
-	c.Queues = []config.Queue{{
-		Name: queue, Policy: s.policy,
-		Push: &config.Push{URL: appURL, Concurrency: 4, Prefetch: 16, Timeout: patience},
-	}}
+	c.Queues = []config.Queue{pushedQueue(queue, s.policy, appURL)}
 	if err := s.openShop(ctx, c.Broker); err != nil {
 		return err
 	}
@@ -111,7 +108,7 @@ func (s *stage) startBroker() (url string, err error) {
 		running.Shutdown()
 		running.WaitForShutdown()
 	})
-	if !running.ReadyForConnections(patience) {
+	if !running.ReadyForConnections(stepTimeout) {
 		return "", errors.New("the embedded NATS server did not start")
 	}
 	return running.ClientURL(), nil
@@ -147,7 +144,7 @@ func (s *stage) startWorker(appURL string) (url string, err error) {
 
 // openShop makes the queue, and subscribes to antidote's events as anyone may.
 func (s *stage) openShop(ctx context.Context, c config.Broker) error {
-	conn, err := nats.Connect(c.URLs[0], nats.Timeout(patience))
+	conn, err := nats.Connect(c.URLs[0], nats.Timeout(stepTimeout))
 	if err != nil {
 		return err
 	}
@@ -158,12 +155,21 @@ func (s *stage) openShop(ctx context.Context, c config.Broker) error {
 	if s.shop, err = natsjs.New(conn); err != nil {
 		return err
 	}
-	orders, err := s.shop.CreateStream(ctx, natsjs.StreamConfig{Name: stream, Subjects: []string{subject}})
-	if err != nil {
-		return err
+	return s.createQueue(ctx, natsjs.StreamConfig{Name: stream, Subjects: []string{subject}}, consumer)
+}
+
+// createQueue creates a consumer, and its stream unless that is there.
+func (s *stage) createQueue(ctx context.Context, c natsjs.StreamConfig, consumer string) error {
+	stream, err := s.shop.CreateStream(ctx, c)
+	if err == nil {
+		_, err = stream.CreateConsumer(ctx, natsjs.ConsumerConfig{Durable: consumer, AckPolicy: natsjs.AckExplicitPolicy})
 	}
-	_, err = orders.CreateConsumer(ctx, natsjs.ConsumerConfig{Durable: consumer, AckPolicy: natsjs.AckExplicitPolicy})
 	return err
+}
+
+// pushedQueue configures a queue whose messages are posted to url.
+func pushedQueue(name string, p policy.Config, url string) config.Queue {
+	return config.Queue{Name: name, Policy: p, Push: &config.Push{URL: url, Concurrency: 4, Prefetch: 16, Timeout: stepTimeout}}
 }
 
 func (s *stage) startSidecar(c config.Config) error {

@@ -2,12 +2,11 @@ package demo
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"sync"
 	"time"
-
-	natsjs "github.com/nats-io/nats.go/jetstream"
 
 	"github.com/antidote-mq/antidote/sidecar/console"
 )
@@ -19,8 +18,8 @@ const ownConsumer = "yours"
 // there. After the story it goes on until ctx ends.
 func Stay(ctx context.Context, out io.Writer, pause time.Duration, options console.Options) error {
 	s := &stage{out: out}
-	defer s.strike()
-	if err := s.build(ctx); err != nil {
+	defer s.stop()
+	if err := s.start(ctx); err != nil {
 		return fmt.Errorf("setting up the demo: %w", err)
 	}
 	ctx, stop := context.WithCancel(ctx)
@@ -28,12 +27,7 @@ func Stay(ctx context.Context, out io.Writer, pause time.Duration, options conso
 	defer running.Wait()
 	defer stop()
 
-	shop, err := s.openDepartments(ctx)
-	if err != nil {
-		return fmt.Errorf("setting up the shop: %w", err)
-	}
-	own := natsjs.ConsumerConfig{Durable: ownConsumer, AckPolicy: natsjs.AckExplicitPolicy}
-	if _, err := s.shop.CreateConsumer(ctx, payments.stream, own); err != nil {
+	if err := errors.Join(s.openDepartments(ctx), s.createQueue(ctx, payments.streamConfig(), ownConsumer)); err != nil {
 		return fmt.Errorf("setting up the shop: %w", err)
 	}
 	server, err := console.Listen(s.operator, options)
@@ -41,12 +35,11 @@ func Stay(ctx context.Context, out io.Writer, pause time.Duration, options conso
 		return err
 	}
 	failed := make(chan error, 2)
-	for _, part := range []func(context.Context) error{server.Serve, shop.trade} {
-		running.Go(func() { failed <- part(ctx) })
-	}
+	running.Go(func() { failed <- server.Serve(ctx) })
+	running.Go(func() { failed <- makeSales(ctx, s.shop) })
 
 	fmt.Fprintf(out, "The console is at %s\n\n", server.URL())
-	if err := s.tell(ctx, pause); err != nil && ctx.Err() == nil {
+	if err := s.playScenes(ctx, pause); err != nil && ctx.Err() == nil {
 		return err
 	}
 	if ctx.Err() == nil {

@@ -14,10 +14,10 @@ import (
 
 // The steps that scenes are made of.
 
-const lookInterval = 10 * time.Millisecond
+const pollInterval = 10 * time.Millisecond
 
-// place publishes n orders with the given body, and returns their ids.
-func (s *stage) place(ctx context.Context, n int, body string) ([]string, error) {
+// placeOrders publishes n orders with the given body, and returns their ids.
+func (s *stage) placeOrders(ctx context.Context, n int, body string) ([]string, error) {
 	first := len(s.orders)
 	for range n {
 		id := fmt.Sprintf("order-%d", len(s.orders)+1)
@@ -29,9 +29,9 @@ func (s *stage) place(ctx context.Context, n int, body string) ([]string, error)
 	return s.orders[first:], nil
 }
 
-func until(ctx context.Context, what string, done func() bool) error {
+func waitUntil(ctx context.Context, what string, done func() bool) error {
 	for !done() {
-		if wait.Sleep(ctx, lookInterval); ctx.Err() != nil {
+		if wait.Sleep(ctx, pollInterval); ctx.Err() != nil {
 			return fmt.Errorf("waiting for %s: %w", what, ctx.Err())
 		}
 	}
@@ -39,16 +39,16 @@ func until(ctx context.Context, what string, done func() bool) error {
 }
 
 func (s *stage) awaitBilled(ctx context.Context, orders []string) error {
-	return until(ctx, "the orders to be billed", func() bool {
+	return waitUntil(ctx, "the orders to be billed", func() bool {
 		billed, _ := s.app.billed(orders...)
 		return billed == len(orders)
 	})
 }
 
-// follow tells of an order's attempts, from the one after the first told to the last.
-func (s *stage) follow(ctx context.Context, id string, told, last int) error {
+// narrateAttempts tells of an order's attempts, from the one after the first told to the last.
+func (s *stage) narrateAttempts(ctx context.Context, id string, told, last int) error {
 	for n := told; n < last; n++ {
-		if err := until(ctx, "an attempt at "+id, func() bool { return len(s.app.callsFor(id)) > n }); err != nil {
+		if err := waitUntil(ctx, "an attempt at "+id, func() bool { return len(s.app.callsFor(id)) > n }); err != nil {
 			return err
 		}
 		calls := s.app.callsFor(id)

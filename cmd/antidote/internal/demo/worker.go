@@ -6,7 +6,10 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"log"
 	"net/http"
+	"net/http/httputil"
+	"net/url"
 	"os"
 	"os/exec"
 	"strings"
@@ -38,12 +41,14 @@ func init() {
 		_, _ = io.Copy(io.Discard, os.Stdin)
 		os.Exit(0)
 	}()
-	fmt.Fprintln(os.Stderr, http.ListenAndServe(address, &worker{appURL: appURL}))
+	app := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: strings.TrimPrefix(appURL, "http://")})
+	app.ErrorLog = log.New(io.Discard, "", 0)
+	fmt.Fprintln(os.Stderr, http.ListenAndServe(address, &worker{app: app}))
 	os.Exit(1)
 }
 
 type worker struct {
-	appURL string
+	app *httputil.ReverseProxy
 	// billing keeps the worker from dying between an order's bill and its reply.
 	billing sync.RWMutex
 }
@@ -59,26 +64,9 @@ func (k *worker) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 	k.billing.RLock()
 	defer k.billing.RUnlock()
-	status, reply := k.bill(r.Header, body)
-	w.Header().Set("Content-Length", fmt.Sprint(len(reply)))
-	w.WriteHeader(status)
-	_, _ = w.Write(reply)
+	r.Body = io.NopCloser(bytes.NewReader(body))
+	k.app.ServeHTTP(w, r)
 	_ = http.NewResponseController(w).Flush()
-}
-
-func (k *worker) bill(header http.Header, body []byte) (status int, reply []byte) {
-	request, err := http.NewRequest(http.MethodPost, k.appURL, bytes.NewReader(body))
-	if err != nil {
-		return http.StatusBadGateway, nil
-	}
-	request.Header = header
-	response, err := http.DefaultClient.Do(request)
-	if err != nil {
-		return http.StatusBadGateway, nil
-	}
-	defer response.Body.Close()
-	reply, _ = io.ReadAll(response.Body)
-	return response.StatusCode, reply
 }
 
 // runOutOfMemory ends the process as the kernel would, without using any.

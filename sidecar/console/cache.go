@@ -4,18 +4,20 @@ import (
 	"context"
 	"sync"
 	"time"
+
+	"github.com/antidote-mq/antidote/internal/wait"
 )
 
 // watchedFor is how long after a request its answer is kept current.
 const watchedFor = 5 * time.Second
 
-// shared is an answer from the broker that one goroutine fetches at a fixed pace,
-// for as long as anyone keeps asking. How many ask makes no difference.
-type shared[T any] struct {
-	server *Server
-	every  time.Duration
-	fetch  func(context.Context) (T, error)
-	hurry  chan struct{}
+// cache holds one answer from the broker. A goroutine fetches it at a fixed interval
+// for as long as anyone asks, so the load does not grow with the number of callers.
+type cache[T any] struct {
+	server   *Server
+	interval time.Duration
+	fetch    func(context.Context) (T, error)
+	fetchNow wait.Signal
 
 	mu      sync.Mutex
 	running bool
@@ -32,15 +34,15 @@ type fetched[T any] struct {
 	done  chan struct{}
 }
 
-func share[T any](s *Server, every time.Duration, fetch func(context.Context) (T, error)) *shared[T] {
-	return &shared[T]{server: s, every: every, fetch: fetch, hurry: make(chan struct{}, 1), next: newFetched[T]()}
+func newCache[T any](s *Server, interval time.Duration, fetch func(context.Context) (T, error)) *cache[T] {
+	return &cache[T]{server: s, interval: interval, fetch: fetch, fetchNow: wait.NewSignal(), next: newFetched[T]()}
 }
 
 func newFetched[T any]() *fetched[T] { return &fetched[T]{done: make(chan struct{})} }
 
 // get returns the latest answer, and waits only if there is none. Callers share it, and must not change it.
-func (s *shared[T]) get(ctx context.Context) (value T, _ error) {
-	f := s.want()
+func (s *cache[T]) get(ctx context.Context) (value T, _ error) {
+	f := s.request()
 	select {
 	case <-f.done:
 		return f.value, f.err
@@ -49,7 +51,8 @@ func (s *shared[T]) get(ctx context.Context) (value T, _ error) {
 	}
 }
 
-func (s *shared[T]) want() *fetched[T] {
+// request returns the fetch that answers a caller, and starts or wakes the goroutine if need be.
+func (s *cache[T]) request() *fetched[T] {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.asked = time.Now()
@@ -58,27 +61,24 @@ func (s *shared[T]) want() *fetched[T] {
 		return s.latest
 	case s.current != nil:
 		return s.current
-	case !s.running && s.server.life.Err() == nil:
+	case !s.running && s.server.lifetime.Err() == nil:
 		s.running = true
 		s.server.workers.Go(s.run)
 	default:
-		select {
-		case s.hurry <- struct{}{}:
-		default:
-		}
+		s.fetchNow.Wake()
 	}
 	return s.next
 }
 
 // expire makes every later get wait for a fetch that begins after now.
-func (s *shared[T]) expire() {
+func (s *cache[T]) expire() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.latest, s.current = nil, nil
 }
 
 // dependOn expires the answer whenever it is given another tag than the last.
-func (s *shared[T]) dependOn(tag string) {
+func (s *cache[T]) dependOn(tag string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if tag != s.tag {
@@ -86,32 +86,32 @@ func (s *shared[T]) dependOn(tag string) {
 	}
 }
 
-func (s *shared[T]) run() {
-	life, awaited := s.server.life, true
+func (s *cache[T]) run() {
+	lifetime, awaited := s.server.lifetime, true
 	for f := s.begin(awaited); f != nil; f = s.begin(awaited) {
-		f.value, f.err = s.fetch(life)
-		pause := s.every
+		f.value, f.err = s.fetch(lifetime)
+		pause := s.interval
 		if f.err != nil {
-			pause = tick
+			pause = refreshInterval
 		}
 		s.end(f)
 		select {
-		case <-s.hurry:
+		case <-s.fetchNow:
 			awaited = true
 		case <-time.After(pause):
 			awaited = false
-		case <-life.Done():
+		case <-lifetime.Done():
 			return
 		}
 	}
 }
 
-// begin returns nil, and forgets the answer, once no one is watching.
-func (s *shared[T]) begin(awaited bool) *fetched[T] {
+// begin returns the next fetch. Once no one is watching, it forgets the answer and returns nil.
+func (s *cache[T]) begin(awaited bool) *fetched[T] {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	select {
-	case <-s.hurry:
+	case <-s.fetchNow:
 		awaited = true
 	default:
 	}
@@ -123,7 +123,7 @@ func (s *shared[T]) begin(awaited bool) *fetched[T] {
 	return s.current
 }
 
-func (s *shared[T]) end(f *fetched[T]) {
+func (s *cache[T]) end(f *fetched[T]) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.current == f {
