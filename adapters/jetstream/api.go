@@ -157,6 +157,15 @@ func (c *connection) message(ctx context.Context, stream string, which lookup) (
 	return reply.Message, err
 }
 
+// nextMessage returns the first message on a subject from a sequence on. A missing stream is an error.
+func (c *connection) nextMessage(ctx context.Context, stream, subject string, from uint64) (m storedMessage, found bool, err error) {
+	m, err = c.message(ctx, stream, lookup{Sequence: from, NextOn: subject})
+	if err != nil && (!missing(err) || streamGone(err)) {
+		return m, false, fmt.Errorf("reading the stream %s: %w", stream, err)
+	}
+	return m, err == nil, nil
+}
+
 func (c *connection) deleteMessage(ctx context.Context, stream string, sequence uint64) error {
 	_, err := call[struct{}](ctx, c, "STREAM.MSG.DELETE."+stream, struct {
 		Sequence uint64 `json:"seq"`

@@ -56,11 +56,7 @@ func (a *account) Append(ctx context.Context, log broker.AuditLog, entries [][]b
 	for i, entry := range entries {
 		sent[i] = conn.sendWhole(ctx, write{stream: a.auditStream(), leaf: string(log), id: digest(string(entry)), patient: true, payload: entry})
 	}
-	for _, confirm := range sent {
-		_, refusal := confirm()
-		err = cmp.Or(err, refusal)
-	}
-	return err
+	return cmp.Or(confirmAll(sent)...)
 }
 
 func (a *account) Entries(ctx context.Context, log broker.AuditLog) (entries [][]byte, err error) {

@@ -100,11 +100,9 @@ func (q *queue) lookAtLane(ctx context.Context, conn *connection, place broker.P
 		return fmt.Errorf("looking at the stream %s: %w", line.name, err)
 	}
 	for next := uint64(1); next <= stream.State.LastSeq; {
-		m, err := conn.message(ctx, line.name, lookup{Sequence: next, NextOn: line.root + leaf})
-		if missing(err) && !streamGone(err) || err == nil && m.Sequence > stream.State.LastSeq {
-			return nil
-		} else if err != nil {
-			return fmt.Errorf("reading the stream %s: %w", line.name, err)
+		m, found, err := conn.nextMessage(ctx, line.name, line.root+leaf, next)
+		if !found || m.Sequence > stream.State.LastSeq {
+			return err
 		}
 		next = m.Sequence + 1
 		header, _ := nats.DecodeHeadersMsg(m.Header)

@@ -2,7 +2,6 @@ package jetstream
 
 import (
 	"context"
-	"fmt"
 	"math"
 	"strconv"
 
@@ -62,10 +61,10 @@ func (q *queue) firstUnsettled(ctx context.Context, conn *connection, consumer *
 	for from := settled.firstGap(within[0]); from <= within[1]; {
 		first := storedMessage{Sequence: math.MaxUint64}
 		for _, filter := range filtersOf(&consumer.Config) {
-			m, err := conn.message(ctx, q.user.stream, lookup{Sequence: from, NextOn: filter})
-			if err != nil && (!missing(err) || streamGone(err)) {
-				return m, false, fmt.Errorf("reading the stream %s: %w", q.user.stream, err)
-			} else if err == nil && m.Sequence < first.Sequence {
+			m, found, err := conn.nextMessage(ctx, q.user.stream, filter, from)
+			if err != nil {
+				return m, false, err
+			} else if found && m.Sequence < first.Sequence {
 				first = m
 			}
 		}
@@ -88,11 +87,8 @@ func (q *queue) superseded(ctx context.Context, conn *connection, consumer *jets
 	if consumer.Config.DeliverPolicy != jetstream.DeliverLastPerSubjectPolicy || m.Time.After(consumer.Created) {
 		return false, nil
 	}
-	next, err := conn.message(ctx, q.user.stream, lookup{Sequence: m.Sequence + 1, NextOn: m.Subject})
-	if err != nil && (!missing(err) || streamGone(err)) {
-		return false, fmt.Errorf("reading the stream %s: %w", q.user.stream, err)
-	}
-	return err == nil && !next.Time.After(consumer.Created), nil
+	next, found, err := conn.nextMessage(ctx, q.user.stream, m.Subject, m.Sequence+1)
+	return found && !next.Time.After(consumer.Created), err
 }
 
 // bringBack copies a message to ready, marked as redelivered, and then acks it. A work queue keeps it until then.
@@ -104,12 +100,11 @@ func (q *queue) bringBack(ctx context.Context, conn *connection, consumer *jetst
 		Place: broker.PlaceReady, Marked: true, Original: h.original(m.Data),
 		Ledger: policy.Ledger{ExpiresAt: q.theirs().expiry(m.Time, h.headers()).UTC()},
 	}
-	if err := q.Store(ctx, []broker.Copy{c})[0]; err != nil {
-		return err
-	}
 	// A position above the ack floor keeps a replica of the consumer from taking the ack for an old one.
 	// The count of 2 says that the position is not that of the message's first delivery.
 	ack := wire.Receipt{Queue: q.user.String(), Deliveries: 2, Sequence: m.Sequence, Position: consumer.Delivered.Consumer + 1, Stored: m.Time.UnixNano()}
-	_, err := insist(ctx, func(ctx context.Context) ([]byte, error) { return conn.request(ctx, string(ack.Append(nil)), wordAck) })
-	return err
+	return broker.Move([]broker.Copy{c}, func(copies []broker.Copy) []error { return q.Store(ctx, copies) }, func([]broker.Copy) error {
+		_, err := insist(ctx, func(ctx context.Context) ([]byte, error) { return conn.request(ctx, string(ack.Append(nil)), wordAck) })
+		return err
+	})
 }

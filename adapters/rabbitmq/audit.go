@@ -12,6 +12,10 @@ import (
 
 func auditRole(log broker.AuditLog) role { return role(auditPrefix + log) }
 
+func auditRoles() []role {
+	return []role{auditRole(broker.AuditActions), auditRole(broker.AuditQueues), auditRole(broker.AuditMessages)}
+}
+
 func (v *vhost) Append(ctx context.Context, log broker.AuditLog, entries [][]byte) error {
 	batch := make([]outgoing, len(entries))
 	for i, entry := range entries {

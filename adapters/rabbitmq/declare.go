@@ -48,10 +48,15 @@ func saysNoQueue(err error) bool {
 // hasQueue reports whether a queue is there. The broker logs each one that is not.
 func (v *vhost) hasQueue(ctx context.Context, name string) (bool, error) {
 	_, err := v.inspect(ctx, name)
+	return err == nil, ignoreMissing(err)
+}
+
+// ignoreMissing returns err, unless that is [broker.ErrNoQueue].
+func ignoreMissing(err error) error {
 	if errors.Is(err, broker.ErrNoQueue) {
-		return false, nil
+		return nil
 	}
-	return err == nil, err
+	return err
 }
 
 // hasExchange reports whether an exchange is there. The broker logs each one that is not.
@@ -77,6 +82,22 @@ func (e exchange) delete(ch *channel) error {
 		return fmt.Errorf("deleting exchange %q: %w", e.name, err)
 	}
 	return nil
+}
+
+// lifetime is how long a declared queue lasts.
+type lifetime int
+
+const (
+	durable   lifetime = iota
+	transient          // until the broker restarts
+	exclusive          // until the control connection closes
+)
+
+func (v *vhost) declareQueue(ctx context.Context, name string, lasts lifetime, args amqp.Table) error {
+	return v.control.do(ctx, func(ch *channel) error {
+		_, err := ch.QueueDeclare(name, lasts == durable, false, lasts == exclusive, false, args)
+		return err
+	})
 }
 
 func (v *vhost) deleteQueue(ctx context.Context, name string) error {
@@ -114,10 +135,7 @@ func (s *store) create(ctx context.Context, name string, args amqp.Table) error 
 	if there, err := s.hasQueue(ctx, name); there || err != nil {
 		return err
 	}
-	err := s.control.do(ctx, func(ch *channel) error {
-		_, err := ch.QueueDeclare(name, true, false, false, false, args)
-		return err
-	})
+	err := s.declareQueue(ctx, name, durable, args)
 	if err == nil {
 		s.failures.Delete(name)
 		return nil

@@ -48,7 +48,7 @@ func (f *fallenScan) left() int {
 // settle finds those that have fallen since the scan began. It looks only where
 // some have fallen before, or if the queue had fewer than expected.
 func (f *fallenScan) settle(ctx context.Context, short bool) error {
-	if f == nil || f.net.store.withoutStreams() || !short && f.net.fallCount() == 0 {
+	if f == nil || f.net.store.noStreams.Load() || !short && f.net.fallCount() == 0 {
 		return nil
 	}
 	for before, deadline := -1, time.Now().Add(fallWait); before != len(f.offsets) && time.Now().Before(deadline); {
@@ -63,7 +63,7 @@ func (f *fallenScan) settle(ctx context.Context, short bool) error {
 
 // await waits for n messages that a delivery limit has just taken out of the queue, so that the next scan finds them.
 func (f *fallenScan) await(n int) {
-	if f == nil || n <= 0 || f.net.store.withoutStreams() {
+	if f == nil || n <= 0 || f.net.store.noStreams.Load() {
 		return
 	}
 	ctx, cancel := context.WithTimeout(f.net.store.ctx, fallWait)

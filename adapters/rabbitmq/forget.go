@@ -79,16 +79,10 @@ func (q *queue) unregister(ctx context.Context) error {
 		return err // The record leads an operator to the switch.
 	}
 	news := q.names.news(q.owner)
-	err := q.control.do(ctx, func(ch *channel) error {
-		const ifUnused = true
-		err := ch.ExchangeDelete(news.name, ifUnused, false)
-		for s := range switchStates {
-			if _, off := q.switchFlags(s); err == nil {
-				err = off.delete(ch)
-			}
-		}
-		return err
-	})
+	const ifUnused = true
+	_, enabled := q.switchFlags(broker.SwitchDisabled)
+	_, handling := q.switchFlags(broker.SwitchHandlingOff)
+	err := q.control.do(ctx, func(ch *channel) error { return ch.ExchangeDelete(news.name, ifUnused, false) }, enabled.delete, handling.delete)
 	if refusedWith(err, amqp.PreconditionFailed) {
 		return nil
 	} else if err != nil {

@@ -6,7 +6,6 @@ import (
 	"maps"
 	"slices"
 	"strconv"
-	"sync"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -25,12 +24,6 @@ const kindDelay broker.Kind = "delay"
 // format1Kinds lists the records that replicas of format 1 read.
 var format1Kinds = []broker.Kind{
 	broker.KindQueue, broker.KindDisabled, broker.KindEnabled, broker.KindConversation, broker.KindNotified, broker.KindOutlasted,
-}
-
-// format1Shared remembers that the shared records of format 1 are missing, or closed to this login.
-type format1Shared struct {
-	mu       sync.Mutex
-	absentAt time.Time
 }
 
 func (v *vhost) format1Records() string { return v.names.of("records", "") }
@@ -101,9 +94,7 @@ func (q *queue) inFormat1(ctx context.Context) (in bool, err error) {
 // heardFormat1 takes news that a process of format 1 has sent. It says nothing of a queue
 // that has been migrated, except that such a process may be at work on it again.
 func (v *vhost) heardFormat1(c broker.Change) {
-	v.format1.mu.Lock()
-	v.format1.absentAt = time.Time{}
-	v.format1.mu.Unlock()
+	v.noFormat1Records.clear()
 	q := v.knownQueue(c.Queue)
 	if q == nil {
 		return
@@ -128,10 +119,7 @@ func (v *vhost) heardFormat1(c broker.Change) {
 // countFormat1Queue counts one of format 1's queues. One that is missing has nothing.
 func (v *vhost) countFormat1Queue(ctx context.Context, name string) (amqp.Queue, error) {
 	found, err := v.count(ctx, name)
-	if errors.Is(err, broker.ErrNoQueue) {
-		err = nil
-	}
-	return found, err
+	return found, ignoreMissing(err)
 }
 
 func (q *queue) countFormat1(ctx context.Context) (counts broker.Counts, err error) {
@@ -182,10 +170,7 @@ func (q *queue) setFormat1Switch(ctx context.Context, s broker.Switch, on bool) 
 
 // hasFormat1Records reports whether the shared records of format 1 are there.
 func (v *vhost) hasFormat1Records(ctx context.Context) (bool, error) {
-	v.format1.mu.Lock()
-	absentAt := v.format1.absentAt
-	v.format1.mu.Unlock()
-	if time.Since(absentAt) < absenceLife {
+	if v.noFormat1Records.since() < absenceLife {
 		return false, nil
 	}
 	there, err := v.hasQueue(ctx, v.format1Records())
@@ -198,9 +183,7 @@ func (v *vhost) noteFormat1Records(there bool, err error) error {
 		there, err = false, nil
 	}
 	if !there && err == nil {
-		v.format1.mu.Lock()
-		defer v.format1.mu.Unlock()
-		v.format1.absentAt = time.Now()
+		v.noFormat1Records.reset()
 	}
 	return err
 }

@@ -89,15 +89,6 @@ func (x *index) add(ctx context.Context, s *store, key broker.Key) error {
 	return s.write(ctx, envelope.Entry{Record: broker.Record{Key: key}})
 }
 
-// waits lists the roles of the queues in which retries wait.
-func (s *store) waits(ctx context.Context) (roles []role, err error) {
-	items, err := s.index.items(ctx, s, kindWait)
-	for _, item := range items {
-		roles = append(roles, role(waitPrefix+item))
-	}
-	return roles, err
-}
-
 // nettedRoles lists those whose messages can fall into the net, in the order in which messages pass them.
 func (s *store) nettedRoles() []role {
 	if s.owner == "" {
@@ -113,12 +104,12 @@ func (s *store) roles(ctx context.Context) ([]role, error) {
 		return []role{roleDead}, err
 	}
 	if s.owner == "" {
-		roles := s.nettedRoles()
-		for _, log := range broker.AuditLogs {
-			roles = append(roles, auditRole(log))
-		}
-		return append(roles, roleNet), nil
+		return slices.Concat(s.nettedRoles(), auditRoles(), []role{roleNet}), nil
 	}
-	waits, err := s.waits(ctx)
+	delays, err := s.index.items(ctx, s, kindWait)
+	var waits []role
+	for _, item := range delays {
+		waits = append(waits, role(waitPrefix+item))
+	}
 	return slices.Concat(waits, s.nettedRoles(), []role{roleNet}), err
 }

@@ -153,9 +153,13 @@ func (l *link) giveBack(ch *channel) {
 	}
 }
 
-// do lends use a channel.
-func (l *link) do(ctx context.Context, use func(*channel) error) error {
-	_, err := ask(ctx, l, func(ch *channel) (struct{}, error) { return struct{}{}, use(ch) })
+// do lends a channel to each step in order, until one fails.
+func (l *link) do(ctx context.Context, steps ...func(*channel) error) (err error) {
+	for _, step := range steps {
+		if _, err = ask(ctx, l, func(ch *channel) (struct{}, error) { return struct{}{}, step(ch) }); err != nil {
+			break
+		}
+	}
 	return err
 }
 

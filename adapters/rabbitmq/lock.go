@@ -69,10 +69,7 @@ func (v *vhost) lock(ctx context.Context, name string) (unlock func(), err error
 	}).Stop()
 	for began, pause := time.Now(), lockPoll; ; {
 		// The answer is always awaited: a lock that no one knows of is never freed.
-		err := v.control.do(v.ctx, func(ch *channel) error {
-			_, err := ch.QueueDeclare(name, false, false, true, false, classic)
-			return err
-		})
+		err := v.declareQueue(v.ctx, name, exclusive, classic)
 		if err == nil {
 			break
 		}

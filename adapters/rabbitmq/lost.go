@@ -25,19 +25,14 @@ func (s *store) reportLoss(ctx context.Context, r role) error {
 }
 
 func (q *queue) Lost(ctx context.Context) ([]string, error) {
-	roles, err := q.roles(ctx)
+	roles, err := q.rolesThatAre(ctx, lost)
 	if err != nil {
 		return nil, err
 	}
-	var names []string
-	for _, r := range roles {
-		if found, err := q.look(ctx, r); err != nil {
-			return nil, err
-		} else if found == lost {
-			names = append(names, q.name(r))
-		}
-	}
 	// A loss is recorded as its queue is made again, so the records are read last.
-	recorded, err := q.index.items(ctx, q.store, broker.KindLost)
-	return slices.Compact(slices.Sorted(slices.Values(append(names, recorded...)))), err
+	names, err := q.index.items(ctx, q.store, broker.KindLost)
+	for _, r := range roles {
+		names = append(names, q.name(r))
+	}
+	return slices.Compact(slices.Sorted(slices.Values(names))), err
 }

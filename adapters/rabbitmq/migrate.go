@@ -61,7 +61,7 @@ func (q *queue) migrate(ctx context.Context) (time.Duration, error) {
 	if err != nil {
 		return 0, err
 	}
-	upgrade := dead == unflagged && !q.withoutStreams()
+	upgrade := dead == unflagged && !q.noStreams.Load()
 	if !in && !upgrade {
 		m.usedAt = time.Time{}
 		return olderPause, nil
@@ -242,11 +242,11 @@ func (q *queue) adoptRecords(ctx context.Context) error {
 // deleteFormat1 deletes the queue's empty places and its records in format 1, and last its switches.
 func (q *queue) deleteFormat1(ctx context.Context) (deleted []string, err error) {
 	q.migration.retriesKnown.Store(false)
-	retries, err := q.format1Retries(ctx)
+	places, err := q.format1Places(ctx)
 	if err != nil {
 		return nil, err
 	}
-	for _, p := range append(q.format1Line(), retries...) {
+	for _, p := range places {
 		if err := q.deleteIfUnused(ctx, p.name); err == nil {
 			deleted = append(deleted, p.name)
 		} else if !errors.Is(err, broker.ErrNoQueue) {

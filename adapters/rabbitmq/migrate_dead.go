@@ -20,10 +20,7 @@ func (s *store) hasFormat1DeadLetters(ctx context.Context) (bool, error) {
 	if there, err := s.hasQueue(ctx, s.name(roleDead)); !there {
 		return false, err
 	}
-	err := s.control.do(ctx, func(ch *channel) error {
-		_, err := ch.QueueDeclare(s.name(roleDead), true, false, false, false, amqp.Table{"x-dead-letter-exchange": s.exchange().name, invalid: false})
-		return err
-	})
+	err := s.declareQueue(ctx, s.name(roleDead), durable, amqp.Table{"x-dead-letter-exchange": s.exchange().name, invalid: false})
 	reason, refused := refusal(err, amqp.PreconditionFailed)
 	if !refused {
 		return false, err
@@ -46,7 +43,7 @@ func (s *store) divertDeadLetters(ctx context.Context) (bool, error) {
 // lead to the net. The letters wait in the net meanwhile, where they are as safe and as
 // visible, so this can be cut short at any point.
 func (q *queue) upgradeDeadLetters(ctx context.Context) error {
-	if err := q.ensure(ctx, roleDead); err != nil || q.withoutStreams() {
+	if err := q.ensure(ctx, roleDead); err != nil || q.noStreams.Load() {
 		return err
 	}
 	name, fall := q.name(roleDead), role(roleDead.fallKey())

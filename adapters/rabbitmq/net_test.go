@@ -257,7 +257,7 @@ func TestAmazonMQIsKnownToHaveNoStreams(t *testing.T) {
 	t.Parallel()
 	for host, want := range map[string]bool{"b-1.mq.eu-west-1.amazonaws.com": true, "b-1.mq.us-east-2.on.aws": true, "mq.example.com": false} {
 		// Open does not connect.
-		expect(t, host, openBroker(t, config.Broker{URLs: []string{"amqps://" + host}}).(*vhost).withoutStreams(), want)
+		expect(t, host, openBroker(t, config.Broker{URLs: []string{"amqps://" + host}}).(*vhost).noStreams.Load(), want)
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"sync/atomic"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 	"go.uber.org/zap"
@@ -23,12 +24,12 @@ const (
 // news is this process's subscription to the changes of its stores. Each store has an
 // exchange of its own for them, so that no login can send news of another's queue.
 type news struct {
-	start sync.Once
+	start   sync.Once
+	watcher atomic.Pointer[func(broker.Change)]
 
-	mu      sync.Mutex
-	inbox   string            // or "" while it is not listening
-	stores  map[string]*store // those that it follows, by the name of their exchange
-	watcher func(broker.Change)
+	mu     sync.Mutex
+	inbox  string            // or "" while it is not listening
+	stores map[string]*store // those that it follows, by the name of their exchange
 }
 
 // tell sends news that has only a key.
@@ -47,7 +48,7 @@ func (v *vhost) send(ctx context.Context, to exchange, e envelope.Entry) error {
 
 func (r records) Watch(changed func(broker.Change)) {
 	r.news.mu.Lock()
-	r.news.watcher = changed
+	r.news.watcher.Store(&changed)
 	listening := r.news.inbox != ""
 	r.news.mu.Unlock()
 	if r.listen(); listening {
@@ -56,11 +57,8 @@ func (r records) Watch(changed func(broker.Change)) {
 }
 
 func (v *vhost) notify(c broker.Change) {
-	v.news.mu.Lock()
-	watcher := v.news.watcher
-	v.news.mu.Unlock()
-	if watcher != nil {
-		watcher(c)
+	if watcher := v.news.watcher.Load(); watcher != nil {
+		(*watcher)(c)
 	}
 }
 
@@ -140,7 +138,7 @@ func (s *store) unfollow(ctx context.Context) error {
 func (s *store) followIfWatching(ctx context.Context) {
 	s.news.mu.Lock()
 	from := s.names.news(s.owner)
-	wanted := s.news.watcher != nil && s.news.stores[from.name] == nil
+	wanted := s.news.watcher.Load() != nil && s.news.stores[from.name] == nil
 	s.news.mu.Unlock()
 	if !wanted {
 		return

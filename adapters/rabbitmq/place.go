@@ -116,7 +116,7 @@ func (s *store) makeTargets(ctx context.Context, r role, found presence) (netted
 			return false, err
 		}
 	}
-	if s.withoutStreams() {
+	if s.noStreams.Load() {
 		return false, nil
 	}
 	if err = s.ensure(ctx, roleNet); s.refusesStreams(err) {
@@ -209,9 +209,6 @@ func (s *store) arguments(ctx context.Context, r role, netted bool) amqp.Table {
 
 // amazonMQ matches the hosts of a service that lets a stream be declared, and does not support it.
 var amazonMQ = regexp.MustCompile(`(?i)\.mq\.[a-z0-9-]+\.(amazonaws\.com(\.cn)?|on\.aws)$`)
-
-// withoutStreams reports whether the broker is known to have no streams.
-func (v *vhost) withoutStreams() bool { return v.noStreams.Load() }
 
 // refusesStreams reports whether err, from declaring a stream, says that the broker has none.
 func (v *vhost) refusesStreams(err error) bool {

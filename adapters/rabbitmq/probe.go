@@ -74,9 +74,12 @@ func (v *vhost) countByProbe(ctx context.Context, name string) (amqp.Queue, erro
 	return found, err
 }
 
-// touch keeps a quorum queue from expiring.
+// touch keeps a quorum queue from expiring. Without AMQP 1.0 it cannot, which has been warned of.
 func (v *vhost) touch(ctx context.Context, name string) error {
-	return v.probe(ctx, name, func(context.Context) error { return nil })
+	if err := v.probe(ctx, name, func(context.Context) error { return nil }); !errors.Is(err, errNoProbe) {
+		return err
+	}
+	return nil
 }
 
 // probe calls during while a probe is attached to a quorum queue.

@@ -72,10 +72,8 @@ func (q *queue) Prepare(ctx context.Context) error {
 
 func (q *queue) setUp(ctx context.Context) error {
 	// Subscribers can bind before the first event.
-	for _, e := range []exchange{q.names.events(), q.names.news(q.owner)} {
-		if err := q.control.do(ctx, e.declare); err != nil {
-			return err
-		}
+	if err := q.control.do(ctx, q.names.events().declare, q.names.news(q.owner).declare); err != nil {
+		return err
 	}
 	if err := q.follow(ctx); err != nil {
 		return err

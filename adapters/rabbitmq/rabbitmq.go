@@ -4,7 +4,6 @@ package rabbitmq
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"strings"
 	"sync"
@@ -42,8 +41,9 @@ type vhost struct {
 	news     news
 	canary   canary
 	tending  sync.Once // of the shared store
-	format1  format1Shared
-	locks    locks
+	// noFormat1Records is when the shared records of format 1 were last found missing, or closed to this login.
+	noFormat1Records stopwatch
+	locks            locks
 	// noStreams is set if the broker is known to have none, or has refused one for that reason.
 	noStreams atomic.Bool
 	watchdog  *watchdog.Watchdog
@@ -76,10 +76,7 @@ func Open(c config.Broker, s config.Storage, log *zap.Logger) (broker.Broker, er
 
 func (v *vhost) countForWatchdog(ctx context.Context, queue string) (watchdog.Counts, error) {
 	found, err := v.countAny(ctx, queue)
-	if errors.Is(err, broker.ErrNoQueue) {
-		err = nil
-	}
-	return watchdog.Counts{Ready: found.Messages, Consumers: found.Consumers}, err
+	return watchdog.Counts{Ready: found.Messages, Consumers: found.Consumers}, ignoreMissing(err)
 }
 
 func (v *vhost) Ping(ctx context.Context) error {

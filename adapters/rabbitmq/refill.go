@@ -106,7 +106,7 @@ func (s *store) parkIfEarly(ctx context.Context, retry content.Raw) bool {
 	if string(retry.Header("x-first-death-reason")) != "expired" {
 		slack = 0
 	}
-	if time.Until(due) <= slack || s.withoutStreams() {
+	if time.Until(due) <= slack || s.noStreams.Load() {
 		return false
 	}
 	if made, _ := s.has(ctx, roleNet); !made {

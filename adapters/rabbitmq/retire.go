@@ -30,15 +30,13 @@ func (q *queue) Retire(ctx context.Context) (retired broker.Retired, err error) 
 			return retired, err
 		}
 	}
-	exchanges := []exchange{q.exchange(), q.names.news(q.owner)}
+	deletes := []func(*channel) error{q.exchange().delete, q.names.news(q.owner).delete}
 	for s := range switchStates {
 		on, off := q.switchFlags(s)
-		exchanges = append(exchanges, on, off)
+		deletes = append(deletes, on.delete, off.delete)
 	}
-	for _, e := range exchanges {
-		if err := q.control.do(ctx, e.delete); err != nil {
-			return retired, err
-		}
+	if err := q.control.do(ctx, deletes...); err != nil {
+		return retired, err
 	}
 	q.doubt()
 	q.index.forget()
@@ -59,18 +57,12 @@ func (q *queue) confirmEmpty(ctx context.Context) (made []role, err error) {
 
 // emptyPlaces returns the roles whose queues have been made, or [broker.ErrInUse] if a place has a message or a consumer.
 func (q *queue) emptyPlaces(ctx context.Context) (made []role, err error) {
-	roles, err := q.roles(ctx)
-	if err != nil {
+	if made, err = q.rolesThatAre(ctx, present, lost, unflagged); err != nil {
 		return nil, err
 	}
 	var names []string
-	for _, r := range roles {
-		if found, err := q.look(ctx, r); err != nil {
-			return nil, err
-		} else if found == absent {
-			continue
-		}
-		if made = append(made, r); r != roleRecords && r != roleNet {
+	for _, r := range made {
+		if r != roleRecords && r != roleNet {
 			names = append(names, q.name(r))
 		}
 	}

@@ -56,9 +56,7 @@ func (m stored) hasFallen() bool { return m.tag == 0 }
 
 // browse runs read on a scan of a queue that has no net, unless that is missing.
 func (v *vhost) browse(ctx context.Context, name string, read func(*scan) error) error {
-	if _, err := v.inspect(ctx, name); errors.Is(err, broker.ErrNoQueue) {
-		return nil
-	} else if err != nil {
+	if there, err := v.hasQueue(ctx, name); !there {
 		return err
 	}
 	return (&scan{vhost: v, name: name}).run(ctx, true, read)
@@ -163,7 +161,11 @@ func (s *scan) everyOne(ctx context.Context, visit func(stored) error, between f
 // given back before, so to keep the order a scan that stops early still reads on,
 // up to the first message that has never been read.
 func (s *scan) queueInChunks(ctx context.Context, visit func(stored) error, between func() error) (stopped error) {
-	for size, fresh := s.firstChunk(), false; s.left > 0 && (stopped == nil || !fresh); {
+	size := firstChunk
+	if s.small {
+		size = math.MaxUint16
+	}
+	for fresh := false; s.left > 0 && (stopped == nil || !fresh); {
 		largest := 1
 		err := s.chunk(size, func(m stored) {
 			largest, fresh = max(largest, len(m.Properties)+len(m.Body)), !m.redelivered
@@ -185,13 +187,6 @@ func (s *scan) queueInChunks(ctx context.Context, visit func(stored) error, betw
 		}
 	}
 	return stopped
-}
-
-func (s *scan) firstChunk() int {
-	if s.small {
-		return math.MaxUint16
-	}
-	return firstChunk
 }
 
 // atOnce is everyOne for small messages, which one consumer can hold. They then go

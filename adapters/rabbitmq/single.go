@@ -17,11 +17,11 @@ const claimLife = 3 * tendEvery
 // tells the others, and they stop reading retries. While none is handed any, the ready
 // queue's own single active consumer keeps the retries on one replica.
 type singleActive struct {
-	id           string
-	wake         wait.Signal
-	active       atomic.Bool
-	standbyUntil atomic.Int64           // in Unix nanoseconds
-	reader       atomic.Pointer[source] // of the retries
+	id      string
+	wake    wait.Signal
+	active  atomic.Bool
+	claimed stopwatch              // when another replica last said that it is the active one
+	reader  atomic.Pointer[source] // of the retries
 }
 
 func (s *store) isSingleActive() bool {
@@ -30,7 +30,7 @@ func (s *store) isSingleActive() bool {
 }
 
 func (a *singleActive) standsBy() bool {
-	return !a.active.Load() && time.Now().UnixNano() < a.standbyUntil.Load()
+	return !a.active.Load() && a.claimed.since() < claimLife
 }
 
 func (a *singleActive) received() {
@@ -41,7 +41,7 @@ func (a *singleActive) received() {
 
 func (a *singleActive) heard(id string) {
 	if id != a.id {
-		a.standbyUntil.Store(time.Now().Add(claimLife).UnixNano())
+		a.claimed.reset()
 		a.active.Store(false)
 		a.wake.Wake()
 	}

@@ -3,6 +3,7 @@ package rabbitmq
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -27,11 +28,13 @@ const (
 // is missing was either never needed or has been lost, and the flag tells which.
 type store struct {
 	*vhost
-	owner   string // the user's queue, or "" for the shared store
-	net     *safetyNet
-	index   index
-	touched touchClock
-	traits  atomic.Pointer[traits] // of the user's queue; nil until that has been vetted
+	owner  string // the user's queue, or "" for the shared store
+	net    *safetyNet
+	index  index
+	traits atomic.Pointer[traits] // of the user's queue; nil until that has been vetted
+
+	touched         stopwatch // when any replica last kept the store's queues from expiring
+	announcingTouch atomic.Bool
 
 	life context.Context // ends at Close, or when the queue is forgotten
 	end  context.CancelFunc
@@ -169,6 +172,22 @@ func (s *store) look(ctx context.Context, r role) (presence, error) {
 	}
 	s.doubt()
 	return absent, err
+}
+
+// rolesThatAre lists the roles whose queues are in one of some states.
+func (s *store) rolesThatAre(ctx context.Context, states ...presence) (found []role, err error) {
+	roles, err := s.roles(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, r := range roles {
+		if state, err := s.look(ctx, r); err != nil {
+			return nil, err
+		} else if slices.Contains(states, state) {
+			found = append(found, r)
+		}
+	}
+	return found, nil
 }
 
 func (s *store) hasUnflagged(ctx context.Context) (bool, error) {

@@ -69,15 +69,9 @@ func (q *queue) SetSwitch(ctx context.Context, s broker.Switch, on bool) error {
 func (q *queue) setFlags(ctx context.Context, s broker.Switch, on bool) error {
 	defer q.doubtAbsences()
 	onFlag, offFlag := q.switchFlags(s)
-	steps := []func(*channel) error{onFlag.delete}
-	if on {
-		// A replica may put the other flag back between the first two steps.
-		steps = []func(*channel) error{offFlag.delete, onFlag.declare, offFlag.delete}
+	if !on {
+		return q.control.do(ctx, onFlag.delete)
 	}
-	for _, step := range steps {
-		if err := q.control.do(ctx, step); err != nil {
-			return err
-		}
-	}
-	return nil
+	// A replica may put the other flag back between the first two steps.
+	return q.control.do(ctx, offFlag.delete, onFlag.declare, offFlag.delete)
 }

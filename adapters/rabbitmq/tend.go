@@ -82,20 +82,15 @@ func (q *queue) renewUsersQueue(ctx context.Context) error {
 	if k := q.kind.Load(); err == nil && found.Consumers == 0 && k != nil && *k == quorumKind {
 		err = q.touch(ctx, q.owner)
 	}
-	if errors.Is(err, broker.ErrNoQueue) || errors.Is(err, errNoProbe) {
-		return nil
-	}
-	return err
+	return ignoreMissing(err)
 }
 
-// touchClock says when a replica last kept a store's queues from expiring.
-type touchClock struct {
-	at      atomic.Int64
-	telling atomic.Bool // this one is telling the others
-}
+// stopwatch says how long ago something last happened, which at first is long ago. It is safe for concurrent use.
+type stopwatch struct{ at atomic.Int64 }
 
-func (c *touchClock) reset()               { c.at.Store(time.Now().UnixNano()) }
-func (c *touchClock) since() time.Duration { return time.Since(time.Unix(0, c.at.Load())) }
+func (w *stopwatch) reset()               { w.at.Store(time.Now().UnixNano()) }
+func (w *stopwatch) clear()               { w.at.Store(0) }
+func (w *stopwatch) since() time.Duration { return time.Since(time.Unix(0, w.at.Load())) }
 
 // keepPlaces holds off an expires policy from a store's queues, and makes those again that are lost.
 // One replica is enough, so each tells the others, and the first that is due does it for all.
@@ -119,9 +114,9 @@ func (s *store) keepPlaces(ctx context.Context) (time.Duration, error) {
 	s.canary.start.Do(func() { s.shared.every(nil, s.shared.testCanary) })
 	s.touched.reset()
 	// A broker's alarm blocks publishers, and must not hold the next round up.
-	if s.touched.telling.CompareAndSwap(false, true) {
+	if s.announcingTouch.CompareAndSwap(false, true) {
 		s.workers.Go(func() {
-			defer s.touched.telling.Store(false)
+			defer s.announcingTouch.Store(false)
 			_ = s.tell(ctx, broker.Key{Kind: kindTouched, Queue: s.owner})
 		})
 	}
@@ -136,10 +131,7 @@ func (s *store) keepPlace(ctx context.Context, r role) error {
 	case err != nil || found.Consumers > 0 || r == roleNet:
 		return err
 	}
-	if err := s.touch(ctx, s.name(r)); !errors.Is(err, errNoProbe) {
-		return err
-	}
-	return nil
+	return s.touch(ctx, s.name(r))
 }
 
 // canary is a queue that shows how short a catch-all expires policy is, by being left alone
@@ -167,9 +159,6 @@ func (v *vhost) testCanary(ctx context.Context) time.Duration {
 	c.lived.Store(0)
 	c.name, c.gap = v.names.inbox(), touchesPerGap*tendEvery
 	// If this fails, the next look finds no canary, and touches stay frequent.
-	_ = v.control.do(ctx, func(ch *channel) error {
-		_, err := ch.QueueDeclare(c.name, false, false, true, false, classic)
-		return err
-	})
+	_ = v.declareQueue(ctx, c.name, exclusive, classic)
 	return c.gap
 }

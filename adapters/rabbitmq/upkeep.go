@@ -34,7 +34,7 @@ func (s *store) object(r role) broker.Object {
 
 // layout lists the queues of some roles, and all else of a store.
 func (s *store) layout(roles []role) (objects []broker.Object) {
-	if !s.withoutStreams() {
+	if !s.noStreams.Load() {
 		roles = append(roles, roleNet)
 	}
 	for _, r := range roles {
@@ -44,11 +44,7 @@ func (s *store) layout(roles []role) (objects []broker.Object) {
 }
 
 func (v *vhost) Footprint(needs broker.Needs) broker.Footprint {
-	roles := append(v.shared.nettedRoles(), rolePresence)
-	for _, log := range broker.AuditLogs {
-		roles = append(roles, auditRole(log))
-	}
-	shared := v.shared.layout(roles)
+	shared := v.shared.layout(slices.Concat(v.shared.nettedRoles(), []role{rolePresence}, auditRoles()))
 	for _, e := range []exchange{v.names.events(), v.names.replicas(), v.names.replies(), v.format1Changes()} {
 		shared = append(shared, e.object())
 	}
@@ -93,7 +89,7 @@ func (q *queue) Review(ctx context.Context) (broker.Findings, error) {
 
 // lacksStreams declares a stream that is not durable. Every broker refuses that, and one with no streams says so.
 func (s *store) lacksStreams(ctx context.Context) bool {
-	if s.withoutStreams() {
+	if s.noStreams.Load() {
 		return true
 	}
 	err := s.control.do(ctx, func(ch *channel) error {

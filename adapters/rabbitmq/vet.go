@@ -70,12 +70,9 @@ var (
 // refuses. It names the first setting that differs, with its value, and the next try
 // has that value. A login that may not configure the queue learns nothing.
 func (q *queue) askArguments(ctx context.Context) (traits, error) {
-	durable, args := true, amqp.Table{singleActiveArgument: "?"}
+	lasts, args := durable, amqp.Table{singleActiveArgument: "?"}
 	for {
-		err := q.control.do(ctx, func(ch *channel) error {
-			_, err := ch.QueueDeclare(q.owner, durable, false, false, false, args)
-			return err
-		})
+		err := q.declareQueue(ctx, q.owner, lasts, args)
 		reason, refused := refusal(err, amqp.PreconditionFailed)
 		if !refused && !refusedWith(err, amqp.AccessRefused) {
 			return traits{}, err
@@ -84,8 +81,8 @@ func (q *queue) askArguments(ctx context.Context) (traits, error) {
 		switch {
 		case name == nil:
 			return traits{}, nil
-		case name[1] == "durable" && durable:
-			durable = false
+		case name[1] == "durable" && lasts == durable:
+			lasts = transient
 		case name[1] == "auto_delete":
 			return traits{}, unguardable(q.owner, "it is auto-delete, so pausing would delete it")
 		case name[1] == "x-expires":
