@@ -37,8 +37,8 @@ func newAckLog(q *queue) *ackLog {
 	}
 }
 
-// ackSubjects returns both forms of a consumer's. The newer puts a domain and an account first.
-func (s site) ackSubjects(of consumerName) []string {
+// ackSubjects returns both forms of a consumer's ack subjects. The newer puts a domain and an account first.
+func (s target) ackSubjects(of consumerName) []string {
 	return []string{wire.AckPrefix + of.String() + ".>", wire.AckPrefix + s.domain + ".*." + of.String() + ".>"}
 }
 
@@ -91,7 +91,7 @@ func (l *ackLog) hear(m *nats.Msg) {
 	}
 }
 
-// note takes in a word on a delivery, if that ends it.
+// note records an ack or a term of a delivery, and ignores any other word.
 func (l *ackLog) note(r wire.Receipt, word []byte) {
 	if w := wire.ParseAck(word).Word; w != wire.WordAck && w != wire.WordNext && w != wire.WordTerm {
 		return
@@ -124,7 +124,7 @@ func (l *ackLog) take(floor uint64) (fresh spans) {
 	return fresh
 }
 
-func (l *ackLog) forget() {
+func (l *ackLog) reset() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.fresh = nil

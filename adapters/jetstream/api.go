@@ -24,9 +24,9 @@ const (
 
 var errNoLeader = errors.New("it has no leader at the moment")
 
-// insist repeats a request until one of its tries ends. The earlier ones stay
+// repeatUntilAnswered sends a request again every few seconds, and returns the first answer. The earlier tries stay
 // open, as the server may only be slow.
-func insist[Reply any](ctx context.Context, try func(context.Context) (Reply, error)) (reply Reply, err error) {
+func repeatUntilAnswered[Reply any](ctx context.Context, try func(context.Context) (Reply, error)) (reply Reply, err error) {
 	var (
 		tries sync.WaitGroup
 		first sync.Once
@@ -45,9 +45,9 @@ func insist[Reply any](ctx context.Context, try func(context.Context) (Reply, er
 	return reply, err
 }
 
-// look is call for a request that changes nothing.
-func look[Reply any](ctx context.Context, c *connection, endpoint string, params any) (Reply, error) {
-	return insist(ctx, func(ctx context.Context) (Reply, error) { return call[Reply](ctx, c, endpoint, params) })
+// query is call for a request that changes nothing.
+func query[Reply any](ctx context.Context, c *connection, endpoint string, params any) (Reply, error) {
+	return repeatUntilAnswered(ctx, func(ctx context.Context) (Reply, error) { return call[Reply](ctx, c, endpoint, params) })
 }
 
 // call makes a request of the JetStream API, with no body if params is nil.
@@ -88,11 +88,11 @@ func hasCode(err error, code jetstream.ErrorCode) bool {
 	return ok && refusal.ErrorCode == code
 }
 
-// fromLeader is look for the state of a stream or consumer. While that has no leader,
+// fromLeader is query for the state of a stream or consumer. While that has no leader,
 // any server may answer, with what it last knew or with zeros. So it waits for a leader.
 func fromLeader[Info any](ctx context.Context, c *connection, endpoint string, params any, cluster func(Info) *jetstream.ClusterInfo) (Info, error) {
 	for began := time.Now(); ; wait.Sleep(ctx, electionPause) {
-		info, err := look[Info](ctx, c, endpoint, params)
+		info, err := query[Info](ctx, c, endpoint, params)
 		if err != nil || c.led(cluster(info)) {
 			return info, err
 		}
@@ -110,7 +110,7 @@ func (c *client) led(cluster *jetstream.ClusterInfo) bool {
 	return !c.clustered.Load() || cluster != nil && cluster.Leader != ""
 }
 
-// streamInfo also counts the messages of each subject that matches filter, if there is one.
+// streamInfo returns a stream's state, with a count for each subject that matches filter, if there is one.
 func (c *connection) streamInfo(ctx context.Context, stream, filter string) (jetstream.StreamInfo, error) {
 	params := struct {
 		Filter string `json:"subjects_filter,omitzero"`
@@ -125,7 +125,7 @@ func (c *connection) consumerInfo(ctx context.Context, name consumerName) (jetst
 // streamNames lists the streams that have a subject which matches.
 func (c *connection) streamNames(ctx context.Context, subject string) (names []string, err error) {
 	for {
-		page, err := look[struct {
+		page, err := query[struct {
 			Total   int
 			Streams []string
 		}](ctx, c, "STREAM.NAMES", map[string]any{"subject": subject, "offset": len(names)})
@@ -151,9 +151,9 @@ type storedMessage struct {
 	Data     []byte    `json:"data"`
 }
 
-// message asks the stream's leader. A direct get could be answered by a replica that lags.
+// message reads one message from the stream's leader. A direct get could be answered by a replica that lags.
 func (c *connection) message(ctx context.Context, stream string, which lookup) (storedMessage, error) {
-	reply, err := look[struct{ Message storedMessage }](ctx, c, "STREAM.MSG.GET."+stream, which)
+	reply, err := query[struct{ Message storedMessage }](ctx, c, "STREAM.MSG.GET."+stream, which)
 	return reply.Message, err
 }
 

@@ -22,8 +22,8 @@ func (a *account) auditStream() ownStream {
 
 func (a *account) ensureAudit(ctx context.Context, conn *connection, replicas int) error {
 	audit := a.auditStream()
-	return a.ensureStream(ctx, conn, blueprint{
-		ownStream: audit, insisted: auditBytes, like: jetstream.StreamConfig{Replicas: replicas},
+	return a.ensureStream(ctx, conn, streamSpec{
+		ownStream: audit, requiredMaxBytes: auditBytes, like: jetstream.StreamConfig{Replicas: replicas},
 		config: jetstream.StreamConfig{
 			Description: "Kept by antidote: its audit log.", Subjects: []string{audit.root + "*"},
 			Discard: jetstream.DiscardOld, MaxMsgsPerSubject: broker.AuditLogSize,
@@ -34,7 +34,7 @@ func (a *account) ensureAudit(ctx context.Context, conn *connection, replicas in
 // openAudit makes the audit log ready for writes. It looks first, as whoever subscribes to the subject would hide that it is not.
 func (a *account) openAudit(ctx context.Context, conn *connection) error {
 	info, err := conn.streamInfo(ctx, a.auditStream().name, "")
-	if slices.Contains(info.Config.Subjects, conn.entrance(a.auditStream())+">") || err != nil && !missing(err) {
+	if slices.Contains(info.Config.Subjects, conn.writePrefix(a.auditStream())+">") || err != nil && !missing(err) {
 		return err
 	}
 	bucket, err := conn.streamInfo(ctx, a.records.bucket.name, "")
@@ -54,7 +54,7 @@ func (a *account) Append(ctx context.Context, log broker.AuditLog, entries [][]b
 	}
 	sent := make([]confirmation, len(entries))
 	for i, entry := range entries {
-		sent[i] = conn.sendWhole(ctx, write{stream: a.auditStream(), leaf: string(log), id: digest(string(entry)), patient: true, payload: entry})
+		sent[i] = conn.sendWhole(ctx, write{stream: a.auditStream(), leaf: string(log), id: digest(string(entry)), awaitStream: true, payload: entry})
 	}
 	return cmp.Or(confirmAll(sent)...)
 }

@@ -44,7 +44,7 @@ func noneGivenUp(info *jetstream.ConsumerInfo) bool {
 	return info.Config.MaxDeliver != 1 && info.NumRedelivered == 0
 }
 
-// checkpoints returns the queue's, by their writers.
+// checkpoints returns the queue's checkpoints, by the ids of their writers.
 func (q *queue) checkpoints(ctx context.Context) (map[string]checkpoint, error) {
 	records, err := q.records.List(ctx, q.user.String(), kindSettled)
 	if err != nil {

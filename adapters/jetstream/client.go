@@ -23,14 +23,14 @@ var errNoJetStream = errors.New("JetStream does not answer: is it enabled for th
 // client is one TCP connection.
 type client struct {
 	*nats.Conn
-	site
+	target
 	closed    chan struct{}
 	clustered atomic.Bool // a reply has shown that JetStream runs on several servers
 
-	mu          sync.Mutex
-	connections map[string]*connection // by their inboxes
-	complaint   error                  // the server's latest that no request accounts for
-	complaintAt time.Time
+	mu            sync.Mutex
+	connections   map[string]*connection // by their inboxes
+	serverError   error                  // the server's latest that no request accounts for
+	serverErrorAt time.Time
 }
 
 // connection returns the use of the client whose replies come to subjects under inboxes.
@@ -59,9 +59,9 @@ func (c *client) lost() error {
 
 var violation = regexp.MustCompile(`(?i)Permissions Violation for (?:Publish|Subscription) to ("(?:[^"\\]|\\.)*")`)
 
-// noteComplaint handles an error that the server sends apart from its cause. A
+// noteServerError handles an error that the server sends apart from its cause. A
 // missing permission fails the requests that need it, which would otherwise time out.
-func (c *client) noteComplaint(err error, log *zap.Logger) {
+func (c *client) noteServerError(err error, log *zap.Logger) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if match := violation.FindStringSubmatch(err.Error()); match != nil {
@@ -75,10 +75,10 @@ func (c *client) noteComplaint(err error, log *zap.Logger) {
 			return
 		}
 	}
-	if c.complaint == nil || c.complaint.Error() != err.Error() {
+	if c.serverError == nil || c.serverError.Error() != err.Error() {
 		log.Warn("NATS reported an error", zap.Error(err))
 	}
-	c.complaint, c.complaintAt = err, time.Now()
+	c.serverError, c.serverErrorAt = err, time.Now()
 }
 
 // denied reports whether err says that the login lacks a permission.
@@ -91,10 +91,10 @@ func (c *client) explain(err error) error {
 	switch {
 	case errors.Is(err, nats.ErrNoResponders):
 		return errNoJetStream
-	case denied(c.complaint) && time.Since(c.complaintAt) < 2*requestTimeout &&
+	case denied(c.serverError) && time.Since(c.serverErrorAt) < 2*requestTimeout &&
 		(errors.Is(err, context.DeadlineExceeded) || errors.Is(err, errSilence)):
-		// The complaint is only quoted, as it may be about another request.
-		return fmt.Errorf("%w (%s)", err, c.complaint.Error())
+		// The server's error is only quoted, as it may be about another request.
+		return fmt.Errorf("%w (%s)", err, c.serverError.Error())
 	}
 	return err
 }

@@ -48,7 +48,7 @@ func TestAnAckThatIsNeverAnsweredDoesNotHoldUpReading(t *testing.T) {
 		feed.source.mu.Lock()
 		defer feed.source.mu.Unlock()
 		if feed.inbox == nil {
-			feed.owed = []settlement{{subject: "$JS.ACK." + their.Name + ".1.999.999.1.0", word: wordAck}}
+			feed.unsent = []settlement{{subject: "$JS.ACK." + their.Name + ".1.999.999.1.0", word: wordAck}}
 		}
 		return feed.inbox == nil
 	})

@@ -45,25 +45,25 @@ func (s *source) retractExcess() {
 	s.lowered = false
 }
 
-// planPull books the pull to send now, if there is one, and reports whether it put one off.
+// planPull records the pull to send now, if there is one, and reports whether it put one off.
 func (s *source) planPull(lingered bool) (pull *plannedPull, putOff bool) {
 	f := s.feed
 	if f.inbox == nil || f.inbox.ended || f.asked() > 0 && f.config.MaxWaiting < fewWaiting {
 		return nil, false
 	}
-	appetite := f.appetite()
-	n := min(s.room(), appetite-f.asked())
+	maxAsked := f.maxAsked()
+	n := min(s.room(), maxAsked-f.asked())
 	if n <= 0 {
 		return nil, false
 	}
-	if n < min(s.window/4, appetite/2) && (f.asked() > 0 || !lingered) {
+	if n < min(s.window/4, maxAsked/2) && (f.asked() > 0 || !lingered) {
 		return nil, f.asked() == 0
 	}
-	return f.book(n), false
+	return f.recordPull(n), false
 }
 
-// appetite is the most that f should have asked for at one time.
-func (f *feed) appetite() int {
+// maxAsked is the most that f should have asked for at one time.
+func (f *feed) maxAsked() int {
 	if f.paused() || f.copies == nil && f.source.queue.crowded.Load() {
 		return 0
 	}
@@ -72,10 +72,10 @@ func (f *feed) appetite() int {
 
 // paused reports whether f reads copies for the app while the user's consumer is paused.
 func (f *feed) paused() bool {
-	return f.copies != nil && f.open != nil && f.source.queue.theirs().paused()
+	return f.copies != nil && f.open != nil && f.source.queue.userSettings().paused()
 }
 
-func (f *feed) book(n int) *plannedPull {
+func (f *feed) recordPull(n int) *plannedPull {
 	request := wire.Pull{Batch: n, Expires: min(pullExpiry, cmp.Or(f.config.MaxRequestExpires, pullExpiry)), Group: f.group()}
 	f.inbox.asked += n
 	if expiry := time.Now().Add(request.Expires); expiry.After(f.inbox.expiry) {

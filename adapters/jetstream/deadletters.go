@@ -19,7 +19,7 @@ func (q *queue) DeadLetters(ctx context.Context, visit func(broker.DeadLetter) e
 	return q.eachLetter(ctx, conn, func(letter broker.DeadLetter, _ []uint64) error { return visit(letter) })
 }
 
-// eachLetter also gives the sequence of a letter, and then those of its parts.
+// eachLetter visits each dead letter with its sequence, followed by those of its parts.
 func (q *queue) eachLetter(ctx context.Context, conn *connection, visit func(broker.DeadLetter, []uint64) error) error {
 	dead := q.streams[roleDead]
 	info, err := conn.streamInfo(ctx, dead.name, "")

@@ -43,7 +43,7 @@ type delivery struct {
 // openCopy decodes a message of the line stream.
 func (q *queue) openCopy(_ context.Context, _ *connection, d *delivery) (err error) {
 	d.copy, err = q.decodeCopy(d.payload)
-	d.headersOnly = q.theirs().consumer.Config.HeadersOnly
+	d.headersOnly = q.userSettings().consumer.Config.HeadersOnly
 	return err
 }
 
@@ -59,7 +59,7 @@ func (q *queue) openOriginal(ctx context.Context, conn *connection, d *delivery)
 	switch {
 	case err == nil:
 		d.whole, d.headersOnly = &stored, len(m.Data) < len(stored.Data) || bodyless && !bytes.Contains(stored.Header, []byte(sizeHeader))
-	case missing(err), denied(err) && !q.theirs().consumer.Config.HeadersOnly:
+	case missing(err), denied(err) && !q.userSettings().consumer.Config.HeadersOnly:
 		q.log.Warn("cannot read all of a message; it goes on as it was delivered", zap.Uint64("stream_sequence", d.receipt.Sequence), zap.Error(err))
 	default:
 		return err
@@ -106,7 +106,7 @@ func (d *delivery) Message() *broker.Message {
 			return
 		}
 		d.message = h.message(body, "")
-		d.message.ExpiresAt = d.feed.source.queue.theirs().expiry(d.storedAt(), d.message.Headers)
+		d.message.ExpiresAt = d.feed.source.queue.userSettings().expiry(d.storedAt(), d.message.Headers)
 	})
 	return d.message
 }

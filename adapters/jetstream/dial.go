@@ -66,7 +66,7 @@ func dial(ctx context.Context, c config.Broker, node *url.URL, log *zap.Logger) 
 	o.CustomDialer, o.SkipHostLookup = socket, true
 	o.Timeout, o.PingInterval = dialTimeout, pingInterval
 	o.FlusherTimeout, o.ReconnectOnFlusherError = requestTimeout, true
-	o.AsyncErrorCB = func(_ *nats.Conn, _ *nats.Subscription, err error) { conn.noteComplaint(err, log) }
+	o.AsyncErrorCB = func(_ *nats.Conn, _ *nats.Subscription, err error) { conn.noteServerError(err, log) }
 	o.ClosedCB = func(*nats.Conn) {
 		socket.release()
 		close(conn.closed)

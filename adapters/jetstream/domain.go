@@ -22,42 +22,42 @@ const (
 	noDomain     = "_"
 )
 
-// site is the JetStream that a client works on.
-type site struct {
+// target is the JetStream that a client works on.
+type target struct {
 	domain string // or noDomain
 	api    string // the prefix of its API, with the last dot
 }
 
-// siteAt returns the site of a configured domain, for a client of a server that is in local.
-func siteAt(configured, local string) site {
+// targetAt returns the target for a configured domain, for a client of a server that is in local.
+func targetAt(configured, local string) target {
 	if configured != "" && configured != local {
-		return site{domain: configured, api: "$JS." + configured + ".API."}
+		return target{domain: configured, api: "$JS." + configured + ".API."}
 	}
-	return site{domain: cmp.Or(local, noDomain), api: jetstream.DefaultAPIPrefix}
+	return target{domain: cmp.Or(local, noDomain), api: jetstream.DefaultAPIPrefix}
 }
 
-// findSite asks for the domain if the server has no JetStream, as it may then pass the API on to any.
-func (c *connection) findSite(ctx context.Context, configured string) error {
-	s := siteAt(configured, c.ConnectedDomain())
-	c.setSite(s)
+// findTarget asks for the domain if the server has no JetStream, as it may then pass the API on to any.
+func (c *connection) findTarget(ctx context.Context, configured string) error {
+	s := targetAt(configured, c.ConnectedDomain())
+	c.setTarget(s)
 	if enabled, _ := c.ConnectedServerJetStream(); enabled || s.domain != noDomain {
 		return nil
 	}
-	account, err := look[struct{ Domain string }](ctx, c, "INFO", nil)
+	account, err := query[struct{ Domain string }](ctx, c, "INFO", nil)
 	if err == nil {
-		c.setSite(siteAt("", account.Domain))
+		c.setTarget(targetAt("", account.Domain))
 	}
 	return err
 }
 
-func (c *client) setSite(s site) {
+func (c *client) setTarget(s target) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.site = s
+	c.target = s
 }
 
-// entrance begins the subjects on which a stream is written to. The stream stores a message under its root.
-func (s site) entrance(stream ownStream) string {
+// writePrefix begins the subjects on which a stream is written to. The stream stores a message under its root.
+func (s target) writePrefix(stream ownStream) string {
 	switch {
 	case stream.prefix != "":
 		return stream.prefix + ".in." + s.domain + strings.TrimPrefix(stream.root, stream.prefix)
@@ -68,15 +68,15 @@ func (s site) entrance(stream ownStream) string {
 }
 
 // consumerIn returns the name that one of antidote's consumers is created with.
-func (s site) consumerIn(name consumerName) consumerName {
+func (s target) consumerIn(name consumerName) consumerName {
 	if s.domain != noDomain {
 		name.consumer += "-" + digest(s.domain)[:12]
 	}
 	return name
 }
 
-// ownConsumerInfo also finds a consumer that was created with no domain in its name.
-// A work queue allows no second consumer beside that one.
+// ownConsumerInfo returns the state of one of antidote's consumers, also if it was created with no domain in its name. A
+// work queue allows no second consumer beside that one.
 func (c *connection) ownConsumerInfo(ctx context.Context, name consumerName) (jetstream.ConsumerInfo, error) {
 	info, err := c.consumerInfo(ctx, c.consumerIn(name))
 	if missing(err) && c.domain != noDomain {
@@ -85,12 +85,12 @@ func (c *connection) ownConsumerInfo(ctx context.Context, name consumerName) (je
 	return info, err
 }
 
-// stamped returns a message that names the site's domain.
-func (s site) stamped(subject string, data []byte) *nats.Msg {
+// stamped returns a message that names the target's domain.
+func (s target) stamped(subject string, data []byte) *nats.Msg {
 	return &nats.Msg{Subject: subject, Header: nats.Header{domainHeader: {s.domain}}, Data: data}
 }
 
 // foreign reports whether m names another domain.
-func (s site) foreign(m *nats.Msg) bool {
+func (s target) foreign(m *nats.Msg) bool {
 	return cmp.Or(m.Header.Get(domainHeader), s.domain) != s.domain
 }

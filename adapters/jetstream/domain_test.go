@@ -18,7 +18,7 @@ import (
 func (f *fixture) makeAsWithoutDomains() {
 	f.t.Helper()
 	for _, r := range roles {
-		c := f.blueprint(r, jetstream.StreamConfig{}, setUp{}).config
+		c := f.streamSpec(r, jetstream.StreamConfig{}, setUp{}).config
 		c.Name = f.streams[r].name
 		_, err := f.js.CreateStream(f.t.Context(), c)
 		must(f.t, err)

@@ -44,8 +44,8 @@ type feed struct {
 	conn    *connection
 	inbox   *inbox
 	held    map[uint64]*delivery // by stream sequence
-	owed    []settlement
-	paying  int // how many more are being sent
+	unsent  []settlement
+	sending int // how many more are being sent
 	trouble error
 }
 
@@ -63,7 +63,7 @@ func (f *feed) read(ctx context.Context) error {
 		if err = f.inspect(ctx, conn); err == nil {
 			// Before any pull, or what was settled while away would come again. Only
 			// briefly: a server that has forgotten a delivery answers its ack once it has made it again.
-			f.payOwed(ctx, repeatAfter)
+			f.sendUnsent(ctx, repeatAfter)
 			err = f.serveInbox(ctx, conn)
 		}
 	}
@@ -72,9 +72,9 @@ func (f *feed) read(ctx context.Context) error {
 
 // inspect reads the consumer's settings, and checks that it is the same consumer.
 func (f *feed) inspect(ctx context.Context, conn *connection) error {
-	lookAt := f.lookAtOurs
+	lookAt := f.inspectOwn
 	if f.copies == nil {
-		lookAt = f.lookAtTheirs
+		lookAt = f.inspectUsers
 	}
 	info, err := lookAt(ctx, conn)
 	if err != nil {
@@ -82,7 +82,7 @@ func (f *feed) inspect(ctx context.Context, conn *connection) error {
 	}
 	f.source.update(func() {
 		if !info.Created.Equal(f.created) {
-			f.forget()
+			f.dropHeld()
 			if f.inbox != nil {
 				f.endInbox(f.inbox, nil)
 			}
@@ -93,11 +93,11 @@ func (f *feed) inspect(ctx context.Context, conn *connection) error {
 	return nil
 }
 
-func (f *feed) lookAtTheirs(ctx context.Context, conn *connection) (*jetstream.ConsumerInfo, error) {
+func (f *feed) inspectUsers(ctx context.Context, conn *connection) (*jetstream.ConsumerInfo, error) {
 	q, began := f.source.queue, time.Now()
-	theirs, err := q.examine(ctx, conn)
+	theirs, err := q.readSettings(ctx, conn)
 	if errors.Is(err, broker.ErrNoQueue) {
-		f.source.update(f.forget)
+		f.source.update(f.dropHeld)
 		if l := q.listener.Load(); l != nil {
 			l.Deleted(f.name.String(), began)
 		}
@@ -108,12 +108,12 @@ func (f *feed) lookAtTheirs(ctx context.Context, conn *connection) (*jetstream.C
 	return &theirs.consumer, f.rescuer.begin(ctx, conn, &theirs.consumer)
 }
 
-func (f *feed) lookAtOurs(ctx context.Context, conn *connection) (*jetstream.ConsumerInfo, error) {
+func (f *feed) inspectOwn(ctx context.Context, conn *connection) (*jetstream.ConsumerInfo, error) {
 	// The user's settings apply to copies too, and there may be no feed of the user's consumer to read them.
 	f.source.queue.refresh(ctx, conn, 2*inspectEvery)
 	info, err := conn.ownConsumerInfo(ctx, f.name)
 	if missing(err) {
-		f.source.update(f.forget)
+		f.source.update(f.dropHeld)
 		if err := f.recreate(ctx, conn); err != nil {
 			return nil, err
 		}
@@ -132,14 +132,14 @@ func (f *feed) serveInbox(ctx context.Context, conn *connection) error {
 		return err
 	}
 	defer f.closeInbox(in)
-	watchdog, inspection := time.NewTicker(time.Second), time.NewTicker(inspectEvery)
-	defer watchdog.Stop()
+	tick, inspection := time.NewTicker(time.Second), time.NewTicker(inspectEvery)
+	defer tick.Stop()
 	defer inspection.Stop()
 	for {
 		select {
 		case <-f.wake:
-		case <-watchdog.C:
-			f.source.wake.Wake() // A pause or a crowded line may have begun or ended.
+		case <-tick.C:
+			f.source.wake.Wake() // A pause or a crowded line stream may have begun or ended.
 		case <-inspection.C:
 			if err := f.inspect(ctx, conn); err != nil {
 				return err
@@ -149,7 +149,7 @@ func (f *feed) serveInbox(ctx context.Context, conn *connection) error {
 		case <-ctx.Done():
 			return nil
 		}
-		f.payOwed(ctx, requestTimeout)
+		f.sendUnsent(ctx, requestTimeout)
 		if ended, err := f.checkInbox(in); ended {
 			return err
 		}

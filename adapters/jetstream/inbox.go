@@ -90,13 +90,14 @@ func (f *feed) checkInbox(in *inbox) (ended bool, cause error) {
 	return ended, cause
 }
 
-// closeInbox takes in what is already on its way, which would otherwise wait out the ack wait.
+// closeInbox ends the pulls. It first takes in the messages that are already on their way, which would otherwise wait
+// out the ack wait.
 func (f *feed) closeInbox(in *inbox) {
 	f.source.update(func() { in.ended = true })
 	if in.sub.Drain() == nil {
 		select {
 		case <-in.drained:
-		case <-time.After(partingTimeout):
+		case <-time.After(closeTimeout):
 		}
 	}
 	f.source.update(func() {
@@ -130,7 +131,7 @@ func (s status) refusal() bool {
 	return s.code == statusBadRequest || strings.HasPrefix(s.description, "Exceeded")
 }
 
-// receive runs on the inbox's goroutine, so messages keep their order while one is opened.
+// receive decodes a message and queues it for the sink. It runs on the inbox's goroutine, so messages keep their order.
 func (f *feed) receive(ctx context.Context, in *inbox, d *delivery) {
 	s := f.source
 	if !f.hold(in, d) {
@@ -160,7 +161,7 @@ func (f *feed) receive(ctx context.Context, in *inbox, d *delivery) {
 	}
 }
 
-// hold books an arrival. It reports false for a message that the feed holds
+// hold records an arrival. It reports false for a message that the feed holds
 // already, or that comes after its inbox was given up on.
 func (f *feed) hold(in *inbox, d *delivery) bool {
 	s := f.source
@@ -178,7 +179,7 @@ func (f *feed) hold(in *inbox, d *delivery) bool {
 			return false
 		}
 		// Another message has its sequence, so the stream was made anew.
-		f.forget()
+		f.dropHeld()
 	}
 	d.alive.Store(true)
 	f.held[d.receipt.Sequence] = d

@@ -19,8 +19,8 @@ import (
 const (
 	// awaitTimeout is how long a background reader waits for a connection before it reports trouble.
 	awaitTimeout = 3 * time.Second
-	// partingTimeout bounds each courtesy of a shutdown.
-	partingTimeout = 2 * time.Second
+	// closeTimeout bounds each courtesy of a shutdown.
+	closeTimeout = 2 * time.Second
 )
 
 var errClosed = errors.New("the connection to NATS is closed")
@@ -74,7 +74,7 @@ func (l *link) dialAny() (conn *client, err error) {
 			return err
 		}
 		// Without JetStream, or the right to ask, it is for the first real request to fail.
-		err = conn.connection(inboxesOf(l.config.Prefix, inboxShared)).findSite(l.ctx, l.config.Domain)
+		err = conn.connection(inboxesOf(l.config.Prefix, inboxShared)).findTarget(l.ctx, l.config.Domain)
 		if _, refused := errors.AsType[*jetstream.APIError](err); err == nil || refused || denied(err) || errors.Is(err, errNoJetStream) {
 			return nil
 		}
@@ -191,7 +191,7 @@ func (l scope) listen(subject string, started func(), handle func(*connection, *
 
 func (l *link) close() {
 	if conn, _, _ := l.state(); conn != nil {
-		_ = conn.FlushTimeout(partingTimeout)
+		_ = conn.FlushTimeout(closeTimeout)
 	}
 	l.cancel(errClosed)
 	l.workers.Wait()

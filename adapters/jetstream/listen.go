@@ -14,26 +14,26 @@ import (
 	"github.com/antidote-mq/antidote/internal/door"
 )
 
-// probeWaits are the waits after each try of a probe. In a cluster the first
+// answerWaits are the waits after each try of a test request. In a cluster the first
 // answer can be lost, as it may come before the news of its inbox.
-var probeWaits = []time.Duration{100 * time.Millisecond, 400 * time.Millisecond, 2 * time.Second}
+var answerWaits = []time.Duration{100 * time.Millisecond, 400 * time.Millisecond, 2 * time.Second}
 
 // Listener implements [door.Listening].
 func (a *account) Listener(h door.Host) door.Listener {
-	l := listener.New(&relayed{account: a}, h, a.log)
+	l := listener.New(&listenerAccount{account: a}, h, a.log)
 	a.listener.Store(l)
 	return l
 }
 
-// relayed implements [listener.Account].
-type relayed struct {
+// listenerAccount implements [listener.Account].
+type listenerAccount struct {
 	*account
-	cleared sync.Map // pairings of a server and a certificate that it does not take as a login
+	checked sync.Map // pairings of a server and a certificate that it does not take as a login
 }
 
-func (r *relayed) Domain() string { return r.link.config.Domain }
+func (r *listenerAccount) Domain() string { return r.link.config.Domain }
 
-func (r *relayed) Inspect(ctx context.Context, name string) (info jetstream.ConsumerInfo, err error) {
+func (r *listenerAccount) Inspect(ctx context.Context, name string) (info jetstream.ConsumerInfo, err error) {
 	user, err := parseQueueName(name)
 	if err != nil {
 		return info, err
@@ -50,7 +50,7 @@ func (r *relayed) Inspect(ctx context.Context, name string) (info jetstream.Cons
 	return info, q.checkConsumer(info.Config)
 }
 
-func (r *relayed) Answered(ctx context.Context, ask func(inbox string)) (bool, error) {
+func (r *listenerAccount) Answered(ctx context.Context, ask func(inbox string)) (bool, error) {
 	conn, err := r.link.current(ctx)
 	if err != nil {
 		return false, err
@@ -63,7 +63,7 @@ func (r *relayed) Answered(ctx context.Context, ask func(inbox string)) (bool, e
 	if err := conn.flush(ctx); err != nil {
 		return false, err
 	}
-	for _, wait := range probeWaits {
+	for _, wait := range answerWaits {
 		ask(inbox.Subject)
 		waiting, cancel := context.WithTimeout(ctx, wait)
 		_, err := inbox.NextMsgWithContext(waiting)
@@ -80,7 +80,7 @@ func (r *relayed) Answered(ctx context.Context, ask func(inbox string)) (bool, e
 	return answers > 0, err
 }
 
-func (*relayed) View(from broker.Delivery) listener.Message {
+func (*listenerAccount) View(from broker.Delivery) listener.Message {
 	d := from.(*delivery)
 	h, body := d.shown()
 	receipt := d.receipt
@@ -88,8 +88,8 @@ func (*relayed) View(from broker.Delivery) listener.Message {
 	return listener.Message{Subject: h.subject, Header: h.block, Body: body, Receipt: receipt, Copy: d.copy != nil}
 }
 
-// Confirm repeats the ack, which is harmless.
-func (*relayed) Confirm(ctx context.Context, from broker.Delivery) error {
+// Confirm sends the ack again, which is harmless, and waits for the server's answer.
+func (*listenerAccount) Confirm(ctx context.Context, from broker.Delivery) error {
 	d := from.(*delivery)
 	d.feed.source.mu.Lock()
 	conn, subject := d.feed.conn, d.ackSubject

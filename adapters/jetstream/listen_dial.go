@@ -19,7 +19,7 @@ import (
 
 var errLentLogin = errors.New("the server takes broker.tls.cert_file as a login, which the app would get in place of its own")
 
-func (r *relayed) Dial(ctx context.Context) (conn net.Conn, g listener.Greeting, err error) {
+func (r *listenerAccount) Dial(ctx context.Context) (conn net.Conn, g listener.Greeting, err error) {
 	err = anyNode(r.link.nodes, func(node *url.URL) error {
 		conn, g, err = r.dialBare(ctx, node)
 		return err
@@ -28,7 +28,7 @@ func (r *relayed) Dial(ctx context.Context) (conn net.Conn, g listener.Greeting,
 }
 
 // dialBare connects as far as a client does before it logs in.
-func (r *relayed) dialBare(ctx context.Context, node *url.URL) (net.Conn, listener.Greeting, error) {
+func (r *listenerAccount) dialBare(ctx context.Context, node *url.URL) (net.Conn, listener.Greeting, error) {
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
 	d := &dialer{ctx: ctx}
@@ -60,7 +60,7 @@ func readGreeting(socket net.Conn) (listener.Greeting, error) {
 	return listener.ParseGreeting(f.Text)
 }
 
-func (r *relayed) secure(ctx context.Context, socket net.Conn, node *url.URL, g listener.Greeting) (net.Conn, error) {
+func (r *listenerAccount) secure(ctx context.Context, socket net.Conn, node *url.URL, g listener.Greeting) (net.Conn, error) {
 	if !g.TLSRequired && !g.TLSAvailable {
 		return nil, nats.ErrSecureConnWanted
 	}
@@ -76,13 +76,13 @@ func (r *relayed) secure(ctx context.Context, socket net.Conn, node *url.URL, g 
 	if len(settings.Certificates) == 0 || !g.TLSVerify || !g.AuthRequired {
 		return conn, nil
 	}
-	return conn, r.clearCertificate(ctx, node, digest(g.ServerID, string(settings.Certificates[0].Certificate[0])))
+	return conn, r.checkCertificate(ctx, node, digest(g.ServerID, string(settings.Certificates[0].Certificate[0])))
 }
 
-// clearCertificate checks that the certificate alone logs no one in. A server
+// checkCertificate checks that the certificate alone logs no one in. A server
 // that maps certificates to users ignores the login in a CONNECT.
-func (r *relayed) clearCertificate(ctx context.Context, node *url.URL, pairing string) error {
-	if _, known := r.cleared.Load(pairing); known {
+func (r *listenerAccount) checkCertificate(ctx context.Context, node *url.URL, pairing string) error {
+	if _, known := r.checked.Load(pairing); known {
 		return nil
 	}
 	conn, err := dial(ctx, config.Broker{TLS: r.link.config.TLS}, &url.URL{Scheme: node.Scheme, Host: node.Host}, r.log)
@@ -91,7 +91,7 @@ func (r *relayed) clearCertificate(ctx context.Context, node *url.URL, pairing s
 		conn.Close()
 		return errLentLogin
 	case errors.Is(err, nats.ErrAuthorization):
-		r.cleared.Store(pairing, true)
+		r.checked.Store(pairing, true)
 		return nil
 	}
 	return err

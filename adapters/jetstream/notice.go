@@ -83,8 +83,8 @@ func (c *connection) sendNotice(ctx context.Context, m *nats.Msg, toStream bool)
 	return broker.ErrUnconfirmed
 }
 
-// noticeMessage leaves out the headers that a server acts on. With its old
-// Nats-Msg-Id, a stream could take a returned message for a repeat, and drop it.
+// noticeMessage returns a notice as a message, without the headers that a server acts on. With its old Nats-Msg-Id, a
+// stream could take a returned message for a repeat, and drop it.
 func noticeMessage(n broker.Notice) (*nats.Msg, error) {
 	m := &nats.Msg{Subject: n.To, Header: nats.Header{}, Data: n.JSON}
 	keep := func(name string) bool {

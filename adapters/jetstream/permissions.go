@@ -22,7 +22,7 @@ var (
 
 // grants collects the subjects that a login needs.
 type grants struct {
-	site
+	target
 	publish, subscribe []string
 }
 
@@ -40,9 +40,9 @@ func (g *grants) allowAcks(on consumerName) { g.publish = append(g.publish, g.ac
 
 // Footprint uses what the connection and earlier reviews have shown. It is wider without them.
 func (a *account) Footprint(needs broker.Needs) broker.Footprint {
-	g := grants{site: siteAt(a.link.config.Domain, "")}
+	g := grants{target: targetAt(a.link.config.Domain, "")}
 	if c, _, _ := a.link.state(); c != nil {
-		g.site = c.site
+		g.target = c.target
 	} else if g.domain == noDomain {
 		g.domain = "*"
 	}
@@ -71,13 +71,13 @@ func (a *account) Footprint(needs broker.Needs) broker.Footprint {
 func (a *account) grantEveryQueue(g *grants) {
 	g.allow(toCreate, consumerName{"*", "*"})
 	g.publish = append(g.publish, "$JS.ACK.>", "_INBOX.>", a.prefix+".in."+g.domain+".>", a.prefix+".events.*", a.replicasSubject(),
-		g.entrance(a.records.bucket.ownStream)+">")
+		g.writePrefix(a.records.bucket.ownStream)+">")
 	g.subscribe = append(g.subscribe, "$JS.ACK.>", "_INBOX."+a.prefix+".>", a.records.bucket.changes, a.prefix+".changes.>")
 }
 
 func (a *account) grantNamed(g *grants, names []string) {
 	g.allow(toScan, consumerName{a.auditStream().name, "*"})
-	g.publish = append(g.publish, g.entrance(a.auditStream())+"*", a.prefix+".events.*", a.replicasSubject(), a.inboxes(inboxStatus)+">")
+	g.publish = append(g.publish, g.writePrefix(a.auditStream())+"*", a.prefix+".events.*", a.replicasSubject(), a.inboxes(inboxStatus)+">")
 	g.subscribe = append(g.subscribe, a.inboxes(inboxShared)+">", a.inboxes(inboxStatus)+">")
 	for _, name := range names {
 		q, err := a.queue(name)
@@ -87,12 +87,12 @@ func (a *account) grantNamed(g *grants, names []string) {
 		g.allow(toConsume, q.user)
 		g.allowAcks(q.user)
 		// A lookup reaches all of the stream, which is more than a filtered consumer's messages.
-		if c := &q.theirs().consumer.Config; filtersOf(c)[0] == ">" || c.HeadersOnly || c.MaxDeliver > 0 {
+		if c := &q.userSettings().consumer.Config; filtersOf(c)[0] == ">" || c.HeadersOnly || c.MaxDeliver > 0 {
 			g.allow(toLookUp, q.user)
 		}
 		for _, stream := range q.allStreams() {
 			g.allow(toOwn, consumerName{stream.name, "*"})
-			g.publish = append(g.publish, g.entrance(stream)+">")
+			g.publish = append(g.publish, g.writePrefix(stream)+">")
 		}
 		g.allowAcks(consumerName{q.streams[roleLine].name, "*"})
 		g.allowAcks(consumerName{q.streams[roleRetry].name, "*"})

@@ -94,7 +94,7 @@ func (f *fixture) useEverything() {
 	conn, _, _ := f.link.state()
 	conn.mu.Lock()
 	defer conn.mu.Unlock()
-	must(t, conn.complaint)
+	must(t, conn.serverError)
 }
 
 func TestTheManualsPermissionsForEveryQueueAreThosePrintedAndEnough(t *testing.T) {

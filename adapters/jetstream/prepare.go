@@ -14,8 +14,8 @@ const streamDescription = "Kept by antidote. It may hold the only copy of a mess
 type setUp struct {
 	// retention takes away an earlier limit on dead letters if the configuration has
 	// none. A command does not, as it may have been run without the configuration.
-	retention    bool
-	entranceOnly bool
+	retention          bool
+	domainSubjectsOnly bool
 }
 
 func (q *queue) Prepare(ctx context.Context) error { return q.prepare(ctx, setUp{retention: true}) }
@@ -25,7 +25,7 @@ func (q *queue) prepare(ctx context.Context, how setUp) error {
 	if err != nil {
 		return err
 	}
-	theirs, err := q.examine(ctx, conn)
+	theirs, err := q.readSettings(ctx, conn)
 	if err != nil {
 		return err
 	}
@@ -36,7 +36,7 @@ func (q *queue) prepare(ctx context.Context, how setUp) error {
 	})
 
 	for _, r := range roles {
-		if err := q.ensureStream(ctx, conn, q.blueprint(r, theirs.stream, how)); err != nil {
+		if err := q.ensureStream(ctx, conn, q.streamSpec(r, theirs.stream, how)); err != nil {
 			return err
 		}
 	}
@@ -52,8 +52,8 @@ func (q *queue) prepare(ctx context.Context, how setUp) error {
 	return store.ensure(ctx, theirs.stream)
 }
 
-func (q *queue) blueprint(r role, like jetstream.StreamConfig, how setUp) blueprint {
-	b := blueprint{ownStream: q.streams[r], like: like, entranceOnly: how.entranceOnly, config: jetstream.StreamConfig{
+func (q *queue) streamSpec(r role, like jetstream.StreamConfig, how setUp) streamSpec {
+	b := streamSpec{ownStream: q.streams[r], like: like, domainSubjectsOnly: how.domainSubjectsOnly, config: jetstream.StreamConfig{
 		Description: streamDescription, Subjects: []string{q.streams[r].root + ">"},
 		Retention: jetstream.WorkQueuePolicy, Discard: jetstream.DiscardNew, MaxBytes: q.storage.MaxBytes,
 	}}

@@ -124,7 +124,8 @@ func (p *promoter) Deliver(d broker.Delivery) {
 	p.arrived.Wake()
 }
 
-// nextWindow lets a wave of retries come back as fast as it left.
+// nextWindow returns how many messages to hold. It is larger while all are due soon, so that a wave of retries comes
+// back as fast as it left.
 func (p *promoter) nextWindow(window int) int {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -170,7 +171,7 @@ func (p *promoter) nextDue() <-chan time.Time {
 	return nil
 }
 
-// moveDue passes payloads on undecoded, and acks each once its copy is confirmed.
+// moveDue copies the messages that are due to ready, undecoded, and acks each once its copy is confirmed.
 func (p *promoter) moveDue(ctx context.Context) error {
 	now := time.Now()
 	due := slices.DeleteFunc(p.unsettled(), func(d *delivery) bool { return p.dueAt(d).After(now) })

@@ -19,7 +19,7 @@ func (q *queue) Provision(ctx context.Context, unguarded func() error) error {
 	if err != nil {
 		return err
 	}
-	theirs, err := q.examine(ctx, conn)
+	theirs, err := q.readSettings(ctx, conn)
 	if err != nil {
 		return err
 	}
@@ -34,7 +34,7 @@ func (q *queue) Provision(ctx context.Context, unguarded func() error) error {
 		if err := errors.Join(q.renameConsumers(ctx, conn), q.fillStateStream(ctx, conn, theirs.stream)); err != nil {
 			return err
 		}
-		q.home.Store(q.state)
+		q.lastStore.Store(q.state)
 	}
 	if err := q.leaveBucket(ctx, theirs.stream); err != nil {
 		return err
@@ -42,7 +42,7 @@ func (q *queue) Provision(ctx context.Context, unguarded func() error) error {
 	if err := q.ensureAudit(ctx, conn, theirs.stream.Replicas); err != nil {
 		return err
 	}
-	return q.prepare(ctx, setUp{retention: true, entranceOnly: true})
+	return q.prepare(ctx, setUp{retention: true, domainSubjectsOnly: true})
 }
 
 // renameConsumers deletes antidote's consumers that lack the domain in their names.
@@ -54,7 +54,7 @@ func (q *queue) renameConsumers(ctx context.Context, conn *connection) error {
 	suffix := conn.consumerIn(consumerName{}).consumer
 	for _, r := range []role{roleLine, roleRetry} {
 		stream := q.streams[r].name
-		all, err := look[struct{ Consumers []string }](ctx, conn, "CONSUMER.NAMES."+stream, nil)
+		all, err := query[struct{ Consumers []string }](ctx, conn, "CONSUMER.NAMES."+stream, nil)
 		for _, name := range all.Consumers {
 			if err == nil && !strings.HasSuffix(name, suffix) {
 				_, err = call[struct{}](ctx, conn, "CONSUMER.DELETE."+stream+"."+name, nil)
@@ -94,13 +94,13 @@ func (q *queue) fillStateStream(ctx context.Context, conn *connection, like jets
 	return nil
 }
 
-// leaveBucket puts signposts in place of the queue's switches, and removes its other records.
+// leaveBucket puts redirects in place of the queue's switches, and removes its other records.
 func (q *queue) leaveBucket(ctx context.Context, like jetstream.StreamConfig) error {
 	bucket := q.records.bucket
 	if err := bucket.ensure(ctx, jetstream.StreamConfig{Replicas: like.Replicas}); err != nil {
 		return err
 	}
-	data, err := json.Marshal(signpost{Version: 2, MovedTo: q.state.name})
+	data, err := json.Marshal(redirect{Version: 2, MovedTo: q.state.name})
 	for _, s := range switches {
 		if err == nil {
 			_, err = bucket.write(ctx, leafOf(q.switchKey(s)), data)
@@ -123,7 +123,7 @@ func (q *queue) eachInBucket(ctx context.Context, visit func(leaf string, data [
 			return visit(leaf, data, sequence)
 		}
 		for _, s := range switches {
-			if errors.Is(err, broker.ErrNewer) && !isSignpost(data) && leaf == leafOf(q.switchKey(s)) {
+			if errors.Is(err, broker.ErrNewer) && !isRedirect(data) && leaf == leafOf(q.switchKey(s)) {
 				return fmt.Errorf("the key %s was %w", leaf, err)
 			}
 		}

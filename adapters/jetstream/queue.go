@@ -28,7 +28,7 @@ type queue struct {
 	log     *zap.Logger
 	warn    sync.Once // of conflicts
 
-	home      atomic.Pointer[recordStore] // where its records were last found
+	lastStore atomic.Pointer[recordStore] // where its records were last found
 	settings  atomic.Pointer[settings]
 	crowded   atomic.Bool // retries that are due must go ahead of new messages
 	keepAlive atomic.Bool // antidote keeps the app from consuming
@@ -76,20 +76,20 @@ func (q *queue) Source(l broker.Lane, sink broker.Sink) broker.Source {
 }
 
 func (q *queue) FirstInLine(ctx context.Context) (int, error) {
-	ready, _, err := q.countLine(ctx, leafFirst)
+	ready, _, err := q.countLane(ctx, leafFirst)
 	return ready, err
 }
 
 func (q *queue) Ready(ctx context.Context) (int, error) {
-	ready, _, err := q.countLine(ctx, leafReady)
+	ready, _, err := q.countLane(ctx, leafReady)
 	return ready, err
 }
 
 func (q *queue) Suspects(ctx context.Context) (ready, held int, err error) {
-	return q.countLine(ctx, leafSuspects)
+	return q.countLane(ctx, leafSuspects)
 }
 
-func (q *queue) countLine(ctx context.Context, leaf string) (ready, held int, err error) {
+func (q *queue) countLane(ctx context.Context, leaf string) (ready, held int, err error) {
 	conn, err := q.link.current(ctx)
 	if err != nil {
 		return 0, 0, err

@@ -37,12 +37,12 @@ func (r *records) storeOf(ctx context.Context, name string) (*recordStore, error
 }
 
 // locate returns the store of the queue's records. A state stream is remembered
-// for good, and the bucket for as long as it has no signpost for the queue.
+// for good, and the bucket for as long as it has no redirect for the queue.
 func (q *queue) locate(ctx context.Context) (*recordStore, error) {
-	store := q.home.Load()
+	store := q.lastStore.Load()
 	if store == q.records.bucket {
 		data, err := store.read(ctx, q.switchKey(broker.SwitchDisabled))
-		if isSignpost(data) || denied(err) {
+		if isRedirect(data) || denied(err) {
 			store = nil
 		} else if err != nil && !missing(err) {
 			return nil, err
@@ -66,13 +66,13 @@ func (q *queue) relocate(ctx context.Context) (*recordStore, error) {
 	} else if info.Config.Metadata[ownerKey] == "" {
 		store = q.records.bucket
 		switch data, unread := store.read(ctx, q.switchKey(broker.SwitchDisabled)); {
-		case denied(err) && (denied(unread) || isSignpost(data)):
+		case denied(err) && (denied(unread) || isRedirect(data)):
 			return nil, fmt.Errorf("this login may not read the state of %s: %w", q.user, err)
 		case unread != nil && !missing(unread):
 			return nil, fmt.Errorf("reading the state of %s: %w%s", q.user, unread, remedy(unread))
 		}
 	}
-	q.home.Store(store)
+	q.lastStore.Store(store)
 	q.records.follow(store)
 	return store, nil
 }
@@ -155,7 +155,8 @@ func (r *records) List(ctx context.Context, queue string, kinds ...broker.Kind) 
 	return slices.Collect(maps.Values(found)), nil
 }
 
-// listAll passes over the stores that the login may not read, unless it may not even look for them.
+// listAll lists the records of every queue. It passes over the stores that the login may not read, and fails if it may
+// not even look for them.
 func (r *records) listAll(ctx context.Context, kinds []broker.Kind) ([]broker.Record, error) {
 	conn, err := r.link.current(ctx)
 	if err != nil {

@@ -62,8 +62,8 @@ func (s *recordStore) ensure(ctx context.Context, like jetstream.StreamConfig) e
 	if err != nil {
 		return err
 	}
-	return s.account.ensureStream(ctx, conn, blueprint{
-		ownStream: s.ownStream, like: like, insisted: bucketBytes, entranceOnly: true,
+	return s.account.ensureStream(ctx, conn, streamSpec{
+		ownStream: s.ownStream, like: like, requiredMaxBytes: bucketBytes, domainSubjectsOnly: true,
 		config: jetstream.StreamConfig{
 			Description: "Kept by antidote: what its replicas share.", Subjects: []string{s.root + ">"},
 			Discard: jetstream.DiscardNew, MaxMsgsPerSubject: 1, AllowRollup: s.queue == broker.EveryQueue,
@@ -89,7 +89,7 @@ func (s *recordStore) read(ctx context.Context, key broker.Key) ([]byte, error) 
 // only the last write. It also tells of a missing stream.
 func (s *recordStore) mayReplace(ctx context.Context, key broker.Key) error {
 	data, err := s.read(ctx, key)
-	if _, unreadable := envelope.OpenEntry(data); errors.Is(unreadable, broker.ErrNewer) && !isSignpost(data) {
+	if _, unreadable := envelope.OpenEntry(data); errors.Is(unreadable, broker.ErrNewer) && !isRedirect(data) {
 		return fmt.Errorf("the key %s was %w", leafOf(key), unreadable)
 	}
 	return err
@@ -100,7 +100,7 @@ func (s *recordStore) write(ctx context.Context, leaf string, data []byte) (sequ
 	if err != nil {
 		return 0, err
 	}
-	return conn.sendWhole(ctx, write{stream: s.ownStream, leaf: leaf, patient: true, payload: data})()
+	return conn.sendWhole(ctx, write{stream: s.ownStream, leaf: leaf, awaitStream: true, payload: data})()
 }
 
 func (s *recordStore) writeEntry(ctx context.Context, e envelope.Entry) (sequence uint64, err error) {
@@ -151,7 +151,8 @@ func (s *recordStore) list(ctx context.Context, queue string, kinds []broker.Kin
 	return nil
 }
 
-// sweepIfDue removes by sequence, so it cannot undo a write that comes meanwhile.
+// sweepIfDue removes the deleted and expired records now and then. It removes by sequence, so it cannot undo a write
+// that comes meanwhile.
 func (s *recordStore) sweepIfDue(ctx context.Context) {
 	now := time.Now()
 	if now.Unix() < s.nextSweep.Load() {
@@ -169,15 +170,15 @@ func (s *recordStore) sweepIfDue(ctx context.Context) {
 	}
 }
 
-// signpost takes the place of a switch in the bucket once its queue has a state
+// redirect takes the place of a switch in the bucket once its queue has a state
 // stream. A release that reads only the bucket takes it for a newer format, and so
 // offers nothing, where it would otherwise ignore that the queue is disabled. It is a stored format.
-type signpost struct {
+type redirect struct {
 	Version int    `json:"version"`
 	MovedTo string `json:"moved_to"`
 }
 
-func isSignpost(data []byte) bool {
-	var s signpost
+func isRedirect(data []byte) bool {
+	var s redirect
 	return json.Unmarshal(data, &s) == nil && s.MovedTo != ""
 }

@@ -59,7 +59,8 @@ func (q *queue) Sweep(ctx context.Context, visit func([]broker.DeadLetter, broke
 	return flush()
 }
 
-// deleteCopy takes a copy's own sequence first, so that none is left without its parts.
+// deleteCopy removes a copy and its parts. The copy's own sequence goes first, so that no copy is left without its
+// parts.
 func (c *connection) deleteCopy(ctx context.Context, stream ownStream, sequences []uint64) error {
 	for _, sequence := range sequences {
 		err := c.deleteMessage(ctx, stream.name, sequence)
@@ -81,15 +82,15 @@ func (q *queue) Line(ctx context.Context, visit func(broker.Waiting) (bool, erro
 	if err != nil {
 		return err
 	}
-	if err := q.lookAtLane(ctx, conn, broker.PlaceFirst, visit); err != nil {
+	if err := q.visitLane(ctx, conn, broker.PlaceFirst, visit); err != nil {
 		return err
 	}
-	return q.lookAtLane(ctx, conn, broker.PlaceSuspects, visit)
+	return q.visitLane(ctx, conn, broker.PlaceSuspects, visit)
 }
 
-// lookAtLane reads the stream itself: a delivery would count, and a work queue
+// visitLane visits one place's messages by looking them up in the stream: a delivery would count, and a work queue
 // allows no second consumer.
-func (q *queue) lookAtLane(ctx context.Context, conn *connection, place broker.Place, visit func(broker.Waiting) (bool, error)) error {
+func (q *queue) visitLane(ctx context.Context, conn *connection, place broker.Place, visit func(broker.Waiting) (bool, error)) error {
 	line, leaf := q.streams[roleLine], places[place].leaf(broker.Copy{})
 	stream, err := conn.streamInfo(ctx, line.name, "")
 	var consumer jetstream.ConsumerInfo

@@ -27,7 +27,7 @@ func (r *rescuer) rescue(ctx context.Context, conn *connection, through uint64) 
 	var info *jetstream.ConsumerInfo
 	for rescued < rescueBatch {
 		r.takeAcks()
-		m, found, err := q.firstUnsettled(ctx, conn, &q.theirs().consumer, r.mine.Settled, span{r.mine.Floor + 1, through})
+		m, found, err := q.firstUnsettled(ctx, conn, &q.userSettings().consumer, r.mine.Settled, span{r.mine.Floor + 1, through})
 		switch {
 		case err != nil:
 			return err
@@ -38,7 +38,7 @@ func (r *rescuer) rescue(ctx context.Context, conn *connection, through uint64) 
 			return nil
 		case info == nil:
 			// Another replica may know better.
-			if info, err = r.catchUp(ctx, conn); err != nil || r.clear(info) {
+			if info, err = r.catchUp(ctx, conn); err != nil || r.nothingToRescue(info) {
 				return err
 			}
 			through = min(through, ackFloor(info))
@@ -49,7 +49,7 @@ func (r *rescuer) rescue(ctx context.Context, conn *connection, through uint64) 
 		}
 		r.mine.Floor = m.Sequence
 		rescued++
-		if *info, err = conn.consumerInfo(ctx, q.user); err != nil || !r.mine.fits(info) || r.clear(info) {
+		if *info, err = conn.consumerInfo(ctx, q.user); err != nil || !r.mine.fits(info) || r.nothingToRescue(info) {
 			return err
 		}
 	}
@@ -98,13 +98,13 @@ func (q *queue) bringBack(ctx context.Context, conn *connection, consumer *jetst
 		// Every replica gives a message the same id, so one that is rescued twice arrives once.
 		ID:    digest(strconv.FormatInt(m.Time.UnixNano(), 10), strconv.FormatUint(m.Sequence, 10)),
 		Place: broker.PlaceReady, Marked: true, Original: h.original(m.Data),
-		Ledger: policy.Ledger{ExpiresAt: q.theirs().expiry(m.Time, h.headers()).UTC()},
+		Ledger: policy.Ledger{ExpiresAt: q.userSettings().expiry(m.Time, h.headers()).UTC()},
 	}
 	// A position above the ack floor keeps a replica of the consumer from taking the ack for an old one.
 	// The count of 2 says that the position is not that of the message's first delivery.
 	ack := wire.Receipt{Queue: q.user.String(), Deliveries: 2, Sequence: m.Sequence, Position: consumer.Delivered.Consumer + 1, Stored: m.Time.UnixNano()}
 	return broker.Move([]broker.Copy{c}, func(copies []broker.Copy) []error { return q.Store(ctx, copies) }, func([]broker.Copy) error {
-		_, err := insist(ctx, func(ctx context.Context) ([]byte, error) { return conn.request(ctx, string(ack.Append(nil)), wordAck) })
+		_, err := repeatUntilAnswered(ctx, func(ctx context.Context) ([]byte, error) { return conn.request(ctx, string(ack.Append(nil)), wordAck) })
 		return err
 	})
 }

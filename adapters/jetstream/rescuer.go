@@ -18,7 +18,7 @@ import (
 
 const (
 	// A rescuer looks at the consumer this often while messages are settled, and while none are.
-	busyLook, idleLook = 100 * time.Millisecond, time.Second
+	busyPoll, idlePoll = 100 * time.Millisecond, time.Second
 	// rescueGrace is how long an ack gets to be heard of, or written down by another replica.
 	rescueGrace = time.Second
 	// A checkpoint is written again at rewriteEvery, and one that is older than staleAfter has lost its writer.
@@ -88,7 +88,7 @@ func (r *rescuer) catchUp(ctx context.Context, conn *connection) (*jetstream.Con
 	}
 	if !r.mine.Consumer.IsZero() && !r.mine.fits(&info) {
 		// The sequences of a consumer that was made anew or reset stand for other deliveries.
-		r.acks.forget()
+		r.acks.reset()
 	}
 	all[r.id] = r.mine
 	total, found := sum(all, &info)
@@ -118,15 +118,15 @@ func (r *rescuer) run(ctx context.Context) {
 	for ctx.Err() == nil {
 		select {
 		case <-r.acks.noted:
-			wait.Sleep(ctx, busyLook)
-		case <-time.After(idleLook):
+			wait.Sleep(ctx, busyPoll)
+		case <-time.After(idlePoll):
 		case <-ctx.Done():
 		}
 		conn, err := r.queue.link.current(ctx)
 		if err != nil || ctx.Err() != nil {
 			continue // The link has said why.
 		}
-		if err = r.look(ctx, conn); err == nil {
+		if err = r.poll(ctx, conn); err == nil {
 			trouble = ""
 		} else if ctx.Err() == nil && err.Error() != trouble {
 			trouble = err.Error()
@@ -135,7 +135,7 @@ func (r *rescuer) run(ctx context.Context) {
 	}
 }
 
-func (r *rescuer) look(ctx context.Context, conn *connection) error {
+func (r *rescuer) poll(ctx context.Context, conn *connection) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.saved.Consumer.IsZero() {
@@ -172,7 +172,7 @@ func (r *rescuer) advance(ctx context.Context, conn *connection) error {
 		_, err := r.catchUp(ctx, conn)
 		return err
 	}
-	if r.takeAcks(); r.clear(&info) || time.Since(r.candidateAt) < rescueGrace {
+	if r.takeAcks(); r.nothingToRescue(&info) || time.Since(r.candidateAt) < rescueGrace {
 		return nil
 	}
 	through := r.candidate
@@ -180,8 +180,8 @@ func (r *rescuer) advance(ctx context.Context, conn *connection) error {
 	return r.rescue(ctx, conn, through)
 }
 
-// clear reports whether no message below the server's ack floor needs a rescue, and then raises the floor to that.
-func (r *rescuer) clear(info *jetstream.ConsumerInfo) bool {
+// nothingToRescue reports whether no message below the server's ack floor needs a rescue, and then raises the floor to that.
+func (r *rescuer) nothingToRescue(info *jetstream.ConsumerInfo) bool {
 	if r.mine.fits(info) && noneGivenUp(info) {
 		r.mine.Floor = max(r.mine.Floor, ackFloor(info))
 	}
@@ -206,7 +206,7 @@ func (r *rescuer) tidy(ctx context.Context) (left int, err error) {
 
 // close writes the last checkpoint. The last replica to leave a consumer that needs no rescue leaves none.
 func (r *rescuer) close() {
-	ctx, cancel := context.WithTimeout(context.Background(), partingTimeout)
+	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
 	defer cancel()
 	r.acks.close()
 	r.mu.Lock()
@@ -220,7 +220,7 @@ func (r *rescuer) close() {
 	if err == nil {
 		r.mine.Until = &info.Delivered.Stream
 	}
-	done := err == nil && r.clear(&info) && info.NumAckPending == 0
+	done := err == nil && r.nothingToRescue(&info) && info.NumAckPending == 0
 	if r.save(ctx) == nil && done {
 		if left, err := r.tidy(ctx); err == nil && left == 0 {
 			_ = r.queue.records.Delete(ctx, r.queue.checkpointKey(r.id))

@@ -39,9 +39,8 @@ type scan struct {
 	next    uint64 // the first that has not been
 }
 
-// each returns visit's error as it is. A stream that is missing from the start is an empty one.
-// Only the stream's leader can say that nothing is left: in a cluster, the consumer
-// may be on a replica that lags.
+// each visits the messages, and returns visit's error as it is. A stream that is missing from the start is an empty one.
+// Only the stream's leader can say that nothing is left: in a cluster, the consumer may be on a replica that lags.
 func (s scan) each(ctx context.Context, visit func(m *nats.Msg, sequence uint64) error) error {
 	s.next = 1
 	for progressed := time.Now(); s.next <= s.through; {
@@ -82,7 +81,7 @@ func (s *scan) pass(ctx context.Context, visit func(*nats.Msg, uint64) error) (v
 	name := consumerName{s.stream, "scan-" + rand.Text()}
 	// The server may create the consumer even if ctx ends before its answer.
 	defer func() {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), partingTimeout)
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), closeTimeout)
 		defer cancel()
 		_, _ = call[struct{}](ctx, s.conn, "CONSUMER.DELETE."+name.String(), nil)
 	}()
@@ -116,7 +115,7 @@ func (s *scan) pass(ctx context.Context, visit func(*nats.Msg, uint64) error) (v
 	}
 }
 
-// fetch returns nothing only if the server says that nothing is left.
+// fetch pulls one batch, which is empty only if the server says that nothing is left.
 func (s *scan) fetch(ctx context.Context, from consumerName, inbox *nats.Subscription) (batch []*nats.Msg, err error) {
 	if err := s.conn.pull(from, inbox.Subject, wire.Pull{Batch: scanBatch, NoWait: true}); err != nil {
 		return nil, err

@@ -19,8 +19,8 @@ type settings struct {
 	readAt   time.Time
 }
 
-// examine reads the settings, and checks that the queue is there and can be guarded.
-func (q *queue) examine(ctx context.Context, conn *connection) (*settings, error) {
+// readSettings reads the settings, and checks that the queue is there and can be guarded.
+func (q *queue) readSettings(ctx context.Context, conn *connection) (*settings, error) {
 	s := &settings{readAt: time.Now()}
 	stream, err := conn.streamInfo(ctx, q.user.stream, "")
 	if err != nil {
@@ -39,8 +39,8 @@ func (q *queue) examine(ctx context.Context, conn *connection) (*settings, error
 	return s, nil
 }
 
-// theirs returns the settings, which are all zero until they have been read.
-func (q *queue) theirs() *settings {
+// userSettings returns the settings, which are all zero until they have been read.
+func (q *queue) userSettings() *settings {
 	if s := q.settings.Load(); s != nil {
 		return s
 	}
@@ -49,10 +49,10 @@ func (q *queue) theirs() *settings {
 
 // refresh reads the settings again if they are older than age. If it cannot, the last reading stands.
 func (q *queue) refresh(ctx context.Context, conn *connection, age time.Duration) *settings {
-	if time.Since(q.theirs().readAt) >= age {
-		_, _ = q.examine(ctx, conn)
+	if time.Since(q.userSettings().readAt) >= age {
+		_, _ = q.readSettings(ctx, conn)
 	}
-	return q.theirs()
+	return q.userSettings()
 }
 
 func (a *account) owns(stream jetstream.StreamConfig) bool {

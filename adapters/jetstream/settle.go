@@ -32,12 +32,12 @@ func (f *feed) release(d *delivery) {
 	}
 }
 
-// forget drops all that came from a consumer that is gone. The caller has the source's mutex.
-func (f *feed) forget() {
+// dropHeld drops all that came from a consumer that is gone. The caller has the source's mutex.
+func (f *feed) dropHeld() {
 	for _, d := range f.held {
 		f.release(d)
 	}
-	f.owed = nil
+	f.unsent = nil
 }
 
 func (f *feed) settle(d *delivery, word []byte, parts []uint64) {
@@ -55,7 +55,7 @@ func (f *feed) settle(d *delivery, word []byte, parts []uint64) {
 	s.mu.Unlock()
 
 	if conn == nil || len(parts) > 0 || conn.Publish(due.subject, word) != nil {
-		f.owe(created, due)
+		f.keepUnsent(created, due)
 		f.wake.Wake()
 	}
 	s.wake.Wake()
@@ -67,12 +67,12 @@ func (f *feed) Flush(ctx context.Context) {
 	const poll = time.Millisecond
 	for ctx.Err() == nil {
 		f.source.mu.Lock()
-		conn, owes := f.conn, len(f.owed)+f.paying > 0
+		conn, hasUnsent := f.conn, len(f.unsent)+f.sending > 0
 		f.source.mu.Unlock()
 		if conn == nil {
 			return
 		}
-		if !owes {
+		if !hasUnsent {
 			_ = conn.flush(ctx)
 			return
 		}
@@ -80,45 +80,45 @@ func (f *feed) Flush(ctx context.Context) {
 	}
 }
 
-// owe keeps settlements for later, unless the consumer created then has been replaced.
-func (f *feed) owe(created time.Time, due ...settlement) {
+// keepUnsent keeps settlements for later, unless the consumer created then has been replaced.
+func (f *feed) keepUnsent(created time.Time, due ...settlement) {
 	f.source.mu.Lock()
 	defer f.source.mu.Unlock()
 	if f.created.Equal(created) {
-		f.owed = append(f.owed, due...)
+		f.unsent = append(f.unsent, due...)
 	}
 }
 
-// payOwed sends settlements, and waits until the server has acted on them. From
-// the first that it does not answer within patience, they stay owed.
-func (f *feed) payOwed(ctx context.Context, patience time.Duration) {
+// sendUnsent sends the settlements that were kept for later, and waits until the server has acted on each. From the
+// first that it does not answer within timeout, they stay unsent.
+func (f *feed) sendUnsent(ctx context.Context, timeout time.Duration) {
 	f.source.mu.Lock()
-	conn, created, owed := f.conn, f.created, f.owed
+	conn, created, unsent := f.conn, f.created, f.unsent
 	if conn != nil {
-		f.owed, f.paying = nil, len(owed)
+		f.unsent, f.sending = nil, len(unsent)
 	}
 	f.source.mu.Unlock()
-	if conn == nil || len(owed) == 0 {
+	if conn == nil || len(unsent) == 0 {
 		return
 	}
-	defer f.source.update(func() { f.paying = 0 })
+	defer f.source.update(func() { f.sending = 0 })
 	// Once begun it is finished, though the source closes meanwhile.
-	patient, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	finishing, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
-	defer context.AfterFunc(ctx, func() { time.AfterFunc(partingTimeout, cancel) })()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(closeTimeout, cancel) })()
 
-	for i, due := range owed {
+	for i, due := range unsent {
 		tell := func(ctx context.Context) ([]byte, error) {
-			ctx, cancel := context.WithTimeout(ctx, patience)
+			ctx, cancel := context.WithTimeout(ctx, timeout)
 			defer cancel()
 			return conn.request(ctx, due.subject, due.word)
 		}
-		if _, err := insist(patient, tell); err != nil {
-			f.owe(created, owed[i:]...)
+		if _, err := repeatUntilAnswered(finishing, tell); err != nil {
+			f.keepUnsent(created, unsent[i:]...)
 			return
 		}
 		for _, part := range due.parts {
-			if err := conn.deleteMessage(patient, f.name.stream, part); err != nil {
+			if err := conn.deleteMessage(finishing, f.name.stream, part); err != nil {
 				f.source.queue.log.Warn("cannot remove a part of a settled message",
 					zap.String("stream", f.name.stream), zap.Uint64("stream_sequence", part), zap.Error(err))
 			}
@@ -129,18 +129,18 @@ func (f *feed) payOwed(ctx context.Context, patience time.Duration) {
 // giveBack has what is unsettled delivered again, at once and in order.
 func (f *feed) giveBack() {
 	s := f.source
-	f.payOwed(s.ctx, requestTimeout)
+	f.sendUnsent(s.ctx, requestTimeout)
 	s.mu.Lock()
 	conn, name, subjects := f.conn, consumerName{f.name.stream, f.config.Durable}, f.ackSubjects()
-	f.forget()
+	f.dropHeld()
 	s.mu.Unlock()
 	if conn != nil && len(subjects) > 0 {
 		// A server that finds only ended pulls for a redelivery puts it last. It drops those pulls when asked about the consumer.
-		ctx, cancel := context.WithTimeout(context.Background(), partingTimeout)
+		ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
 		defer cancel()
 		_, _ = conn.consumerInfo(ctx, name)
 	}
-	tellAll(conn, subjects, wordNak)
+	publishAll(conn, subjects, wordNak)
 }
 
 // ackSubjects lists those of what is held, in the stream's order. The caller has the source's mutex.
@@ -152,8 +152,9 @@ func (f *feed) ackSubjects() []string {
 	return subjects
 }
 
-// tellAll gives up with the connection: the ack wait then does the rest.
-func tellAll(conn *connection, subjects []string, word []byte) {
+// publishAll says the same word on each ack subject. If the connection fails it gives up, and the ack wait does the
+// rest.
+func publishAll(conn *connection, subjects []string, word []byte) {
 	for _, subject := range subjects {
 		if conn == nil || conn.Publish(subject, word) != nil {
 			return
@@ -191,7 +192,7 @@ func (f *feed) keepAlive(ctx context.Context) {
 				_ = conn.pull(f.name, conn.newInbox(), wire.Pull{Batch: 1, Expires: time.Nanosecond, Group: group})
 			}
 		}
-		tellAll(conn, subjects, wordInProgress)
+		publishAll(conn, subjects, wordInProgress)
 		due = time.After(max(slices.Min(deadlines)/4, shortest))
 	}
 }

@@ -70,7 +70,7 @@ func (s *source) Stop(ctx context.Context) {
 	}
 }
 
-// Close gives messages back only once the pulls have ended, as an open one would take them again.
+// Close ends the pulls and then gives the unsettled messages back, as an open pull would take them again.
 func (s *source) Close() {
 	s.cancel()
 	s.workers.Wait()

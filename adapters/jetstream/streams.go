@@ -23,23 +23,23 @@ const (
 	codeMaxBytesRequired jetstream.ErrorCode = 10113
 )
 
-// blueprint says how one of antidote's streams should be.
-type blueprint struct {
+// streamSpec says how one of antidote's streams should be.
+type streamSpec struct {
 	ownStream
 	// config has, as its one subject, those under which messages are stored. A limit
 	// of zero leaves that of an existing stream as it is, and -1 takes it away.
 	config jetstream.StreamConfig
-	// insisted is the MaxBytes for an account that insists on a limit.
-	insisted int64
+	// requiredMaxBytes is the MaxBytes for an account that insists on a limit.
+	requiredMaxBytes int64
 	// like is the stream whose replicas and placement a new one gets.
 	like jetstream.StreamConfig
-	// entranceOnly has the stream take no writes on the subjects that name no domain.
-	entranceOnly bool
+	// domainSubjectsOnly has the stream take no writes on the subjects that name no domain.
+	domainSubjectsOnly bool
 }
 
 // ensureStream creates a stream. Of one that exists it changes only the subjects,
 // the limits that b sets, and the replicas if they are configured.
-func (a *account) ensureStream(ctx context.Context, conn *connection, b blueprint) error {
+func (a *account) ensureStream(ctx context.Context, conn *connection, b streamSpec) error {
 	info, err := conn.streamInfo(ctx, b.name, "")
 	if missing(err) {
 		refusal := a.createStream(ctx, conn, b)
@@ -54,7 +54,7 @@ func (a *account) ensureStream(ctx context.Context, conn *connection, b blueprin
 	if err != nil {
 		return fmt.Errorf("looking at the stream %s: %w", b.name, err)
 	}
-	was, is := info.Config, a.amended(conn.site, b, info.Config)
+	was, is := info.Config, a.withSettings(conn.target, b, info.Config)
 	// The server meets a lowered limit by deleting the oldest messages.
 	if is.MaxBytes > 0 && is.MaxBytes != was.MaxBytes && info.State.Bytes > uint64(is.MaxBytes) {
 		a.log.Warn("a stream holds more than storage.max_bytes, and keeps its old limit until a later start",
@@ -70,14 +70,14 @@ func (a *account) ensureStream(ctx context.Context, conn *connection, b blueprin
 	return nil
 }
 
-func (a *account) createStream(ctx context.Context, conn *connection, b blueprint) error {
+func (a *account) createStream(ctx context.Context, conn *connection, b streamSpec) error {
 	c := b.config
 	c.Name, c.Storage, c.Replicas, c.Placement = b.name, jetstream.FileStorage, max(b.like.Replicas, 1), b.like.Placement
-	b.entranceOnly = b.entranceOnly || conn.domain != noDomain
-	c = a.amended(conn.site, b, c)
+	b.domainSubjectsOnly = b.domainSubjectsOnly || conn.domain != noDomain
+	c = a.withSettings(conn.target, b, c)
 	_, err := call[struct{}](ctx, conn, "STREAM.CREATE."+b.name, c)
-	if hasCode(err, codeMaxBytesRequired) && b.insisted > 0 {
-		c.MaxBytes = b.insisted
+	if hasCode(err, codeMaxBytesRequired) && b.requiredMaxBytes > 0 {
+		c.MaxBytes = b.requiredMaxBytes
 		_, err = call[struct{}](ctx, conn, "STREAM.CREATE."+b.name, c)
 	}
 	return err
@@ -91,20 +91,20 @@ func (c *connection) updateStream(ctx context.Context, config jetstream.StreamCo
 	return err
 }
 
-// amended returns c with what the blueprint and the configuration set.
-func (a *account) amended(s site, b blueprint, c jetstream.StreamConfig) jetstream.StreamConfig {
+// withSettings returns c with what the spec and the configuration set.
+func (a *account) withSettings(s target, b streamSpec, c jetstream.StreamConfig) jetstream.StreamConfig {
 	c.Replicas = cmp.Or(a.storage.Replicas, c.Replicas)
 	c.MaxBytes, c.MaxAge = cmp.Or(b.config.MaxBytes, c.MaxBytes), max(cmp.Or(b.config.MaxAge, c.MaxAge), 0)
 	if b.prefix == "" {
 		return c
 	}
-	entrance := s.entrance(b.ownStream) + ">"
-	subjects := []string{entrance}
+	writePrefix := s.writePrefix(b.ownStream) + ">"
+	subjects := []string{writePrefix}
 	// A replica of a release that knows no domains may still write to the stored subject itself.
-	if stored := b.config.Subjects[0]; !b.entranceOnly && slices.Contains(c.Subjects, stored) {
-		subjects = []string{stored, entrance}
+	if stored := b.config.Subjects[0]; !b.domainSubjectsOnly && slices.Contains(c.Subjects, stored) {
+		subjects = []string{stored, writePrefix}
 	}
-	c.Subjects, c.SubjectTransform = subjects, &jetstream.SubjectTransformConfig{Source: entrance, Destination: b.root + ">"}
+	c.Subjects, c.SubjectTransform = subjects, &jetstream.SubjectTransformConfig{Source: writePrefix, Destination: b.root + ">"}
 	return c
 }
 

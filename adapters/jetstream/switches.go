@@ -22,8 +22,8 @@ func (q *queue) SetSwitch(ctx context.Context, s broker.Switch, on bool) error {
 
 func (q *queue) Switch(ctx context.Context, s broker.Switch) (on bool, err error) {
 	data, err := q.readSwitch(ctx, s)
-	// An empty value is how other clients delete a key. A signpost that is left leads to a stream that is gone.
-	if streamGone(err) || err == nil && (len(data) == 0 || isSignpost(data)) {
+	// An empty value is how other clients delete a key. A redirect that is left leads to a stream that is gone.
+	if streamGone(err) || err == nil && (len(data) == 0 || isRedirect(data)) {
 		return false, nil
 	}
 	var e envelope.Entry
@@ -41,8 +41,8 @@ func (q *queue) Switch(ctx context.Context, s broker.Switch) (on bool, err error
 
 // readSwitch takes one request, unless that shows that the records may have moved.
 func (q *queue) readSwitch(ctx context.Context, s broker.Switch) ([]byte, error) {
-	if store := q.home.Load(); store != nil {
-		if data, err := store.read(ctx, q.switchKey(s)); !isSignpost(data) && !streamGone(err) && !denied(err) {
+	if store := q.lastStore.Load(); store != nil {
+		if data, err := store.read(ctx, q.switchKey(s)); !isRedirect(data) && !streamGone(err) && !denied(err) {
 			return data, err
 		}
 	}

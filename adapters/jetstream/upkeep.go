@@ -24,7 +24,7 @@ func (q *queue) Review(ctx context.Context) (findings broker.Findings, err error
 	if err != nil {
 		return findings, err
 	}
-	theirs, err := q.examine(ctx, conn)
+	theirs, err := q.readSettings(ctx, conn)
 	if err == nil {
 		findings.Conflicts = theirs.conflicts()
 	}

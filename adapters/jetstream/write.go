@@ -34,9 +34,9 @@ type write struct {
 	id       string // by which the server knows a repeat; a record has none
 	unique   bool   // a message that is already on the subject is a repeat, however old
 	manifest bool
-	// patient has it wait a moment for a stream that does not listen yet, as one that is new to a cluster.
-	patient bool
-	payload []byte
+	// awaitStream has it wait a moment for a stream that does not listen yet, as one that is new to a cluster.
+	awaitStream bool
+	payload     []byte
 }
 
 // confirmation waits for the server's word on a write, and returns its sequence.
@@ -60,7 +60,7 @@ func (c *connection) sendWhole(ctx context.Context, w write) confirmation {
 	answer, sentAt := c.startWrite(ctx, w), time.Now()
 	return func() (uint64, error) {
 		sequence, err := answer()
-		for w.patient && errors.Is(err, nats.ErrNoResponders) && time.Since(sentAt) < repeatAfter && ctx.Err() == nil {
+		for w.awaitStream && errors.Is(err, nats.ErrNoResponders) && time.Since(sentAt) < repeatAfter && ctx.Err() == nil {
 			wait.Sleep(ctx, electionPause)
 			sequence, err = c.startWrite(ctx, w)()
 		}
@@ -83,8 +83,8 @@ func (c *connection) sendWhole(ctx context.Context, w write) confirmation {
 	}
 }
 
-// anotherID is for a write whose id the server holds. If the earlier try is stored
-// after all, the write is there twice, which is better than lost or held up for minutes.
+// anotherID returns a new id for a write whose id the server holds. If the earlier try is stored after all, the write is
+// there twice, which is better than lost or held up for minutes.
 func anotherID(id string) string { return id + "-" + rand.Text()[:8] }
 
 // taken reports whether the server's answer says that an earlier try may be on the write's subject.
@@ -92,7 +92,7 @@ func (w write) taken(answer error) bool {
 	return w.unique && hasCode(answer, jetstream.JSErrCodeStreamWrongLastSequence)
 }
 
-func (w write) message(s site) *nats.Msg {
+func (w write) message(s target) *nats.Msg {
 	header := nats.Header{}
 	if w.id != "" {
 		header.Set(jetstream.MsgIDHeader, w.id)
@@ -104,13 +104,13 @@ func (w write) message(s site) *nats.Msg {
 	if w.manifest {
 		header.Set(manifestHeader, "true")
 	}
-	return &nats.Msg{Subject: s.entrance(w.stream) + w.leaf, Header: header, Data: w.payload}
+	return &nats.Msg{Subject: s.writePrefix(w.stream) + w.leaf, Header: header, Data: w.payload}
 }
 
-// startWrite's confirmation repeats the write while its first try has no answer.
-// Confirmations are awaited in order, so writes that were all lost keep theirs.
+// startWrite sends a write, and returns a confirmation that repeats it while its first try has no answer. Confirmations
+// are awaited in order, so writes that were all lost keep their order.
 func (c *connection) startWrite(ctx context.Context, w write) confirmation {
-	first, err := c.post(w.message(c.site))
+	first, err := c.post(w.message(c.target))
 	if err != nil {
 		return failed(err)
 	}
@@ -125,7 +125,7 @@ func (c *connection) startWrite(ctx context.Context, w write) confirmation {
 				return sequence, err
 			}
 			repeatAt = time.Now().Add(repeatAfter)
-			repeat, err := c.post(w.message(c.site))
+			repeat, err := c.post(w.message(c.target))
 			if err != nil {
 				return 0, err
 			}

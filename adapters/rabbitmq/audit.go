@@ -26,17 +26,17 @@ func (v *vhost) Append(ctx context.Context, log broker.AuditLog, entries [][]byt
 
 func (v *vhost) Entries(ctx context.Context, log broker.AuditLog) (entries [][]byte, err error) {
 	err = v.browse(ctx, v.shared.name(auditRole(log)), func(s *scan) error {
-		return s.atOnce(ctx, func(m stored) { entries = append(entries, m.Body) })
+		return s.visitSmall(ctx, func(m stored) { entries = append(entries, m.Body) })
 	})
 	return entries, err
 }
 
 func (v *vhost) Overhear(ctx context.Context, listening func() error, receive func([]byte) error) error {
-	return v.hear(ctx, v.names.events(), func(string) error { return listening() }, func(d amqp.Delivery) error { return receive(rawOf(d).Body) })
+	return v.subscribe(ctx, v.names.events(), func(string) error { return listening() }, func(d amqp.Delivery) error { return receive(rawOf(d).Body) })
 }
 
-// hear passes on all that is sent to an exchange, until something fails or ctx ends.
-func (v *vhost) hear(ctx context.Context, from exchange, listening func(inbox string) error, receive func(amqp.Delivery) error) error {
+// subscribe passes on all that is sent to an exchange, until something fails or ctx ends.
+func (v *vhost) subscribe(ctx context.Context, from exchange, listening func(inbox string) error, receive func(amqp.Delivery) error) error {
 	ch, err := v.consuming.open(ctx, nil)
 	if err != nil {
 		return err

@@ -15,27 +15,27 @@ import (
 	"github.com/antidote-mq/antidote/internal/wait"
 )
 
-// brakeWait is how long a consumer that is ending waits for a message that it
+// lastDeliveryWait is how long a consumer that is ending waits for a message that it
 // has credit for. None comes if the queue has a single active consumer elsewhere.
-const brakeWait = 100 * time.Millisecond
+const lastDeliveryWait = 100 * time.Millisecond
 
 // consumer is one basic.consume of a source. Its deliveries outlive it.
 type consumer struct {
 	source     *source
-	channel    *reading
+	channel    *sourceChannel
 	tag        string
 	window     int
 	deliveries <-chan amqp.Delivery
 	restart    wait.Signal
 
-	mu       sync.Mutex
-	received uint64
-	credit   int  // how many more the broker may send
-	braking  bool // settlements wait, as each would give credit
-	withheld []func()
+	mu          sync.Mutex
+	received    uint64
+	credit      int  // how many more the broker may send
+	withholding bool // settlements wait, as each would give credit
+	withheld    []func()
 }
 
-func (s *source) startConsumer(ch *reading, window int) (c *consumer, err error) {
+func (s *source) startConsumer(ch *sourceChannel, window int) (c *consumer, err error) {
 	c = &consumer{source: s, channel: ch, tag: s.queue.names.inbox(), window: window, credit: window, restart: wait.NewSignal()}
 	ch.calling.Lock()
 	defer ch.calling.Unlock()
@@ -86,13 +86,13 @@ func (c *consumer) Activity() watchdog.Activity {
 // Restart implements [watchdog.Consumer].
 func (c *consumer) Restart() { c.restart.Wake() }
 
-// cancel first lets all that is on its way arrive. A quorum queue takes back
-// what reaches a cancelled consumer and marks it redelivered, as if it were lost.
+// cancel ends the consumer, once all that is on its way has arrived. A quorum queue takes back what reaches a cancelled
+// consumer and marks it redelivered, as if it were lost.
 func (c *consumer) cancel() error {
 	c.channel.calling.Lock()
 	defer c.channel.calling.Unlock()
-	c.brake(true)
-	defer c.brake(false)
+	c.withholdAcks(true)
+	defer c.withholdAcks(false)
 	c.channel.acks.flush()
 	for c.hasCredit() {
 		// The answer comes behind what the queue has sent to this channel.
@@ -122,7 +122,7 @@ func (c *consumer) receive(n int) bool {
 				return false
 			}
 			c.deliver(d)
-		case <-time.After(brakeWait):
+		case <-time.After(lastDeliveryWait):
 			return false
 		}
 	}
@@ -135,10 +135,10 @@ func (c *consumer) hasCredit() bool {
 	return c.credit > 0
 }
 
-func (c *consumer) brake(on bool) {
+func (c *consumer) withholdAcks(on bool) {
 	c.mu.Lock()
 	withheld := c.withheld
-	c.braking, c.withheld = on, nil
+	c.withholding, c.withheld = on, nil
 	c.mu.Unlock()
 	for _, settle := range withheld {
 		settle()
@@ -163,14 +163,14 @@ func (d *delivery) Outlet() broker.Outlet { return d.consumer.channel }
 func (d *delivery) settle(method func(a *acks, tag uint64)) {
 	c := d.consumer
 	c.mu.Lock()
-	braking := c.braking
-	if braking {
+	withholding := c.withholding
+	if withholding {
 		c.withheld = append(c.withheld, func() { method(&c.channel.acks, d.tag) })
 	} else {
 		c.credit++
 	}
 	c.mu.Unlock()
-	if !braking {
+	if !withholding {
 		method(&c.channel.acks, d.tag)
 	}
 }

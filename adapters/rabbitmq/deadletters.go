@@ -23,7 +23,7 @@ const (
 
 func (q *queue) DeadLetters(ctx context.Context, visit func(broker.DeadLetter) error) error {
 	return q.browseDead(ctx, func(s *scan) error {
-		return s.everyOne(ctx, func(m stored) error { return visit(content.DeadLetter(q.owner, m.Raw)) }, func() error { return nil })
+		return s.visitAll(ctx, func(m stored) error { return visit(content.DeadLetter(q.owner, m.Raw)) }, func() error { return nil })
 	})
 }
 
@@ -38,7 +38,7 @@ func (q *queue) Sweep(ctx context.Context, visit func([]broker.DeadLetter, broke
 			}
 			return s.remove(ctx, doomed...)
 		}
-		return s.everyOne(ctx, func(m stored) error {
+		return s.visitAll(ctx, func(m stored) error {
 			batch, read = append(batch, content.DeadLetter(q.owner, m.Raw)), append(read, m)
 			return nil
 		}, func() error {
@@ -48,25 +48,26 @@ func (q *queue) Sweep(ctx context.Context, visit func([]broker.DeadLetter, broke
 	})
 }
 
-// browseDead does not pass a queue that was lost off as an empty one.
+// browseDead runs read on a scan of the dead letters. It returns an error if their queue was lost, so that this is not
+// taken for an empty one.
 func (q *queue) browseDead(ctx context.Context, read func(*scan) error) error {
 	err := q.browse(ctx, roleDead, true, func(s *scan) error {
-		q.tellCount(ctx, s)
+		q.answerCounts(ctx, s)
 		return read(s)
 	})
 	if err != nil {
 		return err
 	}
-	found, err := q.look(ctx, roleDead)
+	found, err := q.stateOf(ctx, roleDead)
 	if found == lost {
 		return fmt.Errorf("queue %q %s", q.name(roleDead), wasDeleted)
 	}
 	return err
 }
 
-// tellCount answers questions that are sent to a scan's lock, until that is freed, as the
+// answerCounts answers questions that are sent to a scan's lock, until that is freed, as the
 // broker does not count what a scan holds. A scan that cannot answer still scans.
-func (q *queue) tellCount(ctx context.Context, s *scan) {
+func (q *queue) answerCounts(ctx context.Context, s *scan) {
 	found, lock := s.left, q.names.lock(s.name)
 	if found+s.fallen.left() == 0 {
 		return
@@ -87,7 +88,8 @@ func (q *queue) tellCount(ctx context.Context, s *scan) {
 	})
 }
 
-// countDead leaves out the net, and the letters that have come since a running scan began.
+// countDead counts the dead letters in their queue, or asks the scan that holds them. It leaves out the net, and the
+// letters that have come since a running scan began.
 func (q *queue) countDead(ctx context.Context) (int, error) {
 	found, err := q.depth(ctx, roleDead)
 	if err != nil || found.Consumers == 0 {

@@ -39,7 +39,8 @@ func (v *vhost) inspect(ctx context.Context, name string) (amqp.Queue, error) {
 	return found, nil
 }
 
-// saysNoQueue goes by the words too, as a queue whose node is down is refused with the same code.
+// saysNoQueue reports whether the broker says that a queue is missing. It reads the text too, as a queue whose node is
+// down is refused with the same code.
 func saysNoQueue(err error) bool {
 	reason, _ := refusal(err, amqp.NotFound)
 	return strings.HasPrefix(reason, "NOT_FOUND - no queue")
@@ -131,7 +132,7 @@ func (s *store) create(ctx context.Context, name string, args amqp.Table) error 
 	case <-ctx.Done():
 		return fmt.Errorf("waiting to create queue %q: %w", name, context.Cause(ctx))
 	}
-	defer s.takeTurnToCreate(ctx, name)()
+	defer s.lockCreation(ctx, name)()
 	if there, err := s.hasQueue(ctx, name); there || err != nil {
 		return err
 	}
@@ -147,16 +148,16 @@ func (s *store) create(ctx context.Context, name string, args amqp.Table) error 
 	return err
 }
 
-// takeTurnToCreate lets a replica that is creating the queue finish. RabbitMQ 3 shows a
+// lockCreation lets a replica that is creating the queue finish. RabbitMQ 3 shows a
 // quorum queue before it runs, and breaks the connection of whoever consumes from it then.
-func (v *vhost) takeTurnToCreate(ctx context.Context, name string) (done func()) {
+func (v *vhost) lockCreation(ctx context.Context, name string) (done func()) {
 	if on3, _ := v.on3(ctx); !on3 {
 		return func() {}
 	}
 	return v.tryLock(ctx, v.names.of("creating", strings.TrimPrefix(name, v.names.prefix+".")))
 }
 
-// tryLock goes on without the lock after a short wait, as a replica that hangs must not stop the others.
+// tryLock takes a lock, or goes on without it after a short wait, as a replica that hangs must not stop the others.
 func (v *vhost) tryLock(ctx context.Context, name string) (unlock func()) {
 	ctx, cancel := context.WithTimeout(ctx, creationWait)
 	defer cancel()

@@ -45,9 +45,9 @@ func (f *fallenScan) left() int {
 	return len(f.offsets)
 }
 
-// settle finds those that have fallen since the scan began. It looks only where
+// findLate finds those that have fallen since the scan began. It looks only where
 // some have fallen before, or if the queue had fewer than expected.
-func (f *fallenScan) settle(ctx context.Context, short bool) error {
+func (f *fallenScan) findLate(ctx context.Context, short bool) error {
 	if f == nil || f.net.store.noStreams.Load() || !short && f.net.fallCount() == 0 {
 		return nil
 	}
@@ -73,7 +73,8 @@ func (f *fallenScan) await(n int) {
 	}
 }
 
-// inChunks has no consumer open while between runs, so that may take any time.
+// inChunks visits the fallen messages in bounded memory. No consumer is open while between runs, so that may take any
+// time.
 func (f *fallenScan) inChunks(ctx context.Context, visit func(stored) error, between func() error) error {
 	errFull := errors.New("the chunk is full")
 	for f.left() > 0 {
@@ -82,7 +83,7 @@ func (f *fallenScan) inChunks(ctx context.Context, visit func(stored) error, bet
 		err := f.net.read(ctx, f.offsets[0], last, func(m stored) error {
 			// A policy of the stream's own may have cut off its oldest entries.
 			for f.left() > 0 && f.offsets[0] < m.offset {
-				f.net.forget(f.offsets[:1])
+				f.net.drop(f.offsets[:1])
 				f.offsets = f.offsets[1:]
 			}
 			if f.left() > 0 && f.offsets[0] == m.offset {

@@ -38,7 +38,7 @@ func (q *queue) Forget(ctx context.Context) (gone bool, err error) {
 	}
 
 	q.end()
-	q.tended.Store(false)
+	q.guarded.Store(false)
 	if err = q.unfollow(ctx); err == nil && len(made) == 0 {
 		err = q.unregister(ctx)
 	}

@@ -41,11 +41,11 @@ type format1Place struct {
 	delay time.Duration
 }
 
-func (q *queue) format1Line() (line []format1Place) {
+func (q *queue) format1Lanes() (places []format1Place) {
 	for _, p := range []broker.Place{broker.PlaceFirst, broker.PlaceSuspects} {
-		line = append(line, format1Place{name: q.names.of(string(p), q.owner), place: p})
+		places = append(places, format1Place{name: q.names.of(string(p), q.owner), place: p})
 	}
-	return line
+	return places
 }
 
 func (q *queue) format1Retries(ctx context.Context) (retries []format1Place, err error) {
@@ -73,7 +73,7 @@ func (q *queue) format1Places(ctx context.Context) ([]format1Place, error) {
 		return nil, err
 	}
 	retries, err := q.format1Retries(ctx)
-	return append(q.format1Line(), retries...), err
+	return append(q.format1Lanes(), retries...), err
 }
 
 // inFormat1 reports whether the queue has format 1's switches. That release makes them
@@ -91,9 +91,9 @@ func (q *queue) inFormat1(ctx context.Context) (in bool, err error) {
 	return in, nil
 }
 
-// heardFormat1 takes news that a process of format 1 has sent. It says nothing of a queue
+// handleFormat1News takes news that a process of format 1 has sent. It says nothing of a queue
 // that has been migrated, except that such a process may be at work on it again.
-func (v *vhost) heardFormat1(c broker.Change) {
+func (v *vhost) handleFormat1News(c broker.Change) {
 	v.noFormat1Records.clear()
 	q := v.knownQueue(c.Queue)
 	if q == nil {
@@ -107,7 +107,7 @@ func (v *vhost) heardFormat1(c broker.Change) {
 		m.switched.Store(true)
 	}
 	if !m.open.Load() {
-		q.doubtAbsences()
+		q.invalidateAbsences()
 		if in, _ := q.inFormat1(v.ctx); !in {
 			return
 		}

@@ -53,8 +53,9 @@ func (s *scan) giveBack() {
 	_ = s.channel.Close()
 }
 
-// giveBackInPieces has only the count of ready messages to show that a burst has
-// taken effect. Expiry and other consumers can keep that from rising, so the wait is short.
+// giveBackInPieces nacks a chunk in pieces that are small enough for RabbitMQ 3 to keep their order. Only the count of
+// ready messages shows that a burst has taken effect. Expiry and other consumers can keep that from rising, so the wait
+// is short.
 func (s *scan) giveBackInPieces(tags []uint64) {
 	v := s.vhost
 	// The first piece goes alone, as acks that are still pending count toward the limit too.

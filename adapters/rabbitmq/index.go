@@ -24,7 +24,7 @@ func indexed(kind broker.Kind) bool {
 	return kind == kindWait || kind == kindStore || kind == broker.KindLost
 }
 
-func (x *index) forget() {
+func (x *index) invalidate() {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	x.changes++
@@ -33,7 +33,7 @@ func (x *index) forget() {
 
 func (x *index) changed(c broker.Change) {
 	if c.Kind == "" {
-		x.forget()
+		x.invalidate()
 	}
 	if !indexed(c.Kind) {
 		return
@@ -78,7 +78,8 @@ func (x *index) items(ctx context.Context, s *store, kind broker.Kind) (items []
 	return items, nil
 }
 
-// add takes no lock, as a message waits for it. A record that is there already is only written again.
+// add records a key unless the index has it. It does not read the records first, as that takes a lock and a message is
+// waiting. Writing a record twice does no harm.
 func (x *index) add(ctx context.Context, s *store, key broker.Key) error {
 	x.mu.Lock()
 	known := x.keys[key]

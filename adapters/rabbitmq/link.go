@@ -141,7 +141,7 @@ func (l *link) borrow() (*channel, error) {
 	return l.newChannel()
 }
 
-func (l *link) giveBack(ch *channel) {
+func (l *link) putBack(ch *channel) {
 	l.mu.Lock()
 	keep := len(l.idle) < maxIdle && !ch.IsClosed()
 	if keep {
@@ -170,7 +170,7 @@ func ask[T any](ctx context.Context, l *link, use func(*channel) (T, error)) (T,
 		if err != nil {
 			return result, err
 		}
-		defer l.giveBack(ch)
+		defer l.putBack(ch)
 		return use(ch)
 	})
 }
@@ -205,7 +205,7 @@ func await[T any](ctx context.Context, l *link, call func() (T, error)) (T, erro
 	}
 }
 
-// close is called once the vhost's context has ended, so no dial follows it.
+// close closes the connection and waits for the calls on it. The vhost's context has ended by then, so no dial follows.
 func (l *link) close() {
 	l.mu.Lock()
 	l.closed = true

@@ -35,7 +35,7 @@ type localLock struct {
 	users int
 }
 
-// take serves the goroutines that wait in their order.
+// take locks a name within this process. The goroutines that wait get it in their order.
 func (l *locks) take(ctx context.Context, name string) (release func(), err error) {
 	l.mu.Lock()
 	lock := cmp.Or(l.byName[name], &localLock{slot: make(chan struct{}, 1)})

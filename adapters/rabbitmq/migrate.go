@@ -57,7 +57,7 @@ func (q *queue) migrate(ctx context.Context) (time.Duration, error) {
 	if err != nil {
 		return 0, err
 	}
-	dead, err := q.look(ctx, roleDead)
+	dead, err := q.stateOf(ctx, roleDead)
 	if err != nil {
 		return 0, err
 	}
@@ -81,22 +81,23 @@ func (q *queue) migrate(ctx context.Context) (time.Duration, error) {
 	}
 	finish := in && time.Since(m.usedAt) > q.migrationQuiet
 	if !upgrade && !finish || time.Since(m.askedAt) < min(olderPause, q.migrationQuiet) {
-		return tendEvery, nil
+		return maintainEvery, nil
 	}
 	m.askedAt = time.Now()
 	if older, err := q.olderReplicaRuns(ctx); older || err != nil {
 		m.usedAt = time.Now()
-		return tendEvery, err
+		return maintainEvery, err
 	}
 	if upgrade {
-		return tendEvery, q.upgradeDeadLetters(ctx)
+		return maintainEvery, q.upgradeDeadLetters(ctx)
 	}
-	return tendEvery, q.finishMigration(ctx)
+	return maintainEvery, q.finishMigration(ctx)
 }
 
-// olderReplicaRuns asks in two ways, as a replica that is stalled gives no answer but is still a consumer.
+// olderReplicaRuns reports whether a replica of format 1 guards the queue. It asks in two ways, as a replica that is
+// stalled gives no answer but is still a consumer.
 func (q *queue) olderReplicaRuns(ctx context.Context) (bool, error) {
-	if found, err := q.countFormat1Queue(ctx, q.format1Line()[0].name); found.Consumers > 0 || err != nil {
+	if found, err := q.countFormat1Queue(ctx, q.format1Lanes()[0].name); found.Consumers > 0 || err != nil {
 		return true, err
 	}
 	replies, err := q.askReplicas(ctx, onlyFormat1, olderWait)
@@ -132,18 +133,18 @@ func (q *queue) adoptSwitch(ctx context.Context, s broker.Switch, told bool) err
 			return countErr
 		}
 		if flagged, err = on, q.setFlags(ctx, s, on); err == nil {
-			err = q.tell(ctx, broker.Key{Kind: broker.KindSwitch, Queue: q.owner, Item: string(s)})
+			err = q.announceKey(ctx, broker.Key{Kind: broker.KindSwitch, Queue: q.owner, Item: string(s)})
 		}
 	}
 	return err
 }
 
-// adoptLine moves what is first in line in format 1, and its suspects.
-func (q *queue) adoptLine(ctx context.Context) error {
+// adoptLanes moves what is first in line in format 1, and its suspects.
+func (q *queue) adoptLanes(ctx context.Context) error {
 	if in, err := q.inFormat1(ctx); !in {
 		return err
 	}
-	_, err := q.adopt(ctx, q.format1Line())
+	_, err := q.adopt(ctx, q.format1Lanes())
 	return err
 }
 
@@ -176,7 +177,8 @@ func (q *queue) adopt(ctx context.Context, places []format1Place) (used bool, er
 	return used, nil
 }
 
-// adopted keeps a copy's mark, and gives a retry the rest of its delay.
+// adopted returns the copy that takes the place of one of format 1. It keeps the redelivered mark, and gives a retry the
+// rest of its delay.
 func (q *queue) adopted(from format1Place, m stored) outgoing {
 	w, marked := content.Waiting(q.owner, m.Raw)
 	if w.Err != nil {
@@ -212,7 +214,8 @@ func (q *queue) finishMigration(ctx context.Context) error {
 	return err
 }
 
-// adoptRecords copies until nothing differs, as a write meanwhile could be overwritten with an older one.
+// adoptRecords copies the queue's records from format 1. It repeats that until nothing differs, as a write meanwhile
+// could be overwritten with an older one.
 func (q *queue) adoptRecords(ctx context.Context) error {
 	for differs := true; differs; {
 		old, err := q.readFormat1Records(ctx)
@@ -255,7 +258,7 @@ func (q *queue) deleteFormat1(ctx context.Context) (deleted []string, err error)
 	}
 	err = q.vhost.browse(ctx, q.format1Records(), func(s *scan) error {
 		var own []stored
-		err := s.atOnce(ctx, func(m stored) {
+		err := s.visitSmall(ctx, func(m stored) {
 			if e, err := envelope.OpenEntry(m.Body); err == nil && e.Queue == q.owner {
 				own = append(own, m)
 			}

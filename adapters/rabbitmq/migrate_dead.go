@@ -53,7 +53,7 @@ func (q *queue) upgradeDeadLetters(ctx context.Context) error {
 	}
 	defer unlock()
 	if upgraded, err := q.hasExchange(ctx, q.madeFlag(roleDead)); upgraded || err != nil {
-		q.doubt()
+		q.invalidate()
 		return err
 	}
 	newer := &fallenScan{net: q.net, role: roleDead}
@@ -70,7 +70,7 @@ func (q *queue) upgradeDeadLetters(ctx context.Context) error {
 	if err := q.deleteIfUnused(ctx, name); err != nil && !errors.Is(err, broker.ErrNoQueue) {
 		return err
 	}
-	q.doubt()
+	q.invalidate()
 	if err := q.ensure(ctx, roleDead); err != nil {
 		return err
 	}

@@ -97,7 +97,7 @@ func TestTheMigrationKeepsAllAndThenTrustsNoState(t *testing.T) {
 	// It cannot end while a retry of format 1 may be in the user's queue.
 	testbroker.Eventually(t, "the dead letters' queue to be made again", func() bool {
 		expectAll(t, "the dead letters meanwhile", sorted(s.command().letters()), sorted(letters))
-		found, _ := s.command().look(t.Context(), roleDead)
+		found, _ := s.command().stateOf(t.Context(), roleDead)
 		return found == present
 	})
 	p.awaitDepth(p.name(roleDead), len(letters))

@@ -38,8 +38,8 @@ func TestNamesAreAStoredFormat(t *testing.T) {
 		{shared.name(auditRole(broker.AuditActions)), "antidote.audit.actions"},
 		{newQueue(v, long).name(roleDead), "antidote.dead." + long[:208] + "~dbe5eaf51d555f3c4ba590301e33988b"},
 
-		{q.format1Line()[0].name, "antidote.first.orders"},
-		{q.format1Line()[1].name, "antidote.suspects.orders"},
+		{q.format1Lanes()[0].name, "antidote.first.orders"},
+		{q.format1Lanes()[1].name, "antidote.suspects.orders"},
 		{q.format1Marker(broker.SwitchDisabled), "antidote.disabled.orders"},
 		{q.format1Marker(broker.SwitchHandlingOff), "antidote.handling-off.orders"},
 		{v.format1Records(), "antidote.records"},

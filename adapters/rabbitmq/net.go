@@ -79,16 +79,16 @@ func (n *safetyNet) open(ctx context.Context, isNew bool) error {
 	return nil
 }
 
-// remove returns when the broker has the note.
+// remove writes a note that the messages at these offsets are removed, and returns when the broker has confirmed it.
 func (n *safetyNet) remove(ctx context.Context, offsets []int64) error {
 	if err := n.store.enqueue(ctx, note(offsets))[0]; err != nil {
 		return err
 	}
-	n.forget(offsets)
+	n.drop(offsets)
 	return nil
 }
 
-func (n *safetyNet) forget(offsets []int64) {
+func (n *safetyNet) drop(offsets []int64) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	for _, fallen := range n.fallen {
@@ -131,9 +131,9 @@ func (n *safetyNet) fallCount() int {
 	return n.falls
 }
 
-// glance is refresh for a caller that asks often. On most brokers nothing ever falls,
-// so until something has, it goes by the broker's count, which lags by some seconds.
-func (n *safetyNet) glance(ctx context.Context) error {
+// refreshIfChanged is refresh for a caller that asks often. On most brokers nothing ever falls, so until something has,
+// it goes by the broker's count, which lags by some seconds.
+func (n *safetyNet) refreshIfChanged(ctx context.Context) error {
 	s := n.store
 	if made, err := s.has(ctx, roleNet); !made {
 		return err
@@ -142,7 +142,7 @@ func (n *safetyNet) glance(ctx context.Context) error {
 	readAt, size := n.readAt, n.size
 	n.reading.Unlock()
 	if !readAt.IsZero() && n.fallCount() == 0 {
-		if time.Since(readAt) < tendEvery {
+		if time.Since(readAt) < maintainEvery {
 			return nil
 		}
 		if found, err := s.inspect(ctx, s.name(roleNet)); err == nil && found.Messages == size {
@@ -193,7 +193,8 @@ func (n *safetyNet) refresh(ctx context.Context) error {
 
 var errOtherStream = errors.New("the stream was deleted and made again")
 
-// readUpTo reads the last known entry again, to see that the stream is still the same.
+// readUpTo reads the entries that are new. It reads the last known one again, and starts over if that shows that the
+// stream was replaced.
 func (n *safetyNet) readUpTo(ctx context.Context, end entryID) error {
 	if !n.readAt.IsZero() && end.offset > n.last.offset {
 		known := n.last
@@ -233,7 +234,7 @@ func (n *safetyNet) apply(m stored) error {
 		if read.Version > noteVersion {
 			return fmt.Errorf("a note in the stream was %w", broker.ErrNewer)
 		}
-		n.forget(read.Removed)
+		n.drop(read.Removed)
 		n.last = idOf(m)
 		return nil
 	}

@@ -32,8 +32,8 @@ type news struct {
 	stores map[string]*store // those that it follows, by the name of their exchange
 }
 
-// tell sends news that has only a key.
-func (s *store) tell(ctx context.Context, key broker.Key) error {
+// announceKey sends news that has only a key.
+func (s *store) announceKey(ctx context.Context, key broker.Key) error {
 	return s.send(ctx, s.names.news(s.owner), envelope.Entry{Record: broker.Record{Key: key}})
 }
 
@@ -71,7 +71,7 @@ func (v *vhost) listen() {
 		v.workers.Go(func() {
 			wait.Retry(v.ctx, func() error {
 				defer v.setInbox("")
-				return v.hear(v.ctx, v.format1Changes(), v.beginListening, func(d amqp.Delivery) error { v.heard(d); return nil })
+				return v.subscribe(v.ctx, v.format1Changes(), v.beginListening, func(d amqp.Delivery) error { v.handleNews(d); return nil })
 			}, func(err error) { v.log.Debug("not listening to other replicas", zap.Error(err)) })
 		})
 	})
@@ -182,17 +182,17 @@ func (s *store) isFollowing() bool {
 
 // setFollowing forgets what was remembered, as news may have been missed.
 func (s *store) setFollowing(following bool) {
-	s.doubt()
-	s.index.forget()
+	s.invalidate()
+	s.index.invalidate()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.following = following
 }
 
-func (v *vhost) heard(d amqp.Delivery) {
+func (v *vhost) handleNews(d amqp.Delivery) {
 	c := envelope.OpenChange(rawOf(d).Body)
 	if d.Exchange == v.format1Changes().name {
-		v.heardFormat1(c)
+		v.handleFormat1News(c)
 		return
 	}
 	v.news.mu.Lock()
@@ -210,17 +210,17 @@ func (v *vhost) heard(d amqp.Delivery) {
 	switch c.Kind {
 	case kindMade:
 		if !s.knows(s.madeFlag(role(c.Item))) {
-			s.doubtAbsences()
+			s.invalidateAbsences()
 		}
 	case kindTouched:
 		s.touched.reset()
 	case kindActive:
 		if s != v.shared {
-			v.queue(s.owner).single.heard(c.Item)
+			v.queue(s.owner).single.noteClaim(c.Item)
 		}
 	case kindWait, kindStore:
 	case broker.KindSwitch:
-		s.doubtAbsences()
+		s.invalidateAbsences()
 		v.notify(c)
 	default:
 		v.notify(c)

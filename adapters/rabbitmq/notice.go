@@ -16,7 +16,7 @@ import (
 // noticeTimeout keeps a sender's queue that never confirms from stopping ours.
 const noticeTimeout = 10 * time.Second
 
-// Send goes through the default exchange, so it reaches one queue and no more.
+// Send publishes through the default exchange, so the notice reaches one queue and no more.
 func (v *vhost) Send(ctx context.Context, n broker.Notice) error {
 	waiting, cancel := context.WithTimeout(ctx, noticeTimeout)
 	defer cancel()

@@ -20,9 +20,9 @@ import (
 // ensure returns once a message can be routed to a role's queue. The routing key is
 // bound last, after the flag and the news, so no message is ever where no one looks.
 func (s *store) ensure(ctx context.Context, r role) error {
-	turn, _ := s.making.LoadOrStore(r, new(sync.Mutex))
-	turn.(*sync.Mutex).Lock()
-	defer turn.(*sync.Mutex).Unlock()
+	making, _ := s.making.LoadOrStore(r, new(sync.Mutex))
+	making.(*sync.Mutex).Lock()
+	defer making.(*sync.Mutex).Unlock()
 	s.mu.Lock()
 	ensured := s.ensured
 	done := ensured[r]
@@ -35,29 +35,29 @@ func (s *store) ensure(ctx context.Context, r role) error {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	ensured[r] = true // not s.ensured, which a doubt may have replaced meanwhile
+	ensured[r] = true // not s.ensured, which invalidate may have replaced meanwhile
 	return nil
 }
 
-// mend makes a queue again if it has been lost.
-func (s *store) mend(ctx context.Context, r role) error {
-	if found, err := s.look(ctx, r); found != lost {
+// recreateIfLost makes a queue again if it has been lost.
+func (s *store) recreateIfLost(ctx context.Context, r role) error {
+	if found, err := s.stateOf(ctx, r); found != lost {
 		return err
 	}
-	s.doubt()
+	s.invalidate()
 	return s.ensure(ctx, r)
 }
 
 func (s *store) make(ctx context.Context, r role) error {
 	if !s.isFollowing() {
-		s.doubtAbsences()
+		s.invalidateAbsences()
 	}
-	found, err := s.look(ctx, r)
+	found, err := s.stateOf(ctx, r)
 	if err == nil && r == roleNet && found != present {
-		// Replicas take turns, so that a net into which nothing has fallen has exactly one entry.
+		// One replica at a time makes the net, so that a net into which nothing has fallen has exactly one entry.
 		defer s.tryLock(ctx, s.names.lock(s.name(r)))()
-		s.doubtAbsences()
-		found, err = s.look(ctx, r)
+		s.invalidateAbsences()
+		found, err = s.stateOf(ctx, r)
 	}
 	if err != nil {
 		return err
@@ -74,7 +74,7 @@ func (s *store) make(ctx context.Context, r role) error {
 			return err
 		}
 	}
-	// The records cannot be told of their own loss until they are there again.
+	// The loss of the records or the net cannot be recorded until they are there again.
 	if found == lost && r != roleRecords && r != roleNet && r != rolePresence {
 		if err := s.reportLoss(ctx, r); err != nil {
 			return err
@@ -98,7 +98,7 @@ func (s *store) make(ctx context.Context, r role) error {
 }
 
 // makeTargets makes all that a role's queue hands messages to, and reports whether that is the net.
-func (s *store) makeTargets(ctx context.Context, r role, found presence) (netted bool, err error) {
+func (s *store) makeTargets(ctx context.Context, r role, found placeState) (netted bool, err error) {
 	if r == roleNet || r.disposable() {
 		return false, nil
 	}
@@ -130,8 +130,8 @@ func (s *store) open(ctx context.Context, r role, netted bool) error {
 	if err := s.control.do(ctx, s.madeFlag(r).declare); err != nil {
 		return err
 	}
-	s.doubtAbsences()
-	if err := s.tell(ctx, broker.Key{Kind: kindMade, Queue: s.owner, Item: string(r)}); err != nil {
+	s.invalidateAbsences()
+	if err := s.announceKey(ctx, broker.Key{Kind: kindMade, Queue: s.owner, Item: string(r)}); err != nil {
 		return err
 	}
 	if r == roleDead && netted {
@@ -154,7 +154,7 @@ func (s *store) unbind(ctx context.Context, r role, key string) error {
 func (s *store) bind(ctx context.Context, r role, key string) error {
 	err := s.control.do(ctx, func(ch *channel) error { return ch.QueueBind(s.name(r), key, s.exchange().name, false, nil) })
 	if refusedWith(err, amqp.NotFound) {
-		s.doubt()
+		s.invalidate()
 	}
 	if err != nil {
 		return fmt.Errorf("binding queue %q: %w", s.name(r), err)
@@ -222,7 +222,7 @@ func (v *vhost) refusesStreams(err error) bool {
 	return true
 }
 
-// saysNoStreams goes by the words, as brokers give the same codes for a limit or a fault.
+// saysNoStreams reads the text of a refusal, as brokers give the same codes for a limit or a fault.
 func saysNoStreams(e *amqp.Error) bool {
 	reason := strings.ToLower(e.Reason)
 	for _, words := range []string{"feature flag", "not supported", "unsupported", "not enabled", "is disabled", "x-queue-type"} {

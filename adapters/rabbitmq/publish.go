@@ -73,13 +73,13 @@ func (s *store) publishUnrouted(ctx context.Context, batch []outgoing, errs []er
 			err = errUnrouted
 		}
 		if errs[positions[n]] = err; errors.Is(err, errUnrouted) {
-			s.doubt()
+			s.invalidate()
 		}
 	}
 }
 
-// publishBatch sets no time-out: a broker that is short of memory confirms
-// later, and a second try meanwhile would be a duplicate.
+// publishBatch publishes on one channel, and returns an error for each message. It sets no time-out: a broker that is
+// short of memory confirms later, and a second try meanwhile would be a duplicate.
 func (v *vhost) publishBatch(ctx context.Context, exchange string, batch []outgoing) []error {
 	errs, err := ask(ctx, v.publishing, func(ch *channel) ([]error, error) {
 		errs := make([]error, len(batch))
@@ -90,7 +90,7 @@ func (v *vhost) publishBatch(ctx context.Context, exchange string, batch []outgo
 				confirms[i], errs[i] = ch.PublishWithDeferredConfirm(exchange, string(o.to), true, false, sent[i])
 			}
 		}
-		judge(ch, batch, sent, confirms, errs)
+		awaitConfirms(ch, batch, sent, confirms, errs)
 		return errs, nil
 	})
 	if err != nil {
@@ -99,9 +99,9 @@ func (v *vhost) publishBatch(ctx context.Context, exchange string, batch []outgo
 	return errs
 }
 
-// judge waits for the confirms. The broker confirms a message for a missing
-// queue too, after returning it. A return has no number, so it is known by its content.
-func judge(ch *channel, batch []outgoing, sent []amqp.Publishing, confirms []*amqp.DeferredConfirmation, errs []error) {
+// awaitConfirms sets the error of each message that the broker has refused or returned. The broker confirms a message
+// for a missing queue too, after returning it. A return has no number, so it is known by its content.
+func awaitConfirms(ch *channel, batch []outgoing, sent []amqp.Publishing, confirms []*amqp.DeferredConfirmation, errs []error) {
 	for i, confirm := range confirms {
 		if errs[i] == nil && !confirm.Wait() {
 			errs[i] = errNacked
@@ -135,8 +135,8 @@ func (v *vhost) broadcast(ctx context.Context, to exchange, key string, p amqp.P
 	})
 }
 
-// publishOne waits for the broker's answer. A nack is no error: it only says
-// that some subscriber's queue is full.
+// publishOne publishes a message and waits for the broker's answer. A nack is no error: it only says that some
+// subscriber's queue is full.
 func publishOne(ch *channel, exchange, key string, p amqp.Publishing) error {
 	confirm, err := ch.PublishWithDeferredConfirm(exchange, key, false, false, p)
 	if err == nil && !confirm.Wait() && ch.IsClosed() {

@@ -20,25 +20,25 @@ import (
 // queue implements [broker.Queue]. There is one for each name.
 type queue struct {
 	*store
-	kind      atomic.Pointer[kind] // nil until it has been asked
-	tended    atomic.Bool          // this process guards the queue
-	tending   sync.Once
-	keepAlive atomic.Bool
-	single    singleActive
-	migration migration
-	// lineTurn has room for one: see takeLineTurn.
-	lineTurn chan struct{}
+	kind        atomic.Pointer[kind] // nil until it has been asked
+	guarded     atomic.Bool          // this process guards the queue
+	maintaining sync.Once
+	keepAlive   atomic.Bool
+	single      singleActive
+	migration   migration
+	// lineLock is a mutex that can time out; see lockLine.
+	lineLock chan struct{}
 }
 
 func newQueue(v *vhost, name string) *queue {
 	return &queue{
-		store: newStore(v, name), lineTurn: make(chan struct{}, 1), migration: migration{wake: wait.NewSignal()},
+		store: newStore(v, name), lineLock: make(chan struct{}, 1), migration: migration{wake: wait.NewSignal()},
 		single: singleActive{id: rand.Text(), wake: wait.NewSignal()},
 	}
 }
 
-// examine returns nil if the user's queue is there, and can be guarded.
-func (q *queue) examine(ctx context.Context) error {
+// checkUsersQueue returns nil if the user's queue is there, and can be guarded.
+func (q *queue) checkUsersQueue(ctx context.Context) error {
 	_, err := q.inspect(ctx, q.owner)
 	if refusedWith(err, amqp.ResourceLocked) {
 		return unguardable(q.owner, "it is exclusive to one connection")
@@ -50,16 +50,17 @@ func (q *queue) examine(ctx context.Context) error {
 	if err != nil || q.traits.Load() != nil {
 		return err
 	}
-	found, err := q.vet(ctx)
+	found, err := q.readTraits(ctx)
 	if err == nil {
 		q.traits.Store(&found)
 	}
 	return err
 }
 
-// Prepare creates no queue, so one that never fails costs the broker none.
+// Prepare checks the user's queue and starts its maintenance. It creates no queue, so a queue whose messages never fail
+// costs the broker none.
 func (q *queue) Prepare(ctx context.Context) error {
-	if err := q.examine(ctx); err != nil {
+	if err := q.checkUsersQueue(ctx); err != nil {
 		return err
 	}
 	err := q.setUp(ctx)
@@ -78,14 +79,14 @@ func (q *queue) setUp(ctx context.Context) error {
 	if err := q.follow(ctx); err != nil {
 		return err
 	}
-	if err := q.adoptLine(ctx); err != nil {
+	if err := q.adoptLanes(ctx); err != nil {
 		return err
 	}
-	q.tending.Do(q.tend)
+	q.maintaining.Do(q.startMaintenance)
 	return nil
 }
 
-// received is shown each message of the user's queue before anything reads it.
+// received is called with each message of the user's queue, before anything reads it.
 func (q *queue) received(c *content.Content) {
 	if q.isSingleActive() {
 		q.single.received()
@@ -99,7 +100,7 @@ func (q *queue) received(c *content.Content) {
 func (q *queue) held(ctx context.Context, r role) (int, error) {
 	found, err := q.depth(ctx, r)
 	if err == nil {
-		err = q.net.glance(ctx)
+		err = q.net.refreshIfChanged(ctx)
 	}
 	if errors.Is(err, errNoReplica) {
 		err = nil // What has fallen is safe, and must not hold the queue up. The sources warn of it.
@@ -124,14 +125,14 @@ func (q *queue) Store(ctx context.Context, copies []broker.Copy) []error {
 	}
 	if slices.ContainsFunc(copies, func(c broker.Copy) bool { return c.Place == broker.PlaceFirst }) {
 		if err := q.ensure(ctx, roleFirst); err == nil {
-			defer q.takeLineTurn()()
+			defer q.lockLine()()
 		}
 	}
 	return q.enqueue(ctx, batch...)
 }
 
-// outgoing returns the message that stores a copy. A retry has so much of its delay left,
-// of which the making of its queues may use some up.
+// outgoing returns the message that stores a copy. For a retry, left is the rest of its delay, which includes the time
+// that making its queues takes.
 func (q *queue) outgoing(c broker.Copy, left time.Duration) outgoing {
 	to, due := placeRoles[c.Place], time.Now().Add(left)
 	if c.Place == broker.PlaceRetry {
@@ -149,18 +150,19 @@ func (q *queue) outgoing(c broker.Copy, left time.Duration) outgoing {
 	}}
 }
 
-// takeLineTurn keeps copies to the line apart from the cancelling of its consumer, which
-// would mark them as lost. A mark does less harm than a hang, so the wait is short.
-func (q *queue) takeLineTurn() (done func()) {
+// lockLine keeps copies from being written to the line while its consumer is cancelled, as the broker would mark them
+// redelivered. A mark does less harm than a hang, so it goes on without the lock after a second.
+func (q *queue) lockLine() (done func()) {
 	select {
-	case q.lineTurn <- struct{}{}:
-		return func() { <-q.lineTurn }
+	case q.lineLock <- struct{}{}:
+		return func() { <-q.lineLock }
 	case <-time.After(time.Second):
 		return func() {}
 	}
 }
 
-// Counts follows the way that messages take, so that one which moves on meanwhile is not missed.
+// Counts counts the places in the order in which messages pass them, so that a message which moves on meanwhile is not
+// missed.
 func (q *queue) Counts(ctx context.Context) (broker.Counts, error) {
 	counts, err := q.countFormat1(ctx)
 	if err != nil {
@@ -172,7 +174,7 @@ func (q *queue) Counts(ctx context.Context) (broker.Counts, error) {
 		switch _, waits := r.delay(); {
 		case err != nil, r == roleRecords:
 		case r == roleNet:
-			err = q.net.glance(ctx)
+			err = q.net.refreshIfChanged(ctx)
 		case r == roleDead:
 			counts.Dead, err = q.countDead(ctx)
 		case waits:
@@ -207,8 +209,8 @@ func (q *queue) countUsers(ctx context.Context) (amqp.Queue, error) {
 	} else if err != nil {
 		return found, err
 	}
-	// With no probe the zero must do, as a get would spend the delivery limit of a user's message.
-	if found, err = q.countByProbe(ctx, q.owner); errors.Is(err, errNoProbe) {
+	// Without an idle consumer the zero must do, as a get would spend the delivery limit of a user's message.
+	if found, err = q.confirmedCount(ctx, q.owner); errors.Is(err, errNoAMQP10) {
 		err = nil
 	}
 	return found, err

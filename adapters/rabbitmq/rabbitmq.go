@@ -36,11 +36,11 @@ type vhost struct {
 
 	shared *store // what is kept for no one queue
 	// creating has a slot for each durable queue that this process may be declaring.
-	creating chan struct{}
-	probes   probes
-	news     news
-	canary   canary
-	tending  sync.Once // of the shared store
+	creating    chan struct{}
+	idleLink    idleLink
+	news        news
+	canary      canary
+	maintaining sync.Once // of the shared store
 	// noFormat1Records is when the shared records of format 1 were last found missing, or closed to this login.
 	noFormat1Records stopwatch
 	locks            locks
@@ -138,7 +138,7 @@ func (v *vhost) Close() {
 	for _, l := range []*link{v.consuming, v.publishing, v.control} {
 		closing.Go(l.close)
 	}
-	closing.Go(v.probes.close)
+	closing.Go(v.idleLink.close)
 	closing.Wait()
 	v.workers.Wait()
 	v.watchdog.Wait()

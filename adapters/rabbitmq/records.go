@@ -73,7 +73,7 @@ func (r records) Delete(ctx context.Context, key broker.Key) error {
 	if err := r.writeFormat1(ctx, e); err != nil {
 		return err
 	}
-	if found, err := s.look(ctx, s.recordsRole(key.Kind)); found == absent {
+	if found, err := s.stateOf(ctx, s.recordsRole(key.Kind)); found == absent {
 		return err
 	}
 	return s.write(ctx, e)
@@ -129,7 +129,7 @@ func (r records) List(ctx context.Context, queue string, kinds ...broker.Kind) (
 func (r records) addOwnRecords(ctx context.Context, all recordSet, queue string) error {
 	owners := map[string]bool{queue: true}
 	if queue == broker.EveryQueue {
-		if found, _ := r.shared.look(ctx, roleRegistry); found == lost {
+		if found, _ := r.shared.stateOf(ctx, roleRegistry); found == lost {
 			r.log.Error("the list of queues "+wasDeleted+"; name a queue to see it", zap.String("deleted", r.shared.name(roleRegistry)))
 		}
 		for key := range all {
@@ -193,7 +193,7 @@ func (w write) replaces(earlier write) bool {
 func compact(ctx context.Context, s *scan, live recordSet) error {
 	latest := map[broker.Key]write{}
 	var replaced, ended []stored
-	err := s.atOnce(ctx, func(m stored) {
+	err := s.visitSmall(ctx, func(m stored) {
 		e, err := envelope.OpenEntry(m.Body)
 		if err != nil {
 			return

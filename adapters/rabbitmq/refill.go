@@ -24,17 +24,17 @@ const (
 func (s *source) refill(r role) {
 	q, ctx := s.queue, s.life
 	batch, falls := 1, 0
-	for pause := tendEvery; ; {
+	for pause := maintainEvery; ; {
 		select {
 		case <-s.wanted:
 		case <-time.After(pause):
 		case <-ctx.Done():
 			return
 		}
-		if pause = tendEvery; s.credit() == 0 {
+		if pause = maintainEvery; s.credit() == 0 {
 			continue
 		}
-		err := q.net.glance(ctx)
+		err := q.net.refreshIfChanged(ctx)
 		due, early := q.net.held(r)
 		if early > 0 {
 			pause = 5 * refillPoll
@@ -52,7 +52,7 @@ func (s *source) refill(r role) {
 			err = q.restore(ctx, r, batch)
 		}
 		if err != nil && ctx.Err() == nil {
-			pause = tendEvery
+			pause = maintainEvery
 			q.log.Warn("cannot take messages back from the net; trying again", zap.String("queue", q.owner), zap.Error(err))
 		}
 	}

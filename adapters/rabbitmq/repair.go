@@ -12,15 +12,15 @@ import (
 	"github.com/antidote-mq/antidote/internal/broker"
 )
 
-// probeTimeout is how long the broker has to show that it takes messages.
-const probeTimeout = 5 * time.Second
+// publishCheckTimeout is how long the broker has to show that it takes messages.
+const publishCheckTimeout = 5 * time.Second
 
 func (q *queue) Amend(o broker.Original, changes broker.Amendment) (broker.Original, error) {
 	return content.Amend(o, changes)
 }
 
 func (q *queue) Line(ctx context.Context, visit func(broker.Waiting) (bool, error)) error {
-	if err := q.adoptLine(ctx); err != nil {
+	if err := q.adoptLanes(ctx); err != nil {
 		return err
 	}
 	for _, place := range []broker.Place{broker.PlaceFirst, broker.PlaceSuspects} {
@@ -62,11 +62,11 @@ func (r *rewrite) run(ctx context.Context) error {
 	})
 }
 
-// takesMessages keeps a lane from being taken while its copies would have to wait.
+// takesMessages returns an error if the broker blocks publishers, as a rewrite would then hold the lane until that ends.
 func (r *rewrite) takesMessages(ctx context.Context) error {
-	probing, cancel := context.WithTimeout(ctx, probeTimeout)
+	checking, cancel := context.WithTimeout(ctx, publishCheckTimeout)
 	defer cancel()
-	err := r.broadcast(probing, r.exchange(), "", amqp.Publishing{})
+	err := r.broadcast(checking, r.exchange(), "", amqp.Publishing{})
 	if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
 		return errors.New("RabbitMQ takes no messages now, so those first in line could not be put back; clear its memory or disk alarm first")
 	}
@@ -94,7 +94,8 @@ func (r *rewrite) take(ctx context.Context, m stored) {
 	}
 }
 
-// replace goes on after a refusal, as the other messages are still spared the mark.
+// replace stores the copies of a chunk, and marks the originals of the confirmed ones for removal. It goes on after a
+// refusal, so that the other messages are still not marked redelivered.
 func (r *rewrite) replace() error {
 	r.refusal = cmp.Or(r.refusal, broker.Move(r.sources,
 		func([]stored) []error { return r.Store(r.ctx, r.copies) },

@@ -35,7 +35,7 @@ func openInbox(ch *channel, name string, from exchange, key string) (<-chan amqp
 func (v *vhost) Answer(reply func() []byte) {
 	v.workers.Go(func() {
 		wait.Retry(v.ctx, func() error {
-			return v.hear(v.ctx, v.names.replicas(), func(string) error { return nil }, func(d amqp.Delivery) error { v.reply(d, reply); return nil })
+			return v.subscribe(v.ctx, v.names.replicas(), func(string) error { return nil }, func(d amqp.Delivery) error { v.reply(d, reply); return nil })
 		}, func(err error) { v.log.Debug("not listening for status requests", zap.Error(err)) })
 	})
 }
@@ -75,8 +75,8 @@ type question struct {
 	one   bool // the first answer is enough
 }
 
-// request starts its wait only once the broker has taken the question, so that a
-// broker which blocks publishers gives an error and not an empty list.
+// request publishes a question and collects the answers. The wait starts only once the broker has taken the question, so
+// that a broker which blocks publishers gives an error and not an empty list.
 func (v *vhost) request(ctx context.Context, q question) ([][]byte, error) {
 	return await(ctx, v.publishing, func() (replies [][]byte, err error) {
 		ch, err := v.publishing.newChannel()

@@ -12,8 +12,8 @@ import (
 	"github.com/antidote-mq/antidote/internal/wait"
 )
 
-// probeLife is how long a consumer may be no more than another process's probe.
-const probeLife = time.Second
+// idleConsumerLife is how long a consumer is waited out, as it may be only another process's idle consumer.
+const idleConsumerLife = time.Second
 
 func (q *queue) Retire(ctx context.Context) (retired broker.Retired, err error) {
 	made, err := q.confirmEmpty(ctx)
@@ -38,16 +38,16 @@ func (q *queue) Retire(ctx context.Context) (retired broker.Retired, err error) 
 	if err := q.control.do(ctx, deletes...); err != nil {
 		return retired, err
 	}
-	q.doubt()
-	q.index.forget()
+	q.invalidate()
+	q.index.invalidate()
 	return retired, records{q.vhost}.Delete(ctx, broker.Key{Kind: kindStore, Queue: q.owner})
 }
 
 // confirmEmpty is emptyPlaces with nothing remembered. It counts twice, as a message
 // that the broker is handing from one queue to the next is in no count.
 func (q *queue) confirmEmpty(ctx context.Context) (made []role, err error) {
-	q.doubt()
-	q.index.forget()
+	q.invalidate()
+	q.index.invalidate()
 	if made, err = q.emptyPlaces(ctx); err != nil || len(made) == 0 && !q.migration.open.Load() {
 		return nil, err
 	}
@@ -147,7 +147,7 @@ func (q *queue) retirePlace(ctx context.Context, r role) error {
 	return q.deleteQueue(ctx, name)
 }
 
-// deleteIfUnused counts a queue at the last moment.
+// deleteIfUnused deletes a queue if a count just before shows no message and no consumer.
 func (v *vhost) deleteIfUnused(ctx context.Context, name string) error {
 	if err := v.unused(ctx, name); err != nil {
 		return err
@@ -157,7 +157,7 @@ func (v *vhost) deleteIfUnused(ctx context.Context, name string) error {
 
 // unused returns nil for a queue that is there, with no message and no consumer.
 func (v *vhost) unused(ctx context.Context, name string) error {
-	for deadline := time.Now().Add(probeLife); ; wait.Sleep(ctx, rand.N(probeLife/10)) {
+	for deadline := time.Now().Add(idleConsumerLife); ; wait.Sleep(ctx, rand.N(idleConsumerLife/10)) {
 		found, err := v.count(ctx, name)
 		if err != nil || found.Messages+found.Consumers == 0 {
 			return err

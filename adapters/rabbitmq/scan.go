@@ -40,7 +40,7 @@ type scan struct {
 	gone    atomic.Int64 // how many are removed
 	cleared uint64       // every tag up to this is removed
 	lastTag uint64
-	small   bool // see atOnce
+	small   bool // see visitSmall
 	others  int  // the queue's consumers that are not this scan's
 }
 
@@ -65,7 +65,7 @@ func (v *vhost) browse(ctx context.Context, name string, read func(*scan) error)
 // browse runs read on a scan of all that a role holds, in its queue and in the net.
 // Unless it is to be alone, it shares the queue with the replicas' consumers.
 func (s *store) browse(ctx context.Context, r role, alone bool, read func(*scan) error) error {
-	found, err := s.look(ctx, r)
+	found, err := s.stateOf(ctx, r)
 	if err != nil {
 		return err
 	}
@@ -84,7 +84,7 @@ func (s *store) browse(ctx context.Context, r role, alone bool, read func(*scan)
 	return all.run(ctx, alone, read)
 }
 
-// run holds a lock, as two readers would each see a part.
+// run calls read under the queue's lock, as two readers would each see only a part of the queue.
 func (s *scan) run(ctx context.Context, alone bool, read func(*scan) error) error {
 	unlock, err := s.vhost.lock(ctx, s.vhost.names.lock(s.name))
 	if err != nil {
@@ -93,7 +93,7 @@ func (s *scan) run(ctx context.Context, alone bool, read func(*scan) error) erro
 	defer unlock()
 	if s.fallen != nil && !s.fallen.net.store.isFollowing() {
 		// Whoever had the lock may have made the net, and moved messages there.
-		s.fallen.net.store.doubtAbsences()
+		s.fallen.net.store.invalidateAbsences()
 	}
 	return s.runLocked(ctx, alone, read)
 }
@@ -145,21 +145,21 @@ func (s *scan) inChunks(ctx context.Context, visit func(stored) error, between f
 	return s.queueInChunks(ctx, visit, between)
 }
 
-// everyOne is inChunks, and then visits those that fell into the net before their turn came.
-func (s *scan) everyOne(ctx context.Context, visit func(stored) error, between func() error) error {
+// visitAll is inChunks, and then visits the messages that fell into the net before the scan reached them.
+func (s *scan) visitAll(ctx context.Context, visit func(stored) error, between func() error) error {
 	counted := s.left
 	if err := s.inChunks(ctx, visit, between); err != nil {
 		return err
 	}
-	if err := s.fallen.settle(ctx, int(s.lastTag) < counted || counted == 0 && !s.small); err != nil {
+	if err := s.fallen.findLate(ctx, int(s.lastTag) < counted || counted == 0 && !s.small); err != nil {
 		return err
 	}
 	return s.fallen.inChunks(ctx, visit, between)
 }
 
-// queueInChunks leaves out the net. What is given back goes behind all that was
-// given back before, so to keep the order a scan that stops early still reads on,
-// up to the first message that has never been read.
+// queueInChunks visits the queue's messages, without those in the net. A message that is given back goes behind all that
+// were given back before. So to keep the order, a scan that stops early still reads on, up to the first message that has
+// never been read.
 func (s *scan) queueInChunks(ctx context.Context, visit func(stored) error, between func() error) (stopped error) {
 	size := firstChunk
 	if s.small {
@@ -189,11 +189,11 @@ func (s *scan) queueInChunks(ctx context.Context, visit func(stored) error, betw
 	return stopped
 }
 
-// atOnce is everyOne for small messages, which one consumer can hold. They then go
+// visitSmall is visitAll for small messages, which one consumer can hold. They then go
 // back in their order even if this process dies.
-func (s *scan) atOnce(ctx context.Context, visit func(stored)) error {
+func (s *scan) visitSmall(ctx context.Context, visit func(stored)) error {
 	s.small = true
-	return s.everyOne(ctx, func(m stored) error { visit(m); return nil }, func() error { return nil })
+	return s.visitAll(ctx, func(m stored) error { visit(m); return nil }, func() error { return nil })
 }
 
 // chunk reads up to size messages with a consumer of their own.

@@ -10,7 +10,7 @@ import (
 )
 
 // claimLife is how long replicas stand by after the last word from the active one.
-const claimLife = 3 * tendEvery
+const claimLife = 3 * maintainEvery
 
 // singleActive sends the retries of a queue that has a single active consumer to that
 // consumer's replica. AMQP does not say which it is, so the one that is handed messages
@@ -39,7 +39,7 @@ func (a *singleActive) received() {
 	}
 }
 
-func (a *singleActive) heard(id string) {
+func (a *singleActive) noteClaim(id string) {
 	if id != a.id {
 		a.claimed.reset()
 		a.active.Store(false)
@@ -52,14 +52,14 @@ func (q *queue) claimRetries(ctx context.Context) time.Duration {
 	a := &q.single
 	reader := a.reader.Load()
 	if reader == nil || !q.isSingleActive() {
-		return tendEvery
+		return maintainEvery
 	}
 	reader.resize.Wake()
 	if reader.window.Load() == 0 || reader.life.Err() != nil {
 		a.active.Store(false)
 	}
 	if a.active.Load() {
-		_ = q.tell(ctx, broker.Key{Kind: kindActive, Queue: q.owner, Item: a.id}) // It is repeated.
+		_ = q.announceKey(ctx, broker.Key{Kind: kindActive, Queue: q.owner, Item: a.id}) // It is repeated.
 	}
-	return tendEvery
+	return maintainEvery
 }

@@ -35,11 +35,11 @@ type source struct {
 	life    context.Context // ends with stop
 	stop    context.CancelFunc
 	stopped chan struct{}
-	channel atomic.Pointer[reading]
+	channel atomic.Pointer[sourceChannel]
 }
 
-// reading is a source's channel, with the acks of all its consumers.
-type reading struct {
+// sourceChannel is a source's channel, with the acks of all its consumers.
+type sourceChannel struct {
 	*channel
 	link *link
 	acks acks
@@ -48,9 +48,9 @@ type reading struct {
 	calling sync.Mutex
 }
 
-// Flush asks a question behind the acks. A broker that has lost a connection
-// drops what the channel had yet to read.
-func (ch *reading) Flush(ctx context.Context) {
+// Flush sends the pending acks and then a request, whose answer shows that the broker has read them. A broker that loses
+// a connection drops what the channel had yet to read.
+func (ch *sourceChannel) Flush(ctx context.Context) {
 	_ = ch.link.run(ctx, func() error {
 		ch.calling.Lock()
 		defer ch.calling.Unlock()
@@ -59,8 +59,8 @@ func (ch *reading) Flush(ctx context.Context) {
 	})
 }
 
-// close waits for the broker's answer, so every ack before it has been read.
-func (ch *reading) close() error {
+// close sends the pending acks and closes the channel. It waits for the broker's answer, so every ack has been read.
+func (ch *sourceChannel) close() error {
 	ch.calling.Lock()
 	defer ch.calling.Unlock()
 	ch.acks.flush()
@@ -98,7 +98,7 @@ func (q *queue) Source(lane broker.Lane, sink broker.Sink) broker.Source {
 	return s
 }
 
-// awaitQueue returns when there is a queue to read. After a failure it first mends what may have been deleted.
+// awaitQueue returns when there is a queue to read. After a failure it first makes again what may have been deleted.
 func (s *source) awaitQueue(ctx context.Context, failed bool) error {
 	q := s.queue
 	r, ours := laneRoles[s.lane]
@@ -114,14 +114,14 @@ func (s *source) awaitQueue(ctx context.Context, failed bool) error {
 		case err != nil:
 			return err
 		case made && failed:
-			return q.mend(ctx, r)
+			return q.recreateIfLost(ctx, r)
 		case made:
 			return nil
 		}
 		s.sink.Trouble(nil)
 		select {
 		case <-changed:
-		case <-time.After(tendEvery):
+		case <-time.After(maintainEvery):
 		case <-ctx.Done():
 		}
 	}
@@ -166,7 +166,7 @@ func (s *source) read(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	ch := &reading{channel: opened, link: s.queue.consuming, acks: acks{channel: opened}}
+	ch := &sourceChannel{channel: opened, link: s.queue.consuming, acks: acks{channel: opened}}
 	s.channel.Store(ch)
 	for ctx.Err() == nil {
 		if err := s.consume(ctx, ch, s.credit()); err != nil {
@@ -178,7 +178,7 @@ func (s *source) read(ctx context.Context) error {
 }
 
 // consume returns nil when the window changes, the consumer is to be restarted, or ctx ends.
-func (s *source) consume(ctx context.Context, ch *reading, window int) error {
+func (s *source) consume(ctx context.Context, ch *sourceChannel, window int) error {
 	c := &consumer{}
 	if window > 0 {
 		var err error
@@ -214,7 +214,7 @@ func (s *source) consume(ctx context.Context, ch *reading, window int) error {
 		return nil
 	}
 	if s.lane == broker.LaneFirst {
-		defer s.queue.takeLineTurn()()
+		defer s.queue.lockLine()()
 	}
 	return c.cancel()
 }

@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	// absenceLife bounds the harm of news that was never heard.
+	// absenceLife is how long an absence is remembered, which bounds the harm of news that was never heard.
 	absenceLife = 10 * time.Minute
 	// commandLife is how long a process that hears no news remembers an absence.
 	// A command asks after the same things several times in a row.
@@ -31,7 +31,7 @@ type store struct {
 	owner  string // the user's queue, or "" for the shared store
 	net    *safetyNet
 	index  index
-	traits atomic.Pointer[traits] // of the user's queue; nil until that has been vetted
+	traits atomic.Pointer[traits] // of the user's queue; nil until that has been checked
 
 	touched         stopwatch // when any replica last kept the store's queues from expiring
 	announcingTouch atomic.Bool
@@ -57,7 +57,7 @@ func newStore(v *vhost, owner string) *store {
 	s := &store{vhost: v, owner: owner, change: make(chan struct{})}
 	s.life, s.end = context.WithCancel(v.ctx)
 	s.net = &safetyNet{store: s}
-	s.doubt()
+	s.invalidate()
 	return s
 }
 
@@ -71,16 +71,16 @@ func (s *store) name(r role) string {
 func (s *store) exchange() exchange       { return s.names.places(s.owner) }
 func (s *store) madeFlag(r role) exchange { return s.names.flag("made."+string(r), s.owner) }
 
-// doubt forgets all that is known of what is there.
-func (s *store) doubt() {
+// invalidate drops all that is remembered of which queues and flags exist.
+func (s *store) invalidate() {
 	s.mu.Lock()
 	s.present, s.ensured = map[string]bool{}, map[role]bool{}
 	s.mu.Unlock()
-	s.doubtAbsences()
+	s.invalidateAbsences()
 }
 
-// doubtAbsences is for when something may have been made.
-func (s *store) doubtAbsences() {
+// invalidateAbsences drops what is remembered as absent, and wakes those who wait for a queue to be made.
+func (s *store) invalidateAbsences() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.absentAt = map[string]time.Time{}
@@ -96,7 +96,7 @@ func (s *store) changed() <-chan struct{} {
 	return s.change
 }
 
-// unlessAbsent calls there, unless the name is remembered as absent.
+// unlessAbsent asks whether a name exists by calling there, unless the name is remembered as absent.
 func (s *store) unlessAbsent(ctx context.Context, name string, there func() (bool, error)) (bool, error) {
 	s.mu.Lock()
 	at, generation, following := s.absentAt[name], s.generation, s.following
@@ -142,17 +142,17 @@ func (s *store) knows(flag exchange) bool {
 	return s.present[flag.name]
 }
 
-// presence is what has become of a role's queue.
-type presence int
+// placeState is what has become of a role's queue.
+type placeState int
 
 const (
-	absent presence = iota
+	absent placeState = iota
 	present
 	lost      // it was made, and the broker or a person has deleted it
 	unflagged // it is there, and format 1 made it
 )
 
-func (s *store) look(ctx context.Context, r role) (presence, error) {
+func (s *store) stateOf(ctx context.Context, r role) (placeState, error) {
 	made, err := s.has(ctx, r)
 	if err != nil || !made && r != roleDead {
 		return absent, err
@@ -170,18 +170,18 @@ func (s *store) look(ctx context.Context, r role) (presence, error) {
 	if made, err = s.hasExchange(ctx, s.madeFlag(r)); made {
 		return lost, nil
 	}
-	s.doubt()
+	s.invalidate()
 	return absent, err
 }
 
 // rolesThatAre lists the roles whose queues are in one of some states.
-func (s *store) rolesThatAre(ctx context.Context, states ...presence) (found []role, err error) {
+func (s *store) rolesThatAre(ctx context.Context, states ...placeState) (found []role, err error) {
 	roles, err := s.roles(ctx)
 	if err != nil {
 		return nil, err
 	}
 	for _, r := range roles {
-		if state, err := s.look(ctx, r); err != nil {
+		if state, err := s.stateOf(ctx, r); err != nil {
 			return nil, err
 		} else if slices.Contains(states, state) {
 			found = append(found, r)
@@ -205,7 +205,7 @@ func (s *store) depth(ctx context.Context, r role) (amqp.Queue, error) {
 	}
 	found, err := s.count(ctx, s.name(r))
 	if errors.Is(err, broker.ErrNoQueue) {
-		_, err = s.look(ctx, r) // It notices a queue that was retired.
+		_, err = s.stateOf(ctx, r) // It notices a queue that was retired.
 	}
 	return found, err
 }

@@ -44,13 +44,13 @@ func (q *queue) flaggedOn(ctx context.Context, s broker.Switch) (bool, error) {
 	if found, err := q.hasExchange(ctx, off); found || err != nil {
 		return false, err
 	}
-	if q.tended.Load() {
+	if q.guarded.Load() {
 		if err := q.control.do(ctx, off.declare); err != nil {
 			return false, err
 		}
 	}
 	if found, err = q.hasExchange(ctx, on); found || err != nil {
-		q.doubtAbsences()
+		q.invalidateAbsences()
 		return found, errors.Join(err, q.control.do(ctx, off.delete))
 	}
 	return false, nil
@@ -63,11 +63,11 @@ func (q *queue) SetSwitch(ctx context.Context, s broker.Switch, on bool) error {
 	if err := q.setFlags(ctx, s, on); err != nil {
 		return err
 	}
-	return q.tell(ctx, broker.Key{Kind: broker.KindSwitch, Queue: q.owner, Item: string(s)})
+	return q.announceKey(ctx, broker.Key{Kind: broker.KindSwitch, Queue: q.owner, Item: string(s)})
 }
 
 func (q *queue) setFlags(ctx context.Context, s broker.Switch, on bool) error {
-	defer q.doubtAbsences()
+	defer q.invalidateAbsences()
 	onFlag, offFlag := q.switchFlags(s)
 	if !on {
 		return q.control.do(ctx, onFlag.delete)

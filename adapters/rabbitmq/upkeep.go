@@ -68,7 +68,7 @@ func (q *queue) Review(ctx context.Context) (broker.Findings, error) {
 		"An expires policy deletes queues while no sidecar runs, antidote's too.",
 		"The broker's consumer_timeout must exceed the time for which a message is held.",
 	}}
-	if err := q.examine(ctx); err != nil {
+	if err := q.checkUsersQueue(ctx); err != nil {
 		return findings, err
 	}
 	exclude := fmt.Sprintf(" Exclude the prefix from catch-all policies: ^(?!%s\\.).*", regexp.QuoteMeta(q.names.prefix))
@@ -87,7 +87,8 @@ func (q *queue) Review(ctx context.Context) (broker.Findings, error) {
 	return findings, err
 }
 
-// lacksStreams declares a stream that is not durable. Every broker refuses that, and one with no streams says so.
+// lacksStreams reports whether the broker has no streams, by declaring one that is not durable. Every broker refuses
+// that, and one with no streams says so.
 func (s *store) lacksStreams(ctx context.Context) bool {
 	if s.noStreams.Load() {
 		return true

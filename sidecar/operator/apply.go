@@ -23,17 +23,17 @@ const (
 	maxStep = 256
 	// maxNamed is how many letters a result and an event name.
 	maxNamed = 100
-	// A run at a set rate lets other readers in after each turn, and so also keeps
-	// clear of a broker's time-out on held messages. A turn is long enough that
+	// A run at a set rate lets other readers in after each pass, and so also keeps
+	// clear of a broker's time-out on held messages. A pass is long enough that
 	// most of the time goes into the work.
-	shortestTurn, longestTurn = 2 * time.Second, 5 * time.Minute
-	turnsToOverhead           = 4
-	betweenTurns              = 250 * time.Millisecond
+	shortestPass, longestPass = 2 * time.Second, 5 * time.Minute
+	workToOverhead            = 4
+	betweenPasses             = 250 * time.Millisecond
 	// minRate keeps the wait for a letter within what a duration can hold.
 	minRate = 0.001
 )
 
-var errTurnOver = errors.New("the turn is over")
+var errPassOver = errors.New("the pass is over")
 
 // Result is what became of a [Plan].
 type Result struct {
@@ -81,7 +81,7 @@ func (o Operator) Apply(ctx context.Context, p *Plan, perSecond float64) (Result
 		r.step = int(min(max(perSecond/10, 1), maxStep))
 		r.pace = rate.NewLimiter(rate.Limit(perSecond), r.step)
 	}
-	if err = r.turns(ctx); err == nil {
+	if err = r.runPasses(ctx); err == nil {
 		r.Gone = p.Count - r.Done
 	}
 	if r.Done > 0 {
@@ -101,14 +101,14 @@ type run struct {
 
 	step int
 	pace *rate.Limiter // or nil
-	// Of the current turn: how long it may work, and since when it has.
-	turn        time.Duration
+	// Of the current pass: how long it may work, and since when it has.
+	passLength  time.Duration
 	firstStep   time.Time
 	endedWorkAt time.Time
 }
 
-func (r *run) turns(ctx context.Context) error {
-	r.turn = shortestTurn
+func (r *run) runPasses(ctx context.Context) error {
+	r.passLength = shortestPass
 	for {
 		r.progress()
 		began := time.Now()
@@ -117,12 +117,12 @@ func (r *run) turns(ctx context.Context) error {
 		switch {
 		case errors.Is(err, Enough):
 			return nil
-		case !errors.Is(err, errTurnOver):
+		case !errors.Is(err, errPassOver):
 			return err
 		}
 		overhead := time.Since(began) - r.endedWorkAt.Sub(r.firstStep)
-		r.turn = min(max(turnsToOverhead*overhead, shortestTurn), longestTurn)
-		if wait.Sleep(ctx, max(r.untilAllowed(r.step), betweenTurns)); ctx.Err() != nil {
+		r.passLength = min(max(workToOverhead*overhead, shortestPass), longestPass)
+		if wait.Sleep(ctx, max(r.untilAllowed(r.step), betweenPasses)); ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
 	}
@@ -158,15 +158,15 @@ func (r *run) untilAllowed(n int) time.Duration {
 	return time.Duration(max(float64(n)-r.pace.Tokens(), 0) / float64(r.pace.Limit()) * float64(time.Second))
 }
 
-// await waits until n more letters are allowed, unless that is after the turn.
+// await waits until n more letters are allowed, unless that is after the pass.
 func (r *run) await(ctx context.Context, n int) error {
 	now := time.Now()
 	if r.pace != nil {
 		if r.firstStep.IsZero() {
 			r.firstStep = now
-		} else if now.Sub(r.firstStep)+r.untilAllowed(n) > r.turn {
+		} else if now.Sub(r.firstStep)+r.untilAllowed(n) > r.passLength {
 			r.endedWorkAt = now
-			return errTurnOver
+			return errPassOver
 		}
 		wait.Sleep(ctx, r.pace.ReserveN(now, n).DelayFrom(now))
 	}
@@ -176,7 +176,7 @@ func (r *run) await(ctx context.Context, n int) error {
 // act redrives or deletes some letters of a batch. It outlasts ctx for a while, as a
 // letter that is sent and not removed would be sent again.
 func (r *run) act(ctx context.Context, batch []broker.DeadLetter, step []int, remove broker.Remove) error {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), actionTimeout)
 	defer cancel()
 	finish := func(positions []int) error {
 		if err := remove(ctx, positions); err != nil {

@@ -57,7 +57,7 @@ func (o Operator) Check(ctx context.Context) (Report, error) {
 		Queues:     []QueueReport{},
 		Unverified: []string{"Whether this login has all of the permissions: only using them would show that."},
 	}
-	reaching, cancel := context.WithTimeout(ctx, patience)
+	reaching, cancel := context.WithTimeout(ctx, actionTimeout)
 	defer cancel()
 	failure := o.Broker.Ping(reaching)
 	if failure != nil {
@@ -97,7 +97,7 @@ func (o Operator) review(ctx context.Context, entry config.Queue, into *QueueRep
 	if into.Creates = q.Layout(entry.Policy.Delays()); report.BrokerError != "" {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, actionTimeout)
 	defer cancel()
 	findings, err := q.Review(ctx)
 	report.cannotVerify(findings.Unverified...)

@@ -97,7 +97,7 @@ func (o Operator) clearLine(ctx context.Context, q queue, header string, e conve
 		Cleared: func(event state.Event) { events = append(events, event) },
 	}.Run(ctx)
 	result.DeadLettered = new(len(events))
-	o.tell(ctx, broker.AuditMessages, events...)
+	o.publish(ctx, broker.AuditMessages, events...)
 	if err != nil {
 		return fmt.Errorf("the conversation has ended, but some of its messages may still be first in line; run this again: %w", err)
 	}

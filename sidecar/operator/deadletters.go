@@ -44,7 +44,7 @@ func exported(d broker.DeadLetter) DeadLetter {
 	return letter
 }
 
-// orEmpty keeps null out of the JSON.
+// orEmpty returns an empty slice for a nil one, which JSON would show as null.
 func orEmpty[T any](s []T) []T {
 	if s == nil {
 		return []T{}

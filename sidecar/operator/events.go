@@ -49,7 +49,7 @@ func (f EventFilter) tail(events []Event) []Event {
 }
 
 func (o Operator) audit(ctx context.Context, f EventFilter) ([]Event, error) {
-	ctx, cancel := context.WithTimeout(ctx, 3*patience)
+	ctx, cancel := context.WithTimeout(ctx, 3*actionTimeout)
 	defer cancel()
 	events, err := state.ReadAudit(ctx, o.Broker, broker.AuditLogs...)
 	return slices.DeleteFunc(events, func(e Event) bool { return !f.picks(e) }), err
@@ -136,14 +136,15 @@ func (f *follower) isNew(e Event) bool {
 	return !known
 }
 
-// announce tells of an action.
+// announce publishes the event of an operator's action.
 func (o Operator) announce(ctx context.Context, name string, event state.Event) {
 	event.Time, event.Queue, event.Actor = time.Now().UTC(), name, o.Actor
-	o.tell(ctx, broker.AuditActions, event)
+	o.publish(ctx, broker.AuditActions, event)
 }
 
-// tell is for what has been done, so it goes on even if the caller has just gone.
-func (o Operator) tell(ctx context.Context, log broker.AuditLog, events ...state.Event) {
+// publish records events, announces them and posts them to the webhook. They tell of what has been done, so it goes on
+// even if the caller has just gone.
+func (o Operator) publish(ctx context.Context, log broker.AuditLog, events ...state.Event) {
 	step := func(failure string, send func(context.Context, state.Event) error) {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), recordTimeout)
 		defer cancel()

@@ -175,7 +175,7 @@ func (p *picker) named(d *broker.DeadLetter) bool {
 	return named
 }
 
-// meets is false for a letter that cannot be decoded, if there is any condition.
+// meets reports whether a letter meets the filter's conditions. One that cannot be decoded meets none.
 func (p *picker) meets(d *broker.DeadLetter) bool {
 	if d.Err != nil {
 		return len(p.Groups) == 0 && p.Search == "" && p.Since.IsZero() && p.Until.IsZero()
@@ -194,7 +194,8 @@ func (p *picker) meets(d *broker.DeadLetter) bool {
 	return p.Search == "" || p.mentioned(d)
 }
 
-// mentioned compares ids whole, as a short word turns up by chance in a random one.
+// mentioned reports whether a letter holds the search text. It compares ids whole, as a short word turns up by chance in
+// a random one.
 func (p *picker) mentioned(d *broker.DeadLetter) bool {
 	has := func(text string) bool { return bytes.Contains(bytes.ToLower([]byte(text)), p.search) }
 	m := d.Message

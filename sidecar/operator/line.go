@@ -13,8 +13,8 @@ import (
 	"github.com/antidote-mq/antidote/sidecar/internal/state"
 )
 
-// letGoWait is how long the replicas of a queue that was just disabled get to give back what they hold.
-const letGoWait = 4 * time.Second
+// releaseWait is how long the replicas of a queue that was just disabled get to give back what they hold.
+const releaseWait = 4 * time.Second
 
 // Waiting is a message that antidote has taken from a queue and will offer again.
 type Waiting struct {
@@ -88,7 +88,7 @@ func (o Operator) Remove(ctx context.Context, name, id string) (Removed, error) 
 	}
 	target, err := findWaiting(ctx, q, id)
 	if err == nil && target.Handed {
-		err = o.awaitLetGo(ctx, name)
+		err = o.awaitRelease(ctx, name)
 	}
 	if err != nil {
 		return Removed{}, err
@@ -103,7 +103,7 @@ func (o Operator) Remove(ctx context.Context, name, id string) (Removed, error) 
 		}
 		// A fault can leave it in line twice.
 		if !stored {
-			ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
+			ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), actionTimeout)
 			defer cancel()
 			stored, err = q.state.StoreAsDead(ctx, w, broker.Death{Reason: policy.Removed, Time: time.Now().UTC(), Replica: o.Actor})
 		}
@@ -142,17 +142,18 @@ func findWaiting(ctx context.Context, q queue, id string) (target broker.Waiting
 	return target, err
 }
 
-// awaitLetGo keeps a message from being dead-lettered while an app may still get it.
-func (o Operator) awaitLetGo(ctx context.Context, name string) error {
-	for deadline := time.Now().Add(letGoWait); ctx.Err() == nil; {
-		roll, err := o.askReplicas(ctx, name)
+// awaitRelease returns nil once no replica holds a message of the queue, so that none is dead-lettered while an app may
+// still get it.
+func (o Operator) awaitRelease(ctx context.Context, name string) error {
+	for deadline := time.Now().Add(releaseWait); ctx.Err() == nil; {
+		asked, err := o.askReplicas(ctx, name)
 		if err != nil {
 			return err
 		}
-		err = roll.allAnswered(name)
-		if i := slices.IndexFunc(roll.answered[name], func(r state.Replica) bool { return r.Held > 0 }); i >= 0 {
+		err = asked.allAnswered(name)
+		if i := slices.IndexFunc(asked.answered[name], func(r state.Replica) bool { return r.Held > 0 }); i >= 0 {
 			err = fmt.Errorf("the replica %q may be working on that message; disable %s, and try again when status shows that it holds 0",
-				roll.answered[name][i].ID, name)
+				asked.answered[name][i].ID, name)
 		}
 		if err == nil || time.Now().After(deadline) {
 			return err

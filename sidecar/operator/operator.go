@@ -18,8 +18,8 @@ import (
 )
 
 const (
-	// patience bounds every action but a walk through messages.
-	patience = 20 * time.Second
+	// actionTimeout bounds every action but a walk through messages.
+	actionTimeout = 20 * time.Second
 	// recordTimeout bounds the recording of an event, whose failure does not fail the action.
 	recordTimeout = 10 * time.Second
 )
@@ -58,7 +58,7 @@ func (o Operator) open(name string) (queue, error) {
 // find returns a queue that exists, or that antidote has known: dead letters
 // outlive their queue. Any other name is taken for a typing error.
 func (o Operator) find(ctx context.Context, name string) (queue, error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, actionTimeout)
 	defer cancel()
 	q, err := o.open(name)
 	if err != nil {
@@ -85,7 +85,7 @@ func unknownQueue(name string) error {
 
 // change applies an action to a queue, and publishes the event that it returns, if any.
 func (o Operator) change(ctx context.Context, name string, act func(context.Context, queue) (*state.Event, error)) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, actionTimeout)
 	defer cancel()
 	q, err := o.find(ctx, name)
 	expected := errors.Is(err, broker.ErrNoQueue) && slices.Contains(o.Configured, name)

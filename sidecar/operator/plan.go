@@ -107,7 +107,7 @@ func (p *Plan) checkTarget(ctx context.Context, q queue) error {
 	if p.Action != Redrive {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, actionTimeout)
 	defer cancel()
 	_, err := q.Counts(ctx)
 	if errors.Is(err, broker.ErrNoQueue) {
@@ -116,7 +116,8 @@ func (p *Plan) checkTarget(ctx context.Context, q queue) error {
 	return err
 }
 
-// mayTake lets a letter that is damaged be deleted, but not one that a newer version can read.
+// mayTake reports whether the plan may act on a letter. A damaged one may be deleted, but not one that a newer version
+// can read.
 func (p *Plan) mayTake(d *broker.DeadLetter) bool {
 	return d.Err == nil || p.Action == Delete && !errors.Is(d.Err, broker.ErrNewer)
 }

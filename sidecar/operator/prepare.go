@@ -17,19 +17,19 @@ func (o Operator) Prepare(ctx context.Context, name string) error {
 	if p, needed := q.Operated.(broker.Provisioner); needed {
 		return p.Provision(ctx, func() error { return o.checkUnguarded(ctx, name) })
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, actionTimeout)
 	defer cancel()
 	return q.Prepare(ctx)
 }
 
 // checkUnguarded returns an error if a replica guards the queue, or may.
 func (o Operator) checkUnguarded(ctx context.Context, name string) error {
-	roll, err := o.askReplicas(ctx, name)
-	if replicas := roll.answered[name]; len(replicas) > 0 {
+	asked, err := o.askReplicas(ctx, name)
+	if replicas := asked.answered[name]; len(replicas) > 0 {
 		return fmt.Errorf("%s is %w: the replica %q guards it; stop its sidecars first", name, broker.ErrInUse, replicas[0].ID)
 	}
 	if err != nil {
 		return err
 	}
-	return roll.allAnswered(name)
+	return asked.allAnswered(name)
 }

@@ -16,11 +16,11 @@ const (
 	// askWait is how long running replicas have to answer.
 	askWait = 600 * time.Millisecond
 	// askTimeout leaves a status the time to read the rest, if the broker does not take the question.
-	askTimeout = patience / 2
+	askTimeout = actionTimeout / 2
 )
 
-// rollCall holds the replicas of each queue, by the queue's name.
-type rollCall struct {
+// replicaReplies holds the replicas of each queue, by the queue's name.
+type replicaReplies struct {
 	answered map[string][]state.Replica
 	// silent replicas have signed in, and did not answer. Each may be slow, stopped or dead.
 	silent map[string][]state.Presence
@@ -28,8 +28,8 @@ type rollCall struct {
 
 // askReplicas asks those of one queue, or of [broker.EveryQueue]. Beside an
 // error it returns what it did learn.
-func (o Operator) askReplicas(ctx context.Context, queue string) (rollCall, error) {
-	roll := rollCall{answered: map[string][]state.Replica{}}
+func (o Operator) askReplicas(ctx context.Context, queue string) (replicaReplies, error) {
+	asked := replicaReplies{answered: map[string][]state.Replica{}}
 	asking, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
 	replies, err := o.Broker.Ask(asking, askWait)
@@ -41,28 +41,28 @@ func (o Operator) askReplicas(ctx context.Context, queue string) (rollCall, erro
 			continue
 		}
 		for name, replica := range answer.Queues {
-			roll.answered[name] = append(roll.answered[name], replica)
+			asked.answered[name] = append(asked.answered[name], replica)
 		}
 	}
 	if err == nil {
-		reading, cancel := context.WithTimeout(ctx, patience)
+		reading, cancel := context.WithTimeout(ctx, actionTimeout)
 		defer cancel()
-		roll.silent, err = state.ReadPresence(reading, o.Broker.Records(), queue)
+		asked.silent, err = state.ReadPresence(reading, o.Broker.Records(), queue)
 	}
 	if err != nil {
-		return roll, fmt.Errorf("cannot tell which replicas are running: %w", err)
+		return asked, fmt.Errorf("cannot tell which replicas are running: %w", err)
 	}
-	for name, present := range roll.silent {
-		roll.silent[name] = slices.DeleteFunc(present, func(p state.Presence) bool {
-			return slices.ContainsFunc(roll.answered[name], func(r state.Replica) bool { return r.ID == p.ID })
+	for name, present := range asked.silent {
+		asked.silent[name] = slices.DeleteFunc(present, func(p state.Presence) bool {
+			return slices.ContainsFunc(asked.answered[name], func(r state.Replica) bool { return r.ID == p.ID })
 		})
-		slices.SortFunc(roll.silent[name], func(a, b state.Presence) int { return strings.Compare(a.ID, b.ID) })
+		slices.SortFunc(asked.silent[name], func(a, b state.Presence) int { return strings.Compare(a.ID, b.ID) })
 	}
-	return roll, nil
+	return asked, nil
 }
 
 // allAnswered returns an error that names a silent replica of the queue, if there is one.
-func (r rollCall) allAnswered(name string) error {
+func (r replicaReplies) allAnswered(name string) error {
 	if len(r.silent[name]) == 0 {
 		return nil
 	}

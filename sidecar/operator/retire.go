@@ -33,7 +33,7 @@ func (o Operator) Retire(ctx context.Context, name string) (Retired, error) {
 	if err := o.checkUnguarded(ctx, name); err != nil {
 		return result, err
 	}
-	bounded, cancel := context.WithTimeout(ctx, 3*patience)
+	bounded, cancel := context.WithTimeout(ctx, 3*actionTimeout)
 	defer cancel()
 	done, err := q.Retire(bounded)
 	result.Deleted, result.Kept = append(result.Deleted, done.Deleted...), append(result.Kept, done.Kept...)
@@ -44,7 +44,7 @@ func (o Operator) Retire(ctx context.Context, name string) (Retired, error) {
 		err = fmt.Errorf("%w; redrive or delete any dead letters, and let a sidecar finish the messages that are waiting or retrying", err)
 	}
 	if err == nil {
-		err = forget(ctx, q, len(done.Kept) > 0)
+		err = deleteRecords(ctx, q, len(done.Kept) > 0)
 	}
 	if err == nil || len(done.Deleted) > 0 {
 		o.announce(ctx, name, state.Event{Type: state.QueueRetired, Count: len(done.Deleted)})
@@ -52,9 +52,9 @@ func (o Operator) Retire(ctx context.Context, name string) (Retired, error) {
 	return result, err
 }
 
-// forget deletes a queue's records. While retry queues are kept, so are the
+// deleteRecords deletes a queue's records. While retry queues are kept, so are the
 // records that lead to them.
-func forget(ctx context.Context, q queue, keepRetries bool) error {
+func deleteRecords(ctx context.Context, q queue, keepRetries bool) error {
 	steps := [][]broker.Kind{{broker.KindConversation, broker.KindNotified, broker.KindTurn, broker.KindOutlasted, broker.KindDisabled, broker.KindEnabled}}
 	if !keepRetries {
 		steps = append(steps, []broker.Kind{broker.KindQueue})

@@ -30,7 +30,7 @@ type Snapshot struct {
 	room  int
 
 	mu      sync.Mutex
-	letters []*kept // only appended to or replaced, so a copy of the slice stays true
+	letters []*snapshotLetter // only appended to or replaced, so a copy of the slice stays true
 	extent  Extent
 }
 
@@ -45,7 +45,7 @@ type Extent struct {
 	Undecodable int `json:"undecodable"`
 }
 
-type kept struct {
+type snapshotLetter struct {
 	broker.DeadLetter
 	errorKey string
 	size     int // of the body
@@ -57,7 +57,7 @@ func NewSnapshot(queue string, room int) *Snapshot { return &Snapshot{queue: que
 
 // CountDead asks the broker how many dead letters a queue has, which reads none of them.
 func (o Operator) CountDead(ctx context.Context, name string) (int, error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, actionTimeout)
 	defer cancel()
 	q, err := o.open(name)
 	if err != nil {
@@ -103,8 +103,8 @@ func (o Operator) Read(ctx context.Context, s *Snapshot) error {
 	return err
 }
 
-func keep(d broker.DeadLetter, whole bool) *kept {
-	k := &kept{DeadLetter: d, whole: whole}
+func keep(d broker.DeadLetter, whole bool) *snapshotLetter {
+	k := &snapshotLetter{DeadLetter: d, whole: whole}
 	if d.Err != nil {
 		return k
 	}
@@ -122,7 +122,7 @@ func keep(d broker.DeadLetter, whole bool) *kept {
 }
 
 // weight is about how many bytes k holds on to.
-func (k *kept) weight() int {
+func (k *snapshotLetter) weight() int {
 	n := int(unsafe.Sizeof(*k)) + len(k.ID) + len(k.Death.Replica) + 2*len(k.Original.Head)
 	if k.Err != nil {
 		return n
@@ -138,7 +138,7 @@ func (k *kept) weight() int {
 	return n
 }
 
-func (e *Extent) count(k *kept, by int) {
+func (e *Extent) count(k *snapshotLetter, by int) {
 	e.Read += by
 	switch {
 	case k.Err != nil:
@@ -163,7 +163,7 @@ func (s *Snapshot) Extent() (e Extent) {
 // Forget takes out the letters of a plan that was applied to its end.
 func (s *Snapshot) Forget(p *Plan) {
 	s.change(func() {
-		s.letters = slices.DeleteFunc(slices.Clone(s.letters), func(k *kept) bool {
+		s.letters = slices.DeleteFunc(slices.Clone(s.letters), func(k *snapshotLetter) bool {
 			if p.ids[k.ID] > 0 {
 				s.extent.count(k, -1)
 				s.extent.Total--
@@ -174,7 +174,7 @@ func (s *Snapshot) Forget(p *Plan) {
 }
 
 // pick returns the letters that f picks, oldest first, and the IDs that named none.
-func (s *Snapshot) pick(f Filter) (picked []*kept, missing []string, _ error) {
+func (s *Snapshot) pick(f Filter) (picked []*snapshotLetter, missing []string, _ error) {
 	p, err := newPicker(f)
 	if err != nil {
 		return nil, nil, err
@@ -187,7 +187,7 @@ func (s *Snapshot) pick(f Filter) (picked []*kept, missing []string, _ error) {
 			p.Groups[g] = want
 		}
 	}
-	var letters []*kept
+	var letters []*snapshotLetter
 	s.change(func() { letters = s.letters })
 	for _, k := range letters {
 		if byError && (k.Err != nil || k.errorKey != key && k.errorKey != p.folded) {
@@ -221,10 +221,10 @@ func (o Operator) Letter(ctx context.Context, s *Snapshot, id string) (letter De
 // Has reports whether s has come to the dead letter with this id of its own.
 func (s *Snapshot) Has(id string) bool { return s.find(id) != nil }
 
-func (s *Snapshot) find(id string) *kept {
-	var letters []*kept
+func (s *Snapshot) find(id string) *snapshotLetter {
+	var letters []*snapshotLetter
 	s.change(func() { letters = s.letters })
-	if i := slices.IndexFunc(letters, func(k *kept) bool { return k.ID == id }); i >= 0 {
+	if i := slices.IndexFunc(letters, func(k *snapshotLetter) bool { return k.ID == id }); i >= 0 {
 		return letters[i]
 	}
 	return nil
@@ -249,10 +249,10 @@ func (o Operator) PlanEditFrom(ctx context.Context, s *Snapshot, e Edit) (*Plan,
 	if k == nil || !k.whole {
 		return o.PlanEdits(ctx, s.queue, []Edit{e}, Filter{})
 	}
-	return o.planOf(ctx, &Plan{Queue: s.queue, Action: Redrive, Missing: []string{}, edits: map[string]Edit{e.ID: e}}, []*kept{k})
+	return o.planOf(ctx, &Plan{Queue: s.queue, Action: Redrive, Missing: []string{}, edits: map[string]Edit{e.ID: e}}, []*snapshotLetter{k})
 }
 
-func (o Operator) planOf(ctx context.Context, p *Plan, letters []*kept) (*Plan, error) {
+func (o Operator) planOf(ctx context.Context, p *Plan, letters []*snapshotLetter) (*Plan, error) {
 	q, err := o.beginPlan(ctx, p)
 	if err != nil {
 		return nil, err

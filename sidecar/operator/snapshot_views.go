@@ -48,13 +48,13 @@ type Row struct {
 }
 
 // decoded returns all that f picks but for its Offset and Limit, and for letters that cannot be decoded.
-func (s *Snapshot) decoded(f Filter) ([]*kept, error) {
+func (s *Snapshot) decoded(f Filter) ([]*snapshotLetter, error) {
 	if _, err := newPicker(f); err != nil {
 		return nil, err
 	}
 	f.Offset, f.Limit = 0, 0
 	picked, _, err := s.pick(f)
-	return slices.DeleteFunc(picked, func(k *kept) bool { return k.Err != nil }), err
+	return slices.DeleteFunc(picked, func(k *snapshotLetter) bool { return k.Err != nil }), err
 }
 
 // window returns what f's Offset and Limit leave of a list.

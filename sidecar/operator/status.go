@@ -51,7 +51,7 @@ func (s Status) AllWell() bool {
 // broker. It creates nothing. If some cannot be read, it returns the others
 // beside the error.
 func (o Operator) Status(ctx context.Context, names ...string) (Status, error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, actionTimeout)
 	defer cancel()
 	scope := broker.EveryQueue
 	if len(names) == 1 {
@@ -62,8 +62,8 @@ func (o Operator) Status(ctx context.Context, names ...string) (Status, error) {
 		return Status{}, err
 	}
 	// The rest is still worth having without the replicas, as when the broker blocks publishers.
-	roll, unasked := o.askReplicas(ctx, scope)
-	replicas := roll.answered
+	asked, unasked := o.askReplicas(ctx, scope)
+	replicas := asked.answered
 	if len(names) == 0 {
 		names = slices.AppendSeq(slices.Collect(maps.Keys(notes)), maps.Keys(replicas))
 		slices.Sort(names)
@@ -75,7 +75,7 @@ func (o Operator) Status(ctx context.Context, names ...string) (Status, error) {
 	for i, name := range names {
 		reading.Go(func() error {
 			queues[i], failures[i] = o.queueStatus(ctx, name, notes[name], replicas[name])
-			queues[i].Silent = roll.silent[name]
+			queues[i].Silent = asked.silent[name]
 			return nil
 		})
 	}

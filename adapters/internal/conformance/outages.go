@@ -114,7 +114,7 @@ func aFlushedAckOutlastsItsReplica(w *world) {
 	w.start().awaitCounts(broker.Counts{})
 }
 
-// Every message is moved to a delay and then to the dead letters, as the engine would do it.
+// Every message is moved to a delay and then to the dead letters, as a guard would do it.
 func cutsUnderLoadLoseNothing(w *world) {
 	const cuts, between = 3, 90
 	r, proxy := w.startBehind()

@@ -96,13 +96,13 @@ func OpenChange(data []byte) broker.Change {
 
 // decode reads the version alone first, as a newer one may change any other field.
 func decode[T Envelope | Entry](data []byte, into *T) error {
-	var probe struct {
+	var versioned struct {
 		Version int `json:"version"`
 	}
-	switch err := json.Unmarshal(data, &probe); {
-	case err != nil, probe.Version < 1:
+	switch err := json.Unmarshal(data, &versioned); {
+	case err != nil, versioned.Version < 1:
 		return ErrMalformed
-	case probe.Version > Version:
+	case versioned.Version > Version:
 		return broker.ErrNewer
 	}
 	if json.Unmarshal(data, into) != nil {

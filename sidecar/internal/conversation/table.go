@@ -132,17 +132,17 @@ func (t Table) Notified(e Ended) bool { return t.notified[e.ID] == e.NoticeID() 
 // Full reports whether so many conversations are ended.
 func (t Table) Full(limit int, now time.Time) bool {
 	if len(t.ended) >= limit {
-		t.forget(now)
+		t.dropExpired(now)
 	}
 	return len(t.ended) >= limit
 }
 
 // All returns the ended conversations, oldest first.
 func (t Table) All(now time.Time) []Ended {
-	t.forget(now)
+	t.dropExpired(now)
 	return slices.SortedFunc(maps.Values(t.ended), func(a, b Ended) int { return a.Time.Compare(b.Time) })
 }
 
-func (t Table) forget(now time.Time) {
+func (t Table) dropExpired(now time.Time) {
 	maps.DeleteFunc(t.ended, func(_ string, e Ended) bool { return !e.Holds(now) })
 }

@@ -16,22 +16,21 @@ import (
 	"github.com/antidote-mq/antidote/internal/wait"
 )
 
-// A probe is a consumer with no credit. It goes through a quorum queue's Raft log
-// and is handed no message, so it shows that the queue answers, and keeps it from
-// expiring, without marking, counting or reordering anything. RabbitMQ 3 has such
-// consumers in AMQP 0-9-1, and RabbitMQ 4 only in AMQP 1.0, on the same port.
+// An idle consumer, which the manual calls a probe, has no credit. It goes through a quorum queue's Raft log and is
+// handed no message, so it shows that the queue answers, and keeps it from expiring, without marking, counting or
+// reordering anything. RabbitMQ 3 has such consumers in AMQP 0-9-1, and RabbitMQ 4 only in AMQP 1.0, on the same port.
 
 const (
-	// probeWait is how long a queue has to answer a probe.
-	probeWait = 30 * time.Second
-	// probeRedial is how long a refusal of AMQP 1.0 is remembered.
-	probeRedial = 30 * time.Second
+	// idleConsumerWait is how long a queue has to accept an idle consumer.
+	idleConsumerWait = 30 * time.Second
+	// amqp10Redial is how long a refusal of AMQP 1.0 is remembered.
+	amqp10Redial = 30 * time.Second
 )
 
-var errNoProbe = errors.New("cannot connect by AMQP 1.0")
+var errNoAMQP10 = errors.New("cannot connect by AMQP 1.0")
 
-// probes holds the AMQP 1.0 connection, which is made at the first probe.
-type probes struct {
+// idleLink holds the AMQP 1.0 connection, which is made for the first idle consumer.
+type idleLink struct {
 	mu       sync.Mutex
 	conn     *amqp10.Conn
 	failure  error
@@ -41,8 +40,8 @@ type probes struct {
 
 // count returns the true counts of one of antidote's quorum queues, or [broker.ErrNoQueue].
 func (v *vhost) count(ctx context.Context, name string) (amqp.Queue, error) {
-	found, err := v.countByProbe(ctx, name)
-	if !errors.Is(err, errNoProbe) {
+	found, err := v.confirmedCount(ctx, name)
+	if !errors.Is(err, errNoAMQP10) {
 		return found, err
 	}
 	// A get goes through the log too, but marks a message if there is one after all.
@@ -55,15 +54,14 @@ func (v *vhost) count(ctx context.Context, name string) (amqp.Queue, error) {
 	})
 }
 
-// countByProbe does not believe an answer of no messages and no consumers, which is
-// also what a queue gives that is slow or has no leader. While a probe is attached,
-// a true answer has a consumer.
-func (v *vhost) countByProbe(ctx context.Context, name string) (amqp.Queue, error) {
+// confirmedCount counts a quorum queue. If that shows no messages and no consumers, as a queue that is slow or has no
+// leader also does, it counts again with an idle consumer attached, which a true answer must include.
+func (v *vhost) confirmedCount(ctx context.Context, name string) (amqp.Queue, error) {
 	found, err := v.inspect(ctx, name)
 	if err != nil || found.Messages+found.Consumers > 0 {
 		return found, err
 	}
-	err = v.probe(ctx, name, func(ctx context.Context) (err error) {
+	err = v.withIdleConsumer(ctx, name, func(ctx context.Context) (err error) {
 		for ; ; wait.Sleep(ctx, returnPoll) {
 			if found, err = v.inspect(ctx, name); err != nil || found.Consumers > 0 {
 				found.Consumers = max(found.Consumers-1, 0)
@@ -76,15 +74,15 @@ func (v *vhost) countByProbe(ctx context.Context, name string) (amqp.Queue, erro
 
 // touch keeps a quorum queue from expiring. Without AMQP 1.0 it cannot, which has been warned of.
 func (v *vhost) touch(ctx context.Context, name string) error {
-	if err := v.probe(ctx, name, func(context.Context) error { return nil }); !errors.Is(err, errNoProbe) {
+	if err := v.withIdleConsumer(ctx, name, func(context.Context) error { return nil }); !errors.Is(err, errNoAMQP10) {
 		return err
 	}
 	return nil
 }
 
-// probe calls during while a probe is attached to a quorum queue.
-func (v *vhost) probe(ctx context.Context, name string, during func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(ctx, probeWait)
+// withIdleConsumer calls during while an idle consumer is attached to a quorum queue.
+func (v *vhost) withIdleConsumer(ctx context.Context, name string, during func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, idleConsumerWait)
 	defer cancel()
 	defer context.AfterFunc(v.ctx, cancel)()
 	on3, err := v.on3(ctx)
@@ -92,11 +90,11 @@ func (v *vhost) probe(ctx context.Context, name string, during func(context.Cont
 	case err != nil:
 		return err
 	case on3:
-		err = v.probeOn3(ctx, name, during)
+		err = v.withIdleConsumerOn3(ctx, name, during)
 	default:
-		err = v.probeOn4(ctx, name, during)
+		err = v.withIdleConsumerOn4(ctx, name, during)
 	}
-	if err == nil || errors.Is(err, errNoProbe) {
+	if err == nil || errors.Is(err, errNoAMQP10) {
 		return err
 	}
 	if there, lookErr := v.hasQueue(ctx, name); lookErr == nil && !there {
@@ -105,7 +103,7 @@ func (v *vhost) probe(ctx context.Context, name string, during func(context.Cont
 	return fmt.Errorf("queue %q does not answer; it may be slow, or most of its nodes down: %w", name, err)
 }
 
-func (v *vhost) probeOn3(ctx context.Context, name string, during func(context.Context) error) error {
+func (v *vhost) withIdleConsumerOn3(ctx context.Context, name string, during func(context.Context) error) error {
 	return v.control.do(ctx, func(ch *channel) error {
 		const tag = "probe"
 		_, err := ch.Consume(name, tag, false, false, false, false, amqp.Table{"x-credit": amqp.Table{"credit": int64(0), "drain": false}})
@@ -120,8 +118,8 @@ func (v *vhost) probeOn3(ctx context.Context, name string, during func(context.C
 	})
 }
 
-func (v *vhost) probeOn4(ctx context.Context, name string, during func(context.Context) error) error {
-	conn, err := v.probeConnection(ctx)
+func (v *vhost) withIdleConsumerOn4(ctx context.Context, name string, during func(context.Context) error) error {
+	conn, err := v.amqp10Connection(ctx)
 	if err != nil {
 		return err
 	}
@@ -130,10 +128,10 @@ func (v *vhost) probeOn4(ctx context.Context, name string, during func(context.C
 		return err
 	}
 	defer func() {
-		// The session ends even if ctx has, or its probe would stay.
-		parting, cancel := context.WithTimeout(v.ctx, closeTimeout)
+		// The session ends even if ctx has, or its consumer would stay.
+		closing, cancel := context.WithTimeout(v.ctx, closeTimeout)
 		defer cancel()
-		_ = session.Close(parting)
+		_ = session.Close(closing)
 	}()
 	receiver, err := session.NewReceiver(ctx, "/queues/"+url.PathEscape(name), &amqp10.ReceiverOptions{Credit: -1})
 	if err != nil {
@@ -142,8 +140,8 @@ func (v *vhost) probeOn4(ctx context.Context, name string, during func(context.C
 	return errors.Join(during(ctx), receiver.Close(ctx))
 }
 
-func (v *vhost) probeConnection(ctx context.Context) (*amqp10.Conn, error) {
-	p := &v.probes
+func (v *vhost) amqp10Connection(ctx context.Context) (*amqp10.Conn, error) {
+	p := &v.idleLink
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.conn != nil {
@@ -154,7 +152,7 @@ func (v *vhost) probeConnection(ctx context.Context) (*amqp10.Conn, error) {
 			return p.conn, nil
 		}
 	}
-	if time.Since(p.failedAt) < probeRedial {
+	if time.Since(p.failedAt) < amqp10Redial {
 		return nil, p.failure
 	}
 	conn, err := v.control.dialer.login10(v.ctx, v.names.prefix+" probe")
@@ -165,7 +163,7 @@ func (v *vhost) probeConnection(ctx context.Context) (*amqp10.Conn, error) {
 	if _, away := v.hasExchange(ctx, v.names.events()); away != nil {
 		return nil, away
 	}
-	p.failure, p.failedAt = fmt.Errorf("%w: %w", errNoProbe, err), time.Now()
+	p.failure, p.failedAt = fmt.Errorf("%w: %w", errNoAMQP10, err), time.Now()
 	if !p.warned {
 		p.warned = true
 		v.log.Warn("cannot connect by AMQP 1.0, so quorum queues are not kept from an expires policy", zap.Error(err))
@@ -174,7 +172,7 @@ func (v *vhost) probeConnection(ctx context.Context) (*amqp10.Conn, error) {
 }
 
 // close is called once the vhost's context has ended, so no dial follows it.
-func (p *probes) close() {
+func (p *idleLink) close() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.conn != nil {

@@ -16,23 +16,23 @@ import (
 )
 
 const (
-	// tendEvery is the shortest pause between two rounds of a guarded queue's upkeep.
-	tendEvery = 2 * time.Second
+	// maintainEvery is the shortest pause between two rounds of a guarded queue's upkeep.
+	maintainEvery = 2 * time.Second
 	// A store is touched after an eighth of the longest time that the canary has been left alone and lived.
 	touchesPerGap = 8
 	longestGap    = touchesPerGap * 30 * time.Second
 )
 
-// tend starts the upkeep of a queue that this process guards. It lasts as long as the store.
-func (q *queue) tend() {
-	q.tended.Store(true)
-	q.vhost.tending.Do(func() { q.shared.chore("keep the list of queues", nil, q.shared.keepPlaces) })
-	q.chore("keep the queue from expiring", nil, q.keepUsersQueue)
-	q.chore("keep antidote's queues from expiring", nil, q.keepPlaces)
-	q.chore("migrate what format 1 stored", q.migration.wake, q.migrate)
+// startMaintenance starts the upkeep of a queue that this process guards. It lasts as long as the store.
+func (q *queue) startMaintenance() {
+	q.guarded.Store(true)
+	q.vhost.maintaining.Do(func() { q.shared.repeatTask("keep the list of queues", nil, q.shared.keepPlaces) })
+	q.repeatTask("keep the queue from expiring", nil, q.keepUsersQueue)
+	q.repeatTask("keep antidote's queues from expiring", nil, q.keepPlaces)
+	q.repeatTask("migrate what format 1 stored", q.migration.wake, q.migrate)
 	q.every(q.single.wake, q.claimRetries)
 	if retention := q.storage.DeadLetterTTLOf(q.owner); retention > 0 {
-		q.chore("remove old dead letters", nil, func(ctx context.Context) (time.Duration, error) {
+		q.repeatTask("remove old dead letters", nil, func(ctx context.Context) (time.Duration, error) {
 			return q.expireDeadLetters(ctx, retention)
 		})
 	}
@@ -51,8 +51,8 @@ func (s *store) every(wake wait.Signal, step func(context.Context) (pause time.D
 	})
 }
 
-// chore repeats a step of upkeep. It warns of a failure now and then, unless the broker is away.
-func (s *store) chore(what string, wake wait.Signal, step func(context.Context) (time.Duration, error)) {
+// repeatTask repeats a step of upkeep. It warns of a failure now and then, unless the broker is away.
+func (s *store) repeatTask(what string, wake wait.Signal, step func(context.Context) (time.Duration, error)) {
 	warning := rate.Sometimes{Interval: time.Minute}
 	s.every(wake, func(ctx context.Context) time.Duration {
 		pause, err := step(ctx)
@@ -62,7 +62,7 @@ func (s *store) chore(what string, wake wait.Signal, step func(context.Context) 
 		if ctx.Err() == nil && s.Ping(ctx) == nil {
 			warning.Do(func() { s.log.Warn("cannot "+what+"; trying again", zap.String("queue", s.owner), zap.Error(err)) })
 		}
-		return tendEvery
+		return maintainEvery
 	})
 }
 
@@ -70,9 +70,9 @@ func (q *queue) KeepAlive(on bool) { q.keepAlive.Store(on) }
 
 func (q *queue) keepUsersQueue(ctx context.Context) (time.Duration, error) {
 	if !q.keepAlive.Load() {
-		return tendEvery / 2, nil
+		return maintainEvery / 2, nil
 	}
-	return tendEvery, q.renewUsersQueue(ctx)
+	return maintainEvery, q.renewUsersQueue(ctx)
 }
 
 // renewUsersQueue holds off an expires policy, which AMQP does not show. Asking after a
@@ -95,8 +95,8 @@ func (w *stopwatch) since() time.Duration { return time.Since(time.Unix(0, w.at.
 // keepPlaces holds off an expires policy from a store's queues, and makes those again that are lost.
 // One replica is enough, so each tells the others, and the first that is due does it for all.
 func (s *store) keepPlaces(ctx context.Context) (time.Duration, error) {
-	pause := tendEvery/2 + rand.N(tendEvery/2)
-	if s.touched.since() < s.canary.touchEvery()-tendEvery/2 {
+	pause := maintainEvery/2 + rand.N(maintainEvery/2)
+	if s.touched.since() < s.canary.touchEvery()-maintainEvery/2 {
 		return pause, nil
 	}
 	roles, err := s.roles(ctx)
@@ -117,7 +117,7 @@ func (s *store) keepPlaces(ctx context.Context) (time.Duration, error) {
 	if s.announcingTouch.CompareAndSwap(false, true) {
 		s.workers.Go(func() {
 			defer s.announcingTouch.Store(false)
-			_ = s.tell(ctx, broker.Key{Kind: kindTouched, Queue: s.owner})
+			_ = s.announceKey(ctx, broker.Key{Kind: kindTouched, Queue: s.owner})
 		})
 	}
 	return pause, nil
@@ -127,7 +127,7 @@ func (s *store) keepPlace(ctx context.Context, r role) error {
 	found, err := s.inspect(ctx, s.name(r))
 	switch {
 	case errors.Is(err, broker.ErrNoQueue):
-		return s.mend(ctx, r)
+		return s.recreateIfLost(ctx, r)
 	case err != nil || found.Consumers > 0 || r == roleNet:
 		return err
 	}
@@ -144,7 +144,7 @@ type canary struct {
 }
 
 func (c *canary) touchEvery() time.Duration {
-	return max(time.Duration(c.lived.Load())/touchesPerGap, tendEvery)
+	return max(time.Duration(c.lived.Load())/touchesPerGap, maintainEvery)
 }
 
 func (v *vhost) testCanary(ctx context.Context) time.Duration {
@@ -157,7 +157,7 @@ func (v *vhost) testCanary(ctx context.Context) time.Duration {
 		}
 	}
 	c.lived.Store(0)
-	c.name, c.gap = v.names.inbox(), touchesPerGap*tendEvery
+	c.name, c.gap = v.names.inbox(), touchesPerGap*maintainEvery
 	// If this fails, the next look finds no canary, and touches stay frequent.
 	_ = v.declareQueue(ctx, c.name, exclusive, classic)
 	return c.gap

@@ -57,7 +57,7 @@ func TestAStalledQueueIsNeverTakenForAnEmptyOne(t *testing.T) {
 func TestWithNoProbeAGetConfirmsACount(t *testing.T) {
 	t.Parallel()
 	p := connect(t, testbroker.NewQueue(t, testbroker.Quorum), testStorage)
-	p.probes.failure, p.probes.failedAt = errNoProbe, time.Now().Add(time.Hour)
+	p.idleLink.failure, p.idleLink.failedAt = errNoAMQP10, time.Now().Add(time.Hour)
 	ids := p.keep(broker.PlaceDead, "d", 3, 0)
 	resume := p.user.Node.Stall(t, p.name(roleDead))
 	counted := make(chan int, 1)

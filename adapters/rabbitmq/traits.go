@@ -24,8 +24,8 @@ const (
 // traits are what antidote must know of a queue that it guards.
 type traits struct{ singleActive bool }
 
-// vet returns [broker.ErrUnguardable] for a queue that a pause would delete, or that keeps what is acked.
-func (q *queue) vet(ctx context.Context) (found traits, err error) {
+// readTraits returns [broker.ErrUnguardable] for a queue that a pause would delete, or that keeps what is acked.
+func (q *queue) readTraits(ctx context.Context) (found traits, err error) {
 	k, err := q.askKind(ctx)
 	if err != nil {
 		return found, err
@@ -36,7 +36,8 @@ func (q *queue) vet(ctx context.Context) (found traits, err error) {
 	return q.askArguments(ctx)
 }
 
-// askKind sends one argument that only streams take, and one that they do not.
+// askKind learns the queue's kind from the refusal of a consume with two arguments: one that only streams take, and one
+// that they do not.
 func (q *queue) askKind(ctx context.Context) (kind, error) {
 	if k := q.kind.Load(); k != nil {
 		return *k, nil
