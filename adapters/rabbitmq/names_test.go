@@ -11,7 +11,7 @@ import (
 // A changed name would strand what an earlier release stored.
 func TestNamesAreAStoredFormat(t *testing.T) {
 	t.Parallel()
-	v := &vhost{names: names{prefix: "antidote"}}
+	v := &vhost{ctx: t.Context(), names: names{prefix: "antidote"}}
 	n, shared, q, long := v.names, newStore(v, ""), newQueue(v, "orders"), strings.Repeat("q", 255)
 	disabled, enabled := q.switchFlags(broker.SwitchDisabled)
 	handlingOff, handlingOn := q.switchFlags(broker.SwitchHandlingOff)

@@ -28,7 +28,7 @@ func TestThePermissionsInTheManualAreThoseThatCheckPrints(t *testing.T) {
 
 func TestThePermissionsCoverALongNameAndNoLookalike(t *testing.T) {
 	t.Parallel()
-	v := &vhost{names: names{prefix: "antidote"}}
+	v := &vhost{ctx: t.Context(), names: names{prefix: "antidote"}}
 	for _, name := range []string{"orders", "a.b+", strings.Repeat("é", 108), strings.Repeat("q", 255)} {
 		pattern := regexp.MustCompile(v.permissions(broker.Needs{Queues: []string{name}})["configure"][0])
 		for owner, want := range map[string]bool{name: true, "eu." + name: false, "dead." + name: false, "x" + name: false} {
