@@ -130,7 +130,7 @@ func (s *session) locked(change func()) {
 }
 
 // readBatch passes the frames that have come to take, under one hold of the mutex. It first
-// waits while the session's own buffers are full, or the writer that the frames are bound for.
+// waits while the session's own buffers are full, or the outbox that the frames are bound for.
 func (s *session) readBatch(frames *wire.Reader, limit func() int, take func(wire.Frame), to *outbox.Outbox, full func() bool) error {
 	s.mu.Lock()
 	for full() && !s.brokerGone {

@@ -26,7 +26,26 @@ func TestTheOldestAcksGoAsOneFrame(t *testing.T) {
 	}
 }
 
-// A broker reads the frames. It must settle each tag as was asked, and no other tag.
+// unsettled is the tags that a broker waits to hear of.
+type unsettled map[uint64]bool
+
+// read applies frames as the broker does, and returns how each tag was settled.
+func (u unsettled) read(t *testing.T, frames []wire.Settle) map[uint64]wire.Method {
+	settled := map[uint64]wire.Method{}
+	for _, m := range frames {
+		if !u[m.Tag] {
+			t.Fatalf("the broker would close the channel over %v", m)
+		}
+		for tag := range u {
+			if tag == m.Tag || m.Multiple && tag < m.Tag {
+				settled[tag] = m.Method
+				delete(u, tag)
+			}
+		}
+	}
+	return settled
+}
+
 func TestFramesSettleExactlyWhatWasQueued(t *testing.T) {
 	methods := []wire.Method{wire.BasicAck, wire.BasicAck, wire.BasicAck, wire.BasicNack, wire.BasicReject}
 	for seed := range uint64(200) {
@@ -34,31 +53,21 @@ func TestFramesSettleExactlyWhatWasQueued(t *testing.T) {
 		var j Joiner
 		var last uint64
 		var held []uint64
-		atBroker := map[uint64]bool{}
+		atBroker := unsettled{}
 		for range 30 {
 			for range random.IntN(8) {
 				last += 1 + uint64(random.IntN(2)) // a delivery that needs no ack leaves a gap
 				j.Unsettled.Add(last, struct{}{})
 				held, atBroker[last] = append(held, last), true
 			}
-			asked, settled := map[uint64]wire.Method{}, map[uint64]wire.Method{}
+			asked := map[uint64]wire.Method{}
 			for range random.IntN(len(held) + 1) {
 				i := random.IntN(min(len(held), 3))
 				m := wire.Settle{Method: methods[random.IntN(len(methods))], Tag: held[i]}
 				j.Queue(m)
 				asked[m.Tag], held = m.Method, slices.Delete(held, i, i+1)
 			}
-			for _, m := range j.Take() {
-				if !atBroker[m.Tag] {
-					t.Fatalf("seed %d: the broker would close the channel over %v", seed, m)
-				}
-				for tag := range atBroker {
-					if tag == m.Tag || m.Multiple && tag < m.Tag {
-						settled[tag] = m.Method
-						delete(atBroker, tag)
-					}
-				}
-			}
+			settled := atBroker.read(t, j.Take())
 			if !maps.Equal(settled, asked) || len(j.Unsettled) != len(held) {
 				t.Fatalf("seed %d: settled %v, want %v; %v are unsettled, want %v", seed, settled, asked, j.Unsettled, held)
 			}
