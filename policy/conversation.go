@@ -88,6 +88,17 @@ func (e Ending) Abandon(l *Ledger, replica string, now time.Time) Decision {
 	return Decision{Action: DeadLetter, Reason: ConversationEnded}
 }
 
+// Overrule returns d, unless the conversation has ended and d would let the message
+// live on, or leave with no dead letter.
+func (e Ending) Overrule(l *Ledger, d Decision, replica string, now time.Time) Decision {
+	if !e.Holds(now) || d.Action == Ack || d.Action == DeadLetter {
+		return d
+	}
+	abandoned := e.Abandon(l, replica, now)
+	abandoned.Changes = d.Changes
+	return abandoned
+}
+
 // endByApp decides about a message with which the app ends its conversation.
 // That is the app's considered answer, so it holds in any state of the queue,
 // and is no sign of an outage.

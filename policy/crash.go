@@ -27,10 +27,15 @@ func (q *Queue) Redelivered(l *Ledger, alone bool, now time.Time) (Decision, boo
 	verdict := Verdict{Outcome: Loss, Alone: alone, Error: "the broker delivered it again"}
 	d := q.Settle(l, Attempt{Number: l.Attempts + 1, Cycle: l.Cycle}, verdict, now)
 	if d.Action == Offer {
-		d = Decision{Action: KeepFirst}
+		d.Action, d.Delay = KeepFirst, 0
 	}
 	return d, true
 }
+
+// LossCounts reports whether a loss that a door reports is counted now. If not, it is
+// settled as [Unsent]. A loss in a drain is the shutdown's doing, and one that
+// the broker's mark will report must not count twice.
+func LossCounts(draining, willBeMarked bool) bool { return !draining && !willBeMarked }
 
 // lose decides about a loss. Only one that no other message can have caused is charged.
 func (q *Queue) lose(l *Ledger, alone bool, now time.Time) (d Decision, charged bool) {
@@ -48,9 +53,9 @@ func (q *Queue) lose(l *Ledger, alone bool, now time.Time) (d Decision, charged 
 	}
 }
 
-// unheld keeps a suspect from waiting in the sidecar, which takes suspects from
+// keepSuspectOnBroker keeps a suspect from waiting in the sidecar, which takes suspects from
 // the broker one at a time and only for their turns.
-func (q *Queue) unheld(l *Ledger, d Decision, now time.Time) Decision {
+func (q *Queue) keepSuspectOnBroker(l *Ledger, d Decision, now time.Time) Decision {
 	switch {
 	case d.Action != Offer || !q.Suspect(l):
 		return d

@@ -71,4 +71,12 @@ type Decision struct {
 	Action Action
 	Delay  time.Duration
 	Reason Reason
+	Changes
+}
+
+// Changes is what a verdict has changed, beside its message's fate.
+type Changes struct {
+	Charged   bool // the attempt counts against the message's budget
+	Suspected bool // the message has become a suspect
+	Disabled  bool // the queue has been disabled
 }

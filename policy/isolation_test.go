@@ -13,8 +13,8 @@ func TestIsolationTakesAtMostHalfTheTimeWhileOthersWait(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		var i policy.Isolation
 		var isolated time.Duration
-		for now, spells := epoch, 0; spells < 10; now = now.Add(tick) {
-			if !i.Due(true, now) {
+		for now, spells := epoch, 0; spells < 10; now = now.Add(50*time.Millisecond) {
+			if now.Before(i.DueAt(true)) {
 				continue
 			}
 			if share := now.Sub(epoch) / 2; isolated > share {
@@ -23,11 +23,8 @@ func TestIsolationTakesAtMostHalfTheTimeWhileOthersWait(t *testing.T) {
 			i.Begin(now)
 			took := oneOf(t, "spell", time.Millisecond, time.Second, time.Minute)
 			now, isolated, spells = now.Add(took), isolated+took, spells+1
-			if i.Due(false, now) {
-				t.Fatal("two spells at once")
-			}
 			i.End(now)
-			if i.Due(false, now) || !i.Due(false, now.Add(policy.Lull)) {
+			if due := i.DueAt(false); !due.After(now) || due.After(now.Add(policy.Lull)) {
 				t.Fatal("with none waiting, the rest must be a lull")
 			}
 		}

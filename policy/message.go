@@ -10,7 +10,7 @@ func (q *Queue) Admit(l *Ledger, now time.Time) Decision {
 	}
 	d := offerAgain(l, 0, now)
 	if d.Delay > 0 {
-		return q.unheld(l, d, now)
+		return q.keepSuspectOnBroker(l, d, now)
 	}
 	return d
 }
@@ -35,29 +35,44 @@ func (q *Queue) Begin(l *Ledger, now time.Time) Attempt {
 // Settle ends an attempt: it updates the ledger and the queue, and decides
 // what becomes of the message.
 func (q *Queue) Settle(l *Ledger, a Attempt, v Verdict, now time.Time) Decision {
-	if q.settledAt = q.settledAt.Add(time.Nanosecond); now.After(q.settledAt) {
-		q.settledAt = now.UTC()
-	}
 	switch v.Outcome {
 	case Success:
-		if q.status.State != Disabled {
-			q.streak.succeed(q.settledAt)
-			q.Enable(now)
-		}
+		q.Succeed(now)
 		return Decision{Action: Ack}
 	case Unsent:
-		return q.unheld(l, Decision{Action: Offer}, now)
+		return q.keepSuspectOnBroker(l, Decision{Action: Offer}, now)
 	case Failure, Poison, Loss:
 	}
 	if v.Delay > 0 {
 		l.NotBefore = now.Add(min(v.Delay, maxAskedDelay))
 	}
+	q.stamp(now)
+	wasSuspect, wasDisabled := q.Suspect(l), q.status.State == Disabled
 	decision, charged := q.judge(l, a, v, now)
 	l.record(Entry{
 		Time: q.settledAt, Attempt: a.Number, Cycle: a.Cycle,
 		Outcome: v.Outcome, Error: v.Error, Replica: q.replica, Charged: charged, Alone: v.Alone,
 	})
-	return q.unheld(l, decision, now)
+	decision = q.keepSuspectOnBroker(l, decision, now)
+	decision.Changes = Changes{
+		Charged: charged, Suspected: !wasSuspect && q.Suspect(l), Disabled: !wasDisabled && q.status.State == Disabled,
+	}
+	return decision
+}
+
+// Succeed counts a success, which ends a pause.
+func (q *Queue) Succeed(now time.Time) {
+	if q.stamp(now); q.status.State != Disabled {
+		q.streak.succeed(q.settledAt)
+		q.Enable(now)
+	}
+}
+
+// stamp gives the latest outcome a time that no other has.
+func (q *Queue) stamp(now time.Time) {
+	if q.settledAt = q.settledAt.Add(time.Nanosecond); now.After(q.settledAt) {
+		q.settledAt = now.UTC()
+	}
 }
 
 // GiveBack decides about a message that cannot be offered now. In a disabled

@@ -219,7 +219,7 @@ func TestEveryMessageEndsInOnePlace(t *testing.T) {
 
 func justified(c policy.Config, m *tracked, v policy.Verdict, now time.Time) bool {
 	spent := m.ledger.Attempts >= budget(c) && (v.Outcome != policy.Poison || c.OnReject == policy.RejectRetry)
-	switch m.end {
+	switch (policy.Decision{Action: m.end.Action, Delay: m.end.Delay, Reason: m.end.Reason}) {
 	case policy.Decision{Action: policy.Ack}:
 		return v.Outcome == policy.Success
 	case policy.Decision{Action: policy.DeadLetter, Reason: policy.Exhausted}:

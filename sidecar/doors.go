@@ -8,7 +8,7 @@ import "github.com/antidote-mq/antidote/sidecar/internal/push"
 type openDoor interface{ Close() }
 
 // openDoors opens every door that the configuration asks for. A door gets its
-// guards from the registry, now or as its apps name queues.
+// guards from the set, now or as its apps name queues.
 func (s *sidecar) openDoors() error {
 	if err := s.openPull(); err != nil {
 		return err
@@ -21,7 +21,7 @@ func (s *sidecar) openDoors() error {
 		if q.Push == nil {
 			continue
 		}
-		g, err := s.guards.get(q.Name)
+		g, err := s.guards.Get(q.Name)
 		if err != nil {
 			return err
 		}

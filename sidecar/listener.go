@@ -58,16 +58,13 @@ func (h *host) Lists(queue string) bool {
 	return listed
 }
 
-func (h *host) Ready(queue string) bool {
-	g, _ := h.guards.running(queue)
-	return g != nil && g.Ready()
-}
+func (h *host) Ready(queue string) bool { return h.guards.Ready(queue) }
 
 func (h *host) Find(ctx context.Context, queue string) (door.Guard, error) {
 	if !h.Lists(queue) {
 		return nil, door.ErrNotListed
 	}
-	if g, all := h.guards.running(queue); g != nil {
+	if g, all := h.guards.Find(ctx, queue); g != nil {
 		return g, nil
 	} else if all >= maxGuards {
 		return nil, fmt.Errorf("queue %q %w: this sidecar guards %d queues already", queue, broker.ErrUnguardable, all)
@@ -75,7 +72,7 @@ func (h *host) Find(ctx context.Context, queue string) (door.Guard, error) {
 	if _, err, _ := h.preparing.Do(queue, func() (any, error) { return nil, h.prepare(ctx, queue) }); err != nil {
 		return nil, err
 	}
-	g, err := h.guards.get(queue)
+	g, err := h.guards.Get(queue)
 	if err != nil {
 		return nil, err
 	}

@@ -12,7 +12,7 @@ import (
 func (s *sidecar) openPull() error {
 	guards := map[string]door.Guard{}
 	for _, name := range s.config.Pulled() {
-		g, err := s.guards.get(name)
+		g, err := s.guards.Get(name)
 		if err != nil {
 			return err
 		}

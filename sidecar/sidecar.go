@@ -15,6 +15,7 @@ import (
 
 	"github.com/antidote-mq/antidote/internal/broker"
 	"github.com/antidote-mq/antidote/internal/config"
+	"github.com/antidote-mq/antidote/sidecar/internal/guard"
 	"github.com/antidote-mq/antidote/sidecar/internal/listen"
 	"github.com/antidote-mq/antidote/sidecar/internal/telemetry"
 	"github.com/antidote-mq/antidote/sidecar/internal/tracing"
@@ -37,7 +38,7 @@ type sidecar struct {
 	metrics  *telemetry.Metrics
 	events   *telemetry.Events
 	traces   *tracing.Provider // nil when off
-	guards   *registry
+	guards   *guard.Set
 	doors    []openDoor
 	listener *listen.Server // nil when off; it is one of the doors too
 	servers  []*server
@@ -61,8 +62,11 @@ func Run(ctx context.Context, c config.Config, b broker.Broker, log *zap.Logger)
 		}
 	}
 	s.events = telemetry.StartEvents(b, c.Notify.Webhook, log, s.metrics)
-	s.guards = newRegistry(s, replicaID())
-	s.traces = tracing.Start(c.Broker.Kind, s.guards.replica, log)
+	replica := replicaID()
+	s.traces = tracing.Start(c.Broker.Kind, replica, log)
+	s.guards = guard.NewSet(guard.Options{
+		Config: c, Broker: b, Replica: replica, Log: log, Metrics: s.metrics, Traces: s.traces, Emit: s.events.Emit, Fail: s.fail,
+	})
 	defer s.shutDown()
 
 	if err := s.start(); err != nil {
@@ -96,8 +100,8 @@ func (s *sidecar) start() error {
 			return err
 		}
 	}
-	s.log.Info("starting", zap.String("replica", s.guards.replica), zap.String("broker", string(s.config.Broker.Kind)))
-	s.metrics.WatchBroker(s.broker, s.guards.queues, s.log)
+	s.log.Info("starting", zap.String("replica", s.guards.Replica), zap.String("broker", string(s.config.Broker.Kind)))
+	s.metrics.WatchBroker(s.broker, s.guards.Queues, s.log)
 	if s.config.Observe {
 		s.log.Info("observing: nothing is changed or created on the broker")
 	} else if err := s.startGuards(); err != nil {
@@ -111,10 +115,10 @@ func (s *sidecar) start() error {
 }
 
 func (s *sidecar) startGuards() error {
-	s.broker.Records().Watch(s.guards.changed)
-	s.broker.Answer(s.guards.answer)
+	s.broker.Records().Watch(s.guards.Changed)
+	s.broker.Answer(s.guards.Answer)
 	for _, q := range s.config.Queues {
-		if _, err := s.guards.get(q.Name); err != nil {
+		if _, err := s.guards.Get(q.Name); err != nil {
 			return err
 		}
 	}
@@ -126,24 +130,24 @@ func (s *sidecar) startGuards() error {
 func (s *sidecar) shutDown() {
 	s.stopping.Store(true)
 	s.log.Info("draining", zap.Duration("drain_timeout", s.config.DrainTimeout))
-	s.guards.gate.Close()
+	s.guards.StopOffers()
 	for _, d := range s.doors {
 		if d, ok := d.(interface{ Drain() }); ok {
 			d.Drain()
 		}
 	}
 	within(s.config.DrainTimeout, func(ctx context.Context) {
-		s.guards.drain(ctx)
+		s.guards.Drain(ctx)
 		if s.listener != nil {
 			s.listener.AwaitIdle(ctx)
 		}
 	})
-	if held := s.guards.held(); held > 0 {
+	if held := s.guards.Held(); held > 0 {
 		s.log.Warn("the drain timed out; unfinished messages will come again", zap.Int("messages", held))
 	}
 	each(s.doors, openDoor.Close)
-	within(copiesTimeout, s.guards.drain)
-	s.guards.close()
+	within(copiesTimeout, s.guards.Drain)
+	s.guards.Close()
 	each(s.servers, (*server).close)
 	within(partingTimeout, s.events.Stop)
 	s.broker.Close()

@@ -29,8 +29,8 @@ const (
 	Own
 )
 
-// Consumer takes offers. The guard calls it with its lock held, so its methods
-// neither block nor call the Attachment.
+// Consumer takes offers. It is called with the engine's lock held, so that it hears
+// of things in their order. Its methods neither block nor call any Attachment.
 type Consumer interface {
 	Offer(o Offer)
 	// Flow is called on attaching, and at each change.
@@ -50,6 +50,9 @@ const (
 	Open
 	// Quiet: no. An Own consumer should stop reading.
 	Quiet
+	// Gone: never again. The queue has been deleted and its guard has ended. A queue
+	// that is made with the same name gets a new guard.
+	Gone
 )
 
 // Offer is one attempt at a message.

@@ -23,13 +23,12 @@ const (
 // staySignedIn keeps this replica's presence on record until ctx ends.
 func (g *Guard) staySignedIn(ctx context.Context) {
 	g.signedIn = true
-	report := func(err error) { g.Log.Debug("cannot record that this replica is running", zap.Error(err)) }
 	for compacted := time.Now(); ctx.Err() == nil; wait.Sleep(ctx, signInEvery) {
-		wait.Retry(ctx, func() error { return g.Queue.SignIn(ctx, g.Replica) }, report)
+		wait.Retry(ctx, func() error { return g.queue.SignIn(ctx, g.set.Replica) }, g.debug("cannot record that this replica is running"))
 		if time.Since(compacted) < compactEvery {
 			continue
 		}
-		if _, err := state.ReadPresence(ctx, g.Queue.Records, g.Queue.Name); err == nil {
+		if _, err := state.ReadPresence(ctx, g.queue.Records, g.queue.Name); err == nil {
 			compacted = time.Now()
 		}
 	}
@@ -40,10 +39,9 @@ func (g *Guard) signOut() {
 	if !g.signedIn {
 		return
 	}
-	g.signedIn = false
 	ctx, cancel := context.WithTimeout(context.Background(), signOutWait)
 	defer cancel()
-	if err := g.Queue.SignOut(ctx, g.Replica); err != nil {
-		g.Log.Debug("cannot record that this replica has stopped; the record will expire", zap.Error(err))
+	if err := g.queue.SignOut(ctx, g.set.Replica); err != nil {
+		g.log.Debug("cannot record that this replica has stopped; the record will expire", zap.Error(err))
 	}
 }

@@ -92,6 +92,16 @@ func (m *Metrics) Queue(name string) *QueueMetrics {
 	}
 }
 
+// Forget removes a queue's series.
+func (m *Metrics) Forget(name string) {
+	for _, v := range []*prometheus.MetricVec{
+		m.attempts.MetricVec, m.deadLetters.MetricVec, m.dropped.MetricVec, m.retries.MetricVec, m.refused.MetricVec, m.suspects.MetricVec,
+		m.isolations.MetricVec, m.returned.MetricVec, m.undelivered.MetricVec, m.state.MetricVec, m.holdingBack.MetricVec, m.handler.MetricVec,
+	} {
+		v.DeletePartialMatch(prometheus.Labels{"queue": queueLabel(name)})
+	}
+}
+
 // queueLabel quotes a name that is not UTF-8, on which the client would panic.
 func queueLabel(name string) string {
 	if utf8.ValidString(name) {

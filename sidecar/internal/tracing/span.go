@@ -56,8 +56,8 @@ type Span struct {
 }
 
 // Begin starts an attempt's span under the producer's or, if the message has
-// none, under that of its first attempt.
-func (q *Queue) Begin(d broker.Delivery, l *policy.Ledger, a policy.Attempt, now time.Time) *Span {
+// none, under first, which is the traceparent of its first attempt.
+func (q *Queue) Begin(d broker.Delivery, first string, a policy.Attempt, now time.Time) *Span {
 	if q == nil {
 		return nil
 	}
@@ -67,7 +67,7 @@ func (q *Queue) Begin(d broker.Delivery, l *policy.Ledger, a policy.Attempt, now
 	if parent.IsValid() {
 		options = append(options, trace.WithLinks(trace.Link{SpanContext: parent}))
 	} else {
-		parent = parseTrace(door.Trace{Parent: l.Trace})
+		parent = parseTrace(door.Trace{Parent: first})
 	}
 	_, span := q.tracer.Start(trace.ContextWithSpanContext(context.Background(), parent), q.spanName, options...)
 	if span.IsRecording() {
@@ -89,9 +89,16 @@ func (s *Span) Trace() door.Trace {
 	return door.Trace{Parent: headers[door.HeaderTraceParent], State: headers[door.HeaderTraceState]}
 }
 
-// End ends the span with the door's verdict and the policy's decision. It leaves out the
-// verdict's Detail. It may note the span in the ledger, so call it before the ledger is copied.
-func (s *Span) End(l *policy.Ledger, v door.Verdict, d policy.Decision, now time.Time) {
+// Root returns the span's traceparent if it begins a trace, and otherwise "".
+func (s *Span) Root() string {
+	if s == nil || !s.root {
+		return ""
+	}
+	return s.Trace().Parent
+}
+
+// End ends the span with the door's verdict and the policy's decision. It leaves out the verdict's Detail.
+func (s *Span) End(v door.Verdict, d policy.Decision, now time.Time) {
 	// What never reached the app was no attempt. A span that is not ended is not sent.
 	if s == nil || v.Outcome == policy.Unsent {
 		return
@@ -106,9 +113,6 @@ func (s *Span) End(l *policy.Ledger, v door.Verdict, d policy.Decision, now time
 	if v.Outcome != policy.Success {
 		s.span.SetAttributes(semconv.ErrorTypeKey.String(string(v.Outcome)))
 		s.span.SetStatus(codes.Error, attributeText(v.Cause))
-		if s.root {
-			l.Trace = s.Trace().Parent
-		}
 	}
 	s.span.End(trace.WithTimestamp(now))
 }

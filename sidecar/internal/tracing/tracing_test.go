@@ -1,6 +1,7 @@
 package tracing
 
 import (
+	"cmp"
 	"os"
 	"strings"
 	"testing"
@@ -53,12 +54,12 @@ func TestVariablesTurnTracingOn(t *testing.T) {
 }
 
 func TestOffAllocatesNothingAndDecodesNoMessage(t *testing.T) {
-	log, ledger := zap.NewNop(), new(policy.Ledger)
+	log := zap.NewNop()
 	allocations := testing.AllocsPerRun(10, func() {
 		p := Start(config.RabbitMQ, "here", log)
-		span := p.Queue("orders").Begin(nil, ledger, policy.Attempt{}, time.Time{})
-		span.End(ledger, door.Verdict{Outcome: policy.Failure}, policy.Decision{}, time.Time{})
-		if span.Trace() != (door.Trace{}) || ledger.Trace != "" {
+		span := p.Queue("orders").Begin(nil, "", policy.Attempt{}, time.Time{})
+		span.End(door.Verdict{Outcome: policy.Failure}, policy.Decision{}, time.Time{})
+		if span.Trace() != (door.Trace{}) || span.Root() != "" {
 			t.Error("there is a trace")
 		}
 		p.Stop(t.Context())
@@ -80,8 +81,9 @@ func fail(t *testing.T, queue string, m broker.Message, l *policy.Ledger) (door.
 	recorder := tracetest.NewSpanRecorder()
 	p := &Provider{sdk: sdk.NewTracerProvider(sdk.WithSpanProcessor(recorder))}
 	defer p.Stop(t.Context())
-	span := p.Queue(queue).Begin(delivery{message: m}, l, policy.Attempt{}, time.Now())
-	span.End(l, door.Verdict{Outcome: policy.Failure}, policy.Decision{}, time.Now())
+	span := p.Queue(queue).Begin(delivery{message: m}, l.Trace, policy.Attempt{}, time.Now())
+	span.End(door.Verdict{Outcome: policy.Failure}, policy.Decision{}, time.Now())
+	l.Trace = cmp.Or(span.Root(), l.Trace)
 	return span.Trace(), recorder.Ended()
 }
 

@@ -1,0 +1,109 @@
+package engine
+
+import (
+	"time"
+
+	"github.com/antidote-mq/antidote/internal/broker"
+)
+
+const (
+	// catchUpPoll is how often the guard asks whether any are still first in line.
+	catchUpPoll = 50 * time.Millisecond
+	// transitWait is how long it waits for those that have left the broker. If
+	// they have not come by then, another replica has them.
+	transitWait = 500 * time.Millisecond
+	// readyWait is how long it waits for the first of the due retries that it has counted.
+	readyWait = 2 * time.Second
+)
+
+// catchUp keeps the user's queue waiting, each time that reading starts, until
+// those first in line have been offered. A broker stops counting a message when
+// it sends it, so the guard counts them before it asks for any.
+type catchUp struct {
+	count    reading
+	reading  bool      // the guard wants messages
+	counted  bool      // since reading started
+	expected int       // counted or put there, and not yet arrived
+	lastSeen time.Time // when any was last known to be on the broker
+	behind   bool
+	fetched  bool // none is left on the broker, or on its way
+	// readyDue: retries were due when reading started, and none has come yet. A consumer
+	// that asks once and leaves would never get one, if it were told "none" meanwhile.
+	readyDue      bool
+	readyDeadline time.Time
+}
+
+func (c *catchUp) arrived(lane broker.Lane) {
+	if lane == broker.LaneFirst {
+		c.expected = max(c.expected-1, 0)
+	}
+	c.readyDue = c.readyDue && lane != broker.LaneReady
+}
+
+// setReading reports whether those first in line may be fetched.
+func (g *Guard) setReading(reading bool) bool {
+	c := &g.catchUp
+	if reading && !c.reading {
+		c.counted = false
+		g.merge.start()
+		g.fallBehind()
+		g.suspects.count.invalidate()
+	}
+	c.reading = reading
+	return reading && c.counted
+}
+
+func (g *Guard) fallBehind() {
+	c := &g.catchUp
+	c.behind, c.fetched, c.lastSeen = true, false, g.now()
+	c.count.invalidate()
+}
+
+func (g *Guard) caughtUp() bool {
+	c := &g.catchUp
+	if c.fetched && g.shared[rankFirst].empty() {
+		c.behind = false
+	}
+	return !c.behind
+}
+
+// awaitsReady is asked while due retries may be fetched.
+func (g *Guard) awaitsReady() bool {
+	c := &g.catchUp
+	if c.readyDue && c.readyDeadline.IsZero() {
+		c.readyDeadline = g.now().Add(readyWait)
+	}
+	c.readyDue = c.readyDue && !g.reached(c.readyDeadline)
+	return c.readyDue
+}
+
+// CountLine is the call that counts the messages first in line and, if WithReady, the due retries.
+type CountLine struct {
+	effect
+	WithReady    bool
+	First, Ready int // the results
+}
+
+// countLine waits for what this guard is giving back, which a count would miss.
+func (g *Guard) countLine() {
+	if c := &g.catchUp; c.reading && !c.fetched && g.mover.toFirst == 0 && c.count.start(g, catchUpPoll) {
+		g.emit(&CountLine{WithReady: !c.counted})
+	}
+}
+
+func (n *CountLine) apply(g *Guard) {
+	c := &g.catchUp
+	if n.First > 0 {
+		c.lastSeen = g.now()
+	}
+	if !c.count.finish() {
+		return
+	}
+	if !c.counted {
+		c.counted, c.expected = true, n.First
+		c.readyDue, c.readyDeadline = n.Ready > 0, time.Time{}
+	}
+	if n.First == 0 && (c.expected == 0 || g.now().Sub(c.lastSeen) > transitWait) {
+		c.fetched, c.expected = true, 0
+	}
+}

@@ -1,0 +1,98 @@
+package engine
+
+import (
+	"slices"
+
+	"github.com/antidote-mq/antidote/internal/door"
+	"github.com/antidote-mq/antidote/policy"
+)
+
+// Consumer is the state of one [door.Attachment]. Its maker sets the exported fields.
+type Consumer struct {
+	Door door.Consumer // where its effects go; the engine never calls it
+	Feed door.Feed
+
+	flow     door.Flow
+	prefetch int
+	credit   door.Credit
+	reserved int     // credit kept for delayed messages, so that none overtakes them
+	backlog  backlog // of its own deliveries
+	held     int     // its own deliveries in the guard's care
+	detached bool
+}
+
+// asks reports whether the consumer wants a message, and has credit for one.
+func (c *Consumer) asks() bool { return c.prefetch > 0 && c.credit.Messages > c.reserved }
+
+func (g *Guard) anyAsks() bool { return slices.ContainsFunc(g.consumers, (*Consumer).asks) }
+
+// Attach adds a consumer, with no prefetch and no credit.
+type Attach struct{ Consumer *Consumer }
+
+func (a Attach) apply(g *Guard) {
+	a.Consumer.flow = -1 // so that it is told its first flow
+	g.consumers = append(g.consumers, a.Consumer)
+}
+
+// SetPrefetch says how many messages are worth holding for a consumer.
+type SetPrefetch struct {
+	Consumer *Consumer
+	Prefetch int
+}
+
+func (s SetPrefetch) apply(g *Guard) {
+	c := s.Consumer
+	if c.detached {
+		return
+	}
+	if g.prefetch += s.Prefetch - c.prefetch; c.Feed == door.Shared {
+		g.sharedPrefetch += s.Prefetch - c.prefetch
+	}
+	c.prefetch = s.Prefetch
+}
+
+// Grant adds credit. Negative Messages take some back.
+type Grant struct {
+	Consumer *Consumer
+	Credit   door.Credit
+}
+
+func (grant Grant) apply(*Guard) {
+	credit := &grant.Consumer.credit
+	credit.Messages += grant.Credit.Messages
+	credit.Bytes += min(grant.Credit.Bytes, door.AnySize-credit.Bytes)
+}
+
+// Revoke takes back all of a consumer's credit.
+type Revoke struct{ Consumer *Consumer }
+
+func (r Revoke) apply(*Guard) { r.Consumer.credit = door.Credit{} }
+
+// Detach removes a consumer. Its open offers are losses, and [Detached] follows.
+type Detach struct{ Consumer *Consumer }
+
+func (d Detach) apply(g *Guard) {
+	c := d.Consumer
+	if c.detached {
+		return
+	}
+	SetPrefetch{Consumer: c}.apply(g)
+	c.detached = true
+	g.consumers = slices.DeleteFunc(g.consumers, func(other *Consumer) bool { return other == c })
+	g.finishDetach(c)
+	for m := range g.engine.open.all() {
+		if m.consumer == c {
+			g.settle(m, door.Verdict{Outcome: policy.Loss, Cause: "the consumer went away"})
+		}
+	}
+	g.recallDelayed(func(m *message) bool { return m.consumer == c })
+	for r := range ranks {
+		g.giveBack(&c.backlog[r])
+	}
+}
+
+func (g *Guard) finishDetach(c *Consumer) {
+	if c.detached && c.held == 0 {
+		g.emit(&Detached{Consumer: c})
+	}
+}

@@ -1,0 +1,201 @@
+package engine
+
+import (
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/antidote-mq/antidote/internal/broker"
+	"github.com/antidote-mq/antidote/policy"
+	"github.com/antidote-mq/antidote/sidecar/internal/conversation"
+)
+
+// endingsPoll is a backstop, which also lets the broker forget old records:
+// each change is announced with its record.
+const endingsPoll = 10 * time.Minute
+
+// endings follows the queue's ended conversations.
+type endings struct {
+	conversation.Table
+	reading
+	meanwhile []broker.Change      // heard during a reading, which may have missed them
+	unwritten []conversation.Ended // by this replica, oldest first
+	unseen    bool                 // an ending is new, and no one else takes its messages out of line
+	clearings int                  // how often the mover has been asked to; the line is not read meanwhile
+}
+
+func newEndings(c policy.Config) endings {
+	e := endings{Table: conversation.NewTable()}
+	if c.ConversationHeader != "" {
+		e.invalidate()
+	}
+	return e
+}
+
+func (e *endings) letRead() bool { return (e.known() || e.current()) && e.clearings == 0 }
+
+// remember keeps a change for the reading that is under way, if one is.
+func (e *endings) remember(c broker.Change) {
+	if e.running {
+		e.meanwhile = append(e.meanwhile, c)
+	}
+}
+
+func (g *Guard) hasConversations() bool { return g.Policy.ConversationHeader != "" }
+
+func (g *Guard) endingChanged(c broker.Change) {
+	switch {
+	case !g.hasConversations():
+		return
+	case c.Kind != broker.KindConversation:
+	case c.Deleted:
+		g.log(zap.InfoLevel, "a conversation is open again", zap.String("conversation", c.Item))
+	default:
+		g.log(zap.InfoLevel, "a conversation has ended", zap.String("conversation", c.Item))
+	}
+	g.applyEnding(c)
+}
+
+func (g *Guard) applyEnding(c broker.Change) {
+	g.endings.remember(c)
+	if e, isNew := g.endings.Apply(c); isNew {
+		g.endings.unseen = g.endings.unseen || !e.Cleared
+		g.abandonWaiting()
+	}
+}
+
+// ReadEndings is the call that reads the queue's ended conversations.
+type ReadEndings struct {
+	effect
+	Result conversation.Table
+}
+
+func (g *Guard) readEndings() {
+	if g.hasConversations() && g.endings.start(g, endingsPoll) {
+		g.emit(&ReadEndings{})
+	}
+}
+
+func (r *ReadEndings) apply(g *Guard) {
+	s, table := &g.endings, r.Result
+	s.finish()
+	for _, e := range s.unwritten {
+		table.Apply(broker.Change{Record: e.Record()})
+	}
+	for _, c := range s.meanwhile {
+		table.Apply(c)
+	}
+	for _, e := range table.All(g.now()) {
+		_, known := s.Find(e.ID, g.now())
+		s.unseen = s.unseen || !known && !e.Cleared
+	}
+	s.Table, s.meanwhile = table, nil
+	g.abandonWaiting()
+}
+
+// Ending reports whether a conversation has ended, and whether its sender has been told.
+func (g *Guard) Ending(id string, now time.Time) (e conversation.Ended, ended, told bool) {
+	e, ended = g.endings.Find(id, now)
+	return e, ended, g.endings.Notified(e)
+}
+
+func (g *Guard) conversationOf(m *message) string {
+	if !g.hasConversations() {
+		return ""
+	}
+	return conversation.Of(m.delivery.Message(), g.Policy.ConversationHeader)
+}
+
+// endingOf decodes no message while no conversation has ended.
+func (g *Guard) endingOf(m *message) (conversation.Ended, bool) {
+	if g.endings.Empty() {
+		return conversation.Ended{}, false
+	}
+	return g.endings.Find(g.conversationOf(m), g.now())
+}
+
+func (g *Guard) overrule(m *message, d policy.Decision) policy.Decision {
+	e, _ := g.endingOf(m)
+	return e.Overrule(&m.ledger, d, g.engine.replica, g.now())
+}
+
+// end ends m's conversation here at once. The mover shares that before it stores m.
+func (g *Guard) end(m *message, f policy.Fault) {
+	id := g.conversationOf(m)
+	if _, ended := g.endings.Find(id, g.now()); ended || id == "" {
+		return
+	}
+	if g.endings.Full(policy.MaxEnded, g.now()) {
+		g.log(zap.ErrorLevel, "the conversation goes on, as too many are ended; reopen some, or lower policy.conversation_ttl",
+			zap.String("conversation", id), zap.Int("limit", policy.MaxEnded))
+		return
+	}
+	e := conversation.Ended{Queue: g.Queue, ID: id, Ending: g.Policy.End(f, g.engine.replica, g.now())}
+	g.log(zap.WarnLevel, "ending the conversation", zap.String("conversation", id), zap.Int("code", e.Code), idField(m))
+	g.endings.unwritten = append(g.endings.unwritten, e)
+	g.endings.Apply(broker.Change{Record: e.Record()})
+	g.endings.unseen = true
+	g.touch()
+}
+
+// endByApp reports false if there is no conversation to end.
+func (g *Guard) endByApp(m *message, f policy.Fault) bool {
+	if g.conversationOf(m) == "" {
+		g.log(zap.WarnLevel, "the app ended a conversation, and the message is in none, so it counts as poison; see policy.conversation_header", idField(m))
+		return false
+	}
+	g.end(m, f)
+	return true
+}
+
+// followDeath applies end_conversation to a message that becomes a dead letter.
+func (g *Guard) followDeath(m *message) {
+	if reason := m.move.copy.Death.Reason; g.Policy.DeathEnds(reason) {
+		g.end(m, policy.FaultOf(reason))
+	}
+}
+
+// abandonWaiting spares the messages of ended conversations the wait for credit.
+func (g *Guard) abandonWaiting() {
+	abandon := func(b *backlog) {
+		for r := rankAgain; r < ranks; r++ {
+			for m := range b[r].all() {
+				g.finishIfMoot(m)
+			}
+		}
+	}
+	abandon(&g.shared)
+	for _, c := range g.consumers {
+		abandon(&c.backlog)
+	}
+}
+
+// considerClearing has the mover look at the line of a disabled queue, which no
+// one reads. In any other state its messages soon come up by themselves.
+func (g *Guard) considerClearing() {
+	if s := &g.endings; s.unseen && g.switches.current() {
+		s.unseen = false
+		if g.abandonWaiting(); g.policy.Status().State == policy.Disabled {
+			s.clearings++
+		}
+	}
+}
+
+// ClearLine is the call that runs a [conversation.Clearing].
+type ClearLine struct {
+	effect
+	asked int
+}
+
+// clearLine runs when the mover has nothing to store, so it sees all that was given back.
+func (g *Guard) clearLine() {
+	if asked := g.endings.clearings; asked > 0 {
+		g.mover.calling = true
+		g.emit(&ClearLine{asked: asked})
+	}
+}
+
+func (c *ClearLine) apply(g *Guard) {
+	g.mover.calling = false
+	g.endings.clearings -= c.asked
+}

@@ -1,0 +1,60 @@
+package engine
+
+import (
+	"time"
+
+	"github.com/antidote-mq/antidote/internal/door"
+)
+
+// grace is how long messages that were never offered wait for those in flight
+// before they are given back, so that any that fail go ahead of them.
+const grace = time.Second
+
+// giveBackUnwanted puts first in line what this replica holds and cannot
+// offer. Other replicas can then take it, and no broker's time-out runs on it.
+func (g *Guard) giveBackUnwanted() {
+	stopped, lingering := g.stopped(), false
+	if stopped || g.prefetch == 0 {
+		lingering = !g.giveBackAll(&g.shared, nil)
+	} else if g.sharedPrefetch == 0 {
+		g.giveBack(&g.shared[rankMain])
+	}
+	for _, c := range g.consumers {
+		if c.Feed == door.Own && (stopped || c.prefetch == 0) && !g.giveBackAll(&c.backlog, c) {
+			lingering = true
+		}
+	}
+	if !lingering {
+		g.graceEnds = time.Time{}
+	}
+}
+
+// giveBackAll reports whether it has emptied an owner's backlog, or must wait for the grace.
+func (g *Guard) giveBackAll(b *backlog, owner *Consumer) bool {
+	g.recallDelayed(func(m *message) bool { return m.owner == owner })
+	if g.giveBack(&b[rankAgain]); b.empty() {
+		return true
+	}
+	if g.graceEnds.IsZero() {
+		g.graceEnds = g.now().Add(grace)
+	}
+	if g.offered > 0 && !g.reached(g.graceEnds) {
+		return false
+	}
+	g.giveBack(&b[rankFirst])
+	g.giveBack(&b[rankReady])
+	g.giveBack(&b[rankMain])
+	return true
+}
+
+// giveBack uses fresh copies. A message that the broker takes back comes marked
+// redelivered, which is right only for one that was lost.
+func (g *Guard) giveBack(l *list) {
+	for m := range l.all() {
+		if m.orphaned() && (m.leftToMark || !g.Policy.CrashDetection) {
+			g.release(m)
+		} else {
+			g.decide(m, g.policy.GiveBack(&m.ledger))
+		}
+	}
+}

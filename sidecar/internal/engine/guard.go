@@ -1,0 +1,132 @@
+package engine
+
+import (
+	"time"
+
+	"github.com/antidote-mq/antidote/internal/broker"
+	"github.com/antidote-mq/antidote/policy"
+	"github.com/antidote-mq/antidote/sidecar/internal/state"
+)
+
+// Options is what a guard is made from.
+type Options struct {
+	Queue  string
+	Policy policy.Config
+	// Address returns where a message's sender is told, or "" for nowhere.
+	Address func(*broker.Message) string
+	// Retiring leaves the user's queue to others, and offers only what antidote has stored.
+	Retiring bool
+	// Removable lets the guard end once its queue is gone and nothing is stored for it.
+	Removable bool
+}
+
+// Guard is the state of one queue's protection.
+type Guard struct {
+	Options
+	engine            *Engine
+	prepared, removed bool
+	touched           bool
+	wake              alarm
+
+	policy   *policy.Queue
+	late     policy.Late
+	reported policy.Status // as last told to logs, metrics and events
+	obstacle Obstacle
+
+	consumers []*Consumer
+	served    int // the consumer that was looked at last
+	// prefetch adds up that of all consumers, and sharedPrefetch that of the Shared ones.
+	prefetch, sharedPrefetch int
+
+	held, offered int     // count messages
+	shared        backlog // of what the guard has read itself
+	delayed       list    // by when each is due
+	graceEnds     time.Time
+
+	windows  windows
+	merge    merge
+	catchUp  catchUp
+	mover    mover
+	switches switches
+	endings  endings
+	suspects suspects
+	removal  removal
+}
+
+// Prepared says that the queue exists, and that its sources can be given windows.
+type Prepared struct{}
+
+func (Prepared) apply(g *Guard) { g.prepared = true }
+
+// advance derives all that follows from the guard's state.
+func (g *Guard) advance() {
+	if g.removed {
+		return
+	}
+	g.policy.Tick(g.now())
+	g.reached(g.policy.NextTick())
+	g.reportStatus()
+	g.endDelays()
+	g.considerClearing()
+	g.isolate()
+	// Windows come before offers, as opening one starts the wait for those first
+	// in line; and again after, as offers can end that wait or a round of probes.
+	g.setWindows()
+	for g.dispatch() {
+		g.setWindows()
+	}
+	g.giveBackUnwanted()
+	g.runMover()
+	g.readSwitches()
+	g.readEndings()
+	g.countLine()
+	g.countSuspects()
+	g.checkRemoval()
+}
+
+// touch has the guard advance before the step ends.
+func (g *Guard) touch() {
+	if !g.touched {
+		g.touched = true
+		g.engine.touched = append(g.engine.touched, g)
+	}
+}
+
+func (g *Guard) now() time.Time { return g.engine.now }
+
+// reached reports whether t has come. If not, the guard advances again by then.
+// Every wait goes through it, so no timer can be forgotten.
+func (g *Guard) reached(t time.Time) bool {
+	if g.engine.reached(t) {
+		return true
+	}
+	g.wake.ringBy(t)
+	return false
+}
+
+// stopped reports whether nothing may be offered for some time.
+func (g *Guard) stopped() bool {
+	offers, _ := g.policy.Allowance()
+	return offers == 0 || g.engine.draining
+}
+
+func (g *Guard) holdingBack() bool { return g.mover.refusal != nil }
+
+func (g *Guard) busy() bool {
+	return g.held > 0 || g.switches.toDisable != nil || g.suspects.phase > due || g.suspects.taken > 0
+}
+
+// Ready reports whether a message that is read from the user's queue now could be offered or copied.
+func (g *Guard) Ready() bool {
+	return g.switches.current() && g.endings.letRead() && !g.stopped() && !g.holdingBack() && !g.Retiring && !g.removal.running
+}
+
+// Status returns this replica's view of the queue.
+func (g *Guard) Status() state.Replica {
+	status := g.policy.Status()
+	r := state.Replica{ID: g.engine.replica, State: status.State, Reason: status.Reason, Since: status.Since.UTC(), Held: g.held}
+	if g.holdingBack() {
+		r.Reason = state.HoldingBack + g.mover.refusal.Error()
+	}
+	return r
+}

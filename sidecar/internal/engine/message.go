@@ -1,0 +1,120 @@
+package engine
+
+import (
+	"time"
+
+	"github.com/antidote-mq/antidote/internal/broker"
+	"github.com/antidote-mq/antidote/policy"
+)
+
+// messageState is the one state that a message is in. docs/architecture.md has the diagram.
+type messageState int
+
+const (
+	done    messageState = iota // not in the guard's care, or not yet
+	waiting                     // for credit, in a backlog
+	offered                     // the app has it
+	delayed                     // it waits out a short delay
+	copying                     // the mover has it
+	acking                      // it leaves with no copy, and the broker is being told
+	messageStates
+)
+
+// message is a delivery that a guard has not settled.
+type message struct {
+	state      messageState
+	list       *list
+	prev, next *message
+
+	guard    *Guard
+	delivery broker.Delivery
+	ledger   policy.Ledger
+	owner    *Consumer // the Own consumer that read it, or nil
+	stored   bool      // it is a copy that antidote made
+	unsaved  bool      // its ledger is ahead of the broker's
+	isolated bool      // it was fetched from among the suspects
+	// writeAhead: its count of losses must be stored before it is offered.
+	// leftToMark: its owner lost it, and the broker's mark will say so.
+	writeAhead, leftToMark bool
+	cause                  string    // the door's account of its last failure
+	readyAt                time.Time // when it began to wait at rankReady
+	dueAt                  time.Time // the end of a delay that the guard enforces
+	move                   *move     // while copying
+
+	// Of the latest offer.
+	offer      uint64
+	consumer   *Consumer
+	attempt    policy.Attempt
+	offeredAt  time.Time
+	heardAt    time.Time // see [Heard]
+	turn       policy.Turn
+	beganTrace string
+}
+
+// become is the only way in which a message changes its state. It goes to the end of l, if that is not nil.
+func (m *message) become(s messageState, l *list) {
+	counts := &m.guard.engine.counts
+	counts[m.state]--
+	counts[s]++
+	if m.list != nil {
+		m.list.remove(m)
+	}
+	if m.state = s; l != nil {
+		l.insert(m, l.last)
+	}
+}
+
+// wait puts m at the end of a rank, in its owner's backlog or the shared one.
+func (m *message) wait(r rank) {
+	b := &m.guard.shared
+	if m.owner != nil {
+		b = &m.owner.backlog
+	}
+	if m.become(waiting, &b[r]); r == rankReady {
+		m.readyAt = m.guard.now()
+		b[r].sortLast(func(a, b *message) bool { return priorityOf(a.delivery) > priorityOf(b.delivery) })
+	}
+}
+
+// orphaned reports whether m's channel is about to close, and the broker's
+// original says all that the guard knows.
+func (m *message) orphaned() bool { return m.owner != nil && m.owner.detached && !m.unsaved }
+
+// tag gives m a name that its copies keep.
+func (m *message) tag() {
+	if m.ledger.Tag == "" {
+		m.ledger.Tag = m.guard.engine.newID()
+	}
+}
+
+// noteExpiry puts the message's own expiry in its ledger, before it first waits.
+func (m *message) noteExpiry() {
+	if !m.stored {
+		m.ledger.ExpiresAt = m.delivery.Message().ExpiresAt.UTC()
+	}
+}
+
+// hold takes a delivery into the guard's care.
+func (g *Guard) hold(d broker.Delivery, owner *Consumer) *message {
+	g.held++
+	g.windows.noteSize(d.Size())
+	if owner != nil {
+		owner.held++
+	}
+	m := &message{guard: g, delivery: d, owner: owner}
+	m.ledger, m.stored = d.Ledger()
+	return m
+}
+
+// release ends the guard's care of m.
+func (g *Guard) release(m *message) {
+	m.become(done, nil)
+	g.held--
+	if m.isolated {
+		g.emit(&CloseSuspect{Delivery: m.delivery, message: m})
+	}
+	if m.owner != nil {
+		m.owner.held--
+		g.finishDetach(m.owner)
+	}
+}

@@ -1,0 +1,70 @@
+package engine
+
+import (
+	"slices"
+	"time"
+
+	"github.com/antidote-mq/antidote/internal/door"
+)
+
+// A guard that no one uses asks whether its queue is gone after firstCheck, and
+// then ever less often, up to slowestCheck.
+const (
+	firstCheck   = time.Second
+	slowestCheck = time.Minute
+)
+
+// removal ends a guard whose queue is gone. Some apps make a queue for each job.
+type removal struct {
+	running bool
+	wait    time.Duration // until the next check, or zero while the guard is in use
+	next    time.Time
+}
+
+// Wanted says that a consumer is about to attach, so the guard must stay for now.
+type Wanted struct{}
+
+func (Wanted) apply(g *Guard) { g.removal.wait = 0 }
+
+// Forget is the call that gives up the queue, if it is gone and nothing is stored for it.
+type Forget struct {
+	effect
+	Gone bool // the result; after true, the guard ignores all events
+}
+
+func (g *Guard) checkRemoval() {
+	r := &g.removal
+	switch {
+	case !g.Removable || r.running:
+	case g.prefetch > 0 || g.busy() || g.suspects.count.running || g.mover.working || g.engine.draining:
+		r.wait = 0
+	case r.wait == 0:
+		r.wait, r.next = firstCheck, g.now().Add(firstCheck)
+		fallthrough
+	default:
+		if r.running = g.reached(r.next); r.running {
+			g.emit(&Forget{})
+		}
+	}
+}
+
+func (f *Forget) apply(g *Guard) {
+	r := &g.removal
+	r.running, r.wait = false, min(2*r.wait, slowestCheck)
+	if r.next = g.now().Add(r.wait); !f.Gone {
+		return
+	}
+	for _, c := range g.consumers {
+		g.setFlow(c, door.Gone)
+		// Whatever it has read meanwhile came from the queue that is gone.
+		for m := range c.backlog[rankMain].all() {
+			g.release(m)
+		}
+	}
+	g.removed = true
+	g.engine.guards = slices.DeleteFunc(g.engine.guards, func(other *Guard) bool { return other == g })
+	g.emit(&Removed{})
+}
+
+// Removed says that the guard has ended.
+type Removed struct{ effect }
