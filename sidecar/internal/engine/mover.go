@@ -148,10 +148,15 @@ func (g *Guard) dropDeadMoves() {
 func (g *Guard) callForBatch() {
 	v := &g.mover
 	var call Call
-	if g.switches.toDisable != nil {
+	switch w := &g.windows; {
+	case g.switches.toDisable != nil:
 		call = &WriteDisable{Note: *g.switches.toDisable}
-	} else if call = g.callForSenders(); call == nil && len(v.batch) > 0 {
-		call = &Store{Moves: movesOf(v.batch)}
+	case w.lineClosing && v.toFirst > 0 && g.Policy.KeepsOrder():
+		w.lineClosing, call = false, &AwaitLine{}
+	default:
+		if call = g.callForSenders(); call == nil && len(v.batch) > 0 {
+			call = &Store{Moves: movesOf(v.batch)}
+		}
 	}
 	if v.calling = call != nil; v.calling {
 		g.emit(call)

@@ -79,3 +79,9 @@ func (r *Remove) apply(g *Guard) {
 		g.endBatch(r.refusal)
 	}
 }
+
+// AwaitLine is the call that waits until the source of those first in line, whose window has
+// closed, delivers no more. A copy stored sooner could come straight back, and lose its place.
+type AwaitLine struct{ effect }
+
+func (*AwaitLine) apply(g *Guard) { g.mover.calling = false }

@@ -21,10 +21,11 @@ type laneWindows [broker.LaneReady + 1]int
 // windows is what the guard has last told its sources. Windows count messages,
 // so the size of recent ones caps them.
 type windows struct {
-	lanes     laneWindows
-	keepAlive bool
-	meanSize  int64
-	largest   int
+	lanes       laneWindows
+	lineClosing bool // the window of those first in line has closed, and some may still arrive
+	keepAlive   bool
+	meanSize    int64
+	largest     int
 }
 
 func (w *windows) noteSize(size int) {
@@ -53,6 +54,7 @@ func (g *Guard) setWindows() {
 			g.emit(&SetWindow{Lane: broker.Lane(lane), Window: window})
 		}
 	}
+	w.lineClosing = lanes[broker.LaneFirst] == 0 && (w.lineClosing || w.lanes[broker.LaneFirst] > 0)
 	w.lanes = lanes
 	for _, c := range g.consumers {
 		if g.Retiring && c.Feed == door.Own && flow == door.Open {

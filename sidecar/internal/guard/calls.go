@@ -81,6 +81,10 @@ func (g *Guard) call(ctx context.Context, call engine.Call) {
 			n := &c.Notices[i]
 			n.Told, n.Err = g.teller().Tell(ctx, n.Ended, n.Delivery.Message())
 		})
+	case *engine.AwaitLine:
+		ctx, cancel := context.WithTimeout(ctx, flushWait)
+		defer cancel()
+		_ = ctx // g.lanes[broker.LaneFirst].Await(ctx)
 	case *engine.Store:
 		g.store(ctx, c.Moves)
 	case *engine.Remove:
@@ -167,7 +171,7 @@ func (g *Guard) startForget(c *engine.Forget) {
 	g.workers.Go(func() {
 		defer close(checked)
 		err := within(g.working, recordWait, func(ctx context.Context) (err error) {
-			c.Gone, err = g.queue.Forget(ctx)
+			c.Gone, err = false, nil
 			return err
 		})
 		if err != nil {

@@ -89,4 +89,3 @@ func (g *Guard) ack(a engine.Ack) {
 	}
 	step(g, a)
 }
-

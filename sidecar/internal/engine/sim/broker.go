@@ -1,0 +1,146 @@
+package sim
+
+import (
+	"slices"
+	"time"
+
+	"github.com/antidote-mq/antidote/internal/broker"
+	"github.com/antidote-mq/antidote/policy"
+	"github.com/antidote-mq/antidote/sidecar/internal/state"
+)
+
+// queue is one of the user's queues on the model broker, with all that antidote keeps for it.
+type queue struct {
+	world    *world
+	name     string
+	lanes    [broker.LaneSuspects + 1][]*stored // what is handed out keeps its position
+	retrying int
+	dead     []broker.Copy
+	sources  []*source
+	deleted  bool
+
+	switches   state.Switches
+	disabledAt time.Time
+	turns      map[*guard]turnRecord
+	records    []broker.Record // of conversations
+}
+
+// turnRecord names one stay of a message among the suspects.
+type turnRecord struct {
+	tag        string
+	isolations int
+}
+
+func turnOf(l *policy.Ledger) turnRecord { return turnRecord{l.Tag, l.Isolations} }
+
+// stored is a message on the broker.
+type stored struct {
+	job            *job
+	ledger         policy.Ledger
+	isCopy, marked bool
+	holder         *delivery
+}
+
+func (w *world) addQueue(name string) *queue {
+	q := &queue{world: w, name: name, turns: map[*guard]turnRecord{}}
+	w.queues = append(w.queues, q)
+	return q
+}
+
+func (q *queue) add(lane broker.Lane, m *stored) {
+	q.lanes[lane] = append(q.lanes[lane], m)
+	q.deliver()
+}
+
+// free counts the messages of a lane that no one has been handed.
+func (q *queue) free(lane broker.Lane) (n int) {
+	for _, m := range q.lanes[lane] {
+		if m.holder == nil {
+			n++
+		}
+	}
+	return n
+}
+
+// waiting counts all but the dead letters.
+func (q *queue) waiting() int {
+	n := q.retrying
+	for _, lane := range q.lanes {
+		n += len(lane)
+	}
+	return n
+}
+
+// deliver hands out what it can, and then starts with another source the next time.
+func (q *queue) deliver() {
+	for _, s := range q.sources {
+		for _, m := range q.lanes[s.lane] {
+			if len(s.unsettled) >= s.window {
+				break
+			}
+			if m.holder == nil {
+				s.hand(m)
+			}
+		}
+	}
+	if len(q.sources) > 1 {
+		q.sources = append(q.sources[1:], q.sources[0])
+	}
+}
+
+var laneOfPlace = map[broker.Place]broker.Lane{broker.PlaceFirst: broker.LaneFirst, broker.PlaceSuspects: broker.LaneSuspects}
+
+func (q *queue) store(j *job, c broker.Copy) {
+	m := &stored{job: j, ledger: c.Ledger, isCopy: true}
+	switch c.Place {
+	case broker.PlaceDead:
+		q.dead = append(q.dead, c)
+		q.world.checkGivenUp(j, c.Death.Reason)
+	case broker.PlaceRetry:
+		q.retrying++
+		q.world.after(c.Delay, func() {
+			q.retrying--
+			q.add(broker.LaneReady, m)
+		})
+	default:
+		q.add(laneOfPlace[c.Place], m)
+	}
+}
+
+func (q *queue) hasTurn(l *policy.Ledger) bool {
+	for _, turn := range q.turns {
+		if turn == turnOf(l) {
+			return true
+		}
+	}
+	return false
+}
+
+// setDisabled reports whether the switch has changed.
+func (q *queue) setDisabled(on bool) bool {
+	if q.switches.Disabled == on {
+		return false
+	}
+	q.switches.Disabled, q.disabledAt = on, q.world.now
+	q.announce(broker.Change{Record: broker.Record{Key: broker.Key{Kind: broker.KindSwitch}}})
+	return true
+}
+
+func (q *queue) enable() {
+	q.setDisabled(false)
+	q.announce(broker.Change{Record: broker.Record{Key: broker.Key{Kind: broker.KindEnabled}}})
+}
+
+func (q *queue) put(r broker.Record) {
+	q.records = append(slices.DeleteFunc(q.records, func(old broker.Record) bool { return old.Key == r.Key }), r)
+	q.announce(broker.Change{Record: r})
+}
+
+// announce tells each running replica of a change.
+func (q *queue) announce(c broker.Change) {
+	for _, p := range q.world.pods {
+		if s := p.sidecar; s != nil {
+			s.link.toPod(func() { s.changed(q, c) })
+		}
+	}
+}

@@ -1,0 +1,196 @@
+package sim
+
+import (
+	"slices"
+	"time"
+
+	"github.com/antidote-mq/antidote/internal/broker"
+	"github.com/antidote-mq/antidote/policy"
+	"github.com/antidote-mq/antidote/sidecar/internal/engine"
+)
+
+// The checks judge by what the model's app and broker have seen, never by a ledger's counts.
+// A number in a message is that of a promise in the README.
+
+func (w *world) perCycle() int { return w.policy.RetryCount + 1 }
+func (w *world) budget() int   { return w.perCycle() * (w.policy.MaxCycles + 1) }
+
+func (w *world) checkAck(d *delivery) {
+	j := d.stored.job
+	if !d.replaced && j.successes == 0 && !(w.policy.Handling == policy.HandlingDrop && j.givenUp > 0) {
+		w.violate("1: %s was acked with no success and no confirmed copy", j)
+	}
+}
+
+func (w *world) checkPass(d *delivery) {
+	if d.stored.isCopy || w.policy.OnReject == policy.RejectDeadLetter || w.policy.OnReject == policy.RejectRetry {
+		w.violate("1: %s was left to a broker that was not asked to keep it", d.stored.job)
+	}
+	w.checkGivenUp(d.stored.job, policy.Rejected)
+}
+
+func (g *guard) checkDrop(j *job, reason policy.Reason) {
+	if g.policy.Handling != policy.HandlingDrop {
+		g.violate("1: %s was dropped unasked", j)
+	}
+	g.checkGivenUp(j, reason)
+}
+
+// checkGivenUp holds the budget from below: a message is given up on only for what it did.
+func (w *world) checkGivenUp(j *job, reason policy.Reason) {
+	j.givenUp++
+	w.seen["given up as "+string(reason)]++
+	// A charged crash spends the rest of its cycle.
+	spent := w.policy.RetryCount != policy.Unlimited && j.failures+(j.crashes+j.unlucky)*w.perCycle() >= w.budget()
+	deserved := false
+	switch reason {
+	case policy.Exhausted:
+		deserved = spent
+	case policy.Crashed:
+		deserved = j.crashes+j.unlucky > 0 && (spent || w.policy.RetryCount == policy.Unlimited)
+	case policy.Rejected:
+		deserved = j.rejections > 0
+	case policy.Expired:
+		deserved = !j.message.ExpiresAt.IsZero() && w.now.After(j.message.ExpiresAt)
+	case policy.Unreadable:
+		deserved = j.unreadable != nil
+	case policy.ConversationEnded:
+		deserved = slices.ContainsFunc(w.jobs, func(other *job) bool {
+			return other.queue == j.queue && len(j.message.Headers) > 0 && slices.EqualFunc(other.message.Headers, j.message.Headers, sameField) &&
+				(other.rejections > 0 || other.failures+other.crashes+other.unlucky > 0 && w.policy.EndConversation)
+		})
+	default:
+	}
+	if !deserved && w.rand != nil {
+		w.violate("budget: %s (%s) was given up on as %s after %d failures and %d crashes", j, j.nature, reason, j.failures, j.crashes)
+	}
+}
+
+func sameField(a, b broker.Field) bool { return a.Text == b.Text }
+
+func (g *guard) checkCopy(d *delivery, c broker.Copy) {
+	j, was := d.stored.job, d.stored.ledger
+	switch {
+	case c.Ledger.Cycle < was.Cycle && g.policy.Handling != policy.HandlingFault:
+		g.violate("3: a copy of %s went back from cycle %d to %d", j, was.Cycle, c.Ledger.Cycle)
+	case c.Ledger.Cycle > was.Cycle && c.Place != broker.PlaceDead && c.Delay < g.policy.CycleDelays[0]:
+		g.violate("3: %s starts cycle %d after only %s", j, c.Ledger.Cycle, c.Delay)
+	}
+}
+
+func (g *guard) checkWindow(e *engine.SetWindow) {
+	shared := slices.ContainsFunc(g.consumers, func(c *consumer) bool { return c.own == nil })
+	if e.Lane == broker.LaneMain && e.Window > 0 && !shared {
+		g.violate("5: the sidecar reads the user's queue with its own login, for apps that have theirs")
+	}
+}
+
+func (c *consumer) checkOffer(call *call) {
+	j, d, q := call.job, call.offer.Delivery.(*delivery), c.queue
+	switch {
+	case j.queue != q, d.source.link != c.link && d.source != c.own:
+		c.violate("5: %s was offered to a consumer that did not read it", j)
+	case c.credit <= 0 || c.prefetch == 0 || c.draining:
+		c.violate("%s was offered to a consumer that did not ask", j)
+	case q.switches.Disabled && q.disabledAt.Before(c.started):
+		c.violate("4: a new replica offered %s from a disabled queue", j)
+	case call.offer.Attempt.Cycle < d.stored.ledger.Cycle:
+		c.violate("3: %s went back to cycle %d", j, call.offer.Attempt.Cycle)
+	case j.exposures == 0 && c.during(j.notBefore):
+		c.violate("%s came %s sooner than the app asked", j, j.notBefore.Sub(c.now))
+	case j.exposures == 0 && j.successes+j.givenUp > 0:
+		c.violate("2: %s was offered after its end, with no fault", j)
+	case c.ordered && j.index < c.pod.furthest:
+		c.violate("order: %s came after %s", j, c.jobs[c.pod.furthest])
+	}
+	c.pod.furthest = max(c.pod.furthest, j.index)
+	c.checkAlone(call)
+}
+
+// checkAlone holds that a suspect shares the app only with what has had isolation_wait.
+func (c *consumer) checkAlone(call *call) {
+	if !c.policy.CrashDetection {
+		return
+	}
+	for _, other := range c.open {
+		if (call.offer.Suspect || other.offer.Suspect) && c.now.Sub(other.at) < c.policy.IsolationWait {
+			c.violate("isolation: %s and %s were with the app together", call.job, other.job)
+		}
+	}
+	if d := call.offer.Delivery.(*delivery); call.offer.Suspect && !c.queue.hasTurn(&d.stored.ledger) {
+		c.violate("isolation: the turn of %s is not on record", call.job)
+	}
+}
+
+// checkDecision holds the budget from above.
+func (g *guard) checkDecision(call *call, e *engine.OfferEnded) {
+	j := call.job
+	switch e.Verdict.Outcome {
+	case policy.Success:
+		clear(g.failing)
+	case policy.Failure, policy.Poison:
+		if !call.mayBeFree && g.state == policy.Enabled {
+			j.counted++
+		}
+		g.failing[j] = true
+	case policy.Loss:
+		if g.failing[j] = true; g.draining && e.Decision.Charged {
+			g.violate("%s was charged for a loss in a drain", j)
+		}
+	default:
+	}
+	if _, ended, _ := g.core.Ending(conversationOf(j), g.now); ended && (e.Decision.Action == policy.Drop || e.Decision.Action == policy.Pass) {
+		g.violate("1: %s left an ended conversation with no dead letter", j)
+	}
+	limited := g.policy.RetryCount != policy.Unlimited && g.policy.Handling != policy.HandlingFault && g.policy.Mode != policy.ModeDisable
+	if limited && j.counted > g.budget()*(1+j.exposures) {
+		g.violate("budget: %s failed %d times, with a budget of %d and %d faults", j, j.counted, g.budget(), j.exposures)
+	}
+}
+
+func conversationOf(j *job) string {
+	if len(j.message.Headers) == 0 {
+		return ""
+	}
+	return j.message.Headers[0].Text
+}
+
+// checkPause keeps a pause from excusing attempts that no run of failures led to.
+func (g *guard) checkPause() {
+	failures := 0
+	for _, j := range g.jobs {
+		if j.queue == g.queue && (g.failing[j] || j.exposures > 0) {
+			failures += 1 + j.exposures
+		}
+	}
+	if g.policy.Mode != policy.ModePause || failures < g.policy.After {
+		g.violate("the queue paused after %d messages had failed", failures)
+	}
+}
+
+// finished reports whether all work has ended.
+func (w *world) finished() bool {
+	return !slices.ContainsFunc(w.queues, func(q *queue) bool { return q.waiting() > 0 }) &&
+		!slices.ContainsFunc(w.pods, func(p *pod) bool { return p.sidecar == nil || p.sidecar.engine.Busy() })
+}
+
+func (w *world) checkEnd(waited time.Duration) {
+	if !w.finished() {
+		for _, p := range w.pods {
+			for _, g := range p.sidecar.guards {
+				g.tell("holds %d, and the broker %d: %s", g.core.Status().Held, g.queue.waiting(), g.core.Obstacle())
+			}
+		}
+		w.violate("work has not ended, %s after the last fault", waited)
+	}
+	for _, j := range w.jobs {
+		switch ends := j.successes + j.givenUp; {
+		case ends == 0:
+			w.violate("2: %s is lost", j)
+		case ends > 1+j.exposures:
+			w.violate("2: %s ended %d times, after %d faults", j, ends, j.exposures)
+		case ends > 1:
+			w.seen["a duplicate"]++
+		}
+	}
+}
