@@ -4,7 +4,7 @@ RACE      ?=
 # The latest tag, such as v1.2.0, without its v, and with +COMMITS-gHASH after it if there are later commits.
 VERSION   ?= $(or $(shell git describe --tags --match 'v[0-9]*' 2>/dev/null | sed -E 's/^v//; s/-([0-9]+-g[0-9a-f]+)$$/+\1/'),0.0.0+g$(shell git rev-parse --short HEAD))
 
-.PHONY: help build test test-brokers test-rabbitmq test-nats fuzz test-crashes faults soak lint image dist check-deploy check-monitoring e2e-compose e2e-dist e2e-clients e2e-console bench bench-console bench-dlq
+.PHONY: help build test test-brokers test-rabbitmq test-nats fuzz simulate test-crashes faults soak lint image dist check-deploy check-monitoring e2e-compose e2e-dist e2e-clients e2e-console bench bench-console bench-dlq
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -56,6 +56,12 @@ fuzz: ## Run each fuzzer for FUZZTIME
 			echo "$$package: $$fuzzer"; go test -run='^$$' -fuzz="^$$fuzzer\$$" -fuzztime=$(FUZZTIME) ./$$package || exit; \
 		done; \
 	done
+
+SEED  ?= 0
+SEEDS ?= 1000000
+
+simulate: ## Run the engine in a model world, from a million seeds. Options: SEED=first SEEDS=count
+	go test -count=1 -timeout=3h -v -run=TestSeedsKeepThePromises ./sidecar/internal/engine/sim -seed=$(SEED) -seeds=$(SEEDS)
 
 test-crashes: ## Run every crash scenario through every door, with the slow ones and the comparison
 	scripts/with-rabbitmq go test -tags=long -count=1 -parallel=12 -timeout=40m -run=TestCrashes -v ./e2e $(TESTFLAGS)

@@ -165,37 +165,45 @@ func TestATakenAddressStopsTheStartAndFreesTheOther(t *testing.T) {
 	}
 }
 
-func TestTheRegistryStartsOneGuardForEachQueueUntilItCloses(t *testing.T) {
+// started returns a sidecar with no doors and no guards, which stops with the test.
+func started(t *testing.T, c config.Config) *sidecar {
+	s := &sidecar{config: c, broker: sidecartest.Open(t, c), log: zap.NewNop(), metrics: telemetry.NewMetrics()}
+	s.events = telemetry.StartEvents(s.broker, "", s.log, s.metrics)
+	s.guards = guard.NewSet(guard.Options{Config: c, Broker: s.broker, Replica: "test", Log: s.log, Metrics: s.metrics, Emit: s.events.Emit})
+	return s
+}
+
+func TestEachQueueHasOneGuardUntilTheShutdown(t *testing.T) {
 	t.Parallel()
 	q := testbroker.NewQueue(t, testbroker.JetStream)
-	unlisted, c := q.Sibling(t), sidecartest.Config(q)
-	c.Queues[0].Policy.MaxCycles = 9
-	s := &sidecar{config: c, broker: sidecartest.Open(t, c), log: zap.NewNop(), metrics: telemetry.NewMetrics()}
-	s.events, s.guards = telemetry.StartEvents(s.broker, "", s.log, s.metrics), newRegistry(s, "test")
-
-	cycles := map[string]int{q.Name: 9, unlisted.Name: c.Policy.MaxCycles}
+	unlisted, s := q.Sibling(t), started(t, sidecartest.Config(q))
 	each([]string{q.Name, unlisted.Name, q.Name, unlisted.Name}, func(name string) {
-		first, err := s.guards.get(name)
-		if again, _ := s.guards.get(name); err != nil || again != first || first.Policy.MaxCycles != cycles[name] {
-			t.Errorf("%s: got another guard or policy (%v)", name, err)
+		first, err := s.guards.Get(name)
+		if again, _ := s.guards.Get(name); err != nil || again != first {
+			t.Errorf("%s: got another guard (%v)", name, err)
 		}
 	})
 	s.shutDown()
-	if _, err := s.guards.get(q.Name); !errors.Is(err, errStopped) {
-		t.Errorf("after the shutdown: got %v", err)
+	if _, err := s.guards.Get(q.Name); err == nil {
+		t.Error("a guard started after the shutdown")
 	}
 }
 
 func TestAQueuePastTheLimitIsNotGuarded(t *testing.T) {
 	t.Parallel()
-	h := &host{sidecar: &sidecar{guards: &registry{guards: map[string]*guard.Guard{}}}}
+	c := sidecartest.Config(testbroker.NewQueue(t, testbroker.JetStream))
+	c.Queues = nil
+	h := &host{sidecar: started(t, c)}
+	defer h.shutDown()
 	for i := range 1000 {
-		h.guards.guards[strconv.Itoa(i)] = new(guard.Guard)
+		if _, err := h.guards.Get("JOBS." + strconv.Itoa(i)); err != nil {
+			t.Fatal(err)
+		}
 	}
-	if _, err := h.Find(t.Context(), "999"); err != nil {
+	if _, err := h.Find(t.Context(), "JOBS.999"); err != nil {
 		t.Errorf("a queue that is guarded already: %v", err)
 	}
-	if _, err := h.Find(t.Context(), "1000"); !errors.Is(err, broker.ErrUnguardable) || !strings.Contains(err.Error(), "guards 1000 queues") {
+	if _, err := h.Find(t.Context(), "JOBS.1000"); !errors.Is(err, broker.ErrUnguardable) || !strings.Contains(err.Error(), "guards 1000 queues") {
 		t.Errorf("one more: got %v", err)
 	}
 }

@@ -19,20 +19,20 @@ type source struct {
 	ctx     context.Context
 	cancel  context.CancelFunc
 	workers sync.WaitGroup
-	wake    wait.Signal   // wakes dispatch
-	quiet   chan struct{} // closed when it has stopped, and nothing more will arrive
+	wake    wait.Signal // wakes dispatch
 
 	mu       sync.Mutex // also over the feed's state
 	window   int
 	lowered  bool // open pulls may be for more than the window
 	stopped  bool
-	handed   int // how many of the live deliveries the sink has
+	pausing  []chan struct{} // are closed when the window is zero, and nothing more will arrive
+	handed   int             // how many of the live deliveries the sink has
 	waiting  []*delivery
 	troubled bool // the feed has news for Sink.Trouble
 }
 
 func startSource(q *queue, sink broker.Sink, o origin) *source {
-	s := &source{queue: q, sink: sink, wake: wait.NewSignal(), quiet: make(chan struct{})}
+	s := &source{queue: q, sink: sink, wake: wait.NewSignal()}
 	s.ctx, s.cancel = context.WithCancel(q.link.life)
 	s.feed = newFeed(s, o)
 	s.workers.Go(func() { wait.Retry(s.ctx, func() error { return s.feed.read(s.ctx) }, s.feed.reportTrouble) })
@@ -63,8 +63,14 @@ func (s *source) SetWindow(n int) {
 
 func (s *source) Stop(ctx context.Context) {
 	s.update(func() { s.window, s.lowered, s.stopped = 0, true, true })
+	s.AwaitPause(ctx)
+}
+
+func (s *source) AwaitPause(ctx context.Context) {
+	paused := make(chan struct{})
+	s.update(func() { s.pausing = append(s.pausing, paused) })
 	select {
-	case <-s.quiet:
+	case <-paused:
 	case <-s.ctx.Done():
 	case <-ctx.Done():
 	}
@@ -84,7 +90,6 @@ func (s *source) dispatch() {
 	var (
 		batch  []*delivery
 		linger <-chan time.Time
-		quiet  = sync.OnceFunc(func() { close(s.quiet) })
 	)
 	for {
 		lingered := false
@@ -102,7 +107,10 @@ func (s *source) dispatch() {
 		batch = s.takeWaiting(batch[:0])
 		news, trouble := s.troubled, s.feed.trouble
 		s.troubled = false
-		finished := s.stopped && s.feed.asked() == 0 && len(s.feed.held) == s.handed
+		var paused []chan struct{}
+		if s.window == 0 && s.feed.asked() == 0 && len(s.feed.held) == s.handed {
+			paused, s.pausing = s.pausing, nil
+		}
 		s.mu.Unlock()
 
 		if p != nil {
@@ -119,8 +127,8 @@ func (s *source) dispatch() {
 			s.sink.Deliver(d)
 		}
 		clear(batch)
-		if finished {
-			quiet()
+		for _, c := range paused {
+			close(c)
 		}
 	}
 }

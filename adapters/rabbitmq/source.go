@@ -35,6 +35,7 @@ type source struct {
 	life    context.Context // ends with stop
 	stop    context.CancelFunc
 	stopped chan struct{}
+	active  chan struct{} // holds a token while the source has a consumer, or is deciding whether to
 	channel atomic.Pointer[sourceChannel]
 }
 
@@ -72,7 +73,7 @@ var laneRoles = map[broker.Lane]role{broker.LaneFirst: roleFirst, broker.LaneRea
 func (q *queue) Source(lane broker.Lane, sink broker.Sink) broker.Source {
 	s := &source{
 		queue: q, lane: lane, from: q.owner, sink: sink,
-		resize: wait.NewSignal(), wanted: wait.NewSignal(), stopped: make(chan struct{}),
+		resize: wait.NewSignal(), wanted: wait.NewSignal(), stopped: make(chan struct{}), active: make(chan struct{}, 1),
 	}
 	s.life, s.stop = context.WithCancel(q.life)
 	if r, ours := laneRoles[lane]; ours {
@@ -142,6 +143,14 @@ func (s *source) credit() int {
 	return int(s.window.Load())
 }
 
+func (s *source) AwaitPause(ctx context.Context) {
+	select {
+	case s.active <- struct{}{}:
+		<-s.active
+	case <-ctx.Done():
+	}
+}
+
 func (s *source) Stop(ctx context.Context) {
 	s.stop()
 	select {
@@ -169,7 +178,7 @@ func (s *source) read(ctx context.Context) error {
 	ch := &sourceChannel{channel: opened, link: s.queue.consuming, acks: acks{channel: opened}}
 	s.channel.Store(ch)
 	for ctx.Err() == nil {
-		if err := s.consume(ctx, ch, s.credit()); err != nil {
+		if err := s.consume(ctx, ch); err != nil {
 			_ = ch.close()
 			return fmt.Errorf("queue %q: %w", s.from, err)
 		}
@@ -178,9 +187,13 @@ func (s *source) read(ctx context.Context) error {
 }
 
 // consume returns nil when the window changes, the consumer is to be restarted, or ctx ends.
-func (s *source) consume(ctx context.Context, ch *sourceChannel, window int) error {
-	c := &consumer{}
-	if window > 0 {
+func (s *source) consume(ctx context.Context, ch *sourceChannel) error {
+	s.active <- struct{}{}
+	c, window := &consumer{}, s.credit()
+	if window == 0 {
+		<-s.active
+	} else {
+		defer func() { <-s.active }()
 		var err error
 		if c, err = s.startConsumer(ch, window); err != nil {
 			return err

@@ -28,6 +28,8 @@ type Source interface {
 	// SetWindow sets how many unsettled deliveries there may be. Zero stops
 	// fetching, though some may still arrive. It never blocks or calls the Sink.
 	SetWindow(n int)
+	// AwaitPause returns, while the window is zero, when nothing more will arrive or ctx ends.
+	AwaitPause(ctx context.Context)
 	// Stop ends fetching for good, and returns when nothing more will arrive or
 	// ctx ends. Deliveries can still be settled.
 	Stop(ctx context.Context)

@@ -50,9 +50,6 @@ const (
 	Open
 	// Quiet: no. An Own consumer should stop reading.
 	Quiet
-	// Gone: never again. The queue has been deleted and its guard has ended. A queue
-	// that is made with the same name gets a new guard.
-	Gone
 )
 
 // Offer is one attempt at a message.

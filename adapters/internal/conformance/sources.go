@@ -16,6 +16,7 @@ var sourceTests = topic{
 	"AZeroWindowStopsFetching":       aZeroWindowStopsFetching,
 	"TheSinkMayCallBack":             theSinkMayCallBack,
 	"StopLeavesDeliveriesSettleable": stopLeavesDeliveriesSettleable,
+	"NothingArrivesAfterAPause":      nothingArrivesAfterAPause,
 	"CloseGivesBackTheUnsettled":     closeGivesBackTheUnsettled,
 	"WhatIsHeldIsNotRedelivered":     whatIsHeldIsNotRedelivered,
 	"RejectEndsAMessage":             rejectEndsAMessage,
@@ -120,6 +121,26 @@ func theSinkMayCallBack(w *world) {
 	})
 	main.SetWindow(1)
 	main.expect(ids...)
+}
+
+func nothingArrivesAfterAPause(w *world) {
+	r := w.start()
+	ids := numbered(20)
+	held, line := r.consume(ids...), r.read(broker.LaneFirst, 0)
+	for i, id := range ids {
+		line.SetWindow(8)
+		if i > 0 {
+			line.expect(ids[i-1])[0].Ack()
+		}
+		ctx := w.ctx()
+		line.SetWindow(0)
+		line.AwaitPause(ctx)
+		w.must(ctx.Err())
+		r.store(first(held[i]))
+		waiting, err := r.FirstInLine(ctx)
+		w.must(err)
+		equal(w, "first in line after "+id, waiting, 1)
+	}
 }
 
 func stopLeavesDeliveriesSettleable(w *world) {

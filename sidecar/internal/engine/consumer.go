@@ -21,17 +21,22 @@ type Consumer struct {
 	detached bool
 }
 
+// Wants reports whether any message is worth holding for the consumer.
+func (c *Consumer) Wants() bool { return c.prefetch > 0 }
+
 // asks reports whether the consumer wants a message, and has credit for one.
-func (c *Consumer) asks() bool { return c.prefetch > 0 && c.credit.Messages > c.reserved }
+func (c *Consumer) asks() bool { return c.Wants() && c.credit.Messages > c.reserved }
 
 func (g *Guard) anyAsks() bool { return slices.ContainsFunc(g.consumers, (*Consumer).asks) }
 
-// Attach adds a consumer, with no prefetch and no credit.
+// Attach adds a consumer.
 type Attach struct{ Consumer *Consumer }
 
 func (a Attach) apply(g *Guard) {
-	a.Consumer.flow = -1 // so that it is told its first flow
-	g.consumers = append(g.consumers, a.Consumer)
+	c, prefetch := a.Consumer, a.Consumer.prefetch
+	c.flow, c.prefetch = -1, 0 // It is told its first flow, whatever that is.
+	g.consumers = append(g.consumers, c)
+	SetPrefetch{c, prefetch}.apply(g)
 }
 
 // SetPrefetch says how many messages are worth holding for a consumer.

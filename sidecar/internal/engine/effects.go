@@ -118,6 +118,7 @@ func (r *reused[T]) reset() {
 }
 
 func (g *Guard) emit(e Effect) {
-	e.setGuard(g)
-	g.engine.effects.all = append(g.engine.effects.all, e)
+	if e.setGuard(g); !g.removed {
+		g.engine.effects.all = append(g.engine.effects.all, e)
+	}
 }

@@ -44,10 +44,9 @@ func New(replica string, newID func() string) *Engine {
 // that an event costs no allocation.
 func Step[E Event](g *Guard, now time.Time, event E) []Effect {
 	e := g.engine
-	if e.begin(now); !g.removed {
-		event.apply(g)
-		g.touch()
-	}
+	e.begin(now)
+	event.apply(g)
+	g.touch()
 	return e.advance()
 }
 

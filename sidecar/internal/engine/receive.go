@@ -16,7 +16,7 @@ type Delivered struct {
 var rankOfLane = [...]rank{broker.LaneFirst: rankFirst, broker.LaneMain: rankMain, broker.LaneReady: rankReady}
 
 func (d Delivered) apply(g *Guard) {
-	if d.Owner == nil || !d.Owner.detached {
+	if !g.removed && (d.Owner == nil || !d.Owner.detached) {
 		g.catchUp.arrived(d.Lane)
 		g.receive(g.hold(d.Delivery, d.Owner), rankOfLane[d.Lane], false)
 	}

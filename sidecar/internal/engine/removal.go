@@ -3,8 +3,6 @@ package engine
 import (
 	"slices"
 	"time"
-
-	"github.com/antidote-mq/antidote/internal/door"
 )
 
 // A guard that no one uses asks whether its queue is gone after firstCheck, and
@@ -29,7 +27,7 @@ func (Wanted) apply(g *Guard) { g.removal.wait = 0 }
 // Forget is the call that gives up the queue, if it is gone and nothing is stored for it.
 type Forget struct {
 	effect
-	Gone bool // the result; after true, the guard ignores all events
+	Gone bool // the result
 }
 
 func (g *Guard) checkRemoval() {
@@ -55,16 +53,16 @@ func (f *Forget) apply(g *Guard) {
 		return
 	}
 	for _, c := range g.consumers {
-		g.setFlow(c, door.Gone)
 		// Whatever it has read meanwhile came from the queue that is gone.
 		for m := range c.backlog[rankMain].all() {
 			g.release(m)
 		}
 	}
+	g.emit(&Removed{})
 	g.removed = true
 	g.engine.guards = slices.DeleteFunc(g.engine.guards, func(other *Guard) bool { return other == g })
-	g.emit(&Removed{})
 }
 
-// Removed says that the guard has ended.
+// Removed says that the guard has ended, and will have no more effects. A consumer
+// that wants messages again is attached to a new guard, with the credit that it has.
 type Removed struct{ effect }

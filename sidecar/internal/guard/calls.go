@@ -84,7 +84,7 @@ func (g *Guard) call(ctx context.Context, call engine.Call) {
 	case *engine.AwaitLine:
 		ctx, cancel := context.WithTimeout(ctx, flushWait)
 		defer cancel()
-		_ = ctx // g.lanes[broker.LaneFirst].Await(ctx)
+		g.lanes[broker.LaneFirst].AwaitPause(ctx)
 	case *engine.Store:
 		g.store(ctx, c.Moves)
 	case *engine.Remove:
@@ -171,7 +171,7 @@ func (g *Guard) startForget(c *engine.Forget) {
 	g.workers.Go(func() {
 		defer close(checked)
 		err := within(g.working, recordWait, func(ctx context.Context) (err error) {
-			c.Gone, err = false, nil
+			c.Gone, err = g.queue.Forget(ctx)
 			return err
 		})
 		if err != nil {

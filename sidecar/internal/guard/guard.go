@@ -31,14 +31,13 @@ type Guard struct {
 	metrics   *telemetry.QueueMetrics
 	spans     *tracing.Queue
 
-	life     context.Context // ends last of all
-	endLife  context.CancelFunc
 	working  context.Context // ends to stop the workers
 	stopWork context.CancelFunc
 	workers  sync.WaitGroup
 	signedIn bool // is set by a worker, and read once all have ended
 
 	// Under the set's mutex.
+	removed                        bool
 	lanes                          map[broker.Lane]broker.Source     // empty until the queue is prepared
 	suspects                       map[broker.Delivery]broker.Source // each has a source of its own
 	attachments                    map[*engine.Consumer]*attachment
@@ -60,7 +59,6 @@ func (s *Set) startGuard(queue state.Queue) *Guard {
 		}),
 	}
 	g.monitored, _ = s.Broker.Queue(queue.Name) // The name has just been accepted.
-	g.life, g.endLife = context.WithCancel(context.Background())
 	g.working, g.stopWork = context.WithCancel(context.Background())
 	g.metrics.State[policy.Enabled].Set(1)
 	g.workers.Go(func() { g.prepare(g.working) })
@@ -153,5 +151,5 @@ func (g *Guard) close() {
 	for _, source := range g.sources() {
 		source.Close()
 	}
-	g.endLife()
+	g.signOut()
 }

@@ -47,6 +47,8 @@ type Options struct {
 type Set struct {
 	Options
 	notifier *conversation.Notifier
+	life     context.Context // ends last of all, in Close
+	endLife  context.CancelFunc
 	workers  sync.WaitGroup // the reporter, and those that close removed guards
 	reported wait.Signal    // wakes the reporter
 	stepped  wait.Signal    // wakes Drain
@@ -69,6 +71,7 @@ func NewSet(o Options) *Set {
 		engine: engine.New(o.Replica, func() string { return strings.ToLower(rand.Text()) }),
 		byName: map[string]*Guard{}, byCore: map[*engine.Guard]*Guard{}, spans: map[uint64]*tracing.Span{},
 	}
+	s.life, s.endLife = context.WithCancel(context.Background())
 	s.timer = time.AfterFunc(time.Hour, func() { s.run(s.engine.Tick) })
 	s.workers.Go(s.writeReports)
 	return s
@@ -82,6 +85,10 @@ func (s *Set) Get(name string) (*Guard, error) {
 	if s.closed {
 		return nil, errStopped
 	}
+	return s.get(name)
+}
+
+func (s *Set) get(name string) (*Guard, error) {
 	if g := s.byName[name]; g != nil {
 		return g, nil
 	}
@@ -92,6 +99,22 @@ func (s *Set) Get(name string) (*Guard, error) {
 	g := s.startGuard(queue)
 	s.byName[name], s.byCore[g.core] = g, g
 	return g, nil
+}
+
+// remove is called with the mutex held.
+func (s *Set) remove(g *Guard) {
+	g.removed = true
+	delete(s.byName, g.queue.Name)
+	delete(s.byCore, g.core)
+	s.Metrics.Forget(g.queue.Name)
+	attachments := slices.Collect(maps.Values(g.attachments))
+	s.workers.Go(func() {
+		g.log.Info("no longer guarding the queue: it is gone, and nothing is stored for it")
+		g.close()
+		for _, a := range attachments {
+			a.rejoin()
+		}
+	})
 }
 
 // Find returns the queue's guard if it has one, for a consumer that is about to attach,
@@ -206,12 +229,10 @@ func (s *Set) Close() {
 	s.closed = true
 	s.timer.Stop()
 	s.mu.Unlock()
-	s.each(func(g *Guard) {
-		g.close()
-		g.signOut()
-	})
+	s.each((*Guard).close)
 	s.reported.Wake()
 	s.workers.Wait()
+	s.endLife()
 }
 
 // each runs do on all guards at once, so that their waits don't add up.

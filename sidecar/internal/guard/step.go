@@ -22,9 +22,7 @@ func (s *Set) run(take func(now time.Time) []engine.Effect) {
 	}
 	now := time.Now()
 	for _, effect := range take(now) {
-		if effect != nil {
-			s.byCore[effect.Guard()].carryOut(effect, now)
-		}
+		s.byCore[effect.Guard()].carryOut(effect, now)
 	}
 	if at := s.engine.NextWake(); !at.Equal(s.timerAt) && !at.IsZero() {
 		s.timerAt = at
@@ -67,11 +65,7 @@ func (g *Guard) carryOut(effect engine.Effect, now time.Time) {
 		g.attachments[e.Consumer].finish()
 		delete(g.attachments, e.Consumer)
 	case *engine.Removed:
-		delete(s.byName, g.queue.Name)
-		delete(s.byCore, g.core)
-		s.Metrics.Forget(g.queue.Name)
-		s.report(func() { g.log.Info("no longer guarding the queue: it is gone, and nothing is stored for it") })
-		s.workers.Go(g.close)
+		s.remove(g)
 	case *engine.Forget:
 		g.startForget(e)
 	case engine.Call:

@@ -33,6 +33,8 @@ import (
 // Whatever address a door dials, it reaches that app.
 type rig struct {
 	*guard.Guard
+	guards   *guard.Set
+	queue    broker.Queue
 	t        *testing.T
 	user     *testbroker.Queue
 	app      *httptest.Server
@@ -48,15 +50,14 @@ func newRig(t *testing.T, app *httptest.Server) *rig {
 	b, err := jetstream.Open(config.Broker{URLs: []string{r.user.URL}, Prefix: r.user.Prefix}, config.Storage{}, zap.NewNop())
 	must(t, err)
 	t.Cleanup(b.Close)
-	queue, err := state.Open(b, r.user.Name)
+	r.queue, err = b.Queue(r.user.Name)
 	must(t, err)
-	p := policy.Default()
-	p.RetryCount, p.MaxCycles, p.Mode = 0, 0, policy.ModeOff
-	r.Guard = guard.Start(guard.Options{
-		Queue: queue, Policy: p, Gate: new(guard.Gate), Log: zap.NewNop(),
-		Metrics: telemetry.NewMetrics().Queue("orders"), Emit: func(state.Event) {},
-	})
-	t.Cleanup(r.Close)
+	c := config.Default()
+	c.Policy.RetryCount, c.Policy.MaxCycles, c.Policy.Mode = 0, 0, policy.ModeOff
+	r.guards = guard.NewSet(guard.Options{Config: c, Broker: b, Log: zap.NewNop(), Metrics: telemetry.NewMetrics(), Emit: func(state.Event) {}})
+	t.Cleanup(r.guards.Close)
+	r.Guard, err = r.guards.Get(r.user.Name)
+	must(t, err)
 	return r
 }
 
@@ -87,13 +88,13 @@ func (r *rig) publish(n int) { r.user.Publish(r.t, make([]testbroker.Message, n)
 func (r *rig) awaitRest(want broker.Counts) {
 	r.t.Helper()
 	testbroker.Eventually(r.t, fmt.Sprintf("%+v, with nothing held", want), func() bool {
-		counts, err := r.Queue.Guarded.(broker.Queue).Counts(r.t.Context())
-		return err == nil && counts == want && r.Status().Held == 0
+		counts, err := r.queue.Counts(r.t.Context())
+		return err == nil && counts == want && r.guards.Held() == 0
 	})
 }
 
 func (r *rig) attempts(outcome policy.Outcome) int {
-	return int(testutil.ToFloat64(r.Metrics.Attempts[outcome]))
+	return int(testutil.ToFloat64(r.guards.Metrics.Queue(r.user.Name).Attempts[outcome]))
 }
 
 func TestAnAppThatIsAwayCostsNoAttemptAndNoWorker(t *testing.T) {
@@ -118,7 +119,7 @@ func TestAnAppThatIsAwayCostsNoAttemptAndNoWorker(t *testing.T) {
 		enough := r.dials.Load() + workers + 1
 		testbroker.Eventually(t, "a ping", func() bool { return r.dials.Load() >= enough })
 		r.awaitRest(broker.Counts{Waiting: each})
-		if first, _ := r.Queue.FirstInLine(t.Context()); round == 0 && first > 0 {
+		if first, _ := r.queue.FirstInLine(t.Context()); round == 0 && first > 0 {
 			t.Errorf("took %d messages for an app that has never listened", first)
 		}
 
@@ -199,7 +200,7 @@ func TestTheStartOfAFailingReplyReachesTheDeadLetter(t *testing.T) {
 	r.publish(1)
 	r.awaitRest(broker.Counts{Dead: 1})
 	var kept string
-	must(t, r.Queue.Guarded.(broker.Queue).DeadLetters(t.Context(), func(l broker.DeadLetter) error {
+	must(t, r.queue.DeadLetters(t.Context(), func(l broker.DeadLetter) error {
 		kept = l.Ledger.LastError()
 		return l.Err
 	}))

@@ -43,7 +43,9 @@ func (g *guard) call(call engine.Call) {
 	finish := func() { g.step(call) }
 	switch c := call.(type) {
 	case *engine.FetchSuspect:
-		g.fetchSuspect(c)
+		if g.fetchSuspect(c); g.stopOnFetch {
+			g.after(g.upTo(8*time.Millisecond), func() { g.pod.drain(30 * time.Second) })
+		}
 	case *engine.CloseSuspect:
 		source := c.Delivery.(*delivery).source
 		g.roundTrip(g.link, time.Second, func() {

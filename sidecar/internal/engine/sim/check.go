@@ -168,6 +168,15 @@ func (g *guard) checkPause() {
 	}
 }
 
+// checkCleanStop holds that a drain leaves the broker nothing to mark.
+func (s *sidecar) checkCleanStop() {
+	for _, source := range s.link.sources {
+		for _, d := range source.unsettled {
+			s.violate("a clean stop left %s to be marked", d.stored.job)
+		}
+	}
+}
+
 // finished reports whether all work has ended.
 func (w *world) finished() bool {
 	return !slices.ContainsFunc(w.queues, func(q *queue) bool { return q.waiting() > 0 }) &&

@@ -91,8 +91,6 @@ func (c *consumer) released() {
 
 func (c *consumer) Flow(f door.Flow) {
 	switch {
-	case f == door.Gone:
-		c.tell("%s told gone", c.name)
 	case c.own == nil || f == door.Pending:
 	case f == door.Open:
 		c.after(0, func() { c.own.setWindow(c.prefetch) })

@@ -21,6 +21,7 @@ var gentleFaults = []fault{
 
 var harshFaults = []fault{
 	{"a drain that may run out", func(p *pod) { p.drain(p.upTo(200 * time.Millisecond)) }},
+	{"a restart while a suspect is fetched", func(p *pod) { p.sidecar.stopOnFetch = true }},
 	{"a kill at some effect", func(p *pod) { p.sidecar.fuse = 1 + p.rand.IntN(40) }},
 	{"a crash of the app", func(p *pod) {
 		if p.up {
@@ -64,7 +65,7 @@ func (w *world) chooseFaults() {
 }
 
 func (p *pod) drain(timeout time.Duration) {
-	if !p.sidecar.draining {
+	if p.sidecar != nil && !p.sidecar.draining {
 		p.sidecar.drain(timeout, p.restart)
 	}
 }

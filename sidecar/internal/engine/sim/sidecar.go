@@ -23,6 +23,7 @@ type sidecar struct {
 	// fuse kills the sidecar just before that many more effects, if it is not zero.
 	fuse           int
 	dead, draining bool
+	stopOnFetch    bool // it gets SIGTERM when it next fetches a suspect
 }
 
 // guard is a sidecar's shell around one [engine.Guard].
@@ -203,6 +204,8 @@ func (s *sidecar) drain(timeout time.Duration, stopped func()) {
 				s.roundTrip(s.link, time.Second, func() {
 					if !clean || !stored || s.during(s.stall) {
 						s.blameChance()
+					} else {
+						s.checkCleanStop()
 					}
 					s.kill()
 					stopped()
