@@ -112,6 +112,11 @@ func (g *Guard) stopped() bool {
 
 func (g *Guard) holdingBack() bool { return g.mover.refusal != nil }
 
+// mayRead reports whether a message that is fetched now could soon be offered.
+func (g *Guard) mayRead() bool {
+	return g.prefetch > 0 && !g.stopped() && !g.holdingBack() && g.switches.known() && g.endings.letRead() && !g.removal.running
+}
+
 func (g *Guard) busy() bool {
 	return g.held > 0 || g.switches.toDisable != nil || g.suspects.phase > due || g.suspects.taken > 0
 }

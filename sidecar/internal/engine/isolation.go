@@ -97,7 +97,7 @@ func (g *Guard) isolate() {
 	switch s.phase {
 	case due:
 		// A spell that is due waits for a consumer to ask, and meanwhile holds up only this queue.
-		if g.engine.reviewSpell(); !g.wantsSuspect() {
+		if g.engine.reviewSpell(); !g.mayRead() {
 			s.count.refresh()
 			g.enter(idle)
 		} else if i.due && g.anyAsks() {
@@ -131,7 +131,7 @@ func (g *Guard) isolate() {
 func (g *Guard) awaitQuiet() {
 	s, e := &g.suspects, g.engine
 	switch latest := e.open.last; {
-	case !g.wantsSuspect():
+	case !g.mayRead():
 		g.enter(closing)
 	case latest != nil && !g.reached(latest.offeredAt.Add(g.Policy.IsolationWait)), !g.reached(e.isolation.CalmAt()):
 		s.quietAt = time.Time{}
@@ -161,7 +161,7 @@ func (g *Guard) awaitVerdict() {
 	s := &g.suspects
 	switch m := s.current; {
 	case m != nil && m.list == &g.shared[rankAlone]:
-		if !g.wantsSuspect() || g.reached(s.since.Add(creditWait)) {
+		if !g.mayRead() || g.reached(s.since.Add(creditWait)) {
 			g.enter(settling)
 		}
 	case m == nil || m.turn != policy.TurnAlone:

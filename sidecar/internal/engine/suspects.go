@@ -36,11 +36,7 @@ func (g *Guard) yieldsToSuspects() bool {
 	if s.phase == due {
 		return i.due || i.holder != nil || g.mover.toSuspects > 0 && g.Policy.KeepsOrder()
 	}
-	return i.holder != nil || !s.count.current() && g.wantsSuspect() || g.mover.toSuspects > 0 && g.Policy.KeepsOrder()
-}
-
-func (g *Guard) wantsSuspect() bool {
-	return g.prepared && g.prefetch > 0 && !g.stopped() && !g.holdingBack() && !g.removal.running
+	return i.holder != nil || !s.count.current() && g.mayRead() || g.mover.toSuspects > 0 && g.Policy.KeepsOrder()
 }
 
 func (g *Guard) suspectStored() {
@@ -56,7 +52,7 @@ type CountSuspects struct {
 }
 
 func (g *Guard) countSuspects() {
-	if s := &g.suspects; s.phase == idle && g.wantsSuspect() && g.reached(s.notBefore) && s.count.start(g, suspectPoll) {
+	if s := &g.suspects; s.phase == idle && g.mayRead() && g.reached(s.notBefore) && s.count.start(g, suspectPoll) {
 		g.emit(&CountSuspects{})
 	}
 }
@@ -67,7 +63,7 @@ func (n *CountSuspects) apply(g *Guard) {
 	case n.Ready > 0:
 		s.left = n.Ready
 		g.enter(due)
-	case n.Held > s.taken && g.wantsSuspect():
+	case n.Held > s.taken && g.mayRead():
 		// If their holder has died they come marked, and may be charged with no offer.
 		g.enter(reclaiming)
 		g.emit(&FetchSuspect{})
@@ -97,7 +93,7 @@ func (f *FetchSuspect) apply(g *Guard) {
 		g.enter(idle)
 	case m == nil:
 		g.enter(closing)
-	case m.state == waiting && g.wantsSuspect():
+	case m.state == waiting && g.mayRead():
 		s.current, s.recorded, s.calling = m, true, true
 		g.enter(recording)
 		g.emit(&RecordTurn{Ledger: m.ledger})

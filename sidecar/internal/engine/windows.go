@@ -39,7 +39,7 @@ func (g *Guard) setWindows() {
 	if g.stopped() || g.holdingBack() {
 		flow = door.Quiet
 	}
-	if g.setReading(flow != door.Quiet && g.switches.known() && g.endings.letRead() && g.prefetch > 0 && !g.removal.running) {
+	if g.setReading(g.mayRead()) {
 		lanes = g.readingWindows()
 		if g.caughtUp() && !g.awaitsReady() && !g.yieldsToSuspects() {
 			flow = door.Open

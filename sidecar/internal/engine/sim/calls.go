@@ -175,7 +175,7 @@ func (g *guard) remove(c *engine.Remove) {
 func (g *guard) fetchSuspect(c *engine.FetchSuspect) {
 	var first *delivery
 	source := g.link.open(g.queue, broker.LaneSuspects, func(d *delivery) {
-		if first == nil {
+		if g.checkRead(d); first == nil {
 			first = d
 		}
 	})

@@ -85,6 +85,13 @@ func (g *guard) checkWindow(e *engine.SetWindow) {
 	}
 }
 
+// checkRead holds that a new replica knows all that it must from the broker alone.
+func (g *guard) checkRead(d *delivery) {
+	if q := g.queue; q.switches.Disabled && q.disabledAt.Before(g.started) {
+		g.violate("4: a new replica took %s from a disabled queue", d.stored.job)
+	}
+}
+
 func (c *consumer) checkOffer(call *call) {
 	j, d, q := call.job, call.offer.Delivery.(*delivery), c.queue
 	switch {
@@ -92,8 +99,6 @@ func (c *consumer) checkOffer(call *call) {
 		c.violate("5: %s was offered to a consumer that did not read it", j)
 	case c.credit <= 0 || c.prefetch == 0 || c.draining:
 		c.violate("%s was offered to a consumer that did not ask", j)
-	case q.switches.Disabled && q.disabledAt.Before(c.started):
-		c.violate("4: a new replica offered %s from a disabled queue", j)
 	case call.offer.Attempt.Cycle < d.stored.ledger.Cycle:
 		c.violate("3: %s went back to cycle %d", j, call.offer.Attempt.Cycle)
 	case j.exposures == 0 && c.during(j.notBefore):
@@ -184,8 +189,11 @@ func (w *world) finished() bool {
 }
 
 func (w *world) checkEnd(waited time.Duration) {
-	if !w.finished() {
+	if w.violation == "" && !w.finished() {
 		for _, p := range w.pods {
+			if p.sidecar == nil {
+				continue
+			}
 			for _, g := range p.sidecar.guards {
 				g.tell("holds %d, and the broker %d: %s", g.core.Status().Held, g.queue.waiting(), g.core.Obstacle())
 			}

@@ -53,6 +53,7 @@ func (g *guard) attach(name string, kind doorKind, feed door.Feed) *consumer {
 	c.attached = &engine.Consumer{Door: c, Feed: feed}
 	if feed == door.Own {
 		c.own = (&link{world: g.world}).open(g.queue, broker.LaneMain, func(d *delivery) {
+			g.checkRead(d)
 			g.step(engine.Delivered{Delivery: d, Lane: broker.LaneMain, Owner: c.attached})
 		})
 	}

@@ -46,7 +46,10 @@ func (p *pod) startSidecar() {
 		g.core = s.engine.Add(engine.Options{Queue: q.name, Policy: w.policy, Address: address, Retiring: p.retiring, Removable: p.removable})
 		s.guards = append(s.guards, g)
 		for lane := range broker.LaneReady + 1 {
-			g.lanes[lane] = s.link.open(q, lane, func(d *delivery) { g.step(engine.Delivered{Delivery: d, Lane: lane}) })
+			g.lanes[lane] = s.link.open(q, lane, func(d *delivery) {
+				g.checkRead(d)
+				g.step(engine.Delivered{Delivery: d, Lane: lane})
+			})
 		}
 		g.request(func() {}, func() { g.step(engine.Prepared{}) })
 	}
