@@ -200,12 +200,14 @@ func (s *sidecar) drain(timeout time.Duration, stopped func()) {
 		}
 	}
 	// The first round trip stands for the wait until the sources have stopped.
+	deadline := s.now.Add(timeout)
 	s.roundTrip(s.link, timeout, func() {
-		s.whenIdle(s.now.Add(timeout), func(clean bool) {
+		quiet := s.during(deadline)
+		s.whenIdle(deadline, func(idle bool) {
 			s.pod.closeDoors()
 			s.whenIdle(s.now.Add(3*time.Second), func(stored bool) {
 				s.roundTrip(s.link, time.Second, func() {
-					if !clean || !stored || s.during(s.stall) {
+					if !quiet || !idle || !stored || s.during(s.stall) {
 						s.blameChance()
 					} else {
 						s.checkCleanStop()
