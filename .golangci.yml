@@ -22,6 +22,7 @@ linters:
     - depguard
     - durationcheck
     - errorlint
+    - forbidigo
     - gocognit
     - gocritic
     - misspell
@@ -39,7 +40,11 @@ linters:
       require-explanation: true
       require-specific: true
 
-    # Imports run one way: cmd → adapters → sidecar → policy.
+    forbidigo:
+      forbid:
+        - { pattern: '^time\.(Now|Since|Until|Sleep|After|AfterFunc|Tick|NewTimer|NewTicker)$', msg: the time is passed in }
+
+    # The command imports the adapters and the sidecar, which both import the seams and the policy.
     depguard:
       rules:
         policy-is-pure:
@@ -50,10 +55,23 @@ linters:
             - { pkg: os, desc: policy does no I/O }
             - { pkg: sync, desc: policy has no goroutines }
             - { pkg: context, desc: policy never waits }
+        engine-is-pure:
+          files: ["${base-path}/sidecar/internal/engine/*.go", "!$test"]
+          deny:
+            - { pkg: net, desc: the engine does no I/O }
+            - { pkg: os, desc: the engine does no I/O }
+            - { pkg: sync, desc: the engine has no goroutines }
+            - { pkg: context, desc: the engine never waits }
+            - { pkg: crypto/rand, desc: the engine is given its ids }
+            - { pkg: math/rand, desc: the same events give the same effects }
+        adapters-know-no-sidecar:
+          files: ["${base-path}/adapters/**", "!$test"]
+          deny:
+            - { pkg: github.com/antidote-mq/antidote/sidecar, desc: the command joins the two }
         sidecar-knows-no-adapter:
           files: ["${base-path}/sidecar/**", "!$test"]
           deny:
-            - { pkg: github.com/antidote-mq/antidote/adapters, desc: "adapters import the sidecar, not the reverse" }
+            - { pkg: github.com/antidote-mq/antidote/adapters, desc: the command joins the two }
             - { pkg: github.com/antidote-mq/antidote/cmd, desc: nothing imports the command }
         adapters-know-no-command:
           files: ["${base-path}/adapters/**"]
@@ -77,6 +95,9 @@ linters:
             - { pkg: go.uber.org/goleak, desc: for tests only }
 
   exclusions:
+    rules:
+      # Only the pure packages must do without the clock.
+      - { linters: [forbidigo], path-except: '^(policy|sidecar/internal/engine)/' }
     presets:
       # Nothing can be done about a failed Close, or a failed print to the terminal.
       - std-error-handling
