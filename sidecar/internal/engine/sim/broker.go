@@ -23,6 +23,8 @@ type queue struct {
 	disabledAt time.Time
 	turns      map[*guard]turnRecord
 	records    []broker.Record // of conversations
+
+	endedByOperator []string // conversations
 }
 
 // turnRecord names one stay of a message among the suspects.

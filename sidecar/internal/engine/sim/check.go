@@ -55,13 +55,13 @@ func (w *world) checkGivenUp(j *job, reason policy.Reason) {
 	case policy.Unreadable:
 		deserved = j.unreadable != nil
 	case policy.ConversationEnded:
-		deserved = slices.ContainsFunc(w.jobs, func(other *job) bool {
+		deserved = slices.Contains(j.queue.endedByOperator, conversationOf(j)) || slices.ContainsFunc(w.jobs, func(other *job) bool {
 			return other.queue == j.queue && len(j.message.Headers) > 0 && slices.EqualFunc(other.message.Headers, j.message.Headers, sameField) &&
 				(other.rejections > 0 || other.failures+other.crashes+other.unlucky > 0 && w.policy.EndConversation)
 		})
 	default:
 	}
-	if !deserved && w.rand != nil {
+	if !deserved {
 		w.violate("budget: %s (%s) was given up on as %s after %d failures and %d crashes", j, j.nature, reason, j.failures, j.crashes)
 	}
 }

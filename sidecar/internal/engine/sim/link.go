@@ -125,7 +125,7 @@ type delivery struct {
 
 func (d *delivery) Ledger() (policy.Ledger, bool) { return d.stored.ledger, d.stored.isCopy }
 func (d *delivery) Message() *broker.Message      { return &d.stored.job.message }
-func (d *delivery) Original() broker.Original     { return broker.Original{} }
+func (d *delivery) Original() broker.Original     { return broker.Original{AssignedID: d.Message().ID} }
 func (d *delivery) Size() int                     { return d.stored.job.size }
 func (d *delivery) Redelivered() bool             { return d.marked }
 func (d *delivery) Unreadable() error             { return d.stored.job.unreadable }

@@ -59,7 +59,7 @@ func (p *pod) startSidecar() {
 func address(m *broker.Message) string { return m.Subject }
 
 func (g *guard) step(event engine.Event) {
-	if !g.dead {
+	if !g.dead && (g.onEvent == nil || !g.onEvent(g, event)) {
 		g.carryOut(engine.Step(g.core, g.now, event))
 	}
 }
@@ -97,6 +97,9 @@ func (s *sidecar) carryOut(effects []engine.Effect) {
 
 // carryOutOne must not step the engine, whose effects are still being read.
 func (g *guard) carryOutOne(effect engine.Effect) {
+	if g.onEffect != nil && g.onEffect(g, effect) {
+		return
+	}
 	switch e := effect.(type) {
 	case *engine.Offer:
 		e.To.Door.Offer(e.Offer)

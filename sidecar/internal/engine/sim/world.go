@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/antidote-mq/antidote/policy"
+	"github.com/antidote-mq/antidote/sidecar/internal/engine"
 )
 
 var epoch = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
@@ -33,6 +34,10 @@ type world struct {
 
 	fixed   bool // the app has been mended, so that every message succeeds
 	ordered bool // the set-up promises that messages are offered in their order
+
+	// A transcript sees each effect and event first, and returns true to hold it up.
+	onEffect func(*guard, engine.Effect) bool
+	onEvent  func(*guard, engine.Event) bool
 
 	transcript *strings.Builder // nil unless one is wanted
 	violation  string           // the first promise that was broken
@@ -95,7 +100,7 @@ func (w *world) during(until time.Time) bool { return w.now.Before(until) }
 func (w *world) latency() time.Duration {
 	switch {
 	case w.rand == nil:
-		return time.Millisecond
+		return time.Microsecond // so that the times in a transcript do not depend on the number of hops
 	case w.chance(50):
 		return w.upTo(40 * time.Millisecond)
 	default:
@@ -123,6 +128,8 @@ func (w *world) note(format string, args ...any) {
 	}
 	if w.rand != nil {
 		fmt.Fprintf(w.transcript, "%11.6f ", w.now.Sub(epoch).Seconds())
+	} else {
+		fmt.Fprintf(w.transcript, "  %8s  ", w.now.Sub(epoch).Truncate(10*time.Millisecond))
 	}
 	fmt.Fprintf(w.transcript, format+"\n", args...)
 }
