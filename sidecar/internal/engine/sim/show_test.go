@@ -16,7 +16,7 @@ import (
 
 var (
 	laneNames = [...]string{broker.LaneFirst: "first", broker.LaneMain: "queue", broker.LaneReady: "due", broker.LaneSuspects: "suspects"}
-	flowNames = [...]string{door.Pending: "pending", door.Open: "open", door.Quiet: "quiet", door.Gone: "gone"}
+	flowNames = map[door.Flow]string{door.Pending: "pending", door.Open: "open", door.Quiet: "quiet"}
 )
 
 func (p *player) show(what string, args []string) {
