@@ -13,7 +13,7 @@ func TestIsolationTakesAtMostHalfTheTimeWhileOthersWait(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		var i policy.Isolation
 		var isolated time.Duration
-		for now, spells := epoch, 0; spells < 10; now = now.Add(50*time.Millisecond) {
+		for now, spells := epoch, 0; spells < 10; now = now.Add(50 * time.Millisecond) {
 			if now.Before(i.DueAt(true)) {
 				continue
 			}

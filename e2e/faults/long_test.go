@@ -84,12 +84,11 @@ func TestFaults(t *testing.T) {
 }
 
 func TestTheCheckerCatchesAnEarlyAck(t *testing.T) {
-	const store = "for i, err := range g.Queue.Store(ctx, copies) {\n\t\tif m := live[i]; err == nil {\n\t\t\tm.held.delivery.Ack()\n"
-	const ackFirst = "for _, m := range live {\nm.held.delivery.Ack()\n}\n" +
-		"for i, err := range g.Queue.Store(ctx, copies) {\nif m := live[i]; err == nil {\n"
+	const store = "for i, err := range g.queue.Store(ctx, copies) {"
+	const ackFirst = "for _, m := range moves {\nm.Delivery.Ack()\n}\n" + store
 	p := plan{
 		seed: *seedFlag, kinds: kindsLike(`^kill-before-copy$`), rate: *rateFlag, resumeWithin: resumeWithin, patience: 20 * time.Second,
-		binary: rig.Mutant(t, "sidecar/internal/guard/mover.go", store, ackFirst),
+		binary: rig.Mutant(t, "sidecar/internal/guard/calls.go", store, ackFirst),
 		enough: func(r *run) bool { return len(r.history.Faults) == 3 },
 	}
 	for _, row := range rig.EveryBroker {

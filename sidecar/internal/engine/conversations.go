@@ -60,7 +60,7 @@ func (g *Guard) applyEnding(c broker.Change) {
 	g.endings.remember(c)
 	if e, isNew := g.endings.Apply(c); isNew {
 		g.endings.unseen = g.endings.unseen || !e.Cleared
-		g.abandonWaiting()
+		g.finishMootBacklog()
 	}
 }
 
@@ -90,7 +90,7 @@ func (r *ReadEndings) apply(g *Guard) {
 		s.unseen = s.unseen || !known && !e.Cleared
 	}
 	s.Table, s.meanwhile = table, nil
-	g.abandonWaiting()
+	g.finishMootBacklog()
 }
 
 // Ending reports whether a conversation has ended, and whether its sender has been told.
@@ -155,8 +155,8 @@ func (g *Guard) followDeath(m *message) {
 	}
 }
 
-// abandonWaiting spares the messages of ended conversations the wait for credit.
-func (g *Guard) abandonWaiting() {
+// finishMootBacklog spares the messages that need no offer the wait for credit.
+func (g *Guard) finishMootBacklog() {
 	abandon := func(b *backlog) {
 		for r := rankAgain; r < ranks; r++ {
 			for m := range b[r].all() {
@@ -175,7 +175,7 @@ func (g *Guard) abandonWaiting() {
 func (g *Guard) considerClearing() {
 	if s := &g.endings; s.unseen && g.switches.current() {
 		s.unseen = false
-		if g.abandonWaiting(); g.policy.Status().State == policy.Disabled {
+		if g.finishMootBacklog(); g.policy.Status().State == policy.Disabled {
 			s.clearings++
 		}
 	}

@@ -6,9 +6,12 @@ import (
 	"github.com/antidote-mq/antidote/internal/door"
 )
 
-// grace is how long messages that were never offered wait for those in flight
-// before they are given back, so that any that fail go ahead of them.
-const grace = time.Second
+// Messages that were never offered wait for those in flight before they are given back,
+// so that any that fail go ahead of them. They wait longer where order is promised.
+const (
+	grace        = time.Second
+	orderedGrace = time.Hour
+)
 
 // giveBackUnwanted puts first in line what this replica holds and cannot
 // offer. Other replicas can then take it, and no broker's time-out runs on it.
@@ -37,6 +40,9 @@ func (g *Guard) giveBackAll(b *backlog, owner *Consumer) bool {
 	}
 	if g.graceEnds.IsZero() {
 		g.graceEnds = g.now().Add(grace)
+		if oneAtATime := g.offered == 1 && !g.anyAsks(); oneAtATime && g.Policy.KeepsOrder() {
+			g.graceEnds = g.now().Add(orderedGrace)
+		}
 	}
 	if g.offered > 0 && !g.reached(g.graceEnds) {
 		return false

@@ -35,6 +35,7 @@ func (s Settle) apply(g *Guard) {
 		if g.late.Succeed(s.ID) {
 			g.policy.Succeed(g.now())
 			g.count(LateSuccess)
+			g.finishMootBacklog()
 		}
 	case s.Verdict.Lapsed && m.turn.InDoubt():
 		g.awaitWitnesses(m, s.Verdict)

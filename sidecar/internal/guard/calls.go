@@ -64,9 +64,9 @@ func (g *Guard) call(ctx context.Context, call engine.Call) {
 	case *engine.CloseSuspect:
 		g.closeSuspect(ctx, c.Delivery)
 	case *engine.RecordTurn:
-		c.Err = within(ctx, recordWait, func(ctx context.Context) error { return g.turns.Begin(ctx, &c.Ledger) })
+		c.Err = briefly(ctx, func(ctx context.Context) error { return g.turns.Begin(ctx, &c.Ledger) })
 	case *engine.EraseTurn:
-		c.Err = within(ctx, recordWait, g.turns.End)
+		c.Err = briefly(ctx, g.turns.End)
 	case *engine.WriteDisable:
 		c.First, c.Err = q.Disable(ctx, c.Note)
 	case *engine.SendBack:
@@ -105,8 +105,8 @@ func (g *Guard) retry(ctx context.Context, trouble *error, what string, read fun
 	}
 }
 
-func within(ctx context.Context, limit time.Duration, do func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(ctx, limit)
+func briefly(ctx context.Context, do func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, recordWait)
 	defer cancel()
 	return do(ctx)
 }
@@ -170,7 +170,7 @@ func (g *Guard) startForget(c *engine.Forget) {
 	g.checked = checked
 	g.workers.Go(func() {
 		defer close(checked)
-		err := within(g.working, recordWait, func(ctx context.Context) (err error) {
+		err := briefly(g.working, func(ctx context.Context) (err error) {
 			c.Gone, err = g.queue.Forget(ctx)
 			return err
 		})

@@ -36,7 +36,7 @@ func (g *Guard) fetchSuspect(ctx context.Context) (d broker.Delivery, wasAlone b
 		return d, false
 	}
 	ledger, _ := d.Ledger()
-	err := within(ctx, recordWait, func(ctx context.Context) (err error) {
+	err := briefly(ctx, func(ctx context.Context) (err error) {
 		wasAlone, err = g.queue.WasAlone(ctx, &ledger)
 		return err
 	})

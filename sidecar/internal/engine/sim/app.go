@@ -119,6 +119,8 @@ func (p *pod) handle(call *call) {
 	j.calls++
 	takes := p.upTo(oneOf(p.world, 5*time.Millisecond, 50*time.Millisecond, 400*time.Millisecond))
 	switch {
+	case p.ordered && p.chance(4):
+		takes += time.Second
 	case j.nature == slow && j.calls == 1:
 		takes += p.lease
 	case j.nature == longHeld:

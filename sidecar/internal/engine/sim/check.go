@@ -17,7 +17,8 @@ func (w *world) budget() int   { return w.perCycle() * (w.policy.MaxCycles + 1) 
 
 func (w *world) checkAck(d *delivery) {
 	j := d.stored.job
-	if !d.replaced && j.successes == 0 && !(w.policy.Handling == policy.HandlingDrop && j.givenUp > 0) {
+	dropped := w.policy.Handling == policy.HandlingDrop && j.givenUp > 0
+	if !d.replaced && j.successes == 0 && !dropped {
 		w.violate("1: %s was acked with no success and no confirmed copy", j)
 	}
 }

@@ -119,8 +119,8 @@ type delivery struct {
 	stored *stored
 	marked bool
 	breaks int // of its link, when it was handed out
-	// replaced: the broker has confirmed its copy, or its sender has it back. dropped: an event has said so.
-	replaced, dropped, settled bool
+	// replaced: the broker has confirmed its copy, or its sender has it back.
+	replaced, settled bool
 }
 
 func (d *delivery) Ledger() (policy.Ledger, bool) { return d.stored.ledger, d.stored.isCopy }
