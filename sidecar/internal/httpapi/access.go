@@ -1,30 +1,59 @@
 package httpapi
 
 import (
+	"crypto/sha256"
+	"crypto/subtle"
 	"net"
 	"net/http"
 	"strings"
+	"sync"
+	"time"
 
 	"github.com/antidote-mq/antidote/internal/config"
 )
 
+// rereadAfter is how long a token is used before its file, which may have been replaced, is read again.
+const rereadAfter = time.Second
+
 // Access decides who may call. With a token, that is whoever has it; without,
 // whoever is on this machine, or may use the Unix socket. It is never a web page from another origin.
 type Access struct {
-	token   *token // nil without one
-	origins http.CrossOriginProtection
+	tokenFile string // "" without a token
+	origins   http.CrossOriginProtection
+
+	mu     sync.Mutex
+	digest [sha256.Size]byte // of the token, so that comparing reveals no length
+	readAt time.Time
 }
 
 // NewAccess reads the token, unless tokenFile is "".
 func NewAccess(tokenFile string) (*Access, error) {
-	if tokenFile == "" {
-		return &Access{}, nil
-	}
-	a := &Access{token: &token{path: tokenFile}}
-	if err := a.token.read(); err != nil {
-		return nil, err
+	a := &Access{tokenFile: tokenFile}
+	if tokenFile != "" {
+		if err := a.readToken(); err != nil {
+			return nil, err
+		}
 	}
 	return a, nil
+}
+
+func (a *Access) readToken() error {
+	a.readAt = time.Now()
+	secret, err := config.ReadToken(a.tokenFile)
+	if err == nil {
+		a.digest = sha256.Sum256([]byte(secret))
+	}
+	return err
+}
+
+func (a *Access) isToken(given string) bool {
+	digest := sha256.Sum256([]byte(given))
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if time.Since(a.readAt) >= rereadAfter {
+		_ = a.readToken() // a file that is being replaced leaves the last token in force
+	}
+	return subtle.ConstantTimeCompare(digest[:], a.digest[:]) == 1
 }
 
 // Protect refuses the requests that may not be served, and passes the others to next.
@@ -57,9 +86,9 @@ func (a *Access) crossOrigin(r *http.Request) bool {
 }
 
 func (a *Access) admit(w http.ResponseWriter, r *http.Request) error {
-	if a.token != nil {
+	if a.tokenFile != "" {
 		scheme, given, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-		if strings.EqualFold(scheme, "Bearer") && a.token.matches(strings.TrimSpace(given)) {
+		if strings.EqualFold(scheme, "Bearer") && a.isToken(strings.TrimSpace(given)) {
 			return nil
 		}
 		w.Header().Set("WWW-Authenticate", `Bearer realm="antidote"`)

@@ -13,11 +13,7 @@ import (
 	"github.com/antidote-mq/antidote/sidecar/internal/httpapi"
 )
 
-// answer is what a receive returns.
-type answer struct {
-	Messages []message `json:"messages"`
-}
-
+// message is one of those that a receive answers with.
 type message struct {
 	Lease       string        `json:"lease"`
 	MessageID   string        `json:"message_id"`
@@ -59,7 +55,7 @@ func (d *Door) receive(w http.ResponseWriter, r *http.Request) error {
 	}
 	// The leases are open before the app can know them, and start only once it does.
 	d.eachLocked(leases, q.leases.Add)
-	if r.Context().Err() == nil && httpapi.WriteJSON(w, answer{messages}) {
+	if r.Context().Err() == nil && httpapi.WriteJSON(w, map[string][]message{"messages": messages}) {
 		d.eachLocked(leases, (*lease.Lease[string]).Start)
 		return nil
 	}

@@ -108,11 +108,6 @@ func (d *Door) forOne(v verb) httpapi.Handler {
 	}
 }
 
-// report answers a call for many leases.
-type report struct {
-	Gone []string `json:"gone"`
-}
-
 func (d *Door) forMany(v verb) httpapi.Handler {
 	return func(w http.ResponseWriter, r *http.Request) error {
 		c, err := v.read(w, r)
@@ -122,14 +117,14 @@ func (d *Door) forMany(v verb) httpapi.Handler {
 		if c.Leases == nil || len(c.Leases) > maxMessages {
 			return badRequest(`want a body such as {"leases": ["…"]}, with at most %d`, maxMessages)
 		}
-		result, seen := report{Gone: []string{}}, make(map[string]bool, len(c.Leases))
+		gone, seen := []string{}, make(map[string]bool, len(c.Leases))
 		for _, id := range c.Leases {
 			if !seen[id] && !d.apply(v, &c, id) {
-				result.Gone = append(result.Gone, id)
+				gone = append(gone, id)
 			}
 			seen[id] = true
 		}
-		httpapi.WriteJSON(w, result)
+		httpapi.WriteJSON(w, map[string][]string{"gone": gone})
 		return nil
 	}
 }

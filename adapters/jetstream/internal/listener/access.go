@@ -69,14 +69,16 @@ func (s *session) proveInbox(p *pull) bool {
 func (s *session) answersCheck(f *wire.Frame) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	isStatus := len(f.Reply) == 0 && len(f.Body) == 0
+	badRequest := isStatus && bytes.HasPrefix(f.Header, []byte("NATS/1.0 400"))
 	sub := s.subs.bySID[string(f.SID)]
 	if sub == nil {
 		// A client that drains a subscription still reads it.
-		return s.checked && len(f.Reply) == 0 && len(f.Body) == 0 && badRequest(f)
+		return s.checked && badRequest
 	}
-	if sub.unanswered > 0 && len(f.Reply) == 0 && len(f.Body) == 0 {
+	if sub.unanswered > 0 && isStatus {
 		// A client without headers is sent every status as an empty message.
-		proven := badRequest(f) || !s.headers.Load()
+		proven := badRequest || !s.headers.Load()
 		final := bytes.HasPrefix(f.Header, []byte("NATS/1.0 503")) || bytes.Contains(f.Header, []byte("409 Consumer is push based"))
 		i := slices.IndexFunc(sub.checks, func(p *inboxCheck) bool { return p.inbox == string(f.Subject) })
 		if i >= 0 && (proven || final) {
@@ -98,22 +100,20 @@ func (s *session) answersCheck(f *wire.Frame) bool {
 	return false
 }
 
-func badRequest(f *wire.Frame) bool { return bytes.HasPrefix(f.Header, []byte("NATS/1.0 400")) }
-
 // sharesAccount reports whether a pull on subject reaches the consumer that the sidecar sees.
 func (s *session) sharesAccount(subject string) (bool, error) {
 	return s.account.Answered(s.ctx, func(inbox string) { s.inject(wire.PubFrame(subject, inbox, malformedPull)) })
 }
 
-// proveAck returns nil if the login may ack r's messages.
-func (s *session) proveAck(r *route) error {
+// proveAck returns nil if the login may ack the queue's messages.
+func (s *session) proveAck(queue string) error {
 	s.mu.Lock()
-	now := time.Now()
+	r, now := s.route(queue), time.Now()
 	allowed, recent := r.mayAck, now.Sub(r.ackChecked) < recheckAfter
 	if allowed && !recent {
 		// No one waits for this check. If the right is gone, noteRefusal hears of it.
 		r.ackChecked = now
-		s.injectIdleAck(r.queue, "")
+		s.injectIdleAck(queue, "")
 	}
 	s.mu.Unlock()
 	if allowed {
@@ -123,7 +123,7 @@ func (s *session) proveAck(r *route) error {
 		return errMayNotAck
 	}
 
-	allowed, err := s.account.Answered(s.ctx, func(inbox string) { s.injectIdleAck(r.queue, inbox) })
+	allowed, err := s.account.Answered(s.ctx, func(inbox string) { s.injectIdleAck(queue, inbox) })
 	if err != nil {
 		return err
 	}

@@ -29,7 +29,8 @@ func verdictOf(a wire.Ack) (door.Verdict, bool) {
 // sequence, and a +TERM would discard a message with no dead letter.
 func (s *session) ack(receipt wire.Receipt, a wire.Ack, reply string) {
 	var acked broker.Delivery
-	if q := s.findQueue(receipt.Queue); q != nil && s.mayAck(receipt.Queue) {
+	// The first check blocks the app's later frames, so that its acks keep their order.
+	if q := s.findQueue(receipt.Queue); q != nil && s.proveAck(receipt.Queue) == nil {
 		acked = q.settle(receipt, a)
 	}
 	switch {
@@ -76,15 +77,6 @@ func (s *session) observe(r wire.Receipt, a wire.Ack) {
 		}
 		s.host.Observe(sighting)
 	}
-}
-
-// mayAck reports whether the app's login may ack. The first check blocks the app's
-// later frames, so that its acks keep their order.
-func (s *session) mayAck(queue string) bool {
-	s.mu.Lock()
-	r := s.route(queue)
-	s.mu.Unlock()
-	return s.proveAck(r) == nil
 }
 
 // settle applies an ack to its lease. It returns the delivery if the guard has now acked it.

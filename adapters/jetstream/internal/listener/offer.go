@@ -36,7 +36,7 @@ func (d *dispatcher) Offer(o door.Offer) {
 	for len(d.pulls) > 0 && len(d.unsent) == 0 {
 		p := d.pulls[0]
 		if p.MaxBytes > 0 && size > p.MaxBytes {
-			d.sendUnfilled(p, statusTooLarge)
+			d.session.sendUnfilled(p, statusTooLarge)
 		} else if d.session.deliver(p.sub, m.Subject, q.subject, m.Header, m.Body) {
 			q.position, q.sequence = receipt.Position, max(q.sequence, receipt.Sequence)
 			d.startLease(o, receipt, size)
@@ -71,7 +71,7 @@ func (d *dispatcher) countAgainst(p *pull, size int) {
 	p.served, p.servedAt, p.activeAt = true, now, now
 	switch {
 	case p.Batch == 0 && p.MaxBytes > 0:
-		d.sendUnfilled(p, statusCompleted)
+		d.session.sendUnfilled(p, statusCompleted)
 		d.endFirstPull()
 	case p.Batch == 0, byBytes && p.MaxBytes == 0:
 		d.filled = p.arrived

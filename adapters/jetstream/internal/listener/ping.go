@@ -5,6 +5,8 @@ import (
 	"io"
 	"sync/atomic"
 	"time"
+
+	"github.com/antidote-mq/antidote/internal/wait"
 )
 
 // A server that has said nothing for a whole silenceCheck is pinged. It is given up on
@@ -13,8 +15,6 @@ const (
 	silenceCheck    = 2500 * time.Millisecond
 	maxSilentChecks = 5
 )
-
-var errServerSilent = errors.New("it does not answer a ping")
 
 // watchedReader is a reader that shows whether it is waiting for its peer. A reader that
 // is held up by the app does not count as waiting.
@@ -32,13 +32,9 @@ func (r *watchedReader) Read(into []byte) (int, error) {
 // watchServer ends a session whose server has gone silent. The app's own pings
 // would take minutes to notice, and meanwhile none of its pulls could be checked.
 func (s *session) watchServer() {
-	ticker := time.NewTicker(silenceCheck)
-	defer ticker.Stop()
 	var last uint64
 	for silent := 0; silent < maxSilentChecks; {
-		select {
-		case <-ticker.C:
-		case <-s.ctx.Done():
+		if wait.Sleep(s.ctx, silenceCheck); s.ctx.Err() != nil {
 			return
 		}
 		steps := s.fromServer.steps.Load()
@@ -49,6 +45,6 @@ func (s *session) watchServer() {
 			s.toServer.Add([]byte("PING\r\n"))
 		}
 	}
-	s.noteFault("the server", errServerSilent)
+	s.noteFault("the server", errors.New("it does not answer a ping"))
 	_ = s.server.Close()
 }

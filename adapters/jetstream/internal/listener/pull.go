@@ -46,9 +46,13 @@ type pull struct {
 	activeAt time.Time // the same, or when it last had a heartbeat
 }
 
-// unfilled returns the header of a status that gives the client its credit back.
-func (p *pull) unfilled(status string) []byte {
-	return fmt.Appendf(nil, "NATS/1.0 %s\r\nNats-Pending-Messages: %d\r\nNats-Pending-Bytes: %d\r\n\r\n", status, p.Batch, p.MaxBytes)
+func (s *session) sendStatus(p *pull, status string) {
+	s.deliver(p.sub, p.inbox, nil, []byte("NATS/1.0 "+status+"\r\n\r\n"), nil)
+}
+
+// sendUnfilled sends a status that gives the client its credit back.
+func (s *session) sendUnfilled(p *pull, status string) {
+	s.sendStatus(p, fmt.Sprintf("%s\r\nNats-Pending-Messages: %d\r\nNats-Pending-Bytes: %d", status, p.Batch, p.MaxBytes))
 }
 
 // add takes on a pull, unless the consumer's limits rule it out.
@@ -58,7 +62,7 @@ func (d *dispatcher) add(p *pull) {
 	if status := d.refusalOf(p); status != "" {
 		// A client with heartbeats would ask again at once. The server leaves it to miss them.
 		if p.Heartbeat == 0 || status != statusMaxWaiting {
-			d.sendStatus(p, status)
+			d.session.sendStatus(p, status)
 		}
 		return
 	}
@@ -113,32 +117,24 @@ func (d *dispatcher) endFirstPull() {
 	d.endPulls(func(p *pull) bool { return p == first })
 }
 
-func (d *dispatcher) sendStatus(p *pull, status string) {
-	d.session.deliver(p.sub, p.inbox, nil, []byte("NATS/1.0 "+status+"\r\n\r\n"), nil)
-}
-
-func (d *dispatcher) sendUnfilled(p *pull, status string) {
-	d.session.deliver(p.sub, p.inbox, nil, p.unfilled(status), nil)
-}
-
 // servePullTimers sends the heartbeats that are due, and ends the pulls that have expired.
 func (d *dispatcher) servePullTimers(now time.Time, next *deadline) {
 	d.endPulls(func(p *pull) bool {
 		// An app that fills its batch before it acks would otherwise wait out the pull.
 		if p.Expires != 0 && next.passed(p.arrived.Add(p.Expires), now) || p.served && d.full() {
-			d.sendUnfilled(p, statusExpired)
+			d.session.sendUnfilled(p, statusExpired)
 			return true
 		}
 		if p.NoWait && (p.Expires == 0 || p.served) && next.passed(d.giveUpAt(p), now) {
 			if d.queue.pending = 0; p.served && d.session.on210 {
-				d.sendUnfilled(p, statusExpired)
+				d.session.sendUnfilled(p, statusExpired)
 			} else {
-				d.sendStatus(p, statusNoMessages)
+				d.session.sendStatus(p, statusNoMessages)
 			}
 			return true
 		}
 		if every := max(p.Heartbeat, fastestHeartbeat); p.Heartbeat > 0 && next.passed(p.activeAt.Add(every), now) {
-			d.sendStatus(p, fmt.Sprintf(statusHeartbeat, d.queue.position, d.queue.sequence))
+			d.session.sendStatus(p, fmt.Sprintf(statusHeartbeat, d.queue.position, d.queue.sequence))
 			p.activeAt = now
 			next.passed(now.Add(every), now)
 		}

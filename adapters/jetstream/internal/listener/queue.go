@@ -63,7 +63,7 @@ func (l *Listener) Deleted(queue string, since time.Time) {
 		d.session.invalidate(queue)
 		d.endPulls(func(p *pull) bool {
 			if p.arrived.Before(since) {
-				d.sendStatus(p, statusDeleted)
+				d.session.sendStatus(p, statusDeleted)
 			}
 			return p.arrived.Before(since)
 		})

@@ -27,10 +27,7 @@ const (
 	recheckAccountAfter = 10 * time.Minute
 )
 
-var (
-	errOtherAccount = errors.New("it is in another account than the sidecar's")
-	errUnanswered   = errors.New("the server did not answer a probe")
-)
+var errOtherAccount = errors.New("it is in another account than the sidecar's")
 
 // route is what a session knows of a queue that its app has named.
 type route struct {
@@ -172,7 +169,7 @@ func (s *session) admit(r *route, p *pull) {
 	case err != nil:
 		s.log.Warn("cannot answer a pull", zap.String("queue", r.queue), zap.Error(err))
 		if !errors.Is(err, errMayNotAck) {
-			s.deliver(p.sub, p.inbox, nil, p.unfilled(statusExpired), nil)
+			s.sendUnfilled(p, statusExpired)
 		}
 	case d == nil:
 		s.inject(p.frame)
@@ -233,14 +230,14 @@ func (s *session) resolve(r *route, subject string) (*dispatcher, error) {
 	case checkErr != nil:
 		return nil, checkErr
 	case !shared && s.inAccount.Load():
-		return nil, errUnanswered
+		return nil, errors.New("the server did not answer a probe")
 	case !shared:
 		return nil, errOtherAccount
 	case missing:
 		return nil, err
 	}
 	s.inAccount.Store(true)
-	if err := s.proveAck(r); err != nil {
+	if err := s.proveAck(r.queue); err != nil {
 		return nil, err
 	}
 	guard, err := s.host.Find(s.ctx, r.queue)

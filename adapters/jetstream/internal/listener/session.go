@@ -26,8 +26,6 @@ const (
 	errSilent = wire.Violation("Stale Connection: the client sent no CONNECT")
 )
 
-var errStalled = errors.New("it has stopped reading")
-
 // session relays one connection of an app.
 type session struct {
 	*Listener
@@ -113,7 +111,7 @@ func (s *session) noteFault(peer string, cause error) {
 // send writes an outbox to a peer until it is closed, and then ends that connection.
 func (s *session) send(o *outbox.Outbox, to net.Conn, peer string) {
 	if err := o.Run(to, outbox.StallTimeout); errors.Is(err, os.ErrDeadlineExceeded) {
-		s.noteFault(peer, errStalled)
+		s.noteFault(peer, errors.New("it has stopped reading"))
 	}
 	outbox.CloseWrite(to, lingerTime)
 }
@@ -144,7 +142,10 @@ func (s *session) readApp() error {
 		taken := false
 		switch f.Verb {
 		case wire.Connect:
-			s.noteOptions(f.Text)
+			options := struct{ Verbose, Headers bool }{Verbose: true}
+			_ = json.Unmarshal(f.Text, &options) // it is for the server to refuse a malformed one
+			s.verbose.Store(options.Verbose)
+			s.headers.Store(options.Headers)
 			s.connected.Store(true)
 		case wire.Sub:
 			err = s.subscribe(f)
@@ -152,7 +153,6 @@ func (s *session) readApp() error {
 			taken = s.unsubscribe(f)
 		case wire.Pub:
 			taken = bytes.HasPrefix(f.Subject, []byte("$JS.")) && s.intercept(f)
-		default:
 		}
 		switch {
 		case err != nil:
@@ -166,14 +166,6 @@ func (s *session) readApp() error {
 		s.toServer.AwaitRoom()
 	}
 	return err
-}
-
-// noteOptions leaves it to the server to refuse a malformed CONNECT.
-func (s *session) noteOptions(text []byte) {
-	options := struct{ Verbose, Headers bool }{Verbose: true}
-	_ = json.Unmarshal(text, &options)
-	s.verbose.Store(options.Verbose)
-	s.headers.Store(options.Headers)
 }
 
 // intercept reports whether it has dealt with a publish to a subject of JetStream.
@@ -230,7 +222,6 @@ func (s *session) readServer() error {
 			}
 		case wire.Err:
 			s.noteRefusal(string(f.Text))
-		default:
 		}
 		s.toApp.Add(f.Raw)
 	}

@@ -2,6 +2,7 @@ package wire
 
 import (
 	"bytes"
+	"strconv"
 	"strings"
 )
 
@@ -116,17 +117,12 @@ func split(words [][]byte, text []byte) [][]byte {
 }
 
 // parseSize reads a number of up to nine digits, and returns -1 for anything else.
-func parseSize(digits []byte) (n int) {
-	if len(digits) > 9 {
+func parseSize(digits []byte) int {
+	n, err := strconv.ParseUint(string(digits), 10, 32)
+	if err != nil || len(digits) > 9 {
 		return -1
 	}
-	for _, c := range digits {
-		if c < '0' || c > '9' {
-			return -1
-		}
-		n = n*10 + int(c-'0')
-	}
-	return n
+	return int(n)
 }
 
 // Matches reports whether a subscription to pattern gets what is sent to subject.

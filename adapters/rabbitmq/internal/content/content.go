@@ -53,10 +53,10 @@ func (r Raw) Header(name string) []byte {
 
 // original encodes r. The head is a stored format: the exchange and the routing
 // key as short strings, then the properties.
-func (r Raw) original() broker.Original {
+func (r Raw) original(assignedID string) broker.Original {
 	head := make([]byte, 0, 2+len(r.Exchange)+len(r.RoutingKey)+len(r.Properties))
 	head = wire.AppendShortString(wire.AppendShortString(head, r.Exchange), r.RoutingKey)
-	return broker.Original{Head: append(head, r.Properties...), Body: r.Body}
+	return broker.Original{Head: append(head, r.Properties...), Body: r.Body, AssignedID: assignedID}
 }
 
 func rawOf(o broker.Original) (Raw, error) {
@@ -166,9 +166,7 @@ func (c *Content) Original() broker.Original {
 	if c.redelivered && c.envelope == nil {
 		sent.Properties = withoutHeaders(sent.Properties, countHeaders)
 	}
-	original := sent.original()
-	original.AssignedID = c.madeID
-	return original
+	return sent.original(c.madeID)
 }
 
 // withoutHeaders returns the properties without the named headers, or raw itself if it has none of them.

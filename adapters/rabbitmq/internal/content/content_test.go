@@ -26,7 +26,7 @@ func sample() Raw {
 
 func sampleCopy(sent Raw) broker.Copy {
 	return broker.Copy{
-		ID: "copy1", Place: broker.PlaceDead, Ledger: policy.Ledger{Attempts: 3}, Original: sent.original(),
+		ID: "copy1", Place: broker.PlaceDead, Ledger: policy.Ledger{Attempts: 3}, Original: sent.original(""),
 		Death: &broker.Death{Reason: policy.Exhausted, Time: time.Date(2026, 1, 2, 3, 4, 5, 0, time.UTC), Replica: "pod-1"},
 	}
 }

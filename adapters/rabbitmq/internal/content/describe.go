@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"math"
+	"reflect"
 	"strconv"
 	"strings"
 	"time"
@@ -85,17 +86,10 @@ func forJSON(value any) any {
 		return json.Number(fmt.Sprintf("%de-%d", v.Value, v.Scale))
 	case time.Time:
 		return v.Format(time.RFC3339)
-	case float32:
-		return finiteOrText(float64(v), v)
-	case float64:
-		return finiteOrText(v, v)
-	}
-	return value
-}
-
-func finiteOrText(f float64, value any) any {
-	if math.IsNaN(f) || math.IsInf(f, 0) {
-		return fmt.Sprint(f)
+	case float32, float64:
+		if f := reflect.ValueOf(v).Float(); math.IsNaN(f) || math.IsInf(f, 0) {
+			return fmt.Sprint(f)
+		}
 	}
 	return value
 }

@@ -55,9 +55,7 @@ func Amend(o broker.Original, changes broker.Amendment) (broker.Original, error)
 			return o, fmt.Errorf("the headers and properties may take at most %d bytes", maxAmended)
 		}
 	}
-	amended := sent.original()
-	amended.AssignedID = o.AssignedID
-	return amended, nil
+	return sent.original(o.AssignedID), nil
 }
 
 func headerValue(f broker.Field) (wire.Value, bool) {

@@ -28,8 +28,9 @@ type accessChecks struct {
 }
 
 type accessCheck struct {
-	queue string
-	done  func(allowed bool)
+	channel          *channel
+	queue            string
+	proved, unproved func()
 }
 
 // mustCheckAccess reports whether a request would read a queue whose guard is not ready.
@@ -39,16 +40,10 @@ func (s *session) mustCheckAccess(m wire.Consume) bool {
 
 // checkAccess keeps the channel busy until the broker has answered. Unless access is
 // proved, the caller sends the app's own request, so that any refusal is the broker's.
-func (c *channel) checkAccess(queue string, then func(allowed bool)) {
+func (c *channel) checkAccess(queue string, proved, unproved func()) {
 	s := c.session
-	c.checking = true
-	s.checks.waiting = append(s.checks.waiting, accessCheck{queue, func(allowed bool) {
-		if !c.dead.Load() {
-			c.checking = false
-			c.schedule()
-			then(allowed)
-		}
-	}})
+	c.blockers++
+	s.checks.waiting = append(s.checks.waiting, accessCheck{c, queue, proved, unproved})
 	if len(s.checks.waiting) == 1 {
 		s.startAccessCheck()
 	}
@@ -94,11 +89,17 @@ func (s *session) spareFromBroker(f wire.Frame) {
 }
 
 func (s *session) endAccessCheck(allowed bool) {
-	done := s.checks.waiting[0].done
+	check := s.checks.waiting[0]
 	if s.checks.waiting = s.checks.waiting[1:]; len(s.checks.waiting) > 0 {
 		s.startAccessCheck()
 	}
-	done(allowed)
+	switch check.channel.release(); {
+	case check.channel.dead.Load():
+	case allowed:
+		check.proved()
+	default:
+		check.unproved()
+	}
 }
 
 // noteChannelLimit takes the broker's reason for closing the connection. If the spare

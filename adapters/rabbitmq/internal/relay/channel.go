@@ -8,6 +8,7 @@ import (
 
 	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/tags"
 	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/wire"
+	"github.com/antidote-mq/antidote/internal/door"
 )
 
 // channel is one channel of a guarded connection.
@@ -29,7 +30,7 @@ type channel struct {
 
 	closing    bool
 	finalFrame []byte // the app's frame that ends the channel, sent once it is dead
-	badTag     *uint64
+	badTag     string // a delivery tag that the app settled and did not have
 
 	publishing contentDue
 	arrival    arrival
@@ -44,8 +45,7 @@ type channel struct {
 	restarts       int
 	poll           *poll
 	fetching       *consumer // whose basic.get the broker has yet to answer
-	checking       bool      // it waits for an access check
-	starting       *starting
+	starting       *consumer // whose consume the app has had no answer to
 
 	appDeliveries
 	settlements tags.Joiner // of the broker's tags, for flush to send
@@ -65,12 +65,12 @@ type call struct {
 func openChannel(s *session, number uint16) *channel {
 	c := &channel{session: s, number: number, byTag: map[string]*consumer{}, getters: map[string]*consumer{}}
 	c.lifetime, c.endLifetime = context.WithCancel(s.lifetime)
-	c.expect(wire.ChannelOpenOk, c.toApp)
+	c.calls = []call{{wire.ChannelOpenOk, c.toApp}}
 	return c
 }
 
 func (c *channel) busy() bool {
-	return len(c.calls) > 0 || c.blockers > 0 || c.fetching != nil || c.checking || c.starting != nil
+	return len(c.calls) > 0 || c.blockers > 0 || c.poll != nil || c.fetching != nil || c.starting != nil
 }
 
 // schedule has the channel advanced before the session's mutex is released.
@@ -128,8 +128,13 @@ func (c *channel) sendOwnFrames() {
 	if c.closing && !c.busy() {
 		c.continueClose()
 	}
-	if c.starting != nil {
-		c.continueStart()
+	// A consume goes to the broker once it may, or is answered if that will take long.
+	switch k := c.starting; {
+	case k == nil || !k.unsent:
+	case c.session.closing || k.flow == door.Quiet:
+		k.answerConsume()
+	default:
+		k.adjustReading()
 	}
 	for _, k := range c.watched {
 		if !c.busy() && !c.closing {
@@ -139,7 +144,7 @@ func (c *channel) sendOwnFrames() {
 }
 
 // toBroker sends a frame, after the settlements that came before it.
-func (c *channel) toBroker(f []byte) {
+func (c *channel) toBroker(f wire.Frame) {
 	if !c.tx.on {
 		c.flush()
 	}
@@ -154,13 +159,9 @@ func (c *channel) answer(m wire.Method, arguments ...byte) {
 	c.session.answered.Store(true)
 }
 
-func (c *channel) expect(answer wire.Method, then func(wire.Frame)) {
-	c.calls = append(c.calls, call{answer, then})
-}
-
 func (c *channel) ask(f []byte, answer wire.Method, then func(wire.Frame)) {
 	c.toBroker(f)
-	c.expect(answer, then)
+	c.calls = append(c.calls, call{answer, then})
 }
 
 func (c *channel) fromApp(f wire.Frame) {
@@ -173,58 +174,49 @@ func (c *channel) fromApp(f wire.Frame) {
 		return
 	}
 	method, d := f.Method()
-	if c.rejecting.isSet() {
-		c.afterRejects(method, d)
-	}
+	c.afterRejects(method, d)
 	switch method {
 	case wire.BasicPublish:
 		c.toBroker(f)
 		c.publishing.header, c.published, c.tx.dirty = true, true, c.tx.on
 	case wire.BasicAck, wire.BasicNack, wire.BasicReject:
-		if m := d.Settle(method); d.Err == nil {
-			c.settle(m)
-		}
+		ifRead(&d, d.Settle(method), c.settle)
 	case wire.ChannelClose:
 		c.beginClose(bytes.Clone(f))
+	case wire.BasicGet:
+		ifRead(&d, d.Get(), c.get)
+	case wire.BasicConsume:
+		ifRead(&d, d.Consume(), c.consume)
+	case wire.BasicCancel:
+		ifRead(&d, d.Cancel(), c.cancel)
+	case wire.BasicQos:
+		ifRead(&d, d.Qos(), c.qos)
+	case wire.QueueDeclare:
+		ifRead(&d, d.Declare(), c.declare)
+	case wire.QueueDelete:
+		c.session.forget(c.queueNamed(d.QueueName()))
+		ifRead(&d, f, c.toBroker)
+	case wire.BasicRecover, wire.BasicRecoverAsync:
+		// Without requeue the broker refuses it.
+		if d.Octet()&1 != 0 {
+			c.recoverAll(method)
+		} else {
+			ifRead(&d, f, c.toBroker)
+		}
+	case wire.TxSelect, wire.TxCommit, wire.TxRollback:
+		c.transact(f, method)
 	default:
-		c.request(f, method, &d)
+		ifRead(&d, f, c.toBroker)
 	}
 	if d.Err != nil {
 		c.session.refuseMalformed(method, d.Err)
 	}
 }
 
-// request takes any other frame of the app's. It does not act on a frame that d cannot read.
-func (c *channel) request(f wire.Frame, method wire.Method, d *wire.Decoder) {
-	act := func() { c.toBroker(f) }
-	switch method {
-	case wire.BasicGet:
-		m := d.Get()
-		act = func() { c.get(m) }
-	case wire.BasicConsume:
-		m := d.Consume()
-		act = func() { c.consume(m) }
-	case wire.BasicCancel:
-		m := d.Cancel()
-		act = func() { c.cancel(m) }
-	case wire.BasicQos:
-		m := d.Qos()
-		act = func() { c.qos(m) }
-	case wire.QueueDeclare:
-		m := d.Declare()
-		act = func() { c.declare(m) }
-	case wire.QueueDelete:
-		c.session.forget(c.queueNamed(d.QueueName()))
-	case wire.BasicRecover, wire.BasicRecoverAsync:
-		// Without requeue the broker refuses it.
-		if d.Octet()&1 != 0 {
-			act = func() { c.recoverAll(method) }
-		}
-	case wire.TxSelect, wire.TxCommit, wire.TxRollback:
-		act = func() { c.transact(f, method) }
-	}
+// ifRead acts on a method, unless d could not read it.
+func ifRead[M any](d *wire.Decoder, m M, act func(M)) {
 	if d.Err == nil {
-		act()
+		act(m)
 	}
 }
 
@@ -234,8 +226,11 @@ func (c *channel) fromBroker(f wire.Frame) {
 	switch method {
 	case 0:
 		c.contentArrives(f)
-	case wire.BasicDeliver, wire.BasicGetOk, wire.BasicReturn:
-		c.messageArrives(f, method, &d)
+	case wire.BasicDeliver, wire.BasicGetOk:
+		c.arrival.header, c.arrival.returned = true, nil
+		c.arrival.method = d.Deliver(method, c.arrival.method)
+	case wire.BasicReturn:
+		c.arrival.header, c.arrival.returned = true, bytes.Clone(f)
 	case wire.BasicGetEmpty:
 		c.fetched(nil)
 	case wire.BasicCancel:

@@ -15,9 +15,7 @@ const detachTimeout = 10 * time.Second
 // the guards are done with its deliveries: a copy whose original could not be
 // acked would be a duplicate.
 func (c *channel) beginClose(finalFrame []byte) {
-	if c.rejecting.isSet() {
-		c.afterRejects(0, wire.Decoder{})
-	}
+	c.afterRejects(0, wire.Decoder{})
 	c.closing, c.finalFrame = true, finalFrame
 	if c.publishing.due() {
 		c.die()
@@ -43,12 +41,23 @@ func (c *channel) beginClose(finalFrame []byte) {
 
 // continueClose detaches from the guards and, once they are done, ends the channel.
 func (c *channel) continueClose() {
-	if detaching := c.detach(); len(detaching) > 0 {
-		c.blockers++
-		c.session.workers.Go(func() { c.awaitGuards(detaching) })
-	} else {
+	detaching := c.detach()
+	if len(detaching) == 0 {
 		c.die()
+		return
 	}
+	c.blockers++
+	c.session.workers.Go(func() {
+		ctx, cancel := context.WithTimeout(c.lifetime, detachTimeout)
+		defer cancel()
+		for _, done := range detaching {
+			select {
+			case <-done:
+			case <-ctx.Done():
+			}
+		}
+		c.session.locked(c.release)
+	})
 }
 
 func (c *channel) detach() (detaching []<-chan struct{}) {
@@ -60,18 +69,6 @@ func (c *channel) detach() (detaching []<-chan struct{}) {
 	}
 	c.watched = nil
 	return detaching
-}
-
-func (c *channel) awaitGuards(detaching []<-chan struct{}) {
-	ctx, cancel := context.WithTimeout(c.lifetime, detachTimeout)
-	defer cancel()
-	for _, done := range detaching {
-		select {
-		case <-done:
-		case <-ctx.Done():
-		}
-	}
-	c.session.locked(c.release)
 }
 
 // release undoes one of the blockers.
@@ -97,10 +94,7 @@ func (c *channel) die() {
 	if c.poll != nil {
 		c.poll.stop()
 	}
-	if c.starting != nil {
-		c.starting.deadline.stop()
-	}
-	c.calls, c.blockers, c.poll, c.fetching, c.checking, c.starting = nil, 0, nil, nil, false, nil
+	c.calls, c.blockers, c.poll, c.fetching, c.starting = nil, 0, nil, nil, nil
 	c.appDeliveries, c.settlements, c.flushed = appDeliveries{}, tags.Joiner{}, nil
 	c.session.toBroker.Add(c.finalFrame)
 	c.schedule()

@@ -69,7 +69,7 @@ func (s *session) open(vhost string) {
 	case vhost != s.upstream.Vhost:
 		s.host.PassThrough("*", fmt.Sprintf("the vhost %q is not that of broker.url", vhost))
 	case s.host.Observing():
-		s.observer = newObserver(s)
+		s.observed = map[uint16]*observedChannel{}
 	default:
 		s.guarding = true
 	}
@@ -175,11 +175,10 @@ func (s *session) brokerFailed(err error) {
 // sees its socket close, as it would have.
 func (s *session) brokerEnded(err error) {
 	if s.closed || s.brokerGone {
-		err = nil
+		s.dropApp(nil)
 	} else {
-		err = fmt.Errorf("the broker's connection broke: %w", err)
+		s.dropApp(fmt.Errorf("the broker's connection broke: %w", err))
 	}
-	s.dropApp(err)
 	s.disconnect()
 }
 
@@ -197,7 +196,8 @@ func (s *session) killChannels() {
 	for _, c := range s.channels {
 		c.die()
 	}
-	if s.observer != nil {
-		s.observer.closeAll()
+	for _, c := range s.observed {
+		c.close()
 	}
+	clear(s.observed)
 }

@@ -1,8 +1,11 @@
 package relay
 
 import (
+	"cmp"
+	"crypto/rand"
 	"fmt"
 	"slices"
+	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -10,6 +13,9 @@ import (
 	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/wire"
 	"github.com/antidote-mq/antidote/internal/door"
 )
+
+// consumeOkTimeout is how long the answer to a consume waits for a guard that is starting.
+const consumeOkTimeout = 2 * time.Second
 
 func (c *channel) qos(m wire.Qos) {
 	c.ask(m.Append(nil, c.number), wire.BasicQosOk, func(ok wire.Frame) {
@@ -32,35 +38,54 @@ func (c *channel) consume(m wire.Consume) {
 		})
 		return
 	}
-	noWait := m.NoWait
+	k := &consumer{channel: c, noWait: m.NoWait, prefetch: c.prefetch}
 	m.Queue, m.NoWait = c.queueNamed(m.Queue), false
-	if sameTag != nil || !c.session.mustCheckAccess(m) {
-		c.consumeNow(m, noWait)
-		return
+	k.request = m
+	if sameTag == nil && c.session.mustCheckAccess(m) {
+		c.checkAccess(m.Queue, k.consumeLater, k.consumeNow)
+	} else {
+		k.consumeNow()
 	}
-	c.checkAccess(m.Queue, func(allowed bool) {
-		if allowed {
-			c.consumeLater(m, noWait)
-		} else {
-			c.consumeNow(m, noWait)
+}
+
+// consumeNow sends a consume to the broker. It always asks for an answer, as that is the app's proof of access.
+func (k *consumer) consumeNow() {
+	c := k.channel
+	c.ask(k.request.Append(nil, c.number), wire.BasicConsumeOk, func(ok wire.Frame) {
+		_, d := ok.Method()
+		k.appTag = string(d.ShortString())
+		k.request.Tag, k.reading, c.byTag[k.appTag] = k.appTag, true, k
+		if !k.noWait {
+			c.toApp(ok)
+		}
+		if c.session.mayGuard(k.request) {
+			k.findGuard()
 		}
 	})
 }
 
-// consumeNow sends a consume to the broker. It always asks for an answer, as that is the app's proof of access.
-func (c *channel) consumeNow(m wire.Consume, noWait bool) {
-	c.ask(m.Append(nil, c.number), wire.BasicConsumeOk, func(ok wire.Frame) {
-		_, d := ok.Method()
-		m.Tag = string(d.ShortString())
-		k := &consumer{channel: c, request: m, appTag: m.Tag, prefetch: c.prefetch, reading: true}
-		c.byTag[m.Tag] = k
-		if !noWait {
-			c.toApp(ok)
-		}
-		if c.session.mayGuard(m) {
-			k.findGuard()
-		}
-	})
+// consumeLater takes a consume whose access is proved, and leaves it to adjustReading to send
+// it to the broker. The app's answer waits for the broker's if that is soon to come, so that
+// a refusal, such as of a second exclusive consumer, still answers the request itself.
+func (k *consumer) consumeLater() {
+	k.appTag = cmp.Or(k.request.Tag, "amq.ctag-"+rand.Text())
+	k.request.Tag, k.unsent, k.channel.starting = k.appTag, true, k
+	k.timer.set(k.channel.session, consumeOkTimeout, k.answerConsume)
+	k.findGuard()
+}
+
+// answerConsume tells the app that it is consuming, unless it has been told.
+func (k *consumer) answerConsume() {
+	c := k.channel
+	if c.starting != k {
+		return
+	}
+	if !k.noWait {
+		c.answer(wire.BasicConsumeOk, wire.AppendShortString(nil, k.appTag)...)
+	}
+	k.timer.stop()
+	c.starting = nil
+	c.schedule()
 }
 
 // consumerNamed returns the live consumer that the app knows by a tag, or nil.

@@ -1,6 +1,7 @@
 package relay
 
 import (
+	"cmp"
 	"errors"
 	"time"
 
@@ -36,6 +37,7 @@ type consumer struct {
 	request   wire.Consume // with the tag that the broker knows
 	appTag    string
 	prefetch  uint16
+	noWait    bool // the app wants no answer to its consume
 	polled    bool
 	mode      mode
 	reading   bool // the broker has it as a consumer
@@ -48,7 +50,7 @@ type consumer struct {
 
 	early       []*delivery // deliveries that came while it was undecided
 	whenDecided func()
-	timer       sessionTimer
+	timer       sessionTimer // for the answer to its consume, for whenDecided, or between its gets
 
 	attachment   door.Attachment
 	flow         door.Flow
@@ -62,13 +64,8 @@ type consumer struct {
 	left         uint32
 }
 
-func (k *consumer) Offer(o door.Offer) { k.post(event{kind: eventOffer, offer: o}) }
-func (k *consumer) Flow(f door.Flow)   { k.post(event{kind: eventFlow, flow: f}) }
-
-func (k *consumer) post(e event) {
-	e.consumer = k
-	k.channel.session.mail.post(e)
-}
+func (k *consumer) Offer(o door.Offer) { k.post(event{offer: o}) }
+func (k *consumer) Flow(f door.Flow)   { k.post(event{flow: f}) }
 
 // findGuard looks for the queue's guard. It is called once the broker has let the app's
 // own login read the queue. Until a guard is found the app sees a quiet queue.
@@ -175,7 +172,8 @@ func (k *consumer) take(d *delivery) {
 		// The app was told that no message was coming.
 		c.settlements.Queue(wire.Settle{Method: wire.BasicNack, Tag: d.tag, Requeue: true})
 	default:
-		c.passOn(d)
+		k.open++
+		c.handOver(appDelivery{consumer: k, upstream: d.tag}, d.Unwrapped(c.session.frameMax), d.Redelivered())
 		c.endPoll(k)
 	}
 }
@@ -184,10 +182,14 @@ func (k *consumer) take(d *delivery) {
 func (k *consumer) receive(e *event) {
 	c := k.channel
 	c.schedule()
-	switch e.kind {
-	case eventFlow:
-		k.flow, k.guardStarted = e.flow, k.guardStarted || e.flow != door.Pending
-	case eventOffer:
+	switch {
+	case e.delivery != nil:
+		k.own--
+		k.noteOffered(e.delivery)
+		if e.method == wire.BasicReject || !e.delivery.committed {
+			c.settlements.Queue(wire.Settle{Method: e.method, Tag: e.delivery.tag})
+		}
+	case e.offer.Delivery != nil:
 		k.granted--
 		k.noteOffered(k.owned(e.offer))
 		if k.wanted() == 0 {
@@ -198,14 +200,8 @@ func (k *consumer) receive(e *event) {
 		k.answerConsume()
 		c.offer(k, e.offer)
 		c.endPoll(k)
-	case eventAck, eventReject:
-		k.own--
-		k.noteOffered(e.delivery)
-		if e.kind == eventReject {
-			c.settlements.Queue(wire.Settle{Method: wire.BasicReject, Tag: e.delivery.tag})
-		} else if !e.delivery.committed {
-			c.settlements.Queue(wire.Settle{Method: wire.BasicAck, Tag: e.delivery.tag})
-		}
+	default:
+		k.flow, k.guardStarted = e.flow, k.guardStarted || e.flow != door.Pending
 	}
 }
 
@@ -238,13 +234,7 @@ func (k *consumer) limit() int {
 	case k.polled:
 		return k.open + 1
 	}
-	limit := unlimited
-	for _, prefetch := range [...]uint16{k.prefetch, c.sharedPrefetch} {
-		if prefetch > 0 {
-			limit = min(limit, int(prefetch))
-		}
-	}
-	return limit
+	return min(cmp.Or(int(k.prefetch), unlimited), cmp.Or(int(c.sharedPrefetch), unlimited))
 }
 
 // wanted returns how many more offers the app may be given now.

@@ -1,7 +1,6 @@
 package relay
 
 import (
-	"bytes"
 	"fmt"
 
 	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/content"
@@ -10,8 +9,6 @@ import (
 
 // maxBody is above the largest message that RabbitMQ can be set to take.
 const maxBody = 1 << 30
-
-var errStrayContent = fmt.Errorf("%w: content that no method announced", wire.ErrSyntax)
 
 // contentDue follows the frames of one message. No other frame may come between
 // them on their channel.
@@ -40,16 +37,6 @@ type arrival struct {
 	method           wire.Deliver
 	returned         wire.Frame // basic.return, in place of the method
 	properties, data []byte
-}
-
-func (c *channel) messageArrives(f wire.Frame, method wire.Method, d *wire.Decoder) {
-	a := &c.arrival
-	a.header, a.returned = true, nil
-	if method == wire.BasicReturn {
-		a.returned = bytes.Clone(f)
-	} else {
-		a.method = d.Deliver(method, a.method)
-	}
 }
 
 func (c *channel) contentArrives(f wire.Frame) {
@@ -86,7 +73,7 @@ func (a *arrival) gather(f wire.Frame) error {
 	case f.Type() == wire.FrameBody && a.body > 0:
 		a.data = append(a.data, f.Payload()...)
 	default:
-		return errStrayContent
+		return fmt.Errorf("%w: content that no method announced", wire.ErrSyntax)
 	}
 	a.take(f)
 	return nil

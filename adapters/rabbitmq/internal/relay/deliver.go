@@ -1,6 +1,8 @@
 package relay
 
 import (
+	"slices"
+
 	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/content"
 	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/tags"
 	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/wire"
@@ -24,8 +26,8 @@ type delivery struct {
 }
 
 func (d *delivery) Alive() bool { return !d.consumer.channel.dead.Load() }
-func (d *delivery) Ack()        { d.consumer.post(event{kind: eventAck, delivery: d}) }
-func (d *delivery) Reject()     { d.consumer.post(event{kind: eventReject, delivery: d}) }
+func (d *delivery) Ack()        { d.consumer.post(event{method: wire.BasicAck, delivery: d}) }
+func (d *delivery) Reject()     { d.consumer.post(event{method: wire.BasicReject, delivery: d}) }
 func (d *delivery) weight() int { return d.Size() + deliveryOverhead }
 
 func (d *delivery) Outlet() broker.Outlet { return d.consumer.channel }
@@ -83,12 +85,6 @@ func (c *channel) delivered(m wire.Deliver, message content.Raw) {
 	}
 }
 
-// passOn gives the app a delivery that is not guarded.
-func (c *channel) passOn(d *delivery) {
-	d.consumer.open++
-	c.handOver(appDelivery{consumer: d.consumer, upstream: d.tag}, d.Unwrapped(c.session.frameMax), d.Redelivered())
-}
-
 // offer gives the app an offer, or holds it while the shared prefetch is used up.
 // The broker keeps to that limit too, but knows nothing of those first in line.
 func (c *channel) offer(k *consumer, o door.Offer) {
@@ -104,20 +100,18 @@ func (c *channel) sharedPrefetchFull() bool {
 }
 
 func (c *channel) handOverHeld() {
-	kept := c.held[:0]
-	for _, h := range c.held {
+	c.held = slices.DeleteFunc(c.held, func(h heldOffer) bool {
 		switch k := h.consumer; {
 		case k.limit() == 0 || k.flow == door.Quiet:
 			k.open--
 			k.decline(h.offer)
 		case c.sharedPrefetchFull():
-			kept = append(kept, h)
+			return false
 		default:
 			c.present(k, h.offer)
 		}
-	}
-	clear(c.held[len(kept):])
-	c.held = kept
+		return true
+	})
 }
 
 func (c *channel) present(k *consumer, o door.Offer) {

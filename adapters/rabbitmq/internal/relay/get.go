@@ -19,7 +19,7 @@ const (
 	forgetAfter = time.Minute
 )
 
-// poll is an app's basic.get that has not been answered.
+// poll is an app's basic.get that has not been answered. It keeps its channel busy.
 type poll struct {
 	getter     *consumer
 	gotMessage bool // the broker gave it a message
@@ -46,19 +46,12 @@ func (c *channel) get(m wire.Get) {
 	k.idle = false
 	k.timer.stop()
 	c.poll = &poll{getter: k}
-	c.blockers++
 	switch {
 	case known:
-	case !c.session.mustCheckAccess(request):
-		c.fetch(k)
+	case c.session.mustCheckAccess(request):
+		c.checkAccess(request.Queue, func() { c.addGetter(k) }, func() { c.fetch(k) })
 	default:
-		c.checkAccess(request.Queue, func(allowed bool) {
-			if allowed {
-				c.addGetter(k)
-			} else {
-				c.fetch(k)
-			}
-		})
+		c.fetch(k)
 	}
 }
 
@@ -100,7 +93,7 @@ func (c *channel) fetched(d *delivery) {
 // when the guard knows of the get, and has offered nothing.
 func (c *channel) servePoll() {
 	p := c.poll
-	if p == nil || c.fetching != nil || c.checking {
+	if p == nil || c.fetching != nil || c.blockers > 0 {
 		return
 	}
 	k := p.getter
@@ -131,7 +124,7 @@ func (c *channel) endPoll(k *consumer) {
 	}
 	c.poll.stop()
 	c.poll = nil
-	c.release()
+	c.schedule()
 	if c.getters[k.request.Queue] != k {
 		return
 	}

@@ -3,6 +3,7 @@ package relay
 import (
 	"sync"
 
+	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/wire"
 	"github.com/antidote-mq/antidote/internal/door"
 	"github.com/antidote-mq/antidote/internal/wait"
 )
@@ -17,38 +18,24 @@ type mailbox struct {
 	claimed bool // the holder of the session's mutex will look again
 }
 
-// event is one call by a guard.
+// event is one call by a guard: the settling of a delivery, an offer, or else a change of flow.
 type event struct {
-	kind     eventKind
 	consumer *consumer
+	delivery *delivery
+	method   wire.Method // basic.ack or basic.reject, of the delivery
 	offer    door.Offer
 	flow     door.Flow
-	delivery *delivery
 }
 
-type eventKind int
-
-const (
-	eventOffer eventKind = iota
-	eventFlow
-	eventAck
-	eventReject
-)
-
-func (m *mailbox) post(e event) {
+func (k *consumer) post(e event) {
+	e.consumer = k
+	m := &k.channel.session.mail
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.events = append(m.events, e)
 	if !m.claimed {
 		m.arrived.Wake()
 	}
-}
-
-// claim says that the caller will read the mail, so that a post need not wake anyone.
-func (m *mailbox) claim() {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.claimed = true
 }
 
 // release ends a claim, unless there are events still to read: then it reports false.
@@ -60,11 +47,12 @@ func (m *mailbox) release() bool {
 }
 
 // collect returns the events that have been posted, which are valid until its next call.
+// It claims the mailbox until release: the caller will look again, so a post need not wake anyone.
 func (m *mailbox) collect() []event {
 	clear(m.read)
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.read, m.events = m.events, m.read[:0]
+	m.read, m.events, m.claimed = m.events, m.read[:0], true
 	return m.read
 }
 
@@ -84,8 +72,7 @@ func (s *session) awaitMail() {
 	for {
 		select {
 		case <-s.mail.arrived:
-			s.lock()
-			s.unlock()
+			s.locked(s.readMail)
 		case <-s.lifetime.Done():
 			return
 		}

@@ -10,7 +10,7 @@ import (
 	"github.com/antidote-mq/antidote/policy"
 )
 
-// maxAsked bounds the requests that an observer waits to see answered on one channel.
+// maxAsked bounds the requests that an observed channel waits to see answered.
 const maxAsked = 1024
 
 // keySeed is shared, as a message may come again by another connection.
@@ -18,13 +18,8 @@ var keySeed = maphash.MakeSeed()
 
 var hungUp = door.Verdict{Outcome: policy.Loss, Cause: "the consumer went away"}
 
-// observer reads the frames of an observed connection, and has no way to change one.
-// It keeps no body. What it cannot read it leaves to the broker to refuse.
-type observer struct {
-	session  *session
-	channels map[uint16]*observedChannel
-}
-
+// observedChannel reads the frames of an observed connection's channel, and has no way to
+// change one. It keeps no body. What it cannot read it leaves to the broker to refuse.
 type observedChannel struct {
 	session   *session
 	lastQueue string
@@ -53,29 +48,12 @@ type observedDelivery struct {
 	door.Sighting
 }
 
-func newObserver(s *session) *observer {
-	return &observer{session: s, channels: map[uint16]*observedChannel{}}
+func (c *observedChannel) close() {
+	c.rollBack()
+	c.endAll(hungUp)
 }
 
-func (o *observer) close(number uint16) {
-	if c := o.channels[number]; c != nil {
-		c.rollBack()
-		c.endAll(hungUp)
-		delete(o.channels, number)
-	}
-}
-
-func (o *observer) closeAll() {
-	for number := range o.channels {
-		o.close(number)
-	}
-}
-
-func (o *observer) fromApp(f wire.Frame) {
-	c := o.channels[f.Channel()]
-	if c == nil {
-		return
-	}
+func (c *observedChannel) fromApp(f wire.Frame) {
 	switch method, d := f.Method(); method {
 	case wire.BasicAck, wire.BasicNack, wire.BasicReject:
 		c.settle(d.Settle(method))
@@ -91,7 +69,7 @@ func (o *observer) fromApp(f wire.Frame) {
 	case wire.QueueDeclare:
 		m := d.Declare()
 		c.lastQueue = m.Queue
-		o.session.declared(m)
+		c.session.declared(m)
 	case wire.BasicRecover, wire.BasicRecoverAsync:
 		c.endAll(recovered)
 	case wire.TxSelect:
@@ -103,12 +81,12 @@ func (o *observer) fromApp(f wire.Frame) {
 	}
 }
 
-func (o *observer) fromBroker(f wire.Frame) {
+func (s *session) observeBroker(f wire.Frame) {
 	method, d := f.Method()
 	if method == wire.ChannelOpenOk {
-		o.channels[f.Channel()] = &observedChannel{session: o.session, consumers: map[string]*observedConsumer{}}
+		s.observed[f.Channel()] = &observedChannel{session: s, consumers: map[string]*observedConsumer{}}
 	}
-	c := o.channels[f.Channel()]
+	c := s.observed[f.Channel()]
 	if c == nil {
 		return
 	}
@@ -124,7 +102,8 @@ func (o *observer) fromBroker(f wire.Frame) {
 	case wire.BasicCancelOk, wire.BasicCancel:
 		delete(c.consumers, string(d.ShortString()))
 	case wire.ChannelClose, wire.ChannelCloseOk:
-		o.close(f.Channel())
+		c.close()
+		delete(s.observed, f.Channel())
 	}
 }
 

@@ -23,8 +23,11 @@ func (c *channel) mayPrecedeCancel(m wire.Settle) bool {
 	return c.session.pika && m.Method == wire.BasicReject && m.Requeue
 }
 
-// afterRejects takes the method that follows some rejects, before it is acted on.
+// afterRejects judges any rejects that wait by the method that follows them, before it is acted on.
 func (c *channel) afterRejects(method wire.Method, d wire.Decoder) {
+	if !c.rejecting.isSet() {
+		return
+	}
 	switch method {
 	case wire.BasicReject:
 		if m := d.Settle(method); c.mayPrecedeCancel(m) {

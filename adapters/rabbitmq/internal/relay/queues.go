@@ -80,15 +80,12 @@ func serverNamed(queue string) bool { return strings.HasPrefix(queue, "amq.") }
 // If something does, it has the host say so.
 func (s *session) mayGuard(m wire.Consume) bool {
 	why := s.whyNotGuard(m)
-	switch {
-	case why == "":
-		return true
-	case serverNamed(m.Queue):
+	if serverNamed(m.Queue) {
 		s.host.PassThrough("amq.*", why)
-	default:
+	} else if why != "" {
 		s.host.PassThrough(m.Queue, why)
 	}
-	return false
+	return why == ""
 }
 
 // whyNotGuard returns what on the wire rules out guarding a consumer, or "".

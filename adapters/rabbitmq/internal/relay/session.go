@@ -30,8 +30,6 @@ const (
 // quietLimit is half of the shortest heartbeat that can be agreed.
 const quietLimit = 500 * time.Millisecond
 
-var errStalled = fmt.Errorf("the app has not read its connection for %s", outbox.StallTimeout)
-
 // session is one app's connection, with its connection to the broker.
 type session struct {
 	*Listener
@@ -47,9 +45,9 @@ type session struct {
 	room        sync.Cond // backlog or undecided may have shrunk
 	frameMax    int
 	heartbeats  bool
-	pika        bool      // the app uses that client
-	guarding    bool      // false: every frame passes as it is
-	observer    *observer // set while observing
+	pika        bool                        // the app uses that client
+	guarding    bool                        // false: every frame passes as it is
+	observed    map[uint16]*observedChannel // nil unless observing
 	channels    map[uint16]*channel
 	scheduled   []*channel          // the channels to advance
 	unguardable *queueCache[string] // why queues that this app declared cannot be guarded
@@ -96,7 +94,6 @@ func (s *session) run(ctx context.Context) error {
 // lock takes the mutex. Until unlock, its holder is the one to read the mail.
 func (s *session) lock() {
 	s.mu.Lock()
-	s.mail.claim()
 	s.readMail()
 }
 
@@ -188,7 +185,7 @@ func (s *session) writeApp() {
 	err := s.toApp.Run(s.app, outbox.StallTimeout)
 	s.locked(func() {
 		if errors.Is(err, os.ErrDeadlineExceeded) {
-			s.dropApp(errStalled)
+			s.dropApp(fmt.Errorf("the app has not read its connection for %s", outbox.StallTimeout))
 		} else if !s.appGone {
 			// The reader ends the app's side, after the acks that it has still to read.
 			s.closeTimer.set(s, closingTimeout, s.disconnect)
@@ -206,14 +203,10 @@ func (s *session) writeBroker() {
 }
 
 func (s *session) fromApp(f wire.Frame) {
-	if s.appGone {
-		return
-	}
-	if f.Channel() == 0 {
-		s.connectionFromApp(f)
-		return
-	}
 	switch c := s.channels[f.Channel()]; {
+	case s.appGone:
+	case f.Channel() == 0:
+		s.connectionFromApp(f)
 	case s.closing:
 	case c != nil && (c.busy() || len(c.backlog) > 0):
 		c.postpone(f)
@@ -231,8 +224,8 @@ func (s *session) route(f wire.Frame) {
 	}
 	s.toBroker.Add(f)
 	switch method, _ := f.Method(); {
-	case s.observer != nil:
-		s.observer.fromApp(f)
+	case s.observed[f.Channel()] != nil:
+		s.observed[f.Channel()].fromApp(f)
 	case method == wire.ChannelOpen && s.guarding:
 		s.channels[f.Channel()] = openChannel(s, f.Channel())
 	case method == wire.ChannelCloseOk:
@@ -249,8 +242,8 @@ func (s *session) fromBroker(f wire.Frame) {
 		c.fromBroker(f)
 	} else {
 		s.toApp.Add(f)
-		if s.observer != nil {
-			s.observer.fromBroker(f)
+		if s.observed != nil {
+			s.observeBroker(f)
 		}
 	}
 }

@@ -124,15 +124,14 @@ func (c *channel) recoverAll(method wire.Method) {
 
 // refuseTag has the broker close the channel, as it does for a tag that is not open.
 func (c *channel) refuseTag(m wire.Settle) {
-	tag := m.Tag
-	c.badTag, m.Tag, m.Multiple = &tag, noSuchTag, false
+	c.badTag, m.Tag, m.Multiple = strconv.FormatUint(m.Tag, 10), noSuchTag, false
 	c.beginClose(m.Append(nil, c.number))
 }
 
 // withAppTag makes the broker's complaint name the tag that the app sent.
 func (c *channel) withAppTag(m wire.Close) wire.Close {
-	if c.badTag != nil {
-		m.Text = strings.Replace(m.Text, strconv.FormatUint(noSuchTag, 10), strconv.FormatUint(*c.badTag, 10), 1)
+	if c.badTag != "" {
+		m.Text = strings.Replace(m.Text, strconv.FormatUint(noSuchTag, 10), c.badTag, 1)
 	}
 	return m
 }

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 )
 
 // ProtocolHeader opens every connection.
@@ -137,18 +138,14 @@ func HeaderFrameSize(properties []byte) int { return Overhead + contentStart + l
 
 // AppendContentHeader appends the frame that precedes a message's body.
 func AppendContentHeader(dst []byte, channel uint16, bodySize uint64, properties []byte) []byte {
-	start := len(dst)
-	dst = append(beginFrame(dst, FrameHeader, channel), 0, classBasic, 0, 0)
-	dst = binary.BigEndian.AppendUint64(dst, bodySize)
-	return endFrame(append(dst, properties...), start)
+	out := append(beginFrame(dst, FrameHeader, channel), 0, classBasic, 0, 0)
+	return endFrame(append(binary.BigEndian.AppendUint64(out, bodySize), properties...), len(dst))
 }
 
 // AppendBody appends body as frames of at most frameMax bytes.
 func AppendBody(dst []byte, channel uint16, body []byte, frameMax int) []byte {
-	for len(body) > 0 {
-		start, n := len(dst), min(len(body), frameMax-Overhead)
-		dst = endFrame(append(beginFrame(dst, FrameBody, channel), body[:n]...), start)
-		body = body[n:]
+	for part := range slices.Chunk(body, frameMax-Overhead) {
+		dst = endFrame(append(beginFrame(dst, FrameBody, channel), part...), len(dst))
 	}
 	return dst
 }

@@ -93,21 +93,15 @@ const (
 	maxElements = 8192
 )
 
-var (
-	errTooDeep     = fmt.Errorf("a header is nested more than %d deep", maxDepth)
-	errTooMany     = fmt.Errorf("a header table or array has more than %d elements", maxElements)
-	errUnknownType = errors.New("a header has a value of type L, which amqp091-go does not know")
-)
-
 // each calls visit with the elements of a table or an array, of which only a table's have names.
 func (v Value) each(depth int, visit func(name []byte, element Value) error) error {
 	if depth > maxDepth {
-		return errTooDeep
+		return fmt.Errorf("a header is nested more than %d deep", maxDepth)
 	}
 	d := Decoder{Rest: v.Data}
 	for n := 0; len(d.Rest) > 0 && d.Err == nil; n++ {
 		if n == maxElements {
-			return errTooMany
+			return fmt.Errorf("a header table or array has more than %d elements", maxElements)
 		}
 		var name []byte
 		if v.Kind == 'F' {
@@ -136,7 +130,7 @@ func Unreadable(properties []byte, frameMax int) error {
 func (v Value) unreadable(depth int) error {
 	switch v.Kind {
 	case 'L':
-		return errUnknownType
+		return errors.New("a header has a value of type L, which amqp091-go does not know")
 	case 'F', 'A':
 		return v.each(depth, func(_ []byte, element Value) error { return element.unreadable(depth + 1) })
 	default:
