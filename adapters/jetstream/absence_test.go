@@ -32,7 +32,7 @@ func TestAStreamWithNoLeaderIsNotCounted(t *testing.T) {
 	testbroker.Eventually(t, "an answer that is not a leader's", func() bool {
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
-		_, err := call[struct{}](ctx, conn, "STREAM.INFO."+f.streams[roleLine].name, nil)
+		err := conn.command(ctx, "STREAM.INFO."+f.streams[roleLine].name, nil)
 		return err == nil
 	})
 	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Second)

@@ -20,6 +20,7 @@ type ackLog struct {
 	noted     wait.Signal
 	start     sync.Once
 	listening chan struct{}
+	open      context.Context
 	stop      context.CancelFunc
 	workers   sync.WaitGroup
 
@@ -27,14 +28,12 @@ type ackLog struct {
 	mu     sync.Mutex
 	fresh  spans
 	firsts map[uint64]uint64 // the sequences of acked first deliveries, by their positions
-	held   map[uint64]bool   // what this replica can still settle
 }
 
 func newAckLog(q *queue) *ackLog {
-	return &ackLog{
-		queue: q, noted: wait.NewSignal(), listening: make(chan struct{}), stop: func() {},
-		firsts: map[uint64]uint64{}, held: map[uint64]bool{},
-	}
+	l := &ackLog{queue: q, noted: wait.NewSignal(), listening: make(chan struct{}), firsts: map[uint64]uint64{}}
+	l.open, l.stop = context.WithCancel(context.Background())
+	return l
 }
 
 // ackSubjects returns both forms of a consumer's ack subjects. The newer puts a domain and an account first.
@@ -45,11 +44,9 @@ func (s target) ackSubjects(of consumerName) []string {
 // listen returns once the log has subscribed for the first time.
 func (l *ackLog) listen(ctx context.Context) error {
 	l.start.Do(func() {
-		var open context.Context
-		open, l.stop = context.WithCancel(context.Background())
 		started := sync.OnceFunc(func() { close(l.listening) })
 		l.workers.Go(func() {
-			wait.Retry(open, func() error { return l.subscribe(open, started) },
+			wait.Retry(l.open, func() error { return l.subscribe(l.open, started) },
 				func(err error) { l.queue.log.Debug("not listening to acks", zap.Error(err)) })
 		})
 	})
@@ -131,26 +128,14 @@ func (l *ackLog) reset() {
 	clear(l.firsts)
 }
 
-// noteHeld says whether this replica holds a message.
-func (l *ackLog) noteHeld(sequence uint64, held bool) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if held {
-		l.held[sequence] = true
-	} else {
-		delete(l.held, sequence)
-	}
-}
-
-// covers reports whether this replica holds a message, or its ack has been noted since the last take.
+// covers reports whether the ack of a message has been noted since the last take.
 func (l *ackLog) covers(sequence uint64) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.held[sequence] || l.fresh.above(0).firstGap(sequence) != sequence
+	return l.fresh.above(0).firstGap(sequence) != sequence
 }
 
 func (l *ackLog) close() {
-	l.start.Do(func() {})
 	l.stop()
 	l.workers.Wait()
 }

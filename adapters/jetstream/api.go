@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"sync"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -24,54 +23,45 @@ const (
 
 var errNoLeader = errors.New("it has no leader at the moment")
 
-// repeatUntilAnswered sends a request again every few seconds, and returns the first answer. The earlier tries stay
-// open, as the server may only be slow.
-func repeatUntilAnswered[Reply any](ctx context.Context, try func(context.Context) (Reply, error)) (reply Reply, err error) {
-	var (
-		tries sync.WaitGroup
-		first sync.Once
-	)
-	open, end := context.WithCancel(ctx)
-	defer end()
-	for again := true; again; again = open.Err() == nil {
-		tries.Go(func() {
-			answer, failure := try(open)
-			first.Do(func() { reply, err = answer, failure })
-			end()
-		})
-		wait.Sleep(open, repeatAfter)
+// query makes a request of the JetStream API that changes nothing, and so may be repeated.
+func query[Reply any](ctx context.Context, c *connection, endpoint string, params any) (reply Reply, err error) {
+	data, err := c.call(ctx, c.insist, endpoint, params)
+	if err != nil {
+		return reply, err
 	}
-	tries.Wait()
-	return reply, err
+	return reply, json.Unmarshal(data, &reply)
 }
 
-// query is call for a request that changes nothing.
-func query[Reply any](ctx context.Context, c *connection, endpoint string, params any) (Reply, error) {
-	return repeatUntilAnswered(ctx, func(ctx context.Context) (Reply, error) { return call[Reply](ctx, c, endpoint, params) })
+// command makes a request of the JetStream API, once.
+func (c *connection) command(ctx context.Context, endpoint string, params any) error {
+	_, err := c.call(ctx, c.request, endpoint, params)
+	return err
 }
 
-// call makes a request of the JetStream API, with no body if params is nil.
-func call[Reply any](ctx context.Context, c *connection, endpoint string, params any) (reply Reply, err error) {
+// sender is [connection.request] or [connection.insist].
+type sender func(ctx context.Context, subject string, body []byte, timeout time.Duration) ([]byte, error)
+
+// call sends params to an endpoint, or no body if they are nil. A reply that holds an error is returned as that.
+func (c *connection) call(ctx context.Context, send sender, endpoint string, params any) (reply []byte, err error) {
 	var body []byte
 	if params != nil {
 		if body, err = json.Marshal(params); err != nil {
-			return reply, err
+			return nil, err
 		}
 	}
-	data, err := c.request(ctx, c.api+endpoint, body)
-	if err != nil {
-		return reply, err
+	if reply, err = send(ctx, c.api+endpoint, body, requestTimeout); err != nil {
+		return nil, err
 	}
 	var outcome struct {
 		Error *jetstream.APIError `json:"error"`
 	}
-	if err := json.Unmarshal(data, &outcome); err != nil {
-		return reply, fmt.Errorf("reading JetStream's reply: %w", err)
+	if err := json.Unmarshal(reply, &outcome); err != nil {
+		return nil, fmt.Errorf("reading JetStream's reply: %w", err)
 	}
 	if outcome.Error != nil {
-		return reply, outcome.Error
+		return nil, outcome.Error
 	}
-	return reply, json.Unmarshal(data, &reply)
+	return reply, nil
 }
 
 // missing reports whether err says that a stream, consumer or message is not there.
@@ -82,6 +72,9 @@ func missing(err error) bool {
 
 // streamGone reports whether err says that a whole stream is missing.
 func streamGone(err error) bool { return errors.Is(err, jetstream.ErrStreamNotFound) }
+
+// refused reports whether err is JetStream's own answer.
+func refused(err error) bool { return errors.As(err, new(*jetstream.APIError)) }
 
 func hasCode(err error, code jetstream.ErrorCode) bool {
 	refusal, ok := errors.AsType[*jetstream.APIError](err)
@@ -112,10 +105,17 @@ func (c *client) led(cluster *jetstream.ClusterInfo) bool {
 
 // streamInfo returns a stream's state, with a count for each subject that matches filter, if there is one.
 func (c *connection) streamInfo(ctx context.Context, stream, filter string) (jetstream.StreamInfo, error) {
-	params := struct {
-		Filter string `json:"subjects_filter,omitzero"`
-	}{filter}
+	params := map[string]any{"subjects_filter": filter}
 	return fromLeader(ctx, c, "STREAM.INFO."+stream, params, func(i jetstream.StreamInfo) *jetstream.ClusterInfo { return i.Cluster })
+}
+
+// streamIfAny is streamInfo for a caller to whom a missing stream is an empty one.
+func (c *connection) streamIfAny(ctx context.Context, stream string) (jetstream.StreamInfo, error) {
+	info, err := c.streamInfo(ctx, stream, "")
+	if missing(err) {
+		return info, nil
+	}
+	return info, err
 }
 
 func (c *connection) consumerInfo(ctx context.Context, name consumerName) (jetstream.ConsumerInfo, error) {
@@ -167,17 +167,10 @@ func (c *connection) nextMessage(ctx context.Context, stream, subject string, fr
 }
 
 func (c *connection) deleteMessage(ctx context.Context, stream string, sequence uint64) error {
-	_, err := call[struct{}](ctx, c, "STREAM.MSG.DELETE."+stream, struct {
-		Sequence uint64 `json:"seq"`
-		NoErase  bool   `json:"no_erase"`
-	}{sequence, true})
-	return err
+	return c.command(ctx, "STREAM.MSG.DELETE."+stream, map[string]any{"seq": sequence, "no_erase": true})
 }
 
 func (c *connection) createConsumer(ctx context.Context, stream string, config jetstream.ConsumerConfig) error {
-	_, err := call[struct{}](ctx, c, "CONSUMER.CREATE."+stream+"."+config.Name+"."+config.FilterSubject, struct {
-		Stream string                   `json:"stream_name"`
-		Config jetstream.ConsumerConfig `json:"config"`
-	}{stream, config})
-	return err
+	endpoint := "CONSUMER.CREATE." + stream + "." + config.Name + "." + config.FilterSubject
+	return c.command(ctx, endpoint, map[string]any{"stream_name": stream, "config": config})
 }

@@ -33,12 +33,12 @@ func (a *account) ensureAudit(ctx context.Context, conn *connection, replicas in
 
 // openAudit makes the audit log ready for writes. It looks first, as whoever subscribes to the subject would hide that it is not.
 func (a *account) openAudit(ctx context.Context, conn *connection) error {
-	info, err := conn.streamInfo(ctx, a.auditStream().name, "")
-	if slices.Contains(info.Config.Subjects, conn.writePrefix(a.auditStream())+">") || err != nil && !missing(err) {
+	info, err := conn.streamIfAny(ctx, a.auditStream().name)
+	if slices.Contains(info.Config.Subjects, conn.writePrefix(a.auditStream())+">") || err != nil {
 		return err
 	}
-	bucket, err := conn.streamInfo(ctx, a.records.bucket.name, "")
-	if err != nil && !missing(err) {
+	bucket, err := conn.streamIfAny(ctx, a.records.bucket.name)
+	if err != nil {
 		return fmt.Errorf("%w%s", err, remedy(err))
 	}
 	return a.ensureAudit(ctx, conn, bucket.Config.Replicas)
@@ -65,12 +65,11 @@ func (a *account) Entries(ctx context.Context, log broker.AuditLog) (entries [][
 		return nil, err
 	}
 	audit := a.auditStream()
-	info, err := conn.streamInfo(ctx, audit.name, "")
-	if err != nil && !missing(err) {
+	info, err := conn.streamIfAny(ctx, audit.name)
+	if err != nil {
 		return nil, fmt.Errorf("looking at the audit log: %w", err)
 	}
-	all := scan{conn: conn, stream: audit.name, filter: audit.root + string(log), through: info.State.LastSeq}
-	err = all.each(ctx, func(m *nats.Msg, _ uint64) error {
+	err = conn.scan(ctx, audit.name, audit.root+string(log), info.State.LastSeq, func(m *nats.Msg, _ uint64) error {
 		entries = append(entries, m.Data)
 		return nil
 	})

@@ -36,7 +36,7 @@ func Open(c config.Broker, s config.Storage, log *zap.Logger) (broker.Broker, er
 		return nil, err
 	}
 	a := &account{prefix: c.Prefix, storage: s, log: log, queues: map[string]*queue{}}
-	a.link = startLink(c, nodes, log).scoped(a.inboxes(inboxShared))
+	a.link = startLink(c, nodes, log).scoped(inboxShared)
 	a.records = &records{account: a, bucket: newBucket(a)}
 	return a, nil
 }

@@ -41,16 +41,16 @@ func TestAnAckThatIsNeverAnsweredDoesNotHoldUpReading(t *testing.T) {
 	their.URL = "nats://" + proxy.Addr
 	main := prepared(t, their, config.Storage{}).read(broker.LaneMain, 2)
 	their.Publish(t, testbroker.Message{ID: "a"})
-	feed := main.next().(*delivery).feed
+	source := main.next().(*delivery).source
 
 	proxy.Close()
-	testbroker.Eventually(t, "the feed to notice", func() bool {
-		feed.source.mu.Lock()
-		defer feed.source.mu.Unlock()
-		if feed.inbox == nil {
-			feed.unsent = []settlement{{subject: "$JS.ACK." + their.Name + ".1.999.999.1.0", word: wordAck}}
+	testbroker.Eventually(t, "the source to notice", func() bool {
+		source.mu.Lock()
+		defer source.mu.Unlock()
+		if source.inbox == nil {
+			source.unsent = []settlement{{subject: "$JS.ACK." + their.Name + ".1.999.999.1.0", word: wordAck}}
 		}
-		return feed.inbox == nil
+		return source.inbox == nil
 	})
 	proxy.Open()
 	began := time.Now()

@@ -17,92 +17,77 @@ const (
 	lingerTime = 5 * time.Millisecond
 	// maxAskedBytes keeps well clear of the 64 MiB of unread messages at which a server hangs up.
 	maxAskedBytes = 16 << 20
-	// fewWaiting is the MaxWaiting below which a feed has only one pull open.
+	// fewWaiting is the MaxWaiting below which a source has only one pull open.
 	fewWaiting = 64
 )
 
-type plannedPull struct {
-	from    consumerName
-	inbox   *inbox
-	request wire.Pull
-}
-
-func (f *feed) asked() int {
-	if f.inbox == nil {
+func (s *source) asked() int {
+	if s.inbox == nil {
 		return 0
 	}
-	return f.inbox.asked
+	return s.inbox.asked
 }
 
 // room is how many more may be asked for. It is negative if too many have been.
-func (s *source) room() int { return s.window - len(s.feed.held) - s.feed.asked() }
+func (s *source) room() int { return s.window - len(s.held) - s.asked() }
 
 // retractExcess ends the pulls that a lowered window has no room for, or a pause rules out.
 func (s *source) retractExcess() {
-	if f := s.feed; f.asked() > 0 && (s.lowered && s.room() < 0 || f.paused()) {
-		f.endInbox(f.inbox, nil)
+	if s.asked() > 0 && (s.lowered && s.room() < 0 || s.paused()) {
+		s.endInbox(s.inbox, nil)
 	}
 	s.lowered = false
 }
 
 // planPull records the pull to send now, if there is one, and reports whether it put one off.
-func (s *source) planPull(lingered bool) (pull *plannedPull, putOff bool) {
-	f := s.feed
-	if f.inbox == nil || f.inbox.ended || f.asked() > 0 && f.config.MaxWaiting < fewWaiting {
+func (s *source) planPull(lingered bool) (send func(), putOff bool) {
+	if s.inbox == nil || s.inbox.ended || s.asked() > 0 && s.config.MaxWaiting < fewWaiting {
 		return nil, false
 	}
-	maxAsked := f.maxAsked()
-	n := min(s.room(), maxAsked-f.asked())
+	maxAsked := s.maxAsked()
+	n := min(s.room(), maxAsked-s.asked())
 	if n <= 0 {
 		return nil, false
 	}
-	if n < min(s.window/4, maxAsked/2) && (f.asked() > 0 || !lingered) {
-		return nil, f.asked() == 0
+	if n < min(s.window/4, maxAsked/2) && (s.asked() > 0 || !lingered) {
+		return nil, s.asked() == 0
 	}
-	return f.recordPull(n), false
+	in, from := s.inbox, consumerName{s.name.stream, s.config.Durable}
+	request := wire.Pull{Batch: n, Expires: min(pullExpiry, cmp.Or(s.config.MaxRequestExpires, pullExpiry)), Group: s.group()}
+	in.asked += n
+	if expiry := time.Now().Add(request.Expires); expiry.After(in.expiry) {
+		in.expiry = expiry
+	}
+	// A pull fails only with the connection, which read notices.
+	return func() { _ = in.conn.pull(from, in.sub.Subject, request) }, false
 }
 
-// maxAsked is the most that f should have asked for at one time.
-func (f *feed) maxAsked() int {
-	if f.paused() || f.copies == nil && f.source.queue.crowded.Load() {
+// maxAsked is the most that s should have asked for at one time.
+func (s *source) maxAsked() int {
+	if s.paused() || s.role == roleUser && s.queue.crowded.Load() {
 		return 0
 	}
-	return min(max(maxAskedBytes/max(f.largest, 1), 1), cmp.Or(f.config.MaxRequestBatch, math.MaxInt))
+	return min(max(maxAskedBytes/max(s.largest, 1), 1), cmp.Or(s.config.MaxRequestBatch, math.MaxInt))
 }
 
-// paused reports whether f reads copies for the app while the user's consumer is paused.
-func (f *feed) paused() bool {
-	return f.copies != nil && f.open != nil && f.source.queue.userSettings().paused()
-}
-
-func (f *feed) recordPull(n int) *plannedPull {
-	request := wire.Pull{Batch: n, Expires: min(pullExpiry, cmp.Or(f.config.MaxRequestExpires, pullExpiry)), Group: f.group()}
-	f.inbox.asked += n
-	if expiry := time.Now().Add(request.Expires); expiry.After(f.inbox.expiry) {
-		f.inbox.expiry = expiry
-	}
-	return &plannedPull{from: consumerName{f.name.stream, f.config.Durable}, inbox: f.inbox, request: request}
+// paused reports whether s reads copies for the app while the user's consumer is paused.
+func (s *source) paused() bool {
+	return s.role == roleLine && s.queue.userSettings().paused()
 }
 
 // group is the priority group that a pull must name, if there is one.
-func (f *feed) group() string {
-	if len(f.config.PriorityGroups) > 0 {
-		return f.config.PriorityGroups[0]
+func (s *source) group() string {
+	if len(s.config.PriorityGroups) > 0 {
+		return s.config.PriorityGroups[0]
 	}
 	return ""
-}
-
-// noteMessage learns from a message that has arrived.
-func (f *feed) noteMessage(r wire.Receipt, size int) {
-	f.largest = max(size, f.largest-f.largest/8)
-	f.noteBacklog(r.Pending * uint64(size))
 }
 
 // noteBacklog has retries that are due go ahead of new messages while they take up
 // much of storage.max_bytes. Otherwise a failing app could fill both the retry and
 // the line stream, and neither would have anywhere to empty into.
-func (f *feed) noteBacklog(bytes uint64) {
-	if q := f.source.queue; f.ready && q.storage.MaxBytes > 0 {
+func (s *source) noteBacklog(bytes uint64) {
+	if q := s.queue; s.leaf == leafReady && q.storage.MaxBytes > 0 {
 		q.crowded.Store(bytes > uint64(q.storage.MaxBytes/8))
 	}
 }

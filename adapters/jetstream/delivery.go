@@ -19,7 +19,7 @@ import (
 // delivery implements [broker.Delivery]. JetStream takes an ack from any
 // connection, so a delivery outlives the one it came by. It dies with its consumer.
 type delivery struct {
-	feed    *feed
+	source  *source
 	raw     *nats.Msg
 	receipt wire.Receipt
 
@@ -40,10 +40,17 @@ type delivery struct {
 	ackSubject string // of the latest time that the server sent it
 }
 
-// openCopy decodes a message of the line stream.
-func (q *queue) openCopy(_ context.Context, _ *connection, d *delivery) (err error) {
-	d.copy, err = q.decodeCopy(d.payload)
-	d.headersOnly = q.userSettings().consumer.Config.HeadersOnly
+// open readies a delivery for the sink. A promoter moves what is in the retry stream undecoded.
+func (d *delivery) open(ctx context.Context, conn *connection) (err error) {
+	q, r := d.source.queue, d.source.role
+	if r == roleUser {
+		return q.openOriginal(ctx, conn, d)
+	}
+	d.payload, d.parts, err = conn.payloadOf(ctx, q.streams[r], d.raw)
+	if err == nil && r == roleLine {
+		d.copy, err = q.decodeCopy(d.payload)
+		d.headersOnly = q.userSettings().consumer.Config.HeadersOnly
+	}
 	return err
 }
 
@@ -74,7 +81,7 @@ func (d *delivery) sent() (h head, body []byte) {
 	if d.copy != nil {
 		return d.copy.head, d.copy.original.Body
 	}
-	h = head{stream: d.feed.name.stream, sequence: d.receipt.Sequence, time: d.storedAt(), subject: d.raw.Subject}
+	h = head{stream: d.source.name.stream, sequence: d.receipt.Sequence, time: d.storedAt(), subject: d.raw.Subject}
 	if d.whole != nil {
 		h.block = d.whole.Header
 		return h, d.whole.Data
@@ -106,7 +113,7 @@ func (d *delivery) Message() *broker.Message {
 			return
 		}
 		d.message = h.message(body, "")
-		d.message.ExpiresAt = d.feed.source.queue.userSettings().expiry(d.storedAt(), d.message.Headers)
+		d.message.ExpiresAt = d.source.queue.userSettings().expiry(d.storedAt(), d.message.Headers)
 	})
 	return d.message
 }
@@ -143,7 +150,7 @@ func (d *delivery) Redelivered() bool {
 }
 
 func (d *delivery) Alive() bool { return d.alive.Load() }
-func (d *delivery) Ack()        { d.feed.settle(d, wordAck, d.parts) }
-func (d *delivery) Reject()     { d.feed.settle(d, wordTerm, d.parts) }
+func (d *delivery) Ack()        { d.source.settle(d, wordAck, d.parts) }
+func (d *delivery) Reject()     { d.source.settle(d, wordTerm, d.parts) }
 
-func (d *delivery) Outlet() broker.Outlet { return d.feed }
+func (d *delivery) Outlet() broker.Outlet { return d.source }

@@ -54,7 +54,7 @@ func anyNode(nodes []*url.URL, try func(*url.URL) error) error {
 
 // dial reads c's files and connects to one node. The socket closes when ctx ends.
 func dial(ctx context.Context, c config.Broker, node *url.URL, log *zap.Logger) (*client, error) {
-	conn := &client{closed: make(chan struct{}), connections: map[string]*connection{}}
+	conn := &client{closed: make(chan struct{}), replies: map[string]*nats.Subscription{}, requests: map[string]*request{}}
 	socket := &dialer{ctx: ctx, release: func() bool { return false }}
 
 	o := nats.GetDefaultOptions()

@@ -1,7 +1,7 @@
 package jetstream
 
 import (
-	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"strconv"
@@ -26,11 +26,36 @@ const (
 
 var errSilence = errors.New("the server does not answer pulls")
 
-// inbox is the subscription on which a feed's pulls are answered. A pull cannot
+// status is the server's word on a pull.
+type status struct {
+	code, description string
+}
+
+const (
+	statusBadRequest   = "400"
+	statusNoMessages   = "404"
+	statusExpired      = "408"
+	statusNoResponders = "503"
+)
+
+func statusOf(m *nats.Msg) status {
+	return status{m.Header.Get("Status"), m.Header.Get("Description")}
+}
+
+func (s status) Error() string { return strings.TrimSpace(s.code + " " + s.description) }
+
+func (c *connection) pull(from consumerName, inbox string, request wire.Pull) error {
+	body, err := json.Marshal(request)
+	if err != nil {
+		return err
+	}
+	return c.PublishRequest(c.api+wire.PullEndpoint+from.String(), inbox, body)
+}
+
+// inbox is the subscription on which a source's pulls are answered. A pull cannot
 // be changed or cancelled, but it ends with its inbox.
 type inbox struct {
 	conn    *connection
-	subject string
 	sub     *nats.Subscription
 	drained chan struct{}
 
@@ -41,15 +66,15 @@ type inbox struct {
 	cause  error
 }
 
-func (f *feed) openInbox(ctx context.Context, conn *connection) (*inbox, error) {
-	in := &inbox{conn: conn, subject: conn.newInbox(), drained: make(chan struct{})}
+func (s *source) openInbox(conn *connection) (*inbox, error) {
+	in := &inbox{conn: conn, drained: make(chan struct{})}
 	var err error
-	in.sub, err = conn.Subscribe(in.subject, func(m *nats.Msg) {
+	in.sub, err = conn.Subscribe(conn.newInbox(), func(m *nats.Msg) {
 		// Headers cannot tell data from a status: a producer may send an empty message with a Status header.
 		if r, isData := wire.ParseReceipt(m.Reply); isData {
-			f.receive(ctx, in, &delivery{feed: f, raw: m, receipt: r, ackSubject: m.Reply})
+			s.receive(in, &delivery{source: s, raw: m, receipt: r, ackSubject: m.Reply})
 		} else {
-			f.source.update(func() { f.noteStatus(in, m) })
+			s.update(func() { s.noteStatus(in, m) })
 		}
 	})
 	if err == nil {
@@ -58,133 +83,125 @@ func (f *feed) openInbox(ctx context.Context, conn *connection) (*inbox, error) 
 		err = in.sub.SetPendingLimits(-1, -1)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("subscribing for %s: %w", f.name, err)
+		return nil, fmt.Errorf("subscribing for %s: %w", s.name, err)
 	}
-	f.source.update(func() {
-		f.inbox = in
-		if !pullRefused(f.trouble) {
-			f.setTrouble(nil)
+	s.update(func() {
+		s.inbox = in
+		if !pullRefused(s.trouble) {
+			s.setTrouble(nil)
 		}
 	})
 	return in, nil
 }
 
-// endInbox has the feed close in, and report cause unless it is nil.
-func (f *feed) endInbox(in *inbox, cause error) {
+// pullRefused reports whether only a pull that works can show that err is over.
+func pullRefused(err error) bool {
+	end, _ := errors.AsType[status](err)
+	return errors.Is(err, errSilence) || end.code == statusBadRequest || strings.HasPrefix(end.description, "Exceeded")
+}
+
+// endInbox has the source close in, and report cause unless it is nil.
+func (s *source) endInbox(in *inbox, cause error) {
 	if !in.ended {
 		in.ended, in.cause = true, cause
-		f.wake.Wake()
+		s.recheck.Wake()
 	}
 }
 
-func (f *feed) checkInbox(in *inbox) (ended bool, cause error) {
-	f.source.mu.Lock()
+func (s *source) checkInbox(in *inbox) (ended bool, cause error) {
+	s.mu.Lock()
 	if in.asked > 0 && time.Since(in.expiry) > silenceGrace {
-		f.endInbox(in, errSilence)
+		s.endInbox(in, errSilence)
 	}
 	ended, cause = in.ended, in.cause
-	f.source.mu.Unlock()
+	s.mu.Unlock()
 	if cause != nil {
-		cause = fmt.Errorf("pulling from %s: %w", f.name, in.conn.explain(cause))
+		cause = fmt.Errorf("pulling from %s: %w", s.name, in.conn.explain(cause))
 	}
 	return ended, cause
 }
 
 // closeInbox ends the pulls. It first takes in the messages that are already on their way, which would otherwise wait
 // out the ack wait.
-func (f *feed) closeInbox(in *inbox) {
-	f.source.update(func() { in.ended = true })
+func (s *source) closeInbox(in *inbox) {
+	s.update(func() { in.ended = true })
 	if in.sub.Drain() == nil {
 		select {
 		case <-in.drained:
 		case <-time.After(closeTimeout):
 		}
 	}
-	f.source.update(func() {
-		f.inbox = nil
-		f.noteBacklog(0)
+	s.update(func() {
+		s.inbox = nil
+		s.noteBacklog(0)
 	})
 }
 
-func (f *feed) noteStatus(in *inbox, m *nats.Msg) {
-	s := statusOf(m)
+func (s *source) noteStatus(in *inbox, m *nats.Msg) {
+	end := statusOf(m)
 	unfilled, err := strconv.Atoi(m.Header.Get("Nats-Pending-Messages"))
 	switch {
-	case s.code == "":
+	case end.code == "":
 		// Not from the server: anyone may publish to an inbox.
-	case s.code != statusExpired:
-		if s.description == "Consumer Deleted" {
-			f.conn = nil
+	case end.code != statusExpired:
+		if end.description == "Consumer Deleted" {
+			s.conn = nil
 		}
-		f.endInbox(in, s)
+		s.endInbox(in, end)
 	case err != nil:
-		f.endInbox(in, nil)
+		s.endInbox(in, nil)
 	default:
 		in.asked = max(in.asked-unfilled, 0)
-		f.noteBacklog(0)
-		f.setTrouble(nil)
+		s.noteBacklog(0)
+		s.setTrouble(nil)
 	}
-}
-
-// refusal reports whether the server objects to the pull itself.
-func (s status) refusal() bool {
-	return s.code == statusBadRequest || strings.HasPrefix(s.description, "Exceeded")
 }
 
 // receive decodes a message and queues it for the sink. It runs on the inbox's goroutine, so messages keep their order.
-func (f *feed) receive(ctx context.Context, in *inbox, d *delivery) {
-	s := f.source
-	if !f.hold(in, d) {
+func (s *source) receive(in *inbox, d *delivery) {
+	if !s.hold(in, d) {
 		s.wake.Wake()
 		return
 	}
-	var err error
-	if f.copies != nil {
-		d.payload, d.parts, err = in.conn.payloadOf(ctx, *f.copies, d.raw)
-	}
-	if err == nil && f.open != nil {
-		err = f.open(ctx, in.conn, d)
-	}
-	switch {
-	case ctx.Err() != nil:
+	switch err := d.open(s.ctx, in.conn); {
+	case s.ctx.Err() != nil:
 		// Close gives it back.
 	case err == nil:
 		s.update(func() { s.waiting = append(s.waiting, d) })
 	default:
-		wait := reopenAfter
+		delay := reopenAfter
 		if undecodable(err) {
-			wait = setAsideFor
+			delay = setAsideFor
 		}
-		s.queue.log.Warn("cannot read a stored message; it stays in its stream", zap.String("stream", f.name.stream),
-			zap.Uint64("stream_sequence", d.receipt.Sequence), zap.Duration("next_try", wait), zap.Error(err))
-		f.settle(d, wordNakFor(wait), nil)
+		s.queue.log.Warn("cannot read a stored message; it stays in its stream", zap.String("stream", s.name.stream),
+			zap.Uint64("stream_sequence", d.receipt.Sequence), zap.Duration("next_try", delay), zap.Error(err))
+		s.settle(d, []byte("-NAK "+delay.String()), nil)
 	}
 }
 
-// hold records an arrival. It reports false for a message that the feed holds
+// hold records an arrival. It reports false for a message that the source holds
 // already, or that comes after its inbox was given up on.
-func (f *feed) hold(in *inbox, d *delivery) bool {
-	s := f.source
+func (s *source) hold(in *inbox, d *delivery) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if f.inbox != in {
+	if s.inbox != in {
 		return false
 	}
 	in.asked = max(in.asked-1, 0)
-	f.noteMessage(d.receipt, d.raw.Size())
-	f.setTrouble(nil)
-	if earlier := f.held[d.receipt.Sequence]; earlier != nil {
+	size := d.raw.Size()
+	s.largest = max(size, s.largest-s.largest/8)
+	s.noteBacklog(d.receipt.Pending * uint64(size))
+	s.setTrouble(nil)
+	if earlier := s.held[d.receipt.Sequence]; earlier != nil {
 		if earlier.receipt.Stored == d.receipt.Stored {
 			earlier.ackSubject = d.ackSubject
 			return false
 		}
 		// Another message has its sequence, so the stream was made anew.
-		f.dropHeld()
+		s.dropHeld()
 	}
 	d.alive.Store(true)
-	f.held[d.receipt.Sequence] = d
-	if d.tracked = f.rescuer != nil && f.config.MaxDeliver > 0; d.tracked {
-		f.rescuer.acks.noteHeld(d.receipt.Sequence, true)
-	}
+	s.held[d.receipt.Sequence] = d
+	d.tracked = s.role == roleUser && s.config.MaxDeliver > 0
 	return true
 }

@@ -38,19 +38,9 @@ const (
 	leafPart     = "part"
 )
 
-// place says where copies go.
-type place struct {
-	role   role
-	leaf   func(broker.Copy) string
-	unique bool // each copy has a subject of its own
-}
-
-var places = map[broker.Place]place{
-	broker.PlaceFirst:    {role: roleLine, leaf: func(broker.Copy) string { return leafFirst }},
-	broker.PlaceSuspects: {role: roleLine, leaf: func(broker.Copy) string { return leafSuspects }},
-	broker.PlaceReady:    {role: roleLine, leaf: func(broker.Copy) string { return leafReady }},
-	broker.PlaceRetry:    {role: roleRetry, leaf: func(c broker.Copy) string { return waitLeaf(c.Delay) }},
-	broker.PlaceDead:     {role: roleDead, leaf: func(c broker.Copy) string { return leafLetter + "." + c.ID }, unique: true},
+// lineLeaves holds the leaf of each place that is in the line stream.
+var lineLeaves = map[broker.Place]string{
+	broker.PlaceFirst: leafFirst, broker.PlaceSuspects: leafSuspects, broker.PlaceReady: leafReady,
 }
 
 // lanes holds the leaf of the line stream that each of antidote's own lanes reads.

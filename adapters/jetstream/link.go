@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
-	"github.com/nats-io/nats.go/jetstream"
 	"go.uber.org/zap"
 
 	"github.com/antidote-mq/antidote/internal/config"
@@ -45,7 +44,7 @@ func startLink(c config.Broker, nodes []*url.URL, log *zap.Logger) *link {
 	l := &link{config: c, nodes: nodes, log: log, changed: make(chan struct{})}
 	l.ctx, l.cancel = context.WithCancelCause(context.Background())
 	l.workers.Go(func() {
-		wait.Retry(l.ctx, l.stayConnected, l.reportAway)
+		wait.Retry(l.ctx, l.stayConnected, func(err error) { l.set(nil, err) })
 		l.set(nil, errClosed)
 	})
 	return l
@@ -59,11 +58,11 @@ func (l *link) stayConnected() error {
 	}
 	l.log.Info("connected to NATS", zap.String("address", conn.ConnectedAddr()), zap.String("version", conn.ConnectedServerVersion()))
 	l.set(conn, nil)
-	select {
-	case <-conn.closed:
-	case <-l.ctx.Done():
-		conn.Close()
-		<-conn.closed
+	defer context.AfterFunc(l.ctx, conn.Close)()
+	<-conn.closed
+	// A failure to connect is not logged, as the caller gets it from every call.
+	if l.ctx.Err() == nil {
+		l.log.Warn("lost the connection to NATS; reconnecting", zap.Error(conn.lost()))
 	}
 	return conn.lost()
 }
@@ -74,8 +73,8 @@ func (l *link) dialAny() (conn *client, err error) {
 			return err
 		}
 		// Without JetStream, or the right to ask, it is for the first real request to fail.
-		err = conn.connection(inboxesOf(l.config.Prefix, inboxShared)).findTarget(l.ctx, l.config.Domain)
-		if _, refused := errors.AsType[*jetstream.APIError](err); err == nil || refused || denied(err) || errors.Is(err, errNoJetStream) {
+		err = l.scoped(inboxShared).over(conn).findTarget(l.ctx, l.config.Domain)
+		if err == nil || refused(err) || denied(err) || errors.Is(err, errNoJetStream) {
 			return nil
 		}
 		conn.Close()
@@ -84,21 +83,12 @@ func (l *link) dialAny() (conn *client, err error) {
 	return conn, err
 }
 
-func (l *link) reportAway(err error) {
-	// The first failure is the caller's to report: it gets it from every call.
-	if wasUp := l.set(nil, err); wasUp {
-		l.log.Warn("lost the connection to NATS; reconnecting", zap.Error(err))
-	}
-}
-
-func (l *link) set(conn *client, err error) (wasUp bool) {
+func (l *link) set(conn *client, err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	wasUp = l.conn != nil
 	l.conn, l.err = conn, err
 	close(l.changed)
 	l.changed = make(chan struct{})
-	return wasUp
 }
 
 func (l *link) state() (*client, <-chan struct{}, error) {
@@ -117,7 +107,9 @@ type scope struct {
 	life    context.Context // ends with the link or, in a queue's scope, when the queue is forgotten
 }
 
-func (l *link) scoped(inboxes string) scope { return scope{l, inboxes, l.ctx} }
+func (l *link) scoped(user string) scope { return scope{l, inboxesOf(l.config.Prefix, user), l.ctx} }
+
+func (l scope) over(c *client) *connection { return &connection{c, l.inboxes, l.life} }
 
 // current returns the connection, or why there is none. It waits only for the
 // first try after Open.
@@ -125,7 +117,7 @@ func (l scope) current(ctx context.Context) (*connection, error) {
 	for l.life.Err() == nil {
 		conn, changed, err := l.state()
 		if conn != nil {
-			return conn.connection(l.inboxes), nil
+			return l.over(conn), nil
 		} else if err != nil {
 			return nil, err
 		}

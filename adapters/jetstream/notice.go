@@ -50,30 +50,22 @@ func (c *connection) sendNotice(ctx context.Context, m *nats.Msg, toStream bool)
 	r, err := c.post(m)
 	if err == nil {
 		defer r.close()
+		_, err = r.nextPubAck(waiting)
 	}
-	for err == nil {
-		var reply *nats.Msg
-		if reply, err = r.next(waiting); err != nil {
-			break
-		}
-		switch _, refusal := readPubAck(reply.Data); {
-		case refusal == nil, errors.Is(refusal, errIDHeld):
-			return refusal
-		case !errors.Is(refusal, errNotPubAck):
-			return fmt.Errorf("%w: %w", broker.ErrUndeliverable, refusal)
-		case !toStream:
-			return nil
-		}
+	for toStream && errors.Is(err, errNotPubAck) {
+		_, err = r.nextPubAck(waiting)
 	}
 	switch {
+	case errors.Is(err, errNotPubAck):
+		return nil // A subscriber has answered.
 	case errors.Is(err, nats.ErrNoResponders) && !toStream:
 		return fmt.Errorf("%w: no stream or subscriber has the subject", broker.ErrUndeliverable)
-	case denied(err), errors.Is(err, nats.ErrMaxPayload), errors.Is(err, nats.ErrBadHeaderMsg), errors.Is(err, nats.ErrBadSubject):
+	case refused(err), denied(err),
+		errors.Is(err, nats.ErrMaxPayload), errors.Is(err, nats.ErrBadHeaderMsg), errors.Is(err, nats.ErrBadSubject):
 		return fmt.Errorf("%w: %w", broker.ErrUndeliverable, err)
 	case !errors.Is(err, context.DeadlineExceeded) || ctx.Err() != nil:
 		return err
-	}
-	if toStream {
+	case toStream:
 		return errors.New("the stream on the subject does not answer")
 	}
 	// The silence says that the notice has gone out only if the server has read it.

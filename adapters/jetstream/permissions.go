@@ -1,23 +1,22 @@
 package jetstream
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 
 	"github.com/antidote-mq/antidote/internal/broker"
 )
 
-// What antidote asks of the JetStream API. In each, S stands for a stream and C for a consumer.
+// What antidote asks of the JetStream API. In each, {S} stands for a stream and {C} for a consumer.
 //
 // A login that may create or change a stream can give it any other as a source, and
 // so read that. Only globs get those rights; a named queue's streams come from [queue.Provision].
 var (
-	toConsume = []string{"STREAM.INFO.S", "CONSUMER.INFO.S.C", "CONSUMER.MSG.NEXT.S.C"}
-	toLookUp  = []string{"STREAM.MSG.GET.S"}
-	toScan    = slices.Concat(toConsume, toLookUp, []string{"CONSUMER.CREATE.S.>", "CONSUMER.DELETE.S.C"})
-	toOwn     = slices.Concat(toScan, []string{"STREAM.MSG.DELETE.S", "STREAM.DELETE.S"})
-	toCreate  = slices.Concat(toOwn, []string{"STREAM.CREATE.S", "STREAM.UPDATE.S", "CONSUMER.NAMES.S"})
+	toConsume = []string{"STREAM.INFO.{S}", "CONSUMER.INFO.{S}.{C}", "CONSUMER.MSG.NEXT.{S}.{C}"}
+	toLookUp  = []string{"STREAM.MSG.GET.{S}"}
+	toScan    = slices.Concat(toConsume, toLookUp, []string{"CONSUMER.CREATE.{S}.>", "CONSUMER.DELETE.{S}.{C}"})
+	toOwn     = slices.Concat(toScan, []string{"STREAM.MSG.DELETE.{S}", "STREAM.DELETE.{S}"})
+	toCreate  = slices.Concat(toOwn, []string{"STREAM.CREATE.{S}", "STREAM.UPDATE.{S}", "CONSUMER.NAMES.{S}"})
 )
 
 // grants collects the subjects that a login needs.
@@ -27,12 +26,9 @@ type grants struct {
 }
 
 func (g *grants) allow(endpoints []string, on consumerName) {
+	names := strings.NewReplacer("{S}", on.stream, "{C}", on.consumer)
 	for _, endpoint := range endpoints {
-		words := strings.Split(endpoint, ".")
-		for i, word := range words {
-			words[i] = cmp.Or(map[string]string{"S": on.stream, "C": on.consumer}[word], word)
-		}
-		g.publish = append(g.publish, g.api+strings.Join(words, "."))
+		g.publish = append(g.publish, g.api+names.Replace(endpoint))
 	}
 }
 
@@ -46,8 +42,8 @@ func (a *account) Footprint(needs broker.Needs) broker.Footprint {
 	} else if g.domain == noDomain {
 		g.domain = "*"
 	}
-	g.publish = []string{g.api + "INFO", g.api + "STREAM.NAMES"}
 	g.subscribe = []string{a.prefix + ".events.*", a.replicasSubject()}
+	g.publish = append([]string{g.api + "INFO", g.api + "STREAM.NAMES"}, g.subscribe...)
 	footprint := broker.Footprint{Shared: []broker.Object{{Kind: "key-value bucket", Name: sharedName(a.prefix, "records")}, streamObject(a.auditStream())}}
 	if len(needs.QueueGlobs) > 0 {
 		a.grantEveryQueue(&g)
@@ -70,14 +66,14 @@ func (a *account) Footprint(needs broker.Needs) broker.Footprint {
 // grantEveryQueue is for globs. A wildcard cannot match part of a name, and antidote's names follow the queue's.
 func (a *account) grantEveryQueue(g *grants) {
 	g.allow(toCreate, consumerName{"*", "*"})
-	g.publish = append(g.publish, "$JS.ACK.>", "_INBOX.>", a.prefix+".in."+g.domain+".>", a.prefix+".events.*", a.replicasSubject(),
+	g.publish = append(g.publish, "$JS.ACK.>", "_INBOX.>", a.prefix+".in."+g.domain+".>",
 		g.writePrefix(a.records.bucket.ownStream)+">")
 	g.subscribe = append(g.subscribe, "$JS.ACK.>", "_INBOX."+a.prefix+".>", a.records.bucket.changes, a.prefix+".changes.>")
 }
 
 func (a *account) grantNamed(g *grants, names []string) {
 	g.allow(toScan, consumerName{a.auditStream().name, "*"})
-	g.publish = append(g.publish, g.writePrefix(a.auditStream())+"*", a.prefix+".events.*", a.replicasSubject(), a.inboxes(inboxStatus)+">")
+	g.publish = append(g.publish, g.writePrefix(a.auditStream())+"*", a.inboxes(inboxStatus)+">")
 	g.subscribe = append(g.subscribe, a.inboxes(inboxShared)+">", a.inboxes(inboxStatus)+">")
 	for _, name := range names {
 		q, err := a.queue(name)

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -39,8 +40,7 @@ func (q *queue) promoteAll(ctx context.Context) {
 	var promoters sync.WaitGroup
 	defer promoters.Wait()
 	running, failing := map[time.Duration]bool{}, false
-	poll := time.NewTicker(delayPoll)
-	defer poll.Stop()
+	poll := time.Tick(delayPoll)
 	for {
 		delays, err := q.delaysInUse(ctx)
 		// The link says so itself when the broker is away.
@@ -56,7 +56,7 @@ func (q *queue) promoteAll(ctx context.Context) {
 		}
 		select {
 		case <-q.newDelay:
-		case <-poll.C:
+		case <-poll:
 		case <-ctx.Done():
 			return
 		}
@@ -85,22 +85,19 @@ type promoter struct {
 	queue   *queue
 	delay   time.Duration
 	arrived wait.Signal
+	trouble lastTrouble
 
-	mu      sync.Mutex
-	held    []*delivery // oldest first
-	trouble string      // as last logged
+	mu   sync.Mutex
+	held []*delivery // oldest first
 }
 
 func (q *queue) promote(ctx context.Context, delay time.Duration) {
-	retry, leaf := q.streams[roleRetry], waitLeaf(delay)
+	leaf := waitLeaf(delay)
 	q.promoted.Store(leaf, true)
 	defer q.promoted.Delete(leaf)
 
 	p := &promoter{queue: q, delay: delay, arrived: wait.NewSignal()}
-	s := startSource(q, p, origin{
-		name: retry.consumerOf(leaf), copies: &retry,
-		recreate: func(ctx context.Context, conn *connection) error { return ensureConsumer(ctx, conn, retry, leaf) },
-	})
+	s := startSource(q, p, roleRetry, leaf)
 	defer s.Close()
 
 	for window := promoterWindow; ctx.Err() == nil; window = p.nextWindow(window) {
@@ -141,17 +138,19 @@ func (p *promoter) nextWindow(window int) int {
 }
 
 func (p *promoter) Trouble(err error) {
-	if conn, _, _ := p.queue.link.state(); conn == nil {
-		return // The link has said so, once for all.
-	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if err == nil {
-		p.trouble = ""
-	} else if err.Error() != p.trouble {
-		p.trouble = err.Error()
+	// If the broker is away, the link has said so, once for all.
+	if conn, _, _ := p.queue.link.state(); conn != nil && p.trouble.isNew(err) {
 		p.queue.log.Warn("cannot bring retries back; they stay in the retry stream", zap.Duration("delay", p.delay), zap.Error(err))
 	}
+}
+
+// lastTrouble keeps a loop from logging the same error again and again.
+type lastTrouble struct{ text atomic.Value }
+
+// isNew notes the outcome of a try, and reports whether it is an error that the one before was not.
+func (t *lastTrouble) isNew(err error) bool {
+	text := fmt.Sprint(err)
+	return t.text.Swap(text) != text && err != nil
 }
 
 func (p *promoter) dueAt(d *delivery) time.Time { return d.storedAt().Add(p.delay) }

@@ -40,7 +40,7 @@ type queue struct {
 // newQueue returns a handle. A suffix keeps its inboxes apart from those of the queue's other handles.
 func newQueue(a *account, user consumerName, suffix string) *queue {
 	q := &queue{
-		account: a, link: a.link.scoped(a.inboxes("queue." + user.String() + suffix)), user: user, streams: map[role]ownStream{},
+		account: a, link: a.link.scoped("queue." + user.String() + suffix), user: user, streams: map[role]ownStream{},
 		log: a.log.With(zap.String("queue", user.String())), newDelay: wait.NewSignal(),
 	}
 	q.link.life, q.end = context.WithCancelCause(q.link.life)
@@ -48,6 +48,7 @@ func newQueue(a *account, user consumerName, suffix string) *queue {
 		q.streams[r] = newOwnStream(a.prefix, r, user)
 	}
 	q.state = newStateStream(q)
+	q.settings.Store(&settings{})
 	return q
 }
 
@@ -61,14 +62,9 @@ func (q *queue) allStreams() (all []ownStream) {
 
 func (q *queue) Source(l broker.Lane, sink broker.Sink) broker.Source {
 	if l == broker.LaneMain {
-		return startSource(q, sink, origin{name: q.user, open: q.openOriginal, rescuer: newRescuer(q)})
+		return startSource(q, sink, roleUser, "")
 	}
-	line := q.streams[roleLine]
-	s := startSource(q, sink, origin{
-		name: line.consumerOf(lanes[l]), copies: &line, ready: l == broker.LaneReady,
-		recreate: func(ctx context.Context, _ *connection) error { return q.Prepare(ctx) },
-		open:     q.openCopy,
-	})
+	s := startSource(q, sink, roleLine, lanes[l])
 	if l == broker.LaneReady {
 		s.workers.Go(func() { q.promoteAll(s.ctx) })
 	}
@@ -136,7 +132,7 @@ func (q *queue) Counts(ctx context.Context) (broker.Counts, error) {
 	}
 	info, err := conn.consumerInfo(ctx, q.user)
 	if err != nil {
-		return counts, q.userError(err)
+		return counts, q.user.infoError(err)
 	}
 	abandoned, err := q.countAbandoned(ctx, conn, &info)
 	counts.Waiting += int(info.NumPending) + info.NumAckPending + abandoned
@@ -148,11 +144,3 @@ func (q *queue) KeepAlive(on bool) { q.keepAlive.Store(on) }
 
 // Lost names no place, as the server has no policy that deletes a stream.
 func (q *queue) Lost(context.Context) ([]string, error) { return nil, nil }
-
-// userError describes a failure to look at the user's stream or consumer.
-func (q *queue) userError(err error) error {
-	if missing(err) {
-		return fmt.Errorf("%w: there is no consumer %q on a stream %q", broker.ErrNoQueue, q.user.consumer, q.user.stream)
-	}
-	return fmt.Errorf("looking at %s: %w", q.user, err)
-}

@@ -2,9 +2,12 @@ package jetstream
 
 import (
 	"context"
+	"crypto/rand"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"sync"
 	"sync/atomic"
 
@@ -36,6 +39,24 @@ func (r *records) storeOf(ctx context.Context, name string) (*recordStore, error
 	return r.bucket, nil
 }
 
+// borrowStore is storeOf for a call that must not bring a forgotten queue's handle back,
+// as when its guard signs out. If there is no handle, it makes one that lasts until done.
+func (r *records) borrowStore(ctx context.Context, name string) (store *recordStore, done func(), err error) {
+	r.mu.Lock()
+	q, done := r.queues[name], func() {}
+	r.mu.Unlock()
+	if q == nil {
+		user, badName := parseQueueName(name)
+		if badName != nil {
+			return r.bucket, done, nil //nolint:nilerr // A name that no queue can have is in the bucket.
+		}
+		q = newQueue(r.account, user, "."+rand.Text())
+		done = q.release
+	}
+	store, err = q.locate(ctx)
+	return store, done, err
+}
+
 // locate returns the store of the queue's records. A state stream is remembered
 // for good, and the bucket for as long as it has no redirect for the queue.
 func (q *queue) locate(ctx context.Context) (*recordStore, error) {
@@ -61,7 +82,7 @@ func (q *queue) relocate(ctx context.Context) (*recordStore, error) {
 		return nil, err
 	}
 	store := q.state
-	if info, err := conn.streamInfo(ctx, q.state.name, ""); err != nil && !missing(err) && !denied(err) {
+	if info, err := conn.streamIfAny(ctx, q.state.name); err != nil && !denied(err) {
 		return nil, fmt.Errorf("looking at the stream %s: %w", q.state.name, err)
 	} else if info.Config.Metadata[ownerKey] == "" {
 		store = q.records.bucket
@@ -111,9 +132,9 @@ func (r *records) create(ctx context.Context, name string) (*recordStore, error)
 	if err != nil {
 		return nil, err
 	}
-	theirs, err := conn.streamInfo(ctx, q.user.stream, "")
-	if err != nil && !missing(err) {
-		return nil, q.userError(err)
+	theirs, err := conn.streamIfAny(ctx, q.user.stream)
+	if err != nil {
+		return nil, q.user.infoError(err)
 	}
 	return store, store.ensure(ctx, jetstream.StreamConfig{Replicas: theirs.Config.Replicas})
 }
@@ -176,8 +197,8 @@ func (r *records) listAll(ctx context.Context, kinds []broker.Kind) ([]broker.Re
 	reading.SetLimit(streamsAtOnce)
 	for _, stream := range streams {
 		reading.Go(func() error {
-			info, err := conn.streamInfo(ctx, stream, "")
-			if err != nil && !missing(err) && !denied(err) {
+			info, err := conn.streamIfAny(ctx, stream)
+			if err != nil && !denied(err) {
 				return fmt.Errorf("looking at the stream %s: %w", stream, err)
 			}
 			owner := info.Config.Metadata[ownerKey]
@@ -197,4 +218,47 @@ func (r *records) listAll(ctx context.Context, kinds []broker.Kind) ([]broker.Re
 		return nil, err
 	}
 	return slices.Collect(maps.Values(found)), nil
+}
+
+var switches = []broker.Switch{broker.SwitchDisabled, broker.SwitchHandlingOff}
+
+func (q *queue) switchKey(s broker.Switch) broker.Key {
+	return broker.Key{Kind: broker.KindSwitch, Queue: q.user.String(), Item: string(s)}
+}
+
+func (q *queue) SetSwitch(ctx context.Context, s broker.Switch, on bool) error {
+	return q.records.Put(ctx, broker.Record{Key: q.switchKey(s), Value: strconv.AppendBool(nil, on)})
+}
+
+func (q *queue) Switch(ctx context.Context, s broker.Switch) (on bool, err error) {
+	data, err := q.readSwitch(ctx, s)
+	// An empty value is how other clients delete a key. A redirect that is left leads to a stream that is gone.
+	if streamGone(err) || err == nil && (len(data) == 0 || isRedirect(data)) {
+		return false, nil
+	}
+	var e envelope.Entry
+	if err == nil {
+		e, err = envelope.OpenEntry(data)
+	}
+	if err == nil && !e.Deleted {
+		err = json.Unmarshal(e.Value, &on)
+	}
+	if err != nil {
+		return false, fmt.Errorf("reading the switch %q: %w", s, err)
+	}
+	return on, nil
+}
+
+// readSwitch takes one request, unless that shows that the records may have moved.
+func (q *queue) readSwitch(ctx context.Context, s broker.Switch) ([]byte, error) {
+	if store := q.lastStore.Load(); store != nil {
+		if data, err := store.read(ctx, q.switchKey(s)); !isRedirect(data) && !streamGone(err) && !denied(err) {
+			return data, err
+		}
+	}
+	store, err := q.relocate(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return store.read(ctx, q.switchKey(s))
 }

@@ -1,6 +1,7 @@
 package jetstream
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -44,7 +45,7 @@ func newBucket(a *account) *recordStore {
 	name := sharedName(a.prefix, "records")
 	return &recordStore{
 		ownStream: ownStream{name: "KV_" + name, root: "$KV." + name + "."},
-		account:   a, link: a.link.scoped(a.inboxes(inboxBucket)), queue: broker.EveryQueue, changes: a.prefix + ".records.>",
+		account:   a, link: a.link.scoped(inboxBucket), queue: broker.EveryQueue, changes: a.prefix + ".records.>",
 	}
 }
 
@@ -89,10 +90,15 @@ func (s *recordStore) read(ctx context.Context, key broker.Key) ([]byte, error) 
 // only the last write. It also tells of a missing stream.
 func (s *recordStore) mayReplace(ctx context.Context, key broker.Key) error {
 	data, err := s.read(ctx, key)
-	if _, unreadable := envelope.OpenEntry(data); errors.Is(unreadable, broker.ErrNewer) && !isRedirect(data) {
-		return fmt.Errorf("the key %s was %w", leafOf(key), unreadable)
+	return cmp.Or(refuseNewer(leafOf(key), data), err)
+}
+
+// refuseNewer fails for what a newer version has written. A redirect only looks like that.
+func refuseNewer(leaf string, data []byte) error {
+	if _, err := envelope.OpenEntry(data); errors.Is(err, broker.ErrNewer) && !isRedirect(data) {
+		return fmt.Errorf("the key %s was %w", leaf, err)
 	}
-	return err
+	return nil
 }
 
 func (s *recordStore) write(ctx context.Context, leaf string, data []byte) (sequence uint64, err error) {
@@ -116,7 +122,7 @@ func (s *recordStore) remove(ctx context.Context, sequence uint64) error {
 	if err != nil {
 		return err
 	}
-	return conn.deleteCopy(ctx, s.ownStream, []uint64{sequence})
+	return conn.deleteCopy(ctx, s.ownStream, sequence)
 }
 
 // each visits what is stored under the leaves that match filter. It has no last
@@ -126,8 +132,7 @@ func (s *recordStore) each(ctx context.Context, filter string, visit func(leaf s
 	if err != nil {
 		return err
 	}
-	all := scan{conn: conn, stream: s.name, filter: s.root + filter, through: math.MaxUint64}
-	return all.each(ctx, func(m *nats.Msg, sequence uint64) error {
+	return conn.scan(ctx, s.name, s.root+filter, math.MaxUint64, func(m *nats.Msg, sequence uint64) error {
 		return visit(strings.TrimPrefix(m.Subject, s.root), m.Data, sequence)
 	})
 }

@@ -11,14 +11,11 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/antidote-mq/antidote/internal/broker"
 )
 
 const (
-	sweepBatch, sweepBytes = 256, 8 << 20
-	deletesAtOnce          = 64
 	// The server's limits on a message's subject and headers.
 	maxSubject, maxHeaderBlock = 4000, 64<<10 - 1
 
@@ -26,43 +23,10 @@ const (
 	codeDeleteFailed     jetstream.ErrorCode = 10057
 )
 
-func (q *queue) Sweep(ctx context.Context, visit func([]broker.DeadLetter, broker.Remove) error) error {
-	conn, err := q.link.current(ctx)
-	if err != nil {
-		return err
-	}
-	var batch []broker.DeadLetter
-	var stored [][]uint64
-	size := 0
-	remove := func(ctx context.Context, positions []int) error {
-		var deleting errgroup.Group
-		deleting.SetLimit(deletesAtOnce)
-		for _, i := range positions {
-			deleting.Go(func() error { return conn.deleteCopy(ctx, q.streams[roleDead], stored[i]) })
-		}
-		return deleting.Wait()
-	}
-	flush := func() error {
-		defer func() { batch, stored, size = nil, nil, 0 }()
-		return visit(batch, remove)
-	}
-	err = q.eachLetter(ctx, conn, func(letter broker.DeadLetter, sequences []uint64) error {
-		batch, stored, size = append(batch, letter), append(stored, sequences), size+len(letter.Original.Body)
-		if len(batch) < sweepBatch && size < sweepBytes {
-			return nil
-		}
-		return flush()
-	})
-	if err != nil || len(batch) == 0 {
-		return err
-	}
-	return flush()
-}
-
 // deleteCopy removes a copy and its parts. The copy's own sequence goes first, so that no copy is left without its
 // parts.
-func (c *connection) deleteCopy(ctx context.Context, stream ownStream, sequences []uint64) error {
-	for _, sequence := range sequences {
+func (c *connection) deleteCopy(ctx context.Context, stream ownStream, own uint64, parts ...uint64) error {
+	for _, sequence := range append([]uint64{own}, parts...) {
 		err := c.deleteMessage(ctx, stream.name, sequence)
 		if hasCode(err, codeSequenceNotFound) || hasCode(err, codeDeleteFailed) {
 			// One code stands for a message that is gone, and for a failure of the store.
@@ -91,7 +55,7 @@ func (q *queue) Line(ctx context.Context, visit func(broker.Waiting) (bool, erro
 // visitLane visits one place's messages by looking them up in the stream: a delivery would count, and a work queue
 // allows no second consumer.
 func (q *queue) visitLane(ctx context.Context, conn *connection, place broker.Place, visit func(broker.Waiting) (bool, error)) error {
-	line, leaf := q.streams[roleLine], places[place].leaf(broker.Copy{})
+	line, leaf := q.streams[roleLine], lineLeaves[place]
 	stream, err := conn.streamInfo(ctx, line.name, "")
 	var consumer jetstream.ConsumerInfo
 	if err == nil {
@@ -117,7 +81,7 @@ func (q *queue) visitLane(ctx context.Context, conn *connection, place broker.Pl
 		}
 		remove, err := visit(waiting)
 		if remove {
-			if err := conn.deleteCopy(context.WithoutCancel(ctx), line, append([]uint64{m.Sequence}, parts...)); err != nil {
+			if err := conn.deleteCopy(context.WithoutCancel(ctx), line, m.Sequence, parts...); err != nil {
 				return err
 			}
 		}
@@ -166,9 +130,9 @@ func (q *queue) Amend(o broker.Original, changes broker.Amendment) (broker.Origi
 // were one of those refused, the queue would hold back, and so never read what
 // is in its way. The limit is the stream's, as a command may lack the setting.
 func (q *queue) lineRoom(ctx context.Context, conn *connection) (int64, error) {
-	line, err := conn.streamInfo(ctx, q.streams[roleLine].name, "")
+	line, err := conn.streamIfAny(ctx, q.streams[roleLine].name)
 	switch {
-	case err != nil && !missing(err):
+	case err != nil:
 		return 0, fmt.Errorf("looking at the line stream: %w", err)
 	case line.Config.MaxBytes <= 0:
 		return math.MaxInt64, nil

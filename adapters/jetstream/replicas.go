@@ -24,7 +24,7 @@ func (a *account) Answer(reply func() []byte) {
 }
 
 func (a *account) Ask(ctx context.Context, wait time.Duration) ([][]byte, error) {
-	conn, err := a.link.scoped(a.inboxes(inboxStatus)).current(ctx)
+	conn, err := a.link.scoped(inboxStatus).current(ctx)
 	if err != nil {
 		return nil, err
 	}

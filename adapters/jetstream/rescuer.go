@@ -5,15 +5,19 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"fmt"
+	"math"
 	"slices"
+	"strconv"
 	"sync"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 	"go.uber.org/zap"
 
+	"github.com/antidote-mq/antidote/adapters/jetstream/internal/wire"
 	"github.com/antidote-mq/antidote/internal/broker"
 	"github.com/antidote-mq/antidote/internal/wait"
+	"github.com/antidote-mq/antidote/policy"
 )
 
 const (
@@ -33,9 +37,10 @@ const (
 // checkpoint of what has been acked. A message that is below the ack floor and in no
 // checkpoint is copied to ready.
 type rescuer struct {
-	queue *queue
-	id    string
-	acks  *ackLog
+	source *source
+	queue  *queue
+	id     string
+	acks   *ackLog
 
 	// mu is held for a whole look, I/O included.
 	mu          sync.Mutex
@@ -46,7 +51,9 @@ type rescuer struct {
 	unneeded    bool // the consumer has no MaxDeliver, and no checkpoint from a time when it had
 }
 
-func newRescuer(q *queue) *rescuer { return &rescuer{queue: q, id: rand.Text(), acks: newAckLog(q)} }
+func newRescuer(s *source) *rescuer {
+	return &rescuer{source: s, queue: s.queue, id: rand.Text(), acks: newAckLog(s.queue)}
+}
 
 // begin returns once a checkpoint for the consumer is stored, if it needs one. That must come before the first pull.
 func (r *rescuer) begin(ctx context.Context, conn *connection, consumer *jetstream.ConsumerInfo) error {
@@ -84,7 +91,7 @@ func (r *rescuer) catchUp(ctx context.Context, conn *connection) (*jetstream.Con
 	}
 	info, err := conn.consumerInfo(ctx, r.queue.user)
 	if err != nil {
-		return nil, r.queue.userError(err)
+		return nil, r.queue.user.infoError(err)
 	}
 	if !r.mine.Consumer.IsZero() && !r.mine.fits(&info) {
 		// The sequences of a consumer that was made anew or reset stand for other deliveries.
@@ -114,7 +121,7 @@ func (r *rescuer) save(ctx context.Context) error {
 
 // run looks at the consumer until ctx ends.
 func (r *rescuer) run(ctx context.Context) {
-	trouble := ""
+	var trouble lastTrouble
 	for ctx.Err() == nil {
 		select {
 		case <-r.acks.noted:
@@ -126,10 +133,7 @@ func (r *rescuer) run(ctx context.Context) {
 		if err != nil || ctx.Err() != nil {
 			continue // The link has said why.
 		}
-		if err = r.poll(ctx, conn); err == nil {
-			trouble = ""
-		} else if ctx.Err() == nil && err.Error() != trouble {
-			trouble = err.Error()
+		if err = r.poll(ctx, conn); trouble.isNew(err) && ctx.Err() == nil {
 			r.queue.log.Warn("cannot look for messages that reached MaxDeliver; they stay in the stream", zap.Error(err))
 		}
 	}
@@ -165,9 +169,9 @@ func (r *rescuer) advance(ctx context.Context, conn *connection) error {
 	info, err := conn.consumerInfo(ctx, r.queue.user)
 	switch {
 	case missing(err):
-		return nil // The feed says so.
+		return nil // The source says so.
 	case err != nil:
-		return r.queue.userError(err)
+		return r.queue.user.infoError(err)
 	case !r.mine.fits(&info):
 		_, err := r.catchUp(ctx, conn)
 		return err
@@ -227,4 +231,101 @@ func (r *rescuer) close() {
 		}
 	}
 	r.saved = checkpoint{}
+}
+
+// rescueBatch is how many messages one look rescues at most, so that the checkpoint keeps up.
+const rescueBatch = 1024
+
+// rescue copies the messages from the floor up to a sequence that no one has settled, and raises the floor over them.
+func (r *rescuer) rescue(ctx context.Context, conn *connection, through uint64) error {
+	q, rescued := r.queue, 0
+	defer func() {
+		if rescued > 0 {
+			q.log.Warn("brought back messages that the server may have given up on at MaxDeliver", zap.Int("messages", rescued))
+		}
+	}()
+	var info *jetstream.ConsumerInfo
+	for rescued < rescueBatch {
+		r.takeAcks()
+		m, found, err := q.firstUnsettled(ctx, conn, &q.userSettings().consumer, r.mine.Settled, span{r.mine.Floor + 1, through})
+		switch {
+		case err != nil:
+			return err
+		case !found:
+			r.mine.Floor = max(r.mine.Floor, through)
+			return nil
+		case r.source.tracks(m.Sequence), r.acks.covers(m.Sequence):
+			// In this order, as an ack is noted before its message is released.
+			return nil
+		case info == nil:
+			// Another replica may know better.
+			if info, err = r.catchUp(ctx, conn); err != nil || r.nothingToRescue(info) {
+				return err
+			}
+			through = min(through, ackFloor(info))
+			continue
+		}
+		if err := q.bringBack(ctx, conn, info, m); err != nil {
+			return err
+		}
+		r.mine.Floor = m.Sequence
+		rescued++
+		if *info, err = conn.consumerInfo(ctx, q.user); err != nil || !r.mine.fits(info) || r.nothingToRescue(info) {
+			return err
+		}
+	}
+	return nil
+}
+
+// firstUnsettled returns the first message within a span that is for the consumer, and that settled lacks.
+func (q *queue) firstUnsettled(ctx context.Context, conn *connection, consumer *jetstream.ConsumerInfo, settled spans, within span) (storedMessage, bool, error) {
+	for from := settled.firstGap(within[0]); from <= within[1]; {
+		first := storedMessage{Sequence: math.MaxUint64}
+		for _, filter := range filtersOf(&consumer.Config) {
+			m, found, err := conn.nextMessage(ctx, q.user.stream, filter, from)
+			if err != nil {
+				return m, false, err
+			} else if found && m.Sequence < first.Sequence {
+				first = m
+			}
+		}
+		if first.Sequence > within[1] {
+			break
+		}
+		if from = settled.firstGap(first.Sequence); from != first.Sequence {
+			continue
+		}
+		if skipped, err := q.superseded(ctx, conn, consumer, first); !skipped {
+			return first, err == nil, err
+		}
+		from = settled.firstGap(from + 1)
+	}
+	return storedMessage{}, false, nil
+}
+
+// superseded reports whether a consumer that began with the last message of each subject never delivered m.
+func (q *queue) superseded(ctx context.Context, conn *connection, consumer *jetstream.ConsumerInfo, m storedMessage) (bool, error) {
+	if consumer.Config.DeliverPolicy != jetstream.DeliverLastPerSubjectPolicy || m.Time.After(consumer.Created) {
+		return false, nil
+	}
+	next, found, err := conn.nextMessage(ctx, q.user.stream, m.Subject, m.Sequence+1)
+	return found && !next.Time.After(consumer.Created), err
+}
+
+// bringBack copies a message to ready, marked as redelivered, and then acks it. A work queue keeps it until then.
+func (q *queue) bringBack(ctx context.Context, conn *connection, consumer *jetstream.ConsumerInfo, m storedMessage) error {
+	h := head{stream: q.user.stream, sequence: m.Sequence, time: m.Time, subject: m.Subject, block: m.Header}
+	c := broker.Copy{
+		// Every replica gives a message the same id, so one that is rescued twice arrives once.
+		ID:    digest(strconv.FormatInt(m.Time.UnixNano(), 10), strconv.FormatUint(m.Sequence, 10)),
+		Place: broker.PlaceReady, Marked: true, Original: h.original(m.Data),
+		Ledger: policy.Ledger{ExpiresAt: q.userSettings().expiry(m.Time, h.headers()).UTC()},
+	}
+	// A position above the ack floor keeps a replica of the consumer from taking the ack for an old one.
+	// The count of 2 says that the position is not that of the message's first delivery.
+	ack := wire.Receipt{Queue: q.user.String(), Deliveries: 2, Sequence: m.Sequence, Position: consumer.Delivered.Consumer + 1, Stored: m.Time.UnixNano()}
+	return broker.Move([]broker.Copy{c}, func(copies []broker.Copy) []error { return q.Store(ctx, copies) }, func([]broker.Copy) error {
+		_, err := conn.insist(ctx, string(ack.Append(nil)), wordAck, requestTimeout)
+		return err
+	})
 }

@@ -29,9 +29,9 @@ var (
 	errScanLags = errors.New("its replicas lag behind their leader")
 )
 
-// scan reads a stream's messages in order, and changes none. It goes through a
+// scanner reads a stream's messages in order, and changes none. It goes through a
 // temporary consumer, which is the only way to read in batches on 2.10.
-type scan struct {
+type scanner struct {
 	conn    *connection
 	stream  string
 	filter  string
@@ -39,13 +39,14 @@ type scan struct {
 	next    uint64 // the first that has not been
 }
 
-// each visits the messages, and returns visit's error as it is. A stream that is missing from the start is an empty one.
-// Only the stream's leader can say that nothing is left: in a cluster, the consumer may be on a replica that lags.
-func (s scan) each(ctx context.Context, visit func(m *nats.Msg, sequence uint64) error) error {
-	s.next = 1
+// scan visits the messages on filter up to a sequence, and returns visit's error as it is. A stream that is missing
+// from the start is an empty one. Only the stream's leader can say that nothing is left: in a cluster, the consumer
+// may be on a replica that lags.
+func (c *connection) scan(ctx context.Context, stream, filter string, through uint64, visit func(*nats.Msg, uint64) error) error {
+	s := scanner{conn: c, stream: stream, filter: filter, through: through, next: 1}
 	for progressed := time.Now(); s.next <= s.through; {
 		from := s.next
-		left, err := s.conn.message(ctx, s.stream, lookup{Sequence: from, NextOn: s.filter})
+		left, err := c.message(ctx, stream, lookup{Sequence: from, NextOn: filter})
 		if missing(err) && (!streamGone(err) || from == 1) || err == nil && left.Sequence > s.through {
 			return nil
 		}
@@ -64,14 +65,14 @@ func (s scan) each(ctx context.Context, visit func(m *nats.Msg, sequence uint64)
 		case err == nil && time.Since(progressed) < requestTimeout:
 			wait.Sleep(ctx, lagPause)
 		default:
-			return fmt.Errorf("reading the stream %s: %w", s.stream, cmp.Or(err, errScanLags))
+			return fmt.Errorf("reading the stream %s: %w", stream, cmp.Or(err, errScanLags))
 		}
 	}
 	return nil
 }
 
 // pass reads on through one consumer.
-func (s *scan) pass(ctx context.Context, visit func(*nats.Msg, uint64) error) (visitErr, err error) {
+func (s *scanner) pass(ctx context.Context, visit func(*nats.Msg, uint64) error) (visitErr, err error) {
 	// The inbox comes first, so that every node has heard of it by the first pull.
 	inbox, err := s.conn.SubscribeSync(s.conn.newInbox())
 	if err != nil {
@@ -83,7 +84,7 @@ func (s *scan) pass(ctx context.Context, visit func(*nats.Msg, uint64) error) (v
 	defer func() {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), closeTimeout)
 		defer cancel()
-		_, _ = call[struct{}](ctx, s.conn, "CONSUMER.DELETE."+name.String(), nil)
+		_ = s.conn.command(ctx, "CONSUMER.DELETE."+name.String(), nil)
 	}()
 	err = s.conn.createConsumer(ctx, s.stream, jetstream.ConsumerConfig{
 		Name: name.consumer, FilterSubject: s.filter, AckPolicy: jetstream.AckNonePolicy,
@@ -116,7 +117,7 @@ func (s *scan) pass(ctx context.Context, visit func(*nats.Msg, uint64) error) (v
 }
 
 // fetch pulls one batch, which is empty only if the server says that nothing is left.
-func (s *scan) fetch(ctx context.Context, from consumerName, inbox *nats.Subscription) (batch []*nats.Msg, err error) {
+func (s *scanner) fetch(ctx context.Context, from consumerName, inbox *nats.Subscription) (batch []*nats.Msg, err error) {
 	if err := s.conn.pull(from, inbox.Subject, wire.Pull{Batch: scanBatch, NoWait: true}); err != nil {
 		return nil, err
 	}

@@ -24,28 +24,33 @@ func (q *queue) readSettings(ctx context.Context, conn *connection) (*settings, 
 	s := &settings{readAt: time.Now()}
 	stream, err := conn.streamInfo(ctx, q.user.stream, "")
 	if err != nil {
-		return nil, q.userError(err)
+		return nil, q.user.infoError(err)
 	}
 	if s.stream = stream.Config; q.owns(s.stream) {
-		return nil, q.unguardable("the stream is one of antidote's own")
+		return nil, q.user.unguardable("the stream is one of antidote's own")
 	}
 	if s.consumer, err = conn.consumerInfo(ctx, q.user); err != nil {
-		return nil, q.userError(err)
+		return nil, q.user.infoError(err)
 	}
-	if err := q.checkConsumer(s.consumer.Config); err != nil {
+	if err := q.user.checkConsumer(s.consumer.Config); err != nil {
 		return nil, err
 	}
 	q.settings.Store(s)
 	return s, nil
 }
 
-// userSettings returns the settings, which are all zero until they have been read.
-func (q *queue) userSettings() *settings {
-	if s := q.settings.Load(); s != nil {
-		return s
+// connect returns the connection, and the settings as they are now.
+func (q *queue) connect(ctx context.Context) (*connection, *settings, error) {
+	conn, err := q.link.current(ctx)
+	if err != nil {
+		return nil, nil, err
 	}
-	return &settings{}
+	theirs, err := q.readSettings(ctx, conn)
+	return conn, theirs, err
 }
+
+// userSettings returns the settings, which are all zero until they have been read.
+func (q *queue) userSettings() *settings { return q.settings.Load() }
 
 // refresh reads the settings again if they are older than age. If it cannot, the last reading stands.
 func (q *queue) refresh(ctx context.Context, conn *connection, age time.Duration) *settings {
@@ -63,20 +68,28 @@ func (a *account) owns(stream jetstream.StreamConfig) bool {
 		})
 }
 
-func (q *queue) unguardable(cause string) error {
-	return fmt.Errorf("%s %w: %s", q.user, broker.ErrUnguardable, cause)
+// infoError describes a failure to look at the user's stream or consumer.
+func (user consumerName) infoError(err error) error {
+	if missing(err) {
+		return fmt.Errorf("%w: there is no consumer %q on a stream %q", broker.ErrNoQueue, user.consumer, user.stream)
+	}
+	return fmt.Errorf("looking at %s: %w", user, err)
 }
 
-func (q *queue) checkConsumer(c jetstream.ConsumerConfig) error {
+func (user consumerName) unguardable(cause string) error {
+	return fmt.Errorf("%s %w: %s", user, broker.ErrUnguardable, cause)
+}
+
+func (user consumerName) checkConsumer(c jetstream.ConsumerConfig) error {
 	switch {
 	case c.DeliverSubject != "":
-		return q.unguardable("it is a push consumer; want a pull consumer")
+		return user.unguardable("it is a push consumer; want a pull consumer")
 	case c.AckPolicy != jetstream.AckExplicitPolicy:
-		return q.unguardable(fmt.Sprintf("its ack policy is %s; want explicit acks", c.AckPolicy))
+		return user.unguardable(fmt.Sprintf("its ack policy is %s; want explicit acks", c.AckPolicy))
 	case c.Durable == "":
-		return q.unguardable("it is ephemeral; want a durable consumer")
+		return user.unguardable("it is ephemeral; want a durable consumer")
 	case c.PriorityPolicy == jetstream.PriorityPolicyPinned:
-		return q.unguardable("it is pinned to one client; want another priority policy, or none")
+		return user.unguardable("it is pinned to one client; want another priority policy, or none")
 	}
 	return nil
 }

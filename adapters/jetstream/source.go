@@ -2,44 +2,77 @@ package jetstream
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"slices"
 	"sync"
 	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/antidote-mq/antidote/internal/broker"
 	"github.com/antidote-mq/antidote/internal/wait"
 )
 
-// source implements [broker.Source] over the feed of one consumer.
-// The feed puts what arrives in waiting. One goroutine, dispatch, calls the sink
+// inspectEvery is how soon a source learns that its consumer's settings have changed.
+const inspectEvery = 10 * time.Second
+
+// roleUser is the role of a source that reads the user's consumer, and so none of antidote's streams.
+const roleUser role = ""
+
+// source implements [broker.Source] over one consumer. One goroutine, read, keeps an
+// inbox open, which puts what arrives in waiting. Another, dispatch, calls the sink
 // and sends the pulls. No I/O happens under the mutex.
 type source struct {
 	queue   *queue
 	sink    broker.Sink
-	feed    *feed
+	name    consumerName
+	role    role     // of the consumer's stream
+	leaf    string   // is set for one of antidote's consumers
+	rescuer *rescuer // is set for the user's consumer
+
 	ctx     context.Context
 	cancel  context.CancelFunc
 	workers sync.WaitGroup
 	wake    wait.Signal // wakes dispatch
+	recheck wait.Signal // wakes read
+	retime  wait.Signal // wakes keepAlive
 
-	mu       sync.Mutex // also over the feed's state
+	mu       sync.Mutex
 	window   int
 	lowered  bool // open pulls may be for more than the window
 	stopped  bool
 	pausing  []chan struct{} // are closed when the window is zero, and nothing more will arrive
-	handed   int             // how many of the live deliveries the sink has
-	waiting  []*delivery
-	troubled bool // the feed has news for Sink.Trouble
+	trouble  error
+	troubled bool // there is news for Sink.Trouble
+
+	config  jetstream.ConsumerConfig
+	created time.Time // tells the consumer from an earlier one of its name
+	// conn is set once it is known to reach the consumer that held came from.
+	// On a stream that was made anew, an old ack would settle another message.
+	conn    *connection
+	inbox   *inbox
+	largest int                  // about the size of the largest message of late
+	held    map[uint64]*delivery // by stream sequence
+	handed  int                  // how many of those the sink has
+	waiting []*delivery
+	unsent  []settlement
+	sending int // how many more are being sent
 }
 
-func startSource(q *queue, sink broker.Sink, o origin) *source {
-	s := &source{queue: q, sink: sink, wake: wait.NewSignal()}
-	s.ctx, s.cancel = context.WithCancel(q.link.life)
-	s.feed = newFeed(s, o)
-	s.workers.Go(func() { wait.Retry(s.ctx, func() error { return s.feed.read(s.ctx) }, s.feed.reportTrouble) })
-	s.workers.Go(func() { s.feed.keepAlive(s.ctx) })
-	if o.rescuer != nil {
-		s.workers.Go(func() { o.rescuer.run(s.ctx) })
+func startSource(q *queue, sink broker.Sink, r role, leaf string) *source {
+	s := &source{
+		queue: q, sink: sink, name: q.streams[r].consumerOf(leaf), role: r, leaf: leaf,
+		wake: wait.NewSignal(), recheck: wait.NewSignal(), retime: wait.NewSignal(),
+		largest: maxStored, held: map[uint64]*delivery{},
 	}
+	s.ctx, s.cancel = context.WithCancel(q.link.life)
+	if r == roleUser {
+		s.name, s.rescuer = q.user, newRescuer(s)
+		s.workers.Go(func() { s.rescuer.run(s.ctx) })
+	}
+	s.workers.Go(func() { wait.Retry(s.ctx, s.read, s.reportTrouble) })
+	s.workers.Go(s.keepAlive)
 	s.workers.Go(s.dispatch)
 	return s
 }
@@ -80,9 +113,9 @@ func (s *source) AwaitPause(ctx context.Context) {
 func (s *source) Close() {
 	s.cancel()
 	s.workers.Wait()
-	s.feed.giveBack()
-	if r := s.feed.rescuer; r != nil {
-		r.close()
+	s.giveBack()
+	if s.rescuer != nil {
+		s.rescuer.close()
 	}
 }
 
@@ -103,19 +136,18 @@ func (s *source) dispatch() {
 
 		s.mu.Lock()
 		s.retractExcess()
-		p, putOff := s.planPull(lingered)
+		sendPull, putOff := s.planPull(lingered)
 		batch = s.takeWaiting(batch[:0])
-		news, trouble := s.troubled, s.feed.trouble
+		news, trouble := s.troubled, s.trouble
 		s.troubled = false
 		var paused []chan struct{}
-		if s.window == 0 && s.feed.asked() == 0 && len(s.feed.held) == s.handed {
+		if s.window == 0 && s.asked() == 0 && len(s.held) == s.handed {
 			paused, s.pausing = s.pausing, nil
 		}
 		s.mu.Unlock()
 
-		if p != nil {
-			// It fails only with the connection, which the feed notices.
-			_ = p.inbox.conn.pull(p.from, p.inbox.subject, p.request)
+		if sendPull != nil {
+			sendPull()
 		}
 		if putOff && linger == nil {
 			linger = time.After(lingerTime)
@@ -148,8 +180,120 @@ func (s *source) takeWaiting(batch []*delivery) []*delivery {
 			batch = append(batch, d)
 		}
 	}
-	left := copy(s.waiting, s.waiting[taken:])
-	clear(s.waiting[left:])
-	s.waiting = s.waiting[:left]
+	s.waiting = slices.Delete(s.waiting, 0, taken)
 	return batch
+}
+
+// read returns when it fails, or the source closes.
+func (s *source) read() error {
+	conn, err := s.queue.link.await(s.ctx)
+	for err == nil && s.ctx.Err() == nil {
+		if err = s.inspect(conn); err == nil {
+			// Before any pull, or what was settled while away would come again. Only
+			// briefly: a server that has forgotten a delivery answers its ack once it has made it again.
+			s.sendUnsent(repeatAfter)
+			err = s.serveInbox(conn)
+		}
+	}
+	return err
+}
+
+// inspect reads the consumer's settings, and checks that it is the same consumer.
+func (s *source) inspect(conn *connection) error {
+	lookAt := s.inspectOwn
+	if s.role == roleUser {
+		lookAt = s.inspectUsers
+	}
+	info, err := lookAt(conn)
+	if err != nil {
+		return err
+	}
+	s.update(func() {
+		if !info.Created.Equal(s.created) {
+			s.dropHeld()
+			if s.inbox != nil {
+				s.endInbox(s.inbox, nil)
+			}
+		}
+		s.config, s.created, s.conn = info.Config, info.Created, conn
+	})
+	s.retime.Wake()
+	return nil
+}
+
+func (s *source) inspectUsers(conn *connection) (*jetstream.ConsumerInfo, error) {
+	q, began := s.queue, time.Now()
+	theirs, err := q.readSettings(s.ctx, conn)
+	if errors.Is(err, broker.ErrNoQueue) {
+		s.update(s.dropHeld)
+		if l := q.listener.Load(); l != nil {
+			l.Deleted(s.name.String(), began)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	return &theirs.consumer, s.rescuer.begin(s.ctx, conn, &theirs.consumer)
+}
+
+func (s *source) inspectOwn(conn *connection) (*jetstream.ConsumerInfo, error) {
+	q := s.queue
+	// The user's settings apply to copies too, and there may be no source of the user's consumer to read them.
+	q.refresh(s.ctx, conn, 2*inspectEvery)
+	info, err := conn.ownConsumerInfo(s.ctx, s.name)
+	if missing(err) {
+		s.update(s.dropHeld)
+		if s.role == roleLine {
+			err = q.Prepare(s.ctx)
+		} else {
+			err = ensureConsumer(s.ctx, conn, q.streams[s.role], s.leaf)
+		}
+		if err != nil {
+			return nil, err
+		}
+		info, err = conn.ownConsumerInfo(s.ctx, s.name)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("looking at %s: %w", s.name, err)
+	}
+	return &info, nil
+}
+
+// serveInbox keeps one inbox open for pulls. It returns nil if the next should follow at once.
+func (s *source) serveInbox(conn *connection) error {
+	in, err := s.openInbox(conn)
+	if err != nil {
+		return err
+	}
+	defer s.closeInbox(in)
+	tick, inspection := time.Tick(time.Second), time.Tick(inspectEvery)
+	for {
+		select {
+		case <-s.recheck:
+		case <-tick:
+			s.wake.Wake() // A pause or a crowded line stream may have begun or ended.
+		case <-inspection:
+			if err := s.inspect(conn); err != nil {
+				return err
+			}
+		case <-conn.closed:
+			return conn.lost()
+		case <-s.ctx.Done():
+			return nil
+		}
+		s.sendUnsent(requestTimeout)
+		if ended, err := s.checkInbox(in); ended {
+			return err
+		}
+	}
+}
+
+func (s *source) reportTrouble(err error) {
+	s.update(func() { s.setTrouble(err) })
+}
+
+func (s *source) setTrouble(err error) {
+	if err != nil || s.trouble != nil {
+		s.trouble, s.troubled = err, true
+	}
 }

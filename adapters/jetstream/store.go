@@ -46,29 +46,36 @@ func (q *queue) store(ctx context.Context, conn *connection, copies []broker.Cop
 	}
 	sent := make([]confirmation, len(copies))
 	for i, c := range copies {
-		p, known := places[c.Place]
-		if !known {
-			sent[i] = failed(fmt.Errorf("there is no place %q", c.Place))
-			continue
+		w, err := q.writeOf(c)
+		if err == nil && c.Place == broker.PlaceReady {
+			if room <= 0 {
+				err = cmp.Or(roomErr, errLineCrowded)
+			}
+			room -= int64(len(w.payload) + headerRoom)
 		}
-		sealed, err := envelope.Seal(q.user.String(), c)
 		if err != nil {
 			sent[i] = failed(err)
 			continue
 		}
-		if c.Place == broker.PlaceReady {
-			if room <= 0 {
-				sent[i] = failed(cmp.Or(roomErr, errLineCrowded))
-				continue
-			}
-			room -= int64(len(sealed) + len(c.Original.Body) + headerRoom)
-		}
-		sent[i] = conn.send(ctx, write{
-			stream: q.streams[p.role], leaf: p.leaf(c), id: c.ID, unique: p.unique,
-			payload: append(sealed, c.Original.Body...),
-		})
+		sent[i] = conn.send(ctx, w)
 	}
 	return confirmAll(sent)
+}
+
+// writeOf returns the write that puts a copy in its place.
+func (q *queue) writeOf(c broker.Copy) (w write, err error) {
+	w = write{stream: q.streams[roleLine], leaf: lineLeaves[c.Place], id: c.ID}
+	switch {
+	case c.Place == broker.PlaceRetry:
+		w.stream, w.leaf = q.streams[roleRetry], waitLeaf(c.Delay)
+	case c.Place == broker.PlaceDead:
+		w.stream, w.leaf, w.unique = q.streams[roleDead], leafLetter+"."+c.ID, true
+	case w.leaf == "":
+		return w, fmt.Errorf("there is no place %q", c.Place)
+	}
+	w.payload, err = envelope.Seal(q.user.String(), c)
+	w.payload = append(w.payload, c.Original.Body...)
+	return w, err
 }
 
 // confirmAll waits for the server's answer to each write, and returns an error for each.

@@ -3,7 +3,6 @@ package jetstream
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"reflect"
 	"slices"
@@ -75,10 +74,10 @@ func (a *account) createStream(ctx context.Context, conn *connection, b streamSp
 	c.Name, c.Storage, c.Replicas, c.Placement = b.name, jetstream.FileStorage, max(b.like.Replicas, 1), b.like.Placement
 	b.domainSubjectsOnly = b.domainSubjectsOnly || conn.domain != noDomain
 	c = a.withSettings(conn.target, b, c)
-	_, err := call[struct{}](ctx, conn, "STREAM.CREATE."+b.name, c)
+	err := conn.command(ctx, "STREAM.CREATE."+b.name, c)
 	if hasCode(err, codeMaxBytesRequired) && b.requiredMaxBytes > 0 {
 		c.MaxBytes = b.requiredMaxBytes
-		_, err = call[struct{}](ctx, conn, "STREAM.CREATE."+b.name, c)
+		err = conn.command(ctx, "STREAM.CREATE."+b.name, c)
 	}
 	return err
 }
@@ -87,8 +86,7 @@ func (a *account) createStream(ctx context.Context, conn *connection, b streamSp
 // server takes the longest that its own limit and MaxAge allow, up to 2 minutes.
 func (c *connection) updateStream(ctx context.Context, config jetstream.StreamConfig) error {
 	config.Duplicates = 0
-	_, err := call[struct{}](ctx, c, "STREAM.UPDATE."+config.Name, config)
-	return err
+	return c.command(ctx, "STREAM.UPDATE."+config.Name, config)
 }
 
 // withSettings returns c with what the spec and the configuration set.
@@ -131,7 +129,7 @@ func ensureConsumer(ctx context.Context, conn *connection, stream ownStream, lea
 			Name: durable, Durable: durable, FilterSubject: stream.root + leaf,
 			AckPolicy: jetstream.AckExplicitPolicy, AckWait: ownAckWait, MaxAckPending: -1, MaxWaiting: ownMaxWaiting,
 		})
-		if _, refused := errors.AsType[*jetstream.APIError](err); refused {
+		if refused(err) {
 			// Another replica may have been quicker.
 			if _, absent := conn.ownConsumerInfo(ctx, name); absent == nil {
 				err = nil

@@ -20,11 +20,7 @@ func (q *queue) Layout([]time.Duration) (objects []broker.Object) {
 
 func (q *queue) Review(ctx context.Context) (findings broker.Findings, err error) {
 	findings.Unverified = []string{"Whether the account's limits on streams, consumers and storage leave room for antidote's."}
-	conn, err := q.link.current(ctx)
-	if err != nil {
-		return findings, err
-	}
-	theirs, err := q.readSettings(ctx, conn)
+	_, theirs, err := q.connect(ctx)
 	if err == nil {
 		findings.Conflicts = theirs.conflicts()
 	}
@@ -52,7 +48,7 @@ func (q *queue) Retire(ctx context.Context) (retired broker.Retired, err error) 
 				return retired, fmt.Errorf("the stream %s is %w (messages: %d)", stream.name, broker.ErrInUse, n)
 			}
 			if err == nil && deleting {
-				if _, err = call[struct{}](ctx, conn, "STREAM.DELETE."+stream.name, nil); err == nil {
+				if err = conn.command(ctx, "STREAM.DELETE."+stream.name, nil); err == nil {
 					retired.Deleted = append(retired.Deleted, streamObject(stream))
 				}
 			}
@@ -64,7 +60,7 @@ func (q *queue) Retire(ctx context.Context) (retired broker.Retired, err error) 
 	if store != q.state {
 		return retired, q.forgetOwnRecords(ctx)
 	}
-	if _, err = call[struct{}](ctx, conn, "STREAM.DELETE."+q.state.name, nil); err != nil && !missing(err) {
+	if err = conn.command(ctx, "STREAM.DELETE."+q.state.name, nil); err != nil && !missing(err) {
 		return retired, fmt.Errorf("retiring the stream %s: %w", q.state.name, err)
 	}
 	retired.Deleted = append(retired.Deleted, streamObject(q.state.ownStream))
@@ -89,7 +85,7 @@ func (q *queue) checkNoneAbandoned(ctx context.Context, conn *connection) error 
 	if missing(err) {
 		return nil
 	} else if err != nil {
-		return q.userError(err)
+		return q.user.infoError(err)
 	}
 	n, err := q.countAbandoned(ctx, conn, &info)
 	if n > 0 {
@@ -106,4 +102,43 @@ func (c *connection) countCopies(ctx context.Context, stream ownStream) (int, er
 		n -= int(parts)
 	}
 	return max(n, 0), err
+}
+
+// Forget leaves the queue's streams and records on the server. JetStream cannot delete
+// a stream only if it is empty, so a delete could take another replica's write with it.
+func (q *queue) Forget(ctx context.Context) (gone bool, err error) {
+	conn, err := q.link.current(ctx)
+	if err != nil {
+		return false, err
+	}
+	// A copy that moves between streams could be missed by one look, but it changes the second.
+	var writes [2]uint64
+	for i := range writes {
+		if _, err := conn.consumerInfo(ctx, q.user); !missing(err) {
+			return false, err
+		}
+		for _, r := range roles {
+			info, err := conn.streamIfAny(ctx, q.streams[r].name)
+			if info.State.Msgs > 0 || err != nil {
+				return false, err
+			}
+			writes[i] += info.State.LastSeq
+		}
+	}
+	if disabled, err := q.Switch(ctx, broker.SwitchDisabled); disabled || err != nil || writes[0] != writes[1] {
+		return false, err
+	}
+	q.release()
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	delete(q.queues, q.user.String())
+	return true, nil
+}
+
+// release ends the handle's goroutines and subscriptions.
+func (q *queue) release() {
+	q.end(broker.ErrNoQueue)
+	if c, _, _ := q.link.state(); c != nil {
+		c.release(q.link.inboxes)
+	}
 }

@@ -144,23 +144,23 @@ func (r *request) pubAck(ctx context.Context, until time.Time) (uint64, error) {
 	ctx, cancel := context.WithDeadline(ctx, until)
 	defer cancel()
 	for {
-		reply, err := r.next(ctx)
-		if err != nil {
-			return 0, err
-		}
-		if sequence, err := readPubAck(reply.Data); !errors.Is(err, errNotPubAck) {
+		if sequence, err := r.nextPubAck(ctx); !errors.Is(err, errNotPubAck) {
 			return sequence, err
 		}
 	}
 }
 
-// readPubAck returns the sequence at which a reply says that a write is stored.
-func readPubAck(reply []byte) (sequence uint64, err error) {
+// nextPubAck returns the sequence at which the next reply says that a write is stored.
+func (r *request) nextPubAck(ctx context.Context) (sequence uint64, err error) {
+	reply, err := r.next(ctx)
+	if err != nil {
+		return 0, err
+	}
 	var ack struct {
 		jetstream.PubAck
 		Error *jetstream.APIError `json:"error"`
 	}
-	switch malformed := json.Unmarshal(reply, &ack); {
+	switch malformed := json.Unmarshal(reply.Data, &ack); {
 	case malformed != nil, ack.Stream == "" && (ack.Error == nil || ack.Error.ErrorCode == 0):
 		return 0, errNotPubAck
 	case ack.Error != nil && ack.Error.ErrorCode != codeIDInProcess:
