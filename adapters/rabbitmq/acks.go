@@ -1,6 +1,7 @@
 package rabbitmq
 
 import (
+	"cmp"
 	"runtime"
 	"sync"
 
@@ -30,23 +31,27 @@ func (a *acks) delivered(tag uint64) {
 	}
 }
 
-func (a *acks) ack(tag uint64)    { a.queue(wire.Settle{Method: wire.BasicAck, Tag: tag}) }
-func (a *acks) reject(tag uint64) { a.queue(wire.Settle{Method: wire.BasicReject, Tag: tag}) }
-
-func (a *acks) queue(m wire.Settle) {
+// add queues a settlement for the next flush, and reports whether it is the first.
+func (a *acks) add(m wire.Settle) (first bool) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.joiner.Queue(m); a.joiner.Queued() == 1 {
+	a.joiner.Queue(m)
+	return a.joiner.Queued() == 1
+}
+
+// send sends a settlement without waiting for that.
+func (a *acks) send(m wire.Settle) {
+	if a.add(m) {
 		go func() {
 			// Whatever else is ready to run may have an ack to add.
 			runtime.Gosched()
-			a.flush()
+			_ = a.flush()
 		}()
 	}
 }
 
 // flush returns when all settlements so far are sent. They fail only with the channel.
-func (a *acks) flush() {
+func (a *acks) flush() (err error) {
 	a.sending.Lock()
 	defer a.sending.Unlock()
 	a.mu.Lock()
@@ -54,9 +59,10 @@ func (a *acks) flush() {
 	a.mu.Unlock()
 	for _, m := range frames {
 		if m.Method == wire.BasicAck {
-			_ = a.channel.Ack(m.Tag, m.Multiple)
+			err = cmp.Or(err, a.channel.Ack(m.Tag, m.Multiple))
 		} else {
-			_ = a.channel.Reject(m.Tag, false)
+			err = cmp.Or(err, a.channel.Reject(m.Tag, false))
 		}
 	}
+	return err
 }

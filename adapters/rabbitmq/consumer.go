@@ -2,7 +2,6 @@ package rabbitmq
 
 import (
 	"cmp"
-	"errors"
 	"sync"
 	"time"
 
@@ -32,7 +31,7 @@ type consumer struct {
 	received    uint64
 	credit      int  // how many more the broker may send
 	withholding bool // settlements wait, as each would give credit
-	withheld    []func()
+	withheld    []wire.Settle
 }
 
 func (s *source) startConsumer(ch *sourceChannel, window int) (c *consumer, err error) {
@@ -45,13 +44,8 @@ func (s *source) startConsumer(ch *sourceChannel, window int) (c *consumer, err 
 	// RabbitMQ overlooks a queue's deletion until it has sent consume-ok. If the queue is made
 	// again by then, the channel drops all deliveries. So another call's answer stands in for that.
 	const noWait = true
-	if c.deliveries, err = ch.Consume(s.from, c.tag, false, false, false, noWait, nil); err == nil {
-		err = ch.Qos(window, 0, false)
-	}
-	if errors.Is(err, amqp.ErrClosed) {
-		err = ch.cause()
-	}
-	return c, err
+	c.deliveries, err = ch.Consume(s.from, c.tag, false, false, false, noWait, nil)
+	return c, ch.answerFor(err, window)
 }
 
 func (c *consumer) deliver(d amqp.Delivery) {
@@ -93,7 +87,7 @@ func (c *consumer) cancel() error {
 	defer c.channel.calling.Unlock()
 	c.withholdAcks(true)
 	defer c.withholdAcks(false)
-	c.channel.acks.flush()
+	_ = c.channel.acks.flush()
 	for c.hasCredit() {
 		// The answer comes behind what the queue has sent to this channel.
 		found, err := c.channel.QueueDeclarePassive(c.source.from, false, false, false, false, nil)
@@ -137,12 +131,22 @@ func (c *consumer) hasCredit() bool {
 
 func (c *consumer) withholdAcks(on bool) {
 	c.mu.Lock()
-	withheld := c.withheld
-	c.withholding, c.withheld = on, nil
-	c.mu.Unlock()
-	for _, settle := range withheld {
-		settle()
+	defer c.mu.Unlock()
+	for _, m := range c.withheld {
+		c.channel.acks.send(m)
 	}
+	c.withholding, c.withheld = on, nil
+}
+
+func (c *consumer) settle(m wire.Settle) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.withholding {
+		c.withheld = append(c.withheld, m)
+		return
+	}
+	c.credit++
+	c.channel.acks.send(m)
 }
 
 // delivery implements [broker.Delivery]. Its tag is good on its channel alone.
@@ -155,22 +159,7 @@ type delivery struct {
 
 func (d *delivery) Unreadable() error { return cmp.Or(d.unreadable, d.Content.Unreadable()) }
 func (d *delivery) Alive() bool       { return !d.consumer.channel.IsClosed() }
-func (d *delivery) Ack()              { d.settle((*acks).ack) }
-func (d *delivery) Reject()           { d.settle((*acks).reject) }
+func (d *delivery) Ack()              { d.consumer.settle(wire.Settle{Method: wire.BasicAck, Tag: d.tag}) }
+func (d *delivery) Reject()           { d.consumer.settle(wire.Settle{Method: wire.BasicReject, Tag: d.tag}) }
 
 func (d *delivery) Outlet() broker.Outlet { return d.consumer.channel }
-
-func (d *delivery) settle(method func(a *acks, tag uint64)) {
-	c := d.consumer
-	c.mu.Lock()
-	withholding := c.withholding
-	if withholding {
-		c.withheld = append(c.withheld, func() { method(&c.channel.acks, d.tag) })
-	} else {
-		c.credit++
-	}
-	c.mu.Unlock()
-	if !withholding {
-		method(&c.channel.acks, d.tag)
-	}
-}

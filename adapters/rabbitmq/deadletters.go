@@ -22,38 +22,26 @@ const (
 )
 
 func (q *queue) DeadLetters(ctx context.Context, visit func(broker.DeadLetter) error) error {
-	return q.browseDead(ctx, func(s *scan) error {
-		return s.visitAll(ctx, func(m stored) error { return visit(content.DeadLetter(q.owner, m.Raw)) }, func() error { return nil })
-	})
-}
-
-func (q *queue) Sweep(ctx context.Context, visit func([]broker.DeadLetter, broker.Remove) error) error {
-	return q.browseDead(ctx, func(s *scan) error {
-		var batch []broker.DeadLetter
-		var read []stored
-		remove := func(ctx context.Context, positions []int) error {
-			doomed := make([]stored, len(positions))
-			for n, i := range positions {
-				doomed[n] = read[i]
+	return q.Sweep(ctx, func(batch []broker.DeadLetter, _ broker.Remove) (err error) {
+		for _, letter := range batch {
+			if err = cmp.Or(err, context.Cause(ctx)); err == nil {
+				err = visit(letter)
 			}
-			return s.remove(ctx, doomed...)
 		}
-		return s.visitAll(ctx, func(m stored) error {
-			batch, read = append(batch, content.DeadLetter(q.owner, m.Raw)), append(read, m)
-			return nil
-		}, func() error {
-			defer func() { batch, read = nil, nil }()
-			return visit(batch, remove)
-		})
+		return err
 	})
 }
 
-// browseDead runs read on a scan of the dead letters. It returns an error if their queue was lost, so that this is not
-// taken for an empty one.
-func (q *queue) browseDead(ctx context.Context, read func(*scan) error) error {
+// Sweep returns an error if the dead letters' queue was lost, so that this is not taken for an empty one.
+func (q *queue) Sweep(ctx context.Context, visit func([]broker.DeadLetter, broker.Remove) error) error {
 	err := q.browse(ctx, roleDead, true, func(s *scan) error {
 		q.answerCounts(ctx, s)
-		return read(s)
+		return s.visitAll(ctx, func(chunk []stored) error {
+			batch := mapped(chunk, func(m stored) broker.DeadLetter { return content.DeadLetter(q.owner, m.Raw) })
+			return visit(batch, func(ctx context.Context, positions []int) error {
+				return s.remove(ctx, mapped(positions, func(i int) stored { return chunk[i] })...)
+			})
+		})
 	})
 	if err != nil {
 		return err
@@ -83,7 +71,7 @@ func (q *queue) answerCounts(ctx context.Context, s *scan) {
 	q.workers.Go(func() {
 		defer ch.Close()
 		for d := range questions {
-			q.reply(d, func() []byte { return strconv.AppendInt(nil, int64(found)-s.gone.Load(), 10) })
+			q.reply(d, func() []byte { return strconv.AppendInt(nil, int64(found)-s.removed.Load(), 10) })
 		}
 	})
 }
@@ -124,12 +112,9 @@ func (q *queue) expireDeadLetters(ctx context.Context, retention time.Duration) 
 				expired = append(expired, i)
 			}
 		}
-		if err := remove(ctx, expired); err != nil {
-			return err
-		}
 		// A fault can leave old letters behind newer ones, but then not for long.
-		if len(expired) > 0 {
-			return nil
+		if err := remove(ctx, expired); err != nil || len(expired) > 0 {
+			return err
 		}
 		return stop
 	})

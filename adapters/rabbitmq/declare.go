@@ -30,20 +30,16 @@ func (v *vhost) inspect(ctx context.Context, name string) (amqp.Queue, error) {
 	found, err := ask(ctx, v.control, func(ch *channel) (amqp.Queue, error) {
 		return ch.QueueDeclarePassive(name, false, false, false, false, nil)
 	})
-	if saysNoQueue(err) {
-		err = broker.ErrNoQueue
-	}
-	if err != nil {
-		return found, fmt.Errorf("queue %q: %w", name, err)
-	}
-	return found, nil
+	return found, wrap(asNoQueue(err), "queue %q", name)
 }
 
-// saysNoQueue reports whether the broker says that a queue is missing. It reads the text too, as a queue whose node is
-// down is refused with the same code.
-func saysNoQueue(err error) bool {
-	reason, _ := refusal(err, amqp.NotFound)
-	return strings.HasPrefix(reason, "NOT_FOUND - no queue")
+// asNoQueue returns [broker.ErrNoQueue] if the broker says that a queue is missing, and otherwise err. It reads the text
+// too, as a queue whose node is down is refused with the same code.
+func asNoQueue(err error) error {
+	if reason, _ := refusal(err, amqp.NotFound); strings.HasPrefix(reason, "NOT_FOUND - no queue") {
+		return broker.ErrNoQueue
+	}
+	return err
 }
 
 // hasQueue reports whether a queue is there. The broker logs each one that is not.
@@ -72,17 +68,11 @@ func (v *vhost) hasExchange(ctx context.Context, e exchange) (bool, error) {
 }
 
 func (e exchange) declare(ch *channel) error {
-	if err := ch.ExchangeDeclare(e.name, e.kind, true, false, false, false, nil); err != nil {
-		return fmt.Errorf("creating exchange %q: %w", e.name, err)
-	}
-	return nil
+	return wrap(ch.ExchangeDeclare(e.name, e.kind, true, false, false, false, nil), "creating exchange %q", e.name)
 }
 
 func (e exchange) delete(ch *channel) error {
-	if err := ch.ExchangeDelete(e.name, false, false); err != nil {
-		return fmt.Errorf("deleting exchange %q: %w", e.name, err)
-	}
-	return nil
+	return wrap(ch.ExchangeDelete(e.name, false, false), "deleting exchange %q", e.name)
 }
 
 // lifetime is how long a declared queue lasts.
@@ -106,10 +96,7 @@ func (v *vhost) deleteQueue(ctx context.Context, name string) error {
 		_, err := ch.QueueDelete(name, false, false, false)
 		return err
 	})
-	if err != nil {
-		return fmt.Errorf("deleting queue %q: %w", name, err)
-	}
-	return nil
+	return wrap(err, "deleting queue %q", name)
 }
 
 type creationFailure struct {
@@ -132,7 +119,11 @@ func (s *store) create(ctx context.Context, name string, args amqp.Table) error 
 	case <-ctx.Done():
 		return fmt.Errorf("waiting to create queue %q: %w", name, context.Cause(ctx))
 	}
-	defer s.lockCreation(ctx, name)()
+	if on3, _ := s.on3(ctx); on3 {
+		// This lets a replica that is creating the queue finish. RabbitMQ 3 shows a quorum
+		// queue before it runs, and breaks the connection of whoever consumes from it then.
+		defer s.tryLock(ctx, s.names.of("creating", strings.TrimPrefix(name, s.names.prefix+".")))()
+	}
 	if there, err := s.hasQueue(ctx, name); there || err != nil {
 		return err
 	}
@@ -148,15 +139,6 @@ func (s *store) create(ctx context.Context, name string, args amqp.Table) error 
 	return err
 }
 
-// lockCreation lets a replica that is creating the queue finish. RabbitMQ 3 shows a
-// quorum queue before it runs, and breaks the connection of whoever consumes from it then.
-func (v *vhost) lockCreation(ctx context.Context, name string) (done func()) {
-	if on3, _ := v.on3(ctx); !on3 {
-		return func() {}
-	}
-	return v.tryLock(ctx, v.names.of("creating", strings.TrimPrefix(name, v.names.prefix+".")))
-}
-
 // tryLock takes a lock, or goes on without it after a short wait, as a replica that hangs must not stop the others.
 func (v *vhost) tryLock(ctx context.Context, name string) (unlock func()) {
 	ctx, cancel := context.WithTimeout(ctx, creationWait)
@@ -168,5 +150,5 @@ func (v *vhost) tryLock(ctx context.Context, name string) (unlock func()) {
 }
 
 func (v *vhost) on3(ctx context.Context) (bool, error) {
-	return ask(ctx, v.control, func(ch *channel) (bool, error) { return ch.on3(), nil })
+	return ask(ctx, v.control, func(ch *channel) (bool, error) { return ch.runs("3."), nil })
 }

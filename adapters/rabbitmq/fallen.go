@@ -9,7 +9,7 @@ import (
 	"github.com/antidote-mq/antidote/internal/wait"
 )
 
-// fallenScan is the part of a scan that reads the net. A nil one finds nothing.
+// fallenScan is the part of a scan that reads the net. One with no net finds nothing.
 type fallenScan struct {
 	net     *safetyNet
 	role    role
@@ -26,7 +26,7 @@ const (
 )
 
 func (f *fallenScan) begin(ctx context.Context) error {
-	if f == nil {
+	if f.net == nil {
 		return nil
 	}
 	if err := f.net.refresh(ctx); err != nil {
@@ -38,17 +38,12 @@ func (f *fallenScan) begin(ctx context.Context) error {
 	return nil
 }
 
-func (f *fallenScan) left() int {
-	if f == nil {
-		return 0
-	}
-	return len(f.offsets)
-}
+func (f *fallenScan) left() int { return len(f.offsets) }
 
 // findLate finds those that have fallen since the scan began. It looks only where
 // some have fallen before, or if the queue had fewer than expected.
 func (f *fallenScan) findLate(ctx context.Context, short bool) error {
-	if f == nil || f.net.store.noStreams.Load() || !short && f.net.fallCount() == 0 {
+	if f.net == nil || f.net.store.noStreams.Load() || !short && f.net.fallCount() == 0 {
 		return nil
 	}
 	for before, deadline := -1, time.Now().Add(fallWait); before != len(f.offsets) && time.Now().Before(deadline); {
@@ -63,7 +58,7 @@ func (f *fallenScan) findLate(ctx context.Context, short bool) error {
 
 // await waits for n messages that a delivery limit has just taken out of the queue, so that the next scan finds them.
 func (f *fallenScan) await(n int) {
-	if f == nil || n <= 0 || f.net.store.noStreams.Load() {
+	if f.net == nil || n <= 0 || f.net.store.noStreams.Load() {
 		return
 	}
 	ctx, cancel := context.WithTimeout(f.net.store.ctx, fallWait)
@@ -73,9 +68,9 @@ func (f *fallenScan) await(n int) {
 	}
 }
 
-// inChunks visits the fallen messages in bounded memory. No consumer is open while between runs, so that may take any
+// inChunks visits the fallen messages in bounded memory. No consumer is open while visit runs, so that may take any
 // time.
-func (f *fallenScan) inChunks(ctx context.Context, visit func(stored) error, between func() error) error {
+func (f *fallenScan) inChunks(ctx context.Context, visit func([]stored) error) error {
 	errFull := errors.New("the chunk is full")
 	for f.left() > 0 {
 		var chunk []stored
@@ -88,7 +83,7 @@ func (f *fallenScan) inChunks(ctx context.Context, visit func(stored) error, bet
 			}
 			if f.left() > 0 && f.offsets[0] == m.offset {
 				chunk, f.offsets, f.next = append(chunk, m), f.offsets[1:], m.offset+1
-				if size += len(m.Properties) + len(m.Body); size >= chunkBytes {
+				if size += m.size(); size >= chunkBytes {
 					return errFull
 				}
 			}
@@ -97,14 +92,10 @@ func (f *fallenScan) inChunks(ctx context.Context, visit func(stored) error, bet
 		if err != nil && !errors.Is(err, errFull) {
 			return err
 		}
-		for _, m := range chunk {
-			if err := context.Cause(ctx); err != nil {
-				return err
-			} else if err := visit(m); err != nil {
-				return err
-			}
+		if err := context.Cause(ctx); err != nil {
+			return err
 		}
-		if err := between(); err != nil {
+		if err := visit(chunk); err != nil {
 			return err
 		}
 	}

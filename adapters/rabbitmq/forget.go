@@ -58,18 +58,9 @@ func (q *queue) exists(ctx context.Context) (bool, error) {
 	err := q.control.do(ctx, func(ch *channel) error {
 		const noWait = true
 		_, err := ch.QueueDeclarePassive(q.owner, false, false, false, noWait, nil)
-		if err == nil {
-			err = ch.Qos(0, 0, false)
-		}
-		if errors.Is(err, amqp.ErrClosed) {
-			return ch.cause()
-		}
-		return err
+		return ch.answerFor(err, 0)
 	})
-	if saysNoQueue(err) {
-		return false, nil
-	}
-	return err == nil, err
+	return err == nil, ignoreMissing(asNoQueue(err))
 }
 
 // unregister removes the exchanges and the record of a queue that has no places. Each replica that
@@ -78,7 +69,7 @@ func (q *queue) unregister(ctx context.Context) error {
 	if off, err := q.Switch(ctx, broker.SwitchHandlingOff); off || err != nil {
 		return err // The record leads an operator to the switch.
 	}
-	news := q.names.news(q.owner)
+	news := q.newsExchange()
 	const ifUnused = true
 	_, enabled := q.switchFlags(broker.SwitchDisabled)
 	_, handling := q.switchFlags(broker.SwitchHandlingOff)

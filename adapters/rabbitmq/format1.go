@@ -153,7 +153,7 @@ func (q *queue) setFormat1Switch(ctx context.Context, s broker.Switch, on bool) 
 		return err
 	}
 	if on {
-		err = q.publishBatch(ctx, "", []outgoing{packed(role(q.format1Marker(s)), amqp.Publishing{})})[0]
+		err = q.publishBatch(ctx, "", packed(role(q.format1Marker(s)), amqp.Publishing{}))[0]
 	} else {
 		err = q.control.do(ctx, func(ch *channel) error {
 			_, err := ch.QueuePurge(q.format1Marker(s), false)
@@ -165,25 +165,22 @@ func (q *queue) setFormat1Switch(ctx context.Context, s broker.Switch, on bool) 
 	} else if err != nil {
 		return err
 	}
-	return q.send(ctx, q.format1Changes(), envelope.Entry{Record: broker.Record{Key: broker.Key{Kind: broker.KindSwitch, Queue: q.owner, Item: string(s)}}})
+	return q.send(ctx, q.format1Changes(), q.entry(broker.KindSwitch, string(s)))
 }
 
-// hasFormat1Records reports whether the shared records of format 1 are there.
-func (v *vhost) hasFormat1Records(ctx context.Context) (bool, error) {
+// withFormat1Records calls use if the shared records of format 1 are there. A refusal is no error, as it says only that
+// this login is limited to its own queues.
+func (v *vhost) withFormat1Records(ctx context.Context, use func() error) error {
 	if v.noFormat1Records.since() < absenceLife {
-		return false, nil
+		return nil
 	}
 	there, err := v.hasQueue(ctx, v.format1Records())
-	return there, v.noteFormat1Records(there, err)
-}
-
-// noteFormat1Records returns err, unless that says only that this login is limited to its own queues.
-func (v *vhost) noteFormat1Records(there bool, err error) error {
-	if refusedWith(err, amqp.AccessRefused) {
-		there, err = false, nil
+	if there {
+		err = use()
 	}
-	if !there && err == nil {
+	if !there && err == nil || refusedWith(err, amqp.AccessRefused) {
 		v.noFormat1Records.reset()
+		return nil
 	}
 	return err
 }
@@ -210,10 +207,10 @@ func (v *vhost) addFormat1Records(ctx context.Context, to recordSet, queue strin
 	in, err := v.ownerInFormat1(ctx, queue)
 	if in {
 		live, err = v.queue(queue).readFormat1Records(ctx)
-	} else if there, lookErr := v.hasFormat1Records(ctx); there && err == nil {
-		err = v.noteFormat1Records(true, v.browse(ctx, v.format1Records(), func(s *scan) error { return compact(ctx, s, live) }))
 	} else if err == nil {
-		err = lookErr
+		err = v.withFormat1Records(ctx, func() error {
+			return v.browse(ctx, v.format1Records(), func(s *scan) error { return compact(ctx, s, live) })
+		})
 	}
 	for key, record := range live {
 		_, has := to[key]
@@ -250,10 +247,7 @@ func (v *vhost) writeFormat1(ctx context.Context, e envelope.Entry) error {
 	case !e.Deleted:
 		return nil
 	}
-	if there, err := v.hasFormat1Records(ctx); !there {
-		return err
-	}
-	return v.noteFormat1Records(true, v.appendFormat1(ctx, e))
+	return v.withFormat1Records(ctx, func() error { return v.appendFormat1(ctx, e) })
 }
 
 func (v *vhost) appendFormat1(ctx context.Context, e envelope.Entry) error {
@@ -261,7 +255,7 @@ func (v *vhost) appendFormat1(ctx context.Context, e envelope.Entry) error {
 	if err != nil {
 		return err
 	}
-	err = v.publishBatch(ctx, "", []outgoing{packed(role(v.format1Records()), amqp.Publishing{Body: sealed})})[0]
+	err = v.publishBatch(ctx, "", packed(role(v.format1Records()), amqp.Publishing{Body: sealed}))[0]
 	if err != nil && !errors.Is(err, errUnrouted) {
 		return err
 	}

@@ -2,8 +2,10 @@ package rabbitmq
 
 import (
 	"slices"
+	"sort"
 	"time"
 
+	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/tags"
 	"github.com/antidote-mq/antidote/internal/wait"
 )
 
@@ -23,32 +25,26 @@ const (
 // acks and nacks to itself. It sends them later in no set order, or never if it
 // is closed. So this waits to see them take effect.
 func (s *scan) giveBack() {
-	var held [][]uint64 // the tags of each chunk that has any left
-	var tag uint64
+	var held []tags.List[struct{}] // of each chunk that has any left
+	v, rest, acked := s.vhost, s.acks.joiner.Unsettled, s.removed.Load() > 0
 	for _, last := range s.chunks {
-		var tags []uint64
-		for tag < last {
-			if tag++; !s.removed[tag] {
-				tags = append(tags, tag)
-			}
-		}
-		if len(tags) > 0 {
-			held = append(held, tags)
+		if n := sort.Search(len(rest), func(i int) bool { return rest[i].Tag > last }); n > 0 {
+			held, rest = append(held, rest[:n]), rest[n:]
 		}
 	}
-	for i, tags := range held {
-		inPieces := len(tags) > orderedOn3 && s.channel.on3()
-		if i > 0 && (len(s.removed) > 0 || i%nacksAtOnce == 0 || inPieces) {
-			_, _ = s.vhost.countOnceLeftTo(s.vhost.ctx, s.name, s.others+len(held)-i)
+	for i, chunk := range held {
+		inPieces := len(chunk) > orderedOn3 && s.channel.runs("3.")
+		if i > 0 && (acked || i%nacksAtOnce == 0 || inPieces) {
+			_, _ = v.countOnceLeftTo(v.ctx, s.name, s.others+len(held)-i)
 		}
 		if inPieces {
-			s.giveBackInPieces(tags)
+			s.giveBackInPieces(chunk)
 		} else {
-			_ = s.channel.Nack(tags[len(tags)-1], true, true)
+			_ = s.channel.Nack(chunk[len(chunk)-1].Tag, true, true)
 		}
 	}
-	if len(s.removed) > 0 {
-		_, _ = s.vhost.countOnceLeftTo(s.vhost.ctx, s.name, s.others)
+	if acked {
+		_, _ = v.countOnceLeftTo(v.ctx, s.name, s.others)
 	}
 	_ = s.channel.Close()
 }
@@ -56,14 +52,14 @@ func (s *scan) giveBack() {
 // giveBackInPieces nacks a chunk in pieces that are small enough for RabbitMQ 3 to keep their order. Only the count of
 // ready messages shows that a burst has taken effect. Expiry and other consumers can keep that from rising, so the wait
 // is short.
-func (s *scan) giveBackInPieces(tags []uint64) {
+func (s *scan) giveBackInPieces(chunk tags.List[struct{}]) {
 	v := s.vhost
 	// The first piece goes alone, as acks that are still pending count toward the limit too.
-	bursts := slices.Collect(slices.Chunk(tags[orderedOn3:], nacksAtOnce*orderedOn3))
-	for _, burst := range slices.Insert(bursts, 0, tags[:orderedOn3]) {
+	bursts := slices.Collect(slices.Chunk(chunk[orderedOn3:], nacksAtOnce*orderedOn3))
+	for _, burst := range slices.Insert(bursts, 0, chunk[:orderedOn3]) {
 		before, err := v.inspect(v.ctx, s.name)
 		for piece := range slices.Chunk(burst, orderedOn3) {
-			_ = s.channel.Nack(piece[len(piece)-1], true, true)
+			_ = s.channel.Nack(piece[len(piece)-1].Tag, true, true)
 		}
 		for ready, deadline := before, time.Now().Add(burstWait); err == nil && ready.Messages < before.Messages+len(burst) && time.Now().Before(deadline); {
 			wait.Sleep(v.ctx, returnPoll)

@@ -35,7 +35,6 @@ type idleLink struct {
 	conn     *amqp10.Conn
 	failure  error
 	failedAt time.Time
-	warned   bool
 }
 
 // count returns the true counts of one of antidote's quorum queues, or [broker.ErrNoQueue].
@@ -163,11 +162,10 @@ func (v *vhost) amqp10Connection(ctx context.Context) (*amqp10.Conn, error) {
 	if _, away := v.hasExchange(ctx, v.names.events()); away != nil {
 		return nil, away
 	}
-	p.failure, p.failedAt = fmt.Errorf("%w: %w", errNoAMQP10, err), time.Now()
-	if !p.warned {
-		p.warned = true
+	if p.failure == nil {
 		v.log.Warn("cannot connect by AMQP 1.0, so quorum queues are not kept from an expires policy", zap.Error(err))
 	}
+	p.failure, p.failedAt = fmt.Errorf("%w: %w", errNoAMQP10, err), time.Now()
 	return nil, p.failure
 }
 

@@ -78,16 +78,16 @@ func (x *index) items(ctx context.Context, s *store, kind broker.Kind) (items []
 	return items, nil
 }
 
-// add records a key unless the index has it. It does not read the records first, as that takes a lock and a message is
+// writeIfNew writes a record that the index lacks. It does not read the records first, as that takes a lock and a message is
 // waiting. Writing a record twice does no harm.
-func (x *index) add(ctx context.Context, s *store, key broker.Key) error {
-	x.mu.Lock()
-	known := x.keys[key]
-	x.mu.Unlock()
+func (s *store) writeIfNew(ctx context.Context, e envelope.Entry) error {
+	s.index.mu.Lock()
+	known := s.index.keys[e.Key]
+	s.index.mu.Unlock()
 	if known {
 		return nil
 	}
-	return s.write(ctx, envelope.Entry{Record: broker.Record{Key: key}})
+	return s.write(ctx, e)
 }
 
 // nettedRoles lists those whose messages can fall into the net, in the order in which messages pass them.
@@ -108,9 +108,6 @@ func (s *store) roles(ctx context.Context) ([]role, error) {
 		return slices.Concat(s.nettedRoles(), auditRoles(), []role{roleNet}), nil
 	}
 	delays, err := s.index.items(ctx, s, kindWait)
-	var waits []role
-	for _, item := range delays {
-		waits = append(waits, role(waitPrefix+item))
-	}
+	waits := mapped(delays, func(item string) role { return role(waitPrefix + item) })
 	return slices.Concat(waits, s.nettedRoles(), []role{roleNet}), err
 }

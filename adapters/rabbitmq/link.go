@@ -48,12 +48,10 @@ type channel struct {
 	returns chan amqp.Return // of a channel that publishes
 }
 
-// on3 reports whether the broker is RabbitMQ 3.
-func (ch *channel) on3() bool { return strings.HasPrefix(ch.version(), "3.") }
-
-func (ch *channel) version() string {
+// runs reports whether the broker's version starts with a prefix.
+func (ch *channel) runs(prefix string) bool {
 	version, _ := ch.conn.Properties["version"].(string)
-	return version
+	return strings.HasPrefix(version, prefix)
 }
 
 // cause returns why a channel that has closed did so.
@@ -62,6 +60,18 @@ func (ch *channel) cause() error {
 		return reason
 	}
 	return errClosed
+}
+
+// answerFor follows a call that wanted no answer, and returned err, with a basic.qos. If the broker has refused the call,
+// it has closed the channel before that is answered.
+func (ch *channel) answerFor(err error, prefetch int) error {
+	if err == nil {
+		err = ch.Qos(prefetch, 0, false)
+	}
+	if errors.Is(err, amqp.ErrClosed) {
+		return ch.cause()
+	}
+	return err
 }
 
 func (l *link) connection() (*amqp.Connection, error) {
@@ -232,4 +242,12 @@ func refusal(err error, code int) (string, bool) {
 func refusedWith(err error, code int) bool {
 	_, refused := refusal(err, code)
 	return refused
+}
+
+// wrap says what was being done when err happened. It returns nil for nil.
+func wrap(err error, format string, args ...any) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s: %w", fmt.Sprintf(format, args...), err)
 }

@@ -1,7 +1,6 @@
 package rabbitmq
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"math/rand/v2"
@@ -26,36 +25,28 @@ const (
 
 // locks keeps this process's goroutines apart, as the broker tells only connections apart.
 type locks struct {
-	mu     sync.Mutex
-	byName map[string]*localLock // only those that are held or waited for
-}
-
-type localLock struct {
-	slot  chan struct{}
-	users int
+	// last has, for each name that is held or waited for, a context that ends when the last in its line is done.
+	last sync.Map
 }
 
 // take locks a name within this process. The goroutines that wait get it in their order.
 func (l *locks) take(ctx context.Context, name string) (release func(), err error) {
-	l.mu.Lock()
-	lock := cmp.Or(l.byName[name], &localLock{slot: make(chan struct{}, 1)})
-	l.byName[name] = lock
-	lock.users++
-	l.mu.Unlock()
-	leave := func() {
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		if lock.users--; lock.users == 0 {
-			delete(l.byName, name)
+	turn, end := context.WithCancel(context.Background())
+	release = func() {
+		l.last.CompareAndDelete(name, turn)
+		end()
+	}
+	last, _ := l.last.Swap(name, turn)
+	if ahead, waits := last.(context.Context); waits {
+		select {
+		case <-ahead.Done():
+		case <-ctx.Done():
+			// Those behind must still wait for the one ahead.
+			context.AfterFunc(ahead, release)
+			return nil, context.Cause(ctx)
 		}
 	}
-	select {
-	case lock.slot <- struct{}{}:
-		return func() { <-lock.slot; leave() }, nil
-	case <-ctx.Done():
-		leave()
-		return nil, context.Cause(ctx)
-	}
+	return release, nil
 }
 
 // lock takes an exclusive queue, which the broker frees if this process dies.

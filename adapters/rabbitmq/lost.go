@@ -6,7 +6,6 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/antidote-mq/antidote/adapters/internal/envelope"
 	"github.com/antidote-mq/antidote/internal/broker"
 )
 
@@ -15,8 +14,7 @@ const wasDeleted = "was deleted with whatever it held, by an expires policy whil
 // reportLoss logs that a queue is gone, and records that for status and the metrics.
 func (s *store) reportLoss(ctx context.Context, r role) error {
 	if s.owner != "" {
-		key := broker.Key{Kind: broker.KindLost, Queue: s.owner, Item: s.name(r)}
-		if err := s.write(ctx, envelope.Entry{Record: broker.Record{Key: key}}); err != nil {
+		if err := s.write(ctx, s.entry(broker.KindLost, s.name(r))); err != nil {
 			return err
 		}
 	}
@@ -31,8 +29,6 @@ func (q *queue) Lost(ctx context.Context) ([]string, error) {
 	}
 	// A loss is recorded as its queue is made again, so the records are read last.
 	names, err := q.index.items(ctx, q.store, broker.KindLost)
-	for _, r := range roles {
-		names = append(names, q.name(r))
-	}
+	names = append(names, mapped(roles, q.name)...)
 	return slices.Compact(slices.Sorted(slices.Values(names))), err
 }

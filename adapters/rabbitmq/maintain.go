@@ -25,12 +25,11 @@ const (
 
 // startMaintenance starts the upkeep of a queue that this process guards. It lasts as long as the store.
 func (q *queue) startMaintenance() {
-	q.guarded.Store(true)
-	q.vhost.maintaining.Do(func() { q.shared.repeatTask("keep the list of queues", nil, q.shared.keepPlaces) })
+	q.maintaining.Do(func() { q.shared.repeatTask("keep the list of queues", nil, q.shared.keepPlaces) })
 	q.repeatTask("keep the queue from expiring", nil, q.keepUsersQueue)
 	q.repeatTask("keep antidote's queues from expiring", nil, q.keepPlaces)
 	q.repeatTask("migrate what format 1 stored", q.migration.wake, q.migrate)
-	q.every(q.single.wake, q.claimRetries)
+	q.every(q.life, q.single.wake, q.claimRetries)
 	if retention := q.storage.DeadLetterTTLOf(q.owner); retention > 0 {
 		q.repeatTask("remove old dead letters", nil, func(ctx context.Context) (time.Duration, error) {
 			return q.expireDeadLetters(ctx, retention)
@@ -38,23 +37,28 @@ func (q *queue) startMaintenance() {
 	}
 }
 
-// every calls step for as long as the store lasts, with a pause that step returns. A wake cuts the pause short.
-func (s *store) every(wake wait.Signal, step func(context.Context) (pause time.Duration)) {
-	s.workers.Go(func() {
-		for s.life.Err() == nil {
-			select {
-			case <-time.After(step(s.life)):
-			case <-wake:
-			case <-s.life.Done():
-			}
+// every calls step until ctx ends, with a pause that step returns. A wake cuts the pause short.
+func (v *vhost) every(ctx context.Context, wake wait.Signal, step func(context.Context) (pause time.Duration)) {
+	v.workers.Go(func() {
+		for ctx.Err() == nil {
+			sleep(ctx, step(ctx), wake)
 		}
 	})
+}
+
+// sleep waits for d, for a wake, or until ctx ends.
+func sleep(ctx context.Context, d time.Duration, wake <-chan struct{}) {
+	select {
+	case <-time.After(d):
+	case <-wake:
+	case <-ctx.Done():
+	}
 }
 
 // repeatTask repeats a step of upkeep. It warns of a failure now and then, unless the broker is away.
 func (s *store) repeatTask(what string, wake wait.Signal, step func(context.Context) (time.Duration, error)) {
 	warning := rate.Sometimes{Interval: time.Minute}
-	s.every(wake, func(ctx context.Context) time.Duration {
+	s.every(s.life, wake, func(ctx context.Context) time.Duration {
 		pause, err := step(ctx)
 		if err == nil {
 			return pause
@@ -111,13 +115,13 @@ func (s *store) keepPlaces(ctx context.Context) (time.Duration, error) {
 	if err := errors.Join(failures...); err != nil || !some {
 		return pause, err
 	}
-	s.canary.start.Do(func() { s.shared.every(nil, s.shared.testCanary) })
+	s.canary.start.Do(func() { s.workers.Go(s.testCanaries) })
 	s.touched.reset()
 	// A broker's alarm blocks publishers, and must not hold the next round up.
 	if s.announcingTouch.CompareAndSwap(false, true) {
 		s.workers.Go(func() {
 			defer s.announcingTouch.Store(false)
-			_ = s.announceKey(ctx, broker.Key{Kind: kindTouched, Queue: s.owner})
+			_ = s.announce(ctx, kindTouched, "")
 		})
 	}
 	return pause, nil
@@ -138,27 +142,26 @@ func (s *store) keepPlace(ctx context.Context, r role) error {
 // for longer and longer. Each touch adds to a queue's log, so touches are as rare as is safe.
 type canary struct {
 	start sync.Once
-	name  string
-	gap   time.Duration // for which it is being left alone; zero if it is to be made
-	lived atomic.Int64  // the last gap that it outlived
+	lived atomic.Int64 // the last gap that it outlived
 }
 
 func (c *canary) touchEvery() time.Duration {
 	return max(time.Duration(c.lived.Load())/touchesPerGap, maintainEvery)
 }
 
-func (v *vhost) testCanary(ctx context.Context) time.Duration {
-	c := &v.canary
-	if c.gap > 0 {
-		if alive, _ := v.hasQueue(ctx, c.name); alive {
-			c.lived.Store(int64(c.gap))
-			c.gap = min(2*c.gap, longestGap)
-			return c.gap
+// testCanaries makes a canary, and a new one whenever that has gone, until Close.
+func (v *vhost) testCanaries() {
+	for v.ctx.Err() == nil {
+		name := v.names.inbox()
+		v.canary.lived.Store(0)
+		// If this fails, the next look finds no canary, and touches stay frequent.
+		_ = v.declareQueue(v.ctx, name, exclusive, classic)
+		for gap := touchesPerGap * maintainEvery; ; gap = min(2*gap, longestGap) {
+			wait.Sleep(v.ctx, gap)
+			if alive, _ := v.hasQueue(v.ctx, name); !alive {
+				break
+			}
+			v.canary.lived.Store(int64(gap))
 		}
 	}
-	c.lived.Store(0)
-	c.name, c.gap = v.names.inbox(), touchesPerGap*maintainEvery
-	// If this fails, the next look finds no canary, and touches stay frequent.
-	_ = v.declareQueue(ctx, c.name, exclusive, classic)
-	return c.gap
 }

@@ -133,7 +133,7 @@ func (q *queue) adoptSwitch(ctx context.Context, s broker.Switch, told bool) err
 			return countErr
 		}
 		if flagged, err = on, q.setFlags(ctx, s, on); err == nil {
-			err = q.announceKey(ctx, broker.Key{Kind: broker.KindSwitch, Queue: q.owner, Item: string(s)})
+			err = q.announce(ctx, broker.KindSwitch, string(s))
 		}
 	}
 	return err

@@ -3,12 +3,10 @@ package rabbitmq
 import (
 	"cmp"
 	"context"
-	"errors"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/content"
-	"github.com/antidote-mq/antidote/internal/broker"
 )
 
 // The dead letters' queue keeps its name through the migration, as people's alerts watch it.
@@ -56,7 +54,7 @@ func (q *queue) upgradeDeadLetters(ctx context.Context) error {
 		q.invalidate()
 		return err
 	}
-	newer := &fallenScan{net: q.net, role: roleDead}
+	newer := fallenScan{net: q.net, role: roleDead}
 	if err := newer.begin(ctx); err != nil {
 		return err
 	}
@@ -67,7 +65,7 @@ func (q *queue) upgradeDeadLetters(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := q.deleteIfUnused(ctx, name); err != nil && !errors.Is(err, broker.ErrNoQueue) {
+	if err := q.deleteIfUnused(ctx, name); ignoreMissing(err) != nil {
 		return err
 	}
 	q.invalidate()
@@ -75,7 +73,7 @@ func (q *queue) upgradeDeadLetters(ctx context.Context) error {
 		return err
 	}
 	// The older letters go back first, though they are later in the net.
-	older := &fallenScan{net: q.net, role: roleDead}
+	older := fallenScan{net: q.net, role: roleDead}
 	if newer.left() > 0 {
 		older.next = newer.offsets[newer.left()-1] + 1
 	}

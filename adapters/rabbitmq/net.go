@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
-	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -73,10 +72,7 @@ func (n *safetyNet) open(ctx context.Context, isNew bool) error {
 	if !isNew {
 		return nil
 	}
-	if err := s.publishBatch(ctx, s.exchange().name, []outgoing{note(nil)})[0]; err != nil {
-		return fmt.Errorf("writing to stream %q: %w", s.name(roleNet), err)
-	}
-	return nil
+	return wrap(s.publishBatch(ctx, s.exchange().name, note(nil))[0], "writing to stream %q", s.name(roleNet))
 }
 
 // remove writes a note that the messages at these offsets are removed, and returns when the broker has confirmed it.
@@ -117,7 +113,7 @@ func (n *safetyNet) held(r role) (due, early int) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	now := time.Now()
-	for at := range maps.Values(n.fallen[r]) {
+	for _, at := range n.fallen[r] {
 		if at.After(now) {
 			early++
 		}

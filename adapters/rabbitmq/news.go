@@ -7,11 +7,9 @@ import (
 	"sync/atomic"
 
 	amqp "github.com/rabbitmq/amqp091-go"
-	"go.uber.org/zap"
 
 	"github.com/antidote-mq/antidote/adapters/internal/envelope"
 	"github.com/antidote-mq/antidote/internal/broker"
-	"github.com/antidote-mq/antidote/internal/wait"
 )
 
 // The kinds of news that stay inside this adapter.
@@ -24,7 +22,7 @@ const (
 // news is this process's subscription to the changes of its stores. Each store has an
 // exchange of its own for them, so that no login can send news of another's queue.
 type news struct {
-	start   sync.Once
+	started atomic.Bool // it stays set while the subscription is broken
 	watcher atomic.Pointer[func(broker.Change)]
 
 	mu     sync.Mutex
@@ -32,9 +30,14 @@ type news struct {
 	stores map[string]*store // those that it follows, by the name of their exchange
 }
 
-// announceKey sends news that has only a key.
-func (s *store) announceKey(ctx context.Context, key broker.Key) error {
-	return s.send(ctx, s.names.news(s.owner), envelope.Entry{Record: broker.Record{Key: key}})
+// entry returns a record of the store's queue that has only a key.
+func (s *store) entry(kind broker.Kind, item string) envelope.Entry {
+	return envelope.Entry{Record: broker.Record{Key: broker.Key{Kind: kind, Queue: s.owner, Item: item}}}
+}
+
+// announce sends news that has only a key.
+func (s *store) announce(ctx context.Context, kind broker.Kind, item string) error {
+	return s.send(ctx, s.newsExchange(), s.entry(kind, item))
 }
 
 // send tells of a change in full, so that those who hear it need not read the records.
@@ -64,17 +67,12 @@ func (v *vhost) notify(c broker.Change) {
 
 // listen starts the subscription, which lasts until Close.
 func (v *vhost) listen() {
-	v.news.start.Do(func() {
-		v.news.mu.Lock()
-		v.news.stores = map[string]*store{v.names.news("").name: v.shared}
-		v.news.mu.Unlock()
-		v.workers.Go(func() {
-			wait.Retry(v.ctx, func() error {
-				defer v.setInbox("")
-				return v.subscribe(v.ctx, v.format1Changes(), v.beginListening, func(d amqp.Delivery) error { v.handleNews(d); return nil })
-			}, func(err error) { v.log.Debug("not listening to other replicas", zap.Error(err)) })
+	if !v.news.started.Swap(true) {
+		v.keepListening("to other replicas", func() error {
+			defer v.setInbox("")
+			return v.subscribe(v.ctx, v.format1Changes(), v.beginListening, func(d amqp.Delivery) error { v.handleNews(d); return nil })
 		})
-	})
+	}
 }
 
 // setInbox returns the stores, none of which is followed until it is bound to the new inbox.
@@ -107,7 +105,7 @@ func (s *store) follow(ctx context.Context) error {
 		s.news.mu.Unlock()
 		return errClosed
 	}
-	s.news.stores[s.names.news(s.owner).name] = s
+	s.news.stores[s.newsExchange().name] = s
 	inbox := s.news.inbox
 	s.news.mu.Unlock()
 	if inbox == "" || s.isFollowing() {
@@ -122,7 +120,7 @@ func (s *store) follow(ctx context.Context) error {
 
 // unfollow ends the subscription to the news of a store whose life has ended.
 func (s *store) unfollow(ctx context.Context) error {
-	from := s.names.news(s.owner).name
+	from := s.newsExchange().name
 	s.news.mu.Lock()
 	delete(s.news.stores, from)
 	inbox := s.news.inbox
@@ -137,7 +135,7 @@ func (s *store) unfollow(ctx context.Context) error {
 // followIfWatching is follow for a process that only looks, as the console does. It creates nothing.
 func (s *store) followIfWatching(ctx context.Context) {
 	s.news.mu.Lock()
-	from := s.names.news(s.owner)
+	from := s.newsExchange()
 	wanted := s.news.watcher.Load() != nil && s.news.stores[from.name] == nil
 	s.news.mu.Unlock()
 	if !wanted {
@@ -149,13 +147,8 @@ func (s *store) followIfWatching(ctx context.Context) {
 }
 
 func (s *store) bindNews(ctx context.Context, inbox string) error {
-	from := s.names.news(s.owner)
-	err := s.consuming.do(ctx, func(ch *channel) error {
-		if err := from.declare(ch); err != nil {
-			return err
-		}
-		return ch.QueueBind(inbox, "", from.name, false, nil)
-	})
+	from := s.newsExchange()
+	err := s.consuming.do(ctx, from.declare, func(ch *channel) error { return ch.QueueBind(inbox, "", from.name, false, nil) })
 	if err != nil {
 		return fmt.Errorf("listening to exchange %q: %w", from.name, err)
 	}
@@ -167,26 +160,13 @@ func (s *store) bindNews(ctx context.Context, inbox string) error {
 	return nil
 }
 
-// listens reports whether this process has a subscription to news, even one that is broken for now.
-func (v *vhost) listens() bool {
-	v.news.mu.Lock()
-	defer v.news.mu.Unlock()
-	return v.news.stores != nil
-}
-
-func (s *store) isFollowing() bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.following
-}
+func (s *store) isFollowing() bool { return s.following.Load() }
 
 // setFollowing forgets what was remembered, as news may have been missed.
 func (s *store) setFollowing(following bool) {
 	s.invalidate()
 	s.index.invalidate()
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.following = following
+	s.following.Store(following)
 }
 
 func (v *vhost) handleNews(d amqp.Delivery) {

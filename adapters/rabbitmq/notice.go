@@ -20,9 +20,8 @@ const noticeTimeout = 10 * time.Second
 func (v *vhost) Send(ctx context.Context, n broker.Notice) error {
 	waiting, cancel := context.WithTimeout(ctx, noticeTimeout)
 	defer cancel()
-	err := v.publishBatch(waiting, "", []outgoing{{to: role(n.To), pack: func(frameMax int) (amqp.Publishing, error) {
-		return content.Notice(n, frameMax)
-	}}})[0]
+	pack := func(frameMax int) (amqp.Publishing, error) { return content.Notice(n, frameMax) }
+	err := v.publishBatch(waiting, "", outgoing{to: role(n.To), pack: pack})[0]
 	switch {
 	// No queue is behind such an address, and older brokers return even what they pass on.
 	case strings.HasPrefix(n.To, directReplyTo+".") && (err == nil || errors.Is(err, errUnrouted)),

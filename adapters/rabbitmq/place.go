@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"math"
 	"regexp"
-	"strings"
 	"sync"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -106,13 +105,11 @@ func (s *store) makeTargets(ctx context.Context, r role, found placeState) (nett
 		var both errgroup.Group
 		both.Go(func() error { return s.ensure(ctx, roleReady) })
 		// AMQP cannot list queues, so each delay is recorded before any message waits it out.
-		both.Go(func() error {
-			return s.index.add(ctx, s, broker.Key{Kind: kindWait, Queue: s.owner, Item: delayItem(delay)})
-		})
+		both.Go(func() error { return s.writeIfNew(ctx, s.entry(kindWait, delayItem(delay))) })
 		return false, both.Wait()
 	}
 	if r == roleRecords && found != present {
-		if err := s.shared.index.add(ctx, s.shared, broker.Key{Kind: kindStore, Queue: s.owner}); err != nil {
+		if err := s.shared.writeIfNew(ctx, s.entry(kindStore, "")); err != nil {
 			return false, err
 		}
 	}
@@ -131,7 +128,7 @@ func (s *store) open(ctx context.Context, r role, netted bool) error {
 		return err
 	}
 	s.invalidateAbsences()
-	if err := s.announceKey(ctx, broker.Key{Kind: kindMade, Queue: s.owner, Item: string(r)}); err != nil {
+	if err := s.announce(ctx, kindMade, string(r)); err != nil {
 		return err
 	}
 	if r == roleDead && netted {
@@ -156,10 +153,7 @@ func (s *store) bind(ctx context.Context, r role, key string) error {
 	if refusedWith(err, amqp.NotFound) {
 		s.invalidate()
 	}
-	if err != nil {
-		return fmt.Errorf("binding queue %q: %w", s.name(r), err)
-	}
-	return nil
+	return wrap(err, "binding queue %q", s.name(r))
 }
 
 // arguments returns those of a role's queue. A policy beats most arguments, but not
@@ -224,11 +218,7 @@ func (v *vhost) refusesStreams(err error) bool {
 
 // saysNoStreams reads the text of a refusal, as brokers give the same codes for a limit or a fault.
 func saysNoStreams(e *amqp.Error) bool {
-	reason := strings.ToLower(e.Reason)
-	for _, words := range []string{"feature flag", "not supported", "unsupported", "not enabled", "is disabled", "x-queue-type"} {
-		if strings.Contains(reason, words) {
-			return true
-		}
-	}
-	return e.Code == amqp.NotImplemented
+	return noStreamsWords.MatchString(e.Reason) || e.Code == amqp.NotImplemented
 }
+
+var noStreamsWords = regexp.MustCompile(`(?i)feature flag|not supported|unsupported|not enabled|is disabled|x-queue-type`)

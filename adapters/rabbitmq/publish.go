@@ -68,7 +68,7 @@ func (s *store) publishUnrouted(ctx context.Context, batch []outgoing, errs []er
 	if len(sending) == 0 {
 		return
 	}
-	for n, err := range s.publishBatch(ctx, s.exchange().name, sending) {
+	for n, err := range s.publishBatch(ctx, s.exchange().name, sending...) {
 		if refusedWith(err, amqp.NotFound) {
 			err = errUnrouted
 		}
@@ -80,7 +80,7 @@ func (s *store) publishUnrouted(ctx context.Context, batch []outgoing, errs []er
 
 // publishBatch publishes on one channel, and returns an error for each message. It sets no time-out: a broker that is
 // short of memory confirms later, and a second try meanwhile would be a duplicate.
-func (v *vhost) publishBatch(ctx context.Context, exchange string, batch []outgoing) []error {
+func (v *vhost) publishBatch(ctx context.Context, exchange string, batch ...outgoing) []error {
 	errs, err := ask(ctx, v.publishing, func(ch *channel) ([]error, error) {
 		errs := make([]error, len(batch))
 		confirms := make([]*amqp.DeferredConfirmation, len(batch))
@@ -142,8 +142,5 @@ func publishOne(ch *channel, exchange, key string, p amqp.Publishing) error {
 	if err == nil && !confirm.Wait() && ch.IsClosed() {
 		err = ch.cause()
 	}
-	if err != nil {
-		return fmt.Errorf("publishing to exchange %q: %w", exchange, err)
-	}
-	return nil
+	return wrap(err, "publishing to exchange %q", exchange)
 }

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"slices"
 	"strconv"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -20,12 +19,11 @@ import (
 // queue implements [broker.Queue]. There is one for each name.
 type queue struct {
 	*store
-	kind        atomic.Pointer[kind] // nil until it has been asked
-	guarded     atomic.Bool          // this process guards the queue
-	maintaining sync.Once
-	keepAlive   atomic.Bool
-	single      singleActive
-	migration   migration
+	kind      atomic.Pointer[kind] // nil until it has been asked
+	guarded   atomic.Bool          // this process guards the queue
+	keepAlive atomic.Bool
+	single    singleActive
+	migration migration
 	// lineLock is a mutex that can time out; see lockLine.
 	lineLock chan struct{}
 }
@@ -37,22 +35,28 @@ func newQueue(v *vhost, name string) *queue {
 	}
 }
 
-// checkUsersQueue returns nil if the user's queue is there, and can be guarded.
+// checkUsersQueue returns nil if the user's queue is there, and can be guarded. One that a pause would delete, or that
+// keeps what is acked, cannot.
 func (q *queue) checkUsersQueue(ctx context.Context) error {
 	_, err := q.inspect(ctx, q.owner)
 	if refusedWith(err, amqp.ResourceLocked) {
 		return unguardable(q.owner, "it is exclusive to one connection")
 	}
 	if errors.Is(err, broker.ErrNoQueue) {
-		q.traits.Store(nil)
+		q.singleActive.Store(nil)
 		q.kind.Store(nil)
 	}
-	if err != nil || q.traits.Load() != nil {
+	if err != nil || q.singleActive.Load() != nil {
 		return err
 	}
-	found, err := q.readTraits(ctx)
+	if k, err := q.askKind(ctx); err != nil {
+		return err
+	} else if k == streamKind {
+		return unguardable(q.owner, "it is a stream")
+	}
+	singleActive, err := q.askArguments(ctx)
 	if err == nil {
-		q.traits.Store(&found)
+		q.singleActive.Store(&singleActive)
 	}
 	return err
 }
@@ -73,7 +77,7 @@ func (q *queue) Prepare(ctx context.Context) error {
 
 func (q *queue) setUp(ctx context.Context) error {
 	// Subscribers can bind before the first event.
-	if err := q.control.do(ctx, q.names.events().declare, q.names.news(q.owner).declare); err != nil {
+	if err := q.control.do(ctx, q.names.events().declare, q.newsExchange().declare); err != nil {
 		return err
 	}
 	if err := q.follow(ctx); err != nil {
@@ -82,7 +86,9 @@ func (q *queue) setUp(ctx context.Context) error {
 	if err := q.adoptLanes(ctx); err != nil {
 		return err
 	}
-	q.maintaining.Do(q.startMaintenance)
+	if !q.guarded.Swap(true) {
+		q.startMaintenance()
+	}
 	return nil
 }
 
@@ -119,10 +125,7 @@ func (q *queue) Suspects(ctx context.Context) (ready, held int, err error) {
 }
 
 func (q *queue) Store(ctx context.Context, copies []broker.Copy) []error {
-	batch := make([]outgoing, len(copies))
-	for i, c := range copies {
-		batch[i] = q.outgoing(c, c.Delay)
-	}
+	batch := mapped(copies, func(c broker.Copy) outgoing { return q.outgoing(c, c.Delay) })
 	if slices.ContainsFunc(copies, func(c broker.Copy) bool { return c.Place == broker.PlaceFirst }) {
 		if err := q.ensure(ctx, roleFirst); err == nil {
 			defer q.lockLine()()
@@ -214,12 +217,4 @@ func (q *queue) countUsers(ctx context.Context) (amqp.Queue, error) {
 		err = nil
 	}
 	return found, err
-}
-
-// countAny counts one of antidote's queues, or one of the user's.
-func (v *vhost) countAny(ctx context.Context, name string) (amqp.Queue, error) {
-	if v.names.isOurs(name) {
-		return v.count(ctx, name)
-	}
-	return v.queue(name).countUsers(ctx)
 }

@@ -65,8 +65,8 @@ func Open(c config.Broker, s config.Storage, log *zap.Logger) (broker.Broker, er
 	v.publishing = &link{vhost: v, dialer: d, role: "publish", confirms: true}
 	v.control = &link{vhost: v, dialer: d, role: "control"}
 	v.noStreams.Store(s.NoStreams || amazonMQ.MatchString(d.nodes[0].Host))
-	v.locks.byName = map[string]*localLock{}
 	v.shared = newStore(v, "")
+	v.news.stores = map[string]*store{v.shared.newsExchange().name: v.shared}
 	v.creating = make(chan struct{}, creationsAtOnce)
 	v.watchdog = watchdog.New(v.ctx, v.countForWatchdog, func(queue string) {
 		log.Warn("the broker has dropped the queue's consumers without a cancel; consuming again", zap.String("queue", queue))
@@ -74,8 +74,14 @@ func Open(c config.Broker, s config.Storage, log *zap.Logger) (broker.Broker, er
 	return v, nil
 }
 
-func (v *vhost) countForWatchdog(ctx context.Context, queue string) (watchdog.Counts, error) {
-	found, err := v.countAny(ctx, queue)
+// countForWatchdog counts one of antidote's queues, or one of the user's.
+func (v *vhost) countForWatchdog(ctx context.Context, name string) (_ watchdog.Counts, err error) {
+	var found amqp.Queue
+	if v.names.isOurs(name) {
+		found, err = v.count(ctx, name)
+	} else {
+		found, err = v.queue(name).countUsers(ctx)
+	}
 	return watchdog.Counts{Ready: found.Messages, Consumers: found.Consumers}, ignoreMissing(err)
 }
 
@@ -142,4 +148,13 @@ func (v *vhost) Close() {
 	closing.Wait()
 	v.workers.Wait()
 	v.watchdog.Wait()
+}
+
+// mapped returns the result of f for each item, in order.
+func mapped[T, R any](items []T, f func(T) R) []R {
+	results := make([]R, len(items))
+	for i, item := range items {
+		results[i] = f(item)
+	}
+	return results
 }

@@ -95,7 +95,7 @@ func (s *store) write(ctx context.Context, e envelope.Entry) error {
 		return err
 	}
 	s.index.changed(broker.Change{Record: e.Record, Deleted: e.Deleted})
-	return s.send(ctx, s.names.news(s.owner), e)
+	return s.send(ctx, s.newsExchange(), e)
 }
 
 // recordSet holds the records that count.

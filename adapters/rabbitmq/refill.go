@@ -19,20 +19,14 @@ const (
 	clockSlack = time.Second
 )
 
-// refill puts what has fallen out of a source's queue back, until the source stops.
+// startRefill puts what has fallen out of a source's queue back, until the source stops.
 // It does so only as fast as the source reads, or the messages would fall again.
-func (s *source) refill(r role) {
-	q, ctx := s.queue, s.life
-	batch, falls := 1, 0
-	for pause := maintainEvery; ; {
-		select {
-		case <-s.wanted:
-		case <-time.After(pause):
-		case <-ctx.Done():
-			return
-		}
-		if pause = maintainEvery; s.credit() == 0 {
-			continue
+func (s *source) startRefill(r role) {
+	q, batch, falls := s.queue, 1, 0
+	q.every(s.life, s.wanted, func(ctx context.Context) time.Duration {
+		pause := maintainEvery
+		if s.credit() == 0 {
+			return pause
 		}
 		err := q.net.refreshIfChanged(ctx)
 		due, early := q.net.held(r)
@@ -55,7 +49,8 @@ func (s *source) refill(r role) {
 			pause = maintainEvery
 			q.log.Warn("cannot take messages back from the net; trying again", zap.String("queue", q.owner), zap.Error(err))
 		}
-	}
+		return pause
+	})
 }
 
 // restore moves up to limit messages that are due from the net to their queue.
@@ -65,7 +60,7 @@ func (s *store) restore(ctx context.Context, r role, limit int) error {
 		return err
 	}
 	defer unlock()
-	fallen := &fallenScan{net: s.net, role: r, dueBy: time.Now()}
+	fallen := fallenScan{net: s.net, role: r, dueBy: time.Now()}
 	if err := fallen.begin(ctx); err != nil {
 		return err
 	}
@@ -73,22 +68,16 @@ func (s *store) restore(ctx context.Context, r role, limit int) error {
 	return s.restoreFrom(ctx, fallen)
 }
 
-func (s *store) restoreFrom(ctx context.Context, fallen *fallenScan) error {
+func (s *store) restoreFrom(ctx context.Context, fallen fallenScan) error {
 	return s.move(ctx, &scan{vhost: s.vhost, fallen: fallen}, func(m stored) outgoing { return packed(fallen.role, content.Forward(m.Raw)) })
 }
 
 // move stores each message of a scan anew, and removes it once the broker has confirmed that.
 func (s *store) move(ctx context.Context, from *scan, to func(stored) outgoing) error {
-	var read []stored
-	var copies []outgoing
-	return from.inChunks(ctx, func(m stored) error {
-		read, copies = append(read, m), append(copies, to(m))
-		return nil
-	}, func() error {
-		defer func() { read, copies = nil, nil }()
+	return from.inChunks(ctx, func(chunk []stored) error {
 		// The step outlasts ctx, as one that is cut short would leave its messages twice.
-		return broker.Move(read,
-			func([]stored) []error { return s.enqueue(s.ctx, copies...) },
+		return broker.Move(chunk,
+			func(read []stored) []error { return s.enqueue(s.ctx, mapped(read, to)...) },
 			func(copied []stored) error { return from.remove(s.ctx, copied...) })
 	})
 }

@@ -32,11 +32,44 @@ func openInbox(ch *channel, name string, from exchange, key string) (<-chan amqp
 	return deliveries, ch.QueueBind(name, key, from.name, false, nil)
 }
 
-func (v *vhost) Answer(reply func() []byte) {
+// subscribe passes on all that is sent to an exchange, until something fails or ctx ends.
+func (v *vhost) subscribe(ctx context.Context, from exchange, listening func(inbox string) error, receive func(amqp.Delivery) error) error {
+	ch, err := v.consuming.open(ctx, nil)
+	if err != nil {
+		return err
+	}
+	defer ch.Close()
+	defer context.AfterFunc(ctx, func() { _ = ch.Close() })()
+	inbox := v.names.inbox()
+	deliveries, err := openInbox(ch, inbox, from, "#")
+	if err != nil {
+		return fmt.Errorf("listening to exchange %q: %w", from.name, err)
+	}
+	if err := listening(inbox); err != nil {
+		return err
+	}
+	for d := range deliveries {
+		if err := receive(d); err != nil {
+			return err
+		}
+	}
+	return errCancelled
+}
+
+// keepListening repeats a subscription in the background until Close.
+func (v *vhost) keepListening(what string, subscribe func() error) {
 	v.workers.Go(func() {
-		wait.Retry(v.ctx, func() error {
-			return v.subscribe(v.ctx, v.names.replicas(), func(string) error { return nil }, func(d amqp.Delivery) error { v.reply(d, reply); return nil })
-		}, func(err error) { v.log.Debug("not listening for status requests", zap.Error(err)) })
+		wait.Retry(v.ctx, subscribe, func(err error) { v.log.Debug("not listening "+what, zap.Error(err)) })
+	})
+}
+
+func (v *vhost) Overhear(ctx context.Context, listening func() error, receive func([]byte) error) error {
+	return v.subscribe(ctx, v.names.events(), func(string) error { return listening() }, func(d amqp.Delivery) error { return receive(rawOf(d).Body) })
+}
+
+func (v *vhost) Answer(reply func() []byte) {
+	v.keepListening("for status requests", func() error {
+		return v.subscribe(v.ctx, v.names.replicas(), func(string) error { return nil }, func(d amqp.Delivery) error { v.reply(d, reply); return nil })
 	})
 }
 
@@ -60,10 +93,7 @@ func (v *vhost) askReplicas(ctx context.Context, inbox string, wait time.Duratio
 		return nil, err
 	}
 	replies, err := v.request(ctx, question{to: v.names.replicas(), inbox: inbox, wait: wait})
-	if err != nil {
-		return nil, fmt.Errorf("asking the replicas: %w", err)
-	}
-	return replies, nil
+	return replies, wrap(err, "asking the replicas")
 }
 
 // question is a request for answers.
@@ -78,11 +108,7 @@ type question struct {
 // request publishes a question and collects the answers. The wait starts only once the broker has taken the question, so
 // that a broker which blocks publishers gives an error and not an empty list.
 func (v *vhost) request(ctx context.Context, q question) ([][]byte, error) {
-	return await(ctx, v.publishing, func() (replies [][]byte, err error) {
-		ch, err := v.publishing.newChannel()
-		if err != nil {
-			return nil, err
-		}
+	return ask(ctx, v.publishing, func(ch *channel) (replies [][]byte, err error) {
 		defer ch.Close()
 		var answers <-chan amqp.Delivery
 		if q.inbox != onlyFormat1 {

@@ -30,7 +30,7 @@ func (q *queue) Retire(ctx context.Context) (retired broker.Retired, err error) 
 			return retired, err
 		}
 	}
-	deletes := []func(*channel) error{q.exchange().delete, q.names.news(q.owner).delete}
+	deletes := []func(*channel) error{q.exchange().delete, q.newsExchange().delete}
 	for s := range switchStates {
 		on, off := q.switchFlags(s)
 		deletes = append(deletes, on.delete, off.delete)
@@ -74,7 +74,7 @@ func (q *queue) emptyPlaces(ctx context.Context) (made []role, err error) {
 		names = append(names, p.name)
 	}
 	for _, name := range names {
-		if err := q.unused(ctx, name); err != nil && !errors.Is(err, broker.ErrNoQueue) {
+		if err := q.unused(ctx, name); ignoreMissing(err) != nil {
 			return nil, err
 		}
 	}
@@ -138,7 +138,7 @@ func (q *queue) retirePlace(ctx context.Context, r role) error {
 	default:
 		err = q.unused(ctx, name)
 	}
-	if err != nil && !errors.Is(err, broker.ErrNoQueue) {
+	if ignoreMissing(err) != nil {
 		return errors.Join(err, q.bind(ctx, r, string(r)))
 	}
 	if flagErr := q.control.do(ctx, q.madeFlag(r).delete); flagErr != nil || err != nil {

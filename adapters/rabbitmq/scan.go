@@ -3,16 +3,14 @@ package rabbitmq
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"math"
-	"slices"
 	"strconv"
 	"sync/atomic"
 	"time"
 
 	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/content"
-	"github.com/antidote-mq/antidote/internal/broker"
+	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/wire"
 	"github.com/antidote-mq/antidote/internal/wait"
 )
 
@@ -31,17 +29,15 @@ const (
 // message unacked, and gives them all back at the end.
 type scan struct {
 	vhost   *vhost
-	fallen  *fallenScan // or nil, if the queue has no net
+	fallen  fallenScan
 	name    string
 	channel *channel
-	left    int      // messages still to read, of those there at the start
-	chunks  []uint64 // the last tag of each chunk
-	removed map[uint64]bool
-	gone    atomic.Int64 // how many are removed
-	cleared uint64       // every tag up to this is removed
-	lastTag uint64
-	small   bool // see visitSmall
-	others  int  // the queue's consumers that are not this scan's
+	acks    acks
+	left    int          // messages still to read, of those there at the start
+	chunks  []uint64     // the last tag of each chunk
+	removed atomic.Int64 // how many it has acked
+	small   bool         // see visitSmall
+	others  int          // the queue's consumers that are not this scan's
 }
 
 // stored is a message that a scan has read.
@@ -53,6 +49,7 @@ type stored struct {
 }
 
 func (m stored) hasFallen() bool { return m.tag == 0 }
+func (m stored) size() int       { return len(m.Properties) + len(m.Body) }
 
 // browse runs read on a scan of a queue that has no net, unless that is missing.
 func (v *vhost) browse(ctx context.Context, name string, read func(*scan) error) error {
@@ -79,7 +76,7 @@ func (s *store) browse(ctx context.Context, r role, alone bool, read func(*scan)
 	}
 	all := &scan{vhost: s.vhost, name: s.name(r)}
 	if !r.disposable() {
-		all.fallen = &fallenScan{net: s.net, role: r}
+		all.fallen = fallenScan{net: s.net, role: r}
 	}
 	return all.run(ctx, alone, read)
 }
@@ -91,7 +88,7 @@ func (s *scan) run(ctx context.Context, alone bool, read func(*scan) error) erro
 		return err
 	}
 	defer unlock()
-	if s.fallen != nil && !s.fallen.net.store.isFollowing() {
+	if s.fallen.net != nil && !s.fallen.net.store.isFollowing() {
 		// Whoever had the lock may have made the net, and moved messages there.
 		s.fallen.net.store.invalidateAbsences()
 	}
@@ -108,10 +105,9 @@ func (s *scan) runLocked(ctx context.Context, alone bool, read func(*scan) error
 		s.left, err = v.countOnceLeftTo(ctx, s.name, 0)
 		s.others = 0
 	}
-	if err != nil && !errors.Is(err, broker.ErrNoQueue) {
+	if ignoreMissing(err) != nil {
 		return err
 	}
-	s.removed = map[uint64]bool{}
 	err = read(s)
 	if s.channel == nil {
 		return err
@@ -121,7 +117,7 @@ func (s *scan) runLocked(ctx context.Context, alone bool, read func(*scan) error
 		return err
 	}
 	back, waitErr := v.countOnceLeftTo(v.ctx, s.name, 0)
-	s.fallen.await(int(s.lastTag) - len(s.removed) - back)
+	s.fallen.await(len(s.acks.joiner.Unsettled) - back)
 	return cmp.Or(err, waitErr)
 }
 
@@ -136,121 +132,114 @@ func (v *vhost) countOnceLeftTo(ctx context.Context, name string, consumers int)
 	return 0, fmt.Errorf("queue %q: another program is consuming from it", name)
 }
 
-// inChunks visits the messages in bounded memory, those in the net first.
-// Only between may remove any: during a chunk, an ack would let more in.
-func (s *scan) inChunks(ctx context.Context, visit func(stored) error, between func() error) error {
-	if err := s.fallen.inChunks(ctx, visit, between); err != nil {
+// inChunks visits the messages in bounded memory, those in the net first. No consumer is open while visit runs, so it may
+// remove messages: with one, an ack would let more in.
+//
+// A message that is given back goes behind all that were given back before. So to keep the order, a scan that stops early
+// still reads on, up to the first message that has never been read.
+func (s *scan) inChunks(ctx context.Context, visit func([]stored) error) (stopped error) {
+	if err := s.fallen.inChunks(ctx, visit); err != nil {
 		return err
 	}
-	return s.queueInChunks(ctx, visit, between)
-}
-
-// visitAll is inChunks, and then visits the messages that fell into the net before the scan reached them.
-func (s *scan) visitAll(ctx context.Context, visit func(stored) error, between func() error) error {
-	counted := s.left
-	if err := s.inChunks(ctx, visit, between); err != nil {
-		return err
-	}
-	if err := s.fallen.findLate(ctx, int(s.lastTag) < counted || counted == 0 && !s.small); err != nil {
-		return err
-	}
-	return s.fallen.inChunks(ctx, visit, between)
-}
-
-// queueInChunks visits the queue's messages, without those in the net. A message that is given back goes behind all that
-// were given back before. So to keep the order, a scan that stops early still reads on, up to the first message that has
-// never been read.
-func (s *scan) queueInChunks(ctx context.Context, visit func(stored) error, between func() error) (stopped error) {
-	size := firstChunk
-	if s.small {
-		size = math.MaxUint16
-	}
-	for fresh := false; s.left > 0 && (stopped == nil || !fresh); {
-		largest := 1
-		err := s.chunk(size, func(m stored) {
-			largest, fresh = max(largest, len(m.Properties)+len(m.Body)), !m.redelivered
-			if stopped == nil {
-				stopped = context.Cause(ctx)
-			}
-			if stopped == nil {
-				stopped = visit(m)
-			}
-		})
+	for size, fresh := firstChunk, false; s.left > 0 && (stopped == nil || !fresh); {
+		if s.small {
+			size = math.MaxUint16
+		}
+		chunk, err := s.chunk(size)
 		if err != nil {
 			return err
 		}
-		if stopped == nil {
-			stopped = between()
+		largest := 1
+		for _, m := range chunk {
+			largest, fresh = max(largest, m.size()), !m.redelivered
 		}
-		if !s.small {
-			size = min(max(chunkBytes/largest, 1), 4*size, maxChunk)
+		if stopped = cmp.Or(stopped, context.Cause(ctx)); stopped == nil {
+			stopped = visit(chunk)
 		}
+		size = min(max(chunkBytes/largest, 1), 4*size, maxChunk)
 	}
 	return stopped
+}
+
+// visitAll is inChunks, and then visits the messages that fell into the net before the scan reached them.
+func (s *scan) visitAll(ctx context.Context, visit func([]stored) error) error {
+	counted := s.left
+	if err := s.inChunks(ctx, visit); err != nil {
+		return err
+	}
+	if err := s.fallen.findLate(ctx, int(s.acks.last) < counted || counted == 0 && !s.small); err != nil {
+		return err
+	}
+	return s.fallen.inChunks(ctx, visit)
 }
 
 // visitSmall is visitAll for small messages, which one consumer can hold. They then go
 // back in their order even if this process dies.
 func (s *scan) visitSmall(ctx context.Context, visit func(stored)) error {
 	s.small = true
-	return s.visitAll(ctx, func(m stored) error { visit(m); return nil }, func() error { return nil })
+	return s.visitAll(ctx, func(chunk []stored) error {
+		for _, m := range chunk {
+			visit(m)
+		}
+		return nil
+	})
 }
 
 // chunk reads up to size messages with a consumer of their own.
-func (s *scan) chunk(size int, visit func(stored)) (err error) {
+func (s *scan) chunk(size int) (chunk []stored, err error) {
 	ctx := s.vhost.ctx
 	if s.channel == nil {
 		if s.channel, err = s.vhost.control.open(ctx, nil); err != nil {
-			return err
+			return nil, err
 		}
+		s.acks.channel = s.channel
 	}
 	size = min(size, s.left)
 	s.left -= size
 	tag := strconv.Itoa(len(s.chunks))
 	if err := s.channel.Qos(size, 0, false); err != nil {
-		return err
+		return nil, err
 	}
 	deliveries, err := s.channel.Consume(s.name, tag, false, false, false, false, nil)
 	if err != nil {
-		return fmt.Errorf("reading queue %q: %w", s.name, err)
+		return nil, fmt.Errorf("reading queue %q: %w", s.name, err)
 	}
-	s.chunks = append(s.chunks, s.lastTag)
-	for wasEmpty := false; size > 0; {
+	defer func() { s.chunks = append(s.chunks, s.acks.last) }()
+	for wasEmpty := false; len(chunk) < size; {
 		select {
 		case d, open := <-deliveries:
 			if !open {
-				return fmt.Errorf("reading queue %q: %w", s.name, errCancelled)
+				return nil, fmt.Errorf("reading queue %q: %w", s.name, errCancelled)
 			}
-			size, wasEmpty = size-1, false
-			s.chunks[len(s.chunks)-1], s.lastTag = d.DeliveryTag, d.DeliveryTag
-			visit(stored{Raw: rawOf(d), redelivered: d.Redelivered, tag: d.DeliveryTag})
+			s.acks.delivered(d.DeliveryTag)
+			chunk, wasEmpty = append(chunk, stored{Raw: rawOf(d), redelivered: d.Redelivered, tag: d.DeliveryTag}), false
 		case <-time.After(scanPatience):
 			// Some may have expired since they were counted. Those on their way are
 			// not counted either, so the queue must be empty at two looks in a row.
 			found, err := s.vhost.count(ctx, s.name)
 			if err != nil {
-				return err
+				return nil, err
 			}
 			if wasEmpty && found.Messages == 0 {
 				size, s.left = 0, 0
 			}
 			wasEmpty = found.Messages == 0
 		case <-ctx.Done():
-			return context.Cause(ctx)
+			return nil, context.Cause(ctx)
 		}
 	}
-	return s.channel.Cancel(tag, false)
+	return chunk, s.channel.Cancel(tag, false)
 }
 
 // remove takes messages that the scan has read out of the net and then out of the queue.
 func (s *scan) remove(ctx context.Context, messages ...stored) error {
-	var tags []uint64
+	var acked []uint64
 	var offsets []int64
 	for _, m := range messages {
 		if m.hasFallen() {
 			offsets = append(offsets, m.offset)
 		} else {
-			tags = append(tags, m.tag)
+			acked = append(acked, m.tag)
 		}
 	}
 	if len(offsets) > 0 {
@@ -258,24 +247,9 @@ func (s *scan) remove(ctx context.Context, messages ...stored) error {
 			return err
 		}
 	}
-	return s.ack(tags)
-}
-
-// ack acks the leading run of removed tags with one multiple-ack, and the others singly, oldest first.
-func (s *scan) ack(tags []uint64) error {
-	slices.Sort(tags)
-	s.gone.Add(int64(len(tags)))
-	for _, tag := range tags {
-		s.removed[tag] = true
+	for _, tag := range acked {
+		s.acks.add(wire.Settle{Method: wire.BasicAck, Tag: tag})
 	}
-	for s.removed[s.cleared+1] {
-		s.cleared++
-	}
-	together, _ := slices.BinarySearch(tags, s.cleared+1)
-	for i := max(together-1, 0); i < len(tags); i++ {
-		if err := s.channel.Ack(tags[i], i < together); err != nil {
-			return fmt.Errorf("removing from queue %q: %w", s.name, err)
-		}
-	}
-	return nil
+	s.removed.Add(int64(len(acked)))
+	return wrap(s.acks.flush(), "removing from queue %q", s.name)
 }

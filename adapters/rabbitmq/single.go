@@ -5,7 +5,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/antidote-mq/antidote/internal/broker"
 	"github.com/antidote-mq/antidote/internal/wait"
 )
 
@@ -25,8 +24,8 @@ type singleActive struct {
 }
 
 func (s *store) isSingleActive() bool {
-	t := s.traits.Load()
-	return t != nil && t.singleActive
+	is := s.singleActive.Load()
+	return is != nil && *is
 }
 
 func (a *singleActive) standsBy() bool {
@@ -59,7 +58,7 @@ func (q *queue) claimRetries(ctx context.Context) time.Duration {
 		a.active.Store(false)
 	}
 	if a.active.Load() {
-		_ = q.announceKey(ctx, broker.Key{Kind: kindActive, Queue: q.owner, Item: a.id}) // It is repeated.
+		_ = q.announce(ctx, kindActive, a.id) // It is repeated.
 	}
 	return maintainEvery
 }

@@ -7,7 +7,6 @@ import (
 	"math"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -30,7 +29,7 @@ type source struct {
 	window atomic.Int64
 	resize wait.Signal
 
-	wanted wait.Signal // wakes refill
+	wanted wait.Signal // wakes the refill
 
 	life    context.Context // ends with stop
 	stop    context.CancelFunc
@@ -55,7 +54,7 @@ func (ch *sourceChannel) Flush(ctx context.Context) {
 	_ = ch.link.run(ctx, func() error {
 		ch.calling.Lock()
 		defer ch.calling.Unlock()
-		ch.acks.flush()
+		_ = ch.acks.flush()
 		return ch.Cancel("", false)
 	})
 }
@@ -64,7 +63,7 @@ func (ch *sourceChannel) Flush(ctx context.Context) {
 func (ch *sourceChannel) close() error {
 	ch.calling.Lock()
 	defer ch.calling.Unlock()
-	ch.acks.flush()
+	_ = ch.acks.flush()
 	return ch.Close()
 }
 
@@ -78,7 +77,7 @@ func (q *queue) Source(lane broker.Lane, sink broker.Sink) broker.Source {
 	s.life, s.stop = context.WithCancel(q.life)
 	if r, ours := laneRoles[lane]; ours {
 		s.from = q.name(r)
-		q.workers.Go(func() { s.refill(r) })
+		s.startRefill(r)
 		if lane == broker.LaneReady {
 			q.single.reader.Store(s)
 		}
@@ -120,11 +119,7 @@ func (s *source) awaitQueue(ctx context.Context, failed bool) error {
 			return nil
 		}
 		s.sink.Trouble(nil)
-		select {
-		case <-changed:
-		case <-time.After(maintainEvery):
-		case <-ctx.Done():
-		}
+		sleep(ctx, maintainEvery, changed)
 	}
 	return context.Cause(ctx)
 }

@@ -28,10 +28,11 @@ const (
 // is missing was either never needed or has been lost, and the flag tells which.
 type store struct {
 	*vhost
-	owner  string // the user's queue, or "" for the shared store
-	net    *safetyNet
-	index  index
-	traits atomic.Pointer[traits] // of the user's queue; nil until that has been checked
+	owner string // the user's queue, or "" for the shared store
+	net   *safetyNet
+	index index
+	// singleActive says whether the user's queue has a single active consumer. It is nil until that has been checked.
+	singleActive atomic.Pointer[bool]
 
 	touched         stopwatch // when any replica last kept the store's queues from expiring
 	announcingTouch atomic.Bool
@@ -45,12 +46,11 @@ type store struct {
 	mu sync.Mutex
 	// The broker logs every question about what is not there. So this process
 	// remembers what is absent, and for long while it hears the store's news.
-	following  bool
-	absentAt   map[string]time.Time // by name
-	present    map[string]bool      // flags that were seen, by name
-	ensured    map[role]bool        // this process has made or checked all that a copy needs
-	generation int                  // counts the times that any of these was forgotten
-	change     chan struct{}        // is closed at the next such time
+	following atomic.Bool
+	absentAt  map[string]time.Time // by name
+	present   map[string]bool      // flags that were seen, by name
+	ensured   map[role]bool        // this process has made or checked all that a copy needs
+	change    chan struct{}        // is closed when any of these is forgotten
 }
 
 func newStore(v *vhost, owner string) *store {
@@ -69,6 +69,7 @@ func (s *store) name(r role) string {
 }
 
 func (s *store) exchange() exchange       { return s.names.places(s.owner) }
+func (s *store) newsExchange() exchange   { return s.names.news(s.owner) }
 func (s *store) madeFlag(r role) exchange { return s.names.flag("made."+string(r), s.owner) }
 
 // invalidate drops all that is remembered of which queues and flags exist.
@@ -84,7 +85,6 @@ func (s *store) invalidateAbsences() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.absentAt = map[string]time.Time{}
-	s.generation++
 	close(s.change)
 	s.change = make(chan struct{})
 }
@@ -99,16 +99,16 @@ func (s *store) changed() <-chan struct{} {
 // unlessAbsent asks whether a name exists by calling there, unless the name is remembered as absent.
 func (s *store) unlessAbsent(ctx context.Context, name string, there func() (bool, error)) (bool, error) {
 	s.mu.Lock()
-	at, generation, following := s.absentAt[name], s.generation, s.following
+	at, change, following := s.absentAt[name], s.change, s.isFollowing()
 	s.mu.Unlock()
-	if age := time.Since(at); following && age < absenceLife || age < commandLife && !s.listens() {
+	if age := time.Since(at); following && age < absenceLife || age < commandLife && !s.news.started.Load() {
 		// What is remembered holds only while the broker is reached.
 		return false, s.Ping(ctx)
 	}
 	found, err := there()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if err == nil && !found && generation == s.generation {
+	if err == nil && !found && change == s.change {
 		s.absentAt[name] = time.Now()
 	}
 	return found, err

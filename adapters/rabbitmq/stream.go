@@ -4,14 +4,11 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"math"
 	"strings"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
-
-	"github.com/antidote-mq/antidote/internal/broker"
 )
 
 const (
@@ -47,15 +44,10 @@ func (n *safetyNet) consume(ctx context.Context, from any, prefetch int, use fun
 		err = use(streamReader{ch, deliveries})
 		_ = control.run(ctx, ch.Close)
 	}
-	if saysNoQueue(err) {
-		err = broker.ErrNoQueue
-	} else if reason, _ := refusal(err, amqp.PreconditionFailed); strings.Contains(reason, "running replica") {
+	if reason, _ := refusal(err, amqp.PreconditionFailed); strings.Contains(reason, "running replica") {
 		err = errNoReplica
 	}
-	if err != nil {
-		return fmt.Errorf("reading stream %q: %w", name, err)
-	}
-	return nil
+	return wrap(asNoQueue(err), "reading stream %q", name)
 }
 
 func (r streamReader) next(ctx context.Context) (stored, uint64, error) {

@@ -63,7 +63,7 @@ func (q *queue) SetSwitch(ctx context.Context, s broker.Switch, on bool) error {
 	if err := q.setFlags(ctx, s, on); err != nil {
 		return err
 	}
-	return q.announceKey(ctx, broker.Key{Kind: broker.KindSwitch, Queue: q.owner, Item: string(s)})
+	return q.announce(ctx, broker.KindSwitch, string(s))
 }
 
 func (q *queue) setFlags(ctx context.Context, s broker.Switch, on bool) error {

@@ -21,21 +21,6 @@ const (
 	streamKind kind = "rabbit_stream_queue"
 )
 
-// traits are what antidote must know of a queue that it guards.
-type traits struct{ singleActive bool }
-
-// readTraits returns [broker.ErrUnguardable] for a queue that a pause would delete, or that keeps what is acked.
-func (q *queue) readTraits(ctx context.Context) (found traits, err error) {
-	k, err := q.askKind(ctx)
-	if err != nil {
-		return found, err
-	}
-	if k == streamKind {
-		return found, unguardable(q.owner, "it is a stream")
-	}
-	return q.askArguments(ctx)
-}
-
 // askKind learns the queue's kind from the refusal of a consume with two arguments: one that only streams take, and one
 // that they do not.
 func (q *queue) askKind(ctx context.Context) (kind, error) {
@@ -70,28 +55,28 @@ var (
 // askArguments declares the queue with a value that is invalid, so the broker always
 // refuses. It names the first setting that differs, with its value, and the next try
 // has that value. A login that may not configure the queue learns nothing.
-func (q *queue) askArguments(ctx context.Context) (traits, error) {
+func (q *queue) askArguments(ctx context.Context) (singleActive bool, err error) {
 	lasts, args := durable, amqp.Table{singleActiveArgument: "?"}
 	for {
 		err := q.declareQueue(ctx, q.owner, lasts, args)
 		reason, refused := refusal(err, amqp.PreconditionFailed)
 		if !refused && !refusedWith(err, amqp.AccessRefused) {
-			return traits{}, err
+			return false, err
 		}
 		name, value := inequivalent.FindStringSubmatch(reason), currentValue.FindStringSubmatch(reason)
 		switch {
 		case name == nil:
-			return traits{}, nil
+			return false, nil
 		case name[1] == "durable" && lasts == durable:
 			lasts = transient
 		case name[1] == "auto_delete":
-			return traits{}, unguardable(q.owner, "it is auto-delete, so pausing would delete it")
+			return false, unguardable(q.owner, "it is auto-delete, so pausing would delete it")
 		case name[1] == "x-expires":
-			return traits{}, unguardable(q.owner, "it has x-expires, so pausing would delete it")
+			return false, unguardable(q.owner, "it has x-expires, so pausing would delete it")
 		case name[1] == singleActiveArgument:
-			return traits{singleActive: strings.HasSuffix(reason, "current is 'true'")}, nil
+			return strings.HasSuffix(reason, "current is 'true'"), nil
 		case value == nil || args[name[1]] != nil:
-			return traits{}, nil // The broker cut a long text short.
+			return false, nil // The broker cut a long text short.
 		case value[2] == "longstr":
 			args[name[1]] = value[1]
 		default:

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
-	"strings"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -33,14 +32,12 @@ func (s *store) object(r role) broker.Object {
 }
 
 // layout lists the queues of some roles, and all else of a store.
-func (s *store) layout(roles []role) (objects []broker.Object) {
+func (s *store) layout(roles []role) []broker.Object {
 	if !s.noStreams.Load() {
 		roles = append(roles, roleNet)
 	}
-	for _, r := range roles {
-		objects = append(objects, s.object(r))
-	}
-	return append(objects, s.exchange().object(), s.names.news(s.owner).object(), broker.Object{Kind: "flag exchanges", Name: s.madeFlag("*").name})
+	flags := broker.Object{Kind: "flag exchanges", Name: s.madeFlag("*").name}
+	return append(mapped(roles, s.object), s.exchange().object(), s.newsExchange().object(), flags)
 }
 
 func (v *vhost) Footprint(needs broker.Needs) broker.Footprint {
@@ -55,10 +52,7 @@ func (v *vhost) Footprint(needs broker.Needs) broker.Footprint {
 }
 
 func (q *queue) Layout(delays []time.Duration) []broker.Object {
-	var roles []role
-	for _, delay := range slices.Compact(slices.Sorted(slices.Values(delays))) {
-		roles = append(roles, waitRole(delay))
-	}
+	roles := mapped(slices.Compact(slices.Sorted(slices.Values(delays))), waitRole)
 	return append(q.layout(append(roles, q.nettedRoles()...)), broker.Object{Kind: "flag exchanges", Name: q.names.of("switch.*", q.owner)})
 }
 
@@ -103,6 +97,6 @@ func (s *store) lacksStreams(ctx context.Context) bool {
 
 // netMissesDropHead reports whether the broker discards what it dead-letters into a stream at most once, as under drop-head.
 func (v *vhost) netMissesDropHead(ctx context.Context) bool {
-	version, err := ask(ctx, v.control, func(ch *channel) (string, error) { return ch.version(), nil })
-	return err != nil || strings.HasPrefix(version, "3.10.") || strings.HasPrefix(version, "3.11.")
+	misses, err := ask(ctx, v.control, func(ch *channel) (bool, error) { return ch.runs("3.10.") || ch.runs("3.11."), nil })
+	return misses || err != nil
 }
