@@ -3,6 +3,7 @@ package rabbitmq
 import (
 	"cmp"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -26,16 +27,16 @@ type consumer struct {
 	window     int
 	deliveries <-chan amqp.Delivery
 	restart    wait.Signal
+	received   atomic.Uint64
+	holding    atomic.Int64 // how much of the window is used
 
 	mu          sync.Mutex
-	received    uint64
-	credit      int  // how many more the broker may send
 	withholding bool // settlements wait, as each would give credit
 	withheld    []wire.Settle
 }
 
 func (s *source) startConsumer(ch *sourceChannel, window int) (c *consumer, err error) {
-	c = &consumer{source: s, channel: ch, tag: s.queue.names.inbox(), window: window, credit: window, restart: wait.NewSignal()}
+	c = &consumer{source: s, channel: ch, tag: s.queue.names.inbox(), window: window, restart: wait.NewSignal()}
 	ch.calling.Lock()
 	defer ch.calling.Unlock()
 	if err = ch.Qos(window, 0, false); err != nil {
@@ -49,10 +50,8 @@ func (s *source) startConsumer(ch *sourceChannel, window int) (c *consumer, err 
 }
 
 func (c *consumer) deliver(d amqp.Delivery) {
-	c.mu.Lock()
-	c.credit--
-	c.received++
-	c.mu.Unlock()
+	c.holding.Add(1)
+	c.received.Add(1)
 	c.channel.acks.delivered(d.DeliveryTag)
 	delivered, raw := &delivery{consumer: c, tag: d.DeliveryTag}, rawOf(d)
 	delivered.Fill(raw, d.Redelivered)
@@ -72,9 +71,7 @@ func (c *consumer) deliver(d amqp.Delivery) {
 
 // Activity implements [watchdog.Consumer].
 func (c *consumer) Activity() watchdog.Activity {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return watchdog.Activity{Reading: true, Holding: c.credit < c.window, Progress: c.received}
+	return watchdog.Activity{Reading: true, Holding: c.holding.Load() > 0, Progress: c.received.Load()}
 }
 
 // Restart implements [watchdog.Consumer].
@@ -123,11 +120,7 @@ func (c *consumer) receive(n int) bool {
 	return n > 0
 }
 
-func (c *consumer) hasCredit() bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.credit > 0
-}
+func (c *consumer) hasCredit() bool { return int(c.holding.Load()) < c.window }
 
 func (c *consumer) withholdAcks(on bool) {
 	c.mu.Lock()
@@ -145,7 +138,7 @@ func (c *consumer) settle(m wire.Settle) {
 		c.withheld = append(c.withheld, m)
 		return
 	}
-	c.credit++
+	c.holding.Add(-1)
 	c.channel.acks.send(m)
 }
 

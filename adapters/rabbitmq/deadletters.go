@@ -118,9 +118,6 @@ func (q *queue) expireDeadLetters(ctx context.Context, retention time.Duration) 
 		}
 		return stop
 	})
-	if errors.Is(err, errKept) {
-		err = nil
-	}
 	// Each sweep reads all that has ever been looked at, so there are few.
-	return max(next, min(retention/20, time.Hour)), err
+	return max(next, min(retention/20, time.Hour)), ignore(err, errKept)
 }

@@ -2,7 +2,6 @@ package rabbitmq
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -49,12 +48,7 @@ func (v *vhost) hasQueue(ctx context.Context, name string) (bool, error) {
 }
 
 // ignoreMissing returns err, unless that is [broker.ErrNoQueue].
-func ignoreMissing(err error) error {
-	if errors.Is(err, broker.ErrNoQueue) {
-		return nil
-	}
-	return err
-}
+func ignoreMissing(err error) error { return ignore(err, broker.ErrNoQueue) }
 
 // hasExchange reports whether an exchange is there. The broker logs each one that is not.
 func (v *vhost) hasExchange(ctx context.Context, e exchange) (bool, error) {
@@ -122,7 +116,7 @@ func (s *store) create(ctx context.Context, name string, args amqp.Table) error 
 	if on3, _ := s.on3(ctx); on3 {
 		// This lets a replica that is creating the queue finish. RabbitMQ 3 shows a quorum
 		// queue before it runs, and breaks the connection of whoever consumes from it then.
-		defer s.tryLock(ctx, s.names.of("creating", strings.TrimPrefix(name, s.names.prefix+".")))()
+		defer tryLock(ctx, creationWait, s.lock, s.names.of("creating", strings.TrimPrefix(name, s.names.prefix+".")))()
 	}
 	if there, err := s.hasQueue(ctx, name); there || err != nil {
 		return err
@@ -137,16 +131,6 @@ func (s *store) create(ctx context.Context, name string, args amqp.Table) error 
 		s.failures.Store(name, creationFailure{err, time.Now(), min(max(2*last.pause, shortestCreationPause), longestCreationPause)})
 	}
 	return err
-}
-
-// tryLock takes a lock, or goes on without it after a short wait, as a replica that hangs must not stop the others.
-func (v *vhost) tryLock(ctx context.Context, name string) (unlock func()) {
-	ctx, cancel := context.WithTimeout(ctx, creationWait)
-	defer cancel()
-	if unlock, err := v.lock(ctx, name); err == nil {
-		return unlock
-	}
-	return func() {}
 }
 
 func (v *vhost) on3(ctx context.Context) (bool, error) {

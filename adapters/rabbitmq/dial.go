@@ -84,15 +84,9 @@ func (d *dialer) connect(ctx context.Context, node amqp.URI) (net.Conn, error) {
 	return (&tls.Dialer{NetDialer: tcp, Config: settings}).DialContext(ctx, "tcp", address(node))
 }
 
-// session is a connection that is logged in.
-type session struct {
-	*amqp.Connection
-	socket net.Conn
-}
-
 // login opens a connection under antidote's own login. Its name shows in the
 // broker's list of connections.
-func (d *dialer) login(ctx context.Context, name string) (s session, err error) {
+func (d *dialer) login(ctx context.Context, name string) (opened *amqp.Connection, socket net.Conn, err error) {
 	err = d.anyNode(ctx, func(node amqp.URI, conn net.Conn) error {
 		mechanisms, err := d.mechanisms(node)
 		if err != nil {
@@ -101,14 +95,14 @@ func (d *dialer) login(ctx context.Context, name string) (s session, err error) 
 		ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 		defer cancel()
 		defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
-		s.socket = conn
-		s.Connection, err = amqp.Open(wire.NewRawConn(conn), amqp.Config{
+		socket = conn
+		opened, err = amqp.Open(wire.NewRawConn(conn), amqp.Config{
 			SASL: mechanisms, Vhost: node.Vhost, Heartbeat: heartbeat, FrameSize: maxFrame, Locale: "en_US",
 			Properties: amqp.Table{"product": "antidote", "connection_name": name},
 		})
 		return loginError(ctx, err)
 	})
-	return s, err
+	return opened, socket, err
 }
 
 // login10 is login by AMQP 1.0.

@@ -89,7 +89,7 @@ func (f *fallenScan) inChunks(ctx context.Context, visit func([]stored) error) e
 			}
 			return nil
 		})
-		if err != nil && !errors.Is(err, errFull) {
+		if ignore(err, errFull) != nil {
 			return err
 		}
 		if err := context.Cause(ctx); err != nil {

@@ -2,7 +2,6 @@ package rabbitmq
 
 import (
 	"context"
-	"errors"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 	"go.uber.org/zap"
@@ -28,10 +27,8 @@ func (q *queue) Forget(ctx context.Context) (gone bool, err error) {
 	if _, err = q.emptyPlaces(ctx); err == nil {
 		made, err = q.confirmEmpty(ctx)
 	}
-	if errors.Is(err, broker.ErrInUse) {
-		return false, nil
-	} else if err != nil {
-		return false, err
+	if err != nil {
+		return false, ignore(err, broker.ErrInUse)
 	}
 	if there, err := q.exists(ctx); there || err != nil {
 		return false, err

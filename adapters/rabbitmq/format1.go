@@ -49,20 +49,11 @@ func (q *queue) format1Lanes() (places []format1Place) {
 }
 
 func (q *queue) format1Retries(ctx context.Context) (retries []format1Place, err error) {
-	m := &q.migration
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.retriesKnown.Swap(true) && q.isFollowing() {
-		return m.retries, nil
-	}
-	all, err := q.readFormat1Records(ctx)
-	for key := range all {
-		if ms, err := strconv.ParseInt(key.Item, 10, 64); err == nil && key.Kind == kindDelay && key.Queue == q.owner {
-			retries = append(retries, format1Place{q.names.of("retry."+key.Item, q.owner), broker.PlaceRetry, time.Duration(ms) * time.Millisecond})
+	delays, err := q.migration.delays.items(ctx, kindDelay, q.isFollowing(), q.readFormat1Records)
+	for _, item := range delays {
+		if ms, err := strconv.ParseInt(item, 10, 64); err == nil {
+			retries = append(retries, format1Place{q.names.of("retry."+item, q.owner), broker.PlaceRetry, time.Duration(ms) * time.Millisecond})
 		}
-	}
-	if m.retries = retries; err != nil {
-		m.retriesKnown.Store(false)
 	}
 	return retries, err
 }
@@ -101,7 +92,7 @@ func (v *vhost) handleFormat1News(c broker.Change) {
 	}
 	m := &q.migration
 	if c.Kind == kindDelay {
-		m.retriesKnown.Store(false)
+		m.delays.invalidate()
 	}
 	if c.Kind == broker.KindSwitch {
 		m.switched.Store(true)
@@ -137,15 +128,6 @@ func (q *queue) countFormat1(ctx context.Context) (counts broker.Counts, err err
 		}
 	}
 	return counts, err
-}
-
-// format1Switch reports whether a switch's queue holds a message.
-func (q *queue) format1Switch(ctx context.Context, s broker.Switch) (bool, error) {
-	if in, err := q.inFormat1(ctx); !in {
-		return false, err
-	}
-	found, err := q.countFormat1Queue(ctx, q.format1Marker(s))
-	return found.Messages > 0, err
 }
 
 func (q *queue) setFormat1Switch(ctx context.Context, s broker.Switch, on bool) (err error) {
@@ -256,7 +238,7 @@ func (v *vhost) appendFormat1(ctx context.Context, e envelope.Entry) error {
 		return err
 	}
 	err = v.publishBatch(ctx, "", packed(role(v.format1Records()), amqp.Publishing{Body: sealed}))[0]
-	if err != nil && !errors.Is(err, errUnrouted) {
+	if ignore(err, errUnrouted) != nil {
 		return err
 	}
 	return v.send(ctx, v.format1Changes(), e)

@@ -73,10 +73,7 @@ func (v *vhost) confirmedCount(ctx context.Context, name string) (amqp.Queue, er
 
 // touch keeps a quorum queue from expiring. Without AMQP 1.0 it cannot, which has been warned of.
 func (v *vhost) touch(ctx context.Context, name string) error {
-	if err := v.withIdleConsumer(ctx, name, func(context.Context) error { return nil }); !errors.Is(err, errNoAMQP10) {
-		return err
-	}
-	return nil
+	return ignore(v.withIdleConsumer(ctx, name, func(context.Context) error { return nil }), errNoAMQP10)
 }
 
 // withIdleConsumer calls during while an idle consumer is attached to a quorum queue.
@@ -93,7 +90,7 @@ func (v *vhost) withIdleConsumer(ctx context.Context, name string, during func(c
 	default:
 		err = v.withIdleConsumerOn4(ctx, name, during)
 	}
-	if err == nil || errors.Is(err, errNoAMQP10) {
+	if ignore(err, errNoAMQP10) == nil {
 		return err
 	}
 	if there, lookErr := v.hasQueue(ctx, name); lookErr == nil && !there {

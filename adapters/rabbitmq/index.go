@@ -21,7 +21,7 @@ type index struct {
 }
 
 func indexed(kind broker.Kind) bool {
-	return kind == kindWait || kind == kindStore || kind == broker.KindLost
+	return kind == kindWait || kind == kindDelay || kind == kindStore || kind == broker.KindLost
 }
 
 func (x *index) invalidate() {
@@ -45,16 +45,15 @@ func (x *index) changed(c broker.Change) {
 	}
 }
 
-// items returns the items of one kind, in order.
-func (x *index) items(ctx context.Context, s *store, kind broker.Kind) (items []string, err error) {
-	following := s.isFollowing()
+// items returns the items of one kind, in order. It reads the records each time, unless the process follows their news.
+func (x *index) items(ctx context.Context, kind broker.Kind, following bool, read func(context.Context) (recordSet, error)) (items []string, err error) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	keys := x.keys
 	if keys == nil || !following || time.Since(x.readAt) > absenceLife {
 		changes := x.changes
 		x.mu.Unlock()
-		all, err := s.readRecords(ctx)
+		all, err := read(ctx)
 		x.mu.Lock()
 		if err != nil {
 			return nil, err
@@ -107,7 +106,7 @@ func (s *store) roles(ctx context.Context) ([]role, error) {
 	if s.owner == "" {
 		return slices.Concat(s.nettedRoles(), auditRoles(), []role{roleNet}), nil
 	}
-	delays, err := s.index.items(ctx, s, kindWait)
+	delays, err := s.index.items(ctx, kindWait, s.isFollowing(), s.readRecords)
 	waits := mapped(delays, func(item string) role { return role(waitPrefix + item) })
 	return slices.Concat(waits, s.nettedRoles(), []role{roleNet}), err
 }

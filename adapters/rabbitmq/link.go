@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"strings"
 	"sync"
 	"time"
@@ -29,8 +30,9 @@ type link struct {
 	role     string
 	confirms bool
 
-	dialing  sync.Mutex // guards the three below, and is held while connecting
-	session  session
+	dialing  sync.Mutex // guards the four below, and is held while connecting
+	conn     *amqp.Connection
+	socket   net.Conn
 	failure  error
 	failedAt time.Time
 
@@ -80,18 +82,18 @@ func (l *link) connection() (*amqp.Connection, error) {
 	switch {
 	case l.vhost.ctx.Err() != nil:
 		return nil, errClosed
-	case l.session.Connection != nil && !l.session.IsClosed():
-		return l.session.Connection, nil
+	case l.conn != nil && !l.conn.IsClosed():
+		return l.conn, nil
 	case time.Since(l.failedAt) < redialPause:
 		return nil, l.failure
 	}
-	s, err := l.dialer.login(l.vhost.ctx, l.vhost.names.prefix+" "+l.role)
+	conn, socket, err := l.dialer.login(l.vhost.ctx, l.vhost.names.prefix+" "+l.role)
 	if err != nil {
 		l.failure, l.failedAt = err, time.Now()
 		return nil, err
 	}
-	l.session = s
-	return s.Connection, nil
+	l.conn, l.socket = conn, socket
+	return conn, nil
 }
 
 // open returns a new channel for the caller to close, after setUp has run on it, if there is one.
@@ -221,11 +223,11 @@ func (l *link) close() {
 	l.closed = true
 	l.mu.Unlock()
 	l.dialing.Lock()
-	s := l.session
+	conn, socket := l.conn, l.socket
 	l.dialing.Unlock()
-	if s.Connection != nil {
-		hangUp := time.AfterFunc(closeTimeout, func() { _ = s.socket.Close() })
-		_ = s.Close()
+	if conn != nil {
+		hangUp := time.AfterFunc(closeTimeout, func() { _ = socket.Close() })
+		_ = conn.Close()
 		hangUp.Stop()
 	}
 	l.calls.Wait()
@@ -250,4 +252,12 @@ func wrap(err error, format string, args ...any) error {
 		return nil
 	}
 	return fmt.Errorf("%s: %w", fmt.Sprintf(format, args...), err)
+}
+
+// ignore returns err, unless that is the expected one.
+func ignore(err, expected error) error {
+	if errors.Is(err, expected) {
+		return nil
+	}
+	return err
 }

@@ -84,6 +84,16 @@ func (v *vhost) lock(ctx context.Context, name string) (unlock func(), err error
 	}, nil
 }
 
+// tryLock takes a lock, or goes on without it after a short wait, as a holder that hangs must not stop the others.
+func tryLock(ctx context.Context, within time.Duration, lock func(context.Context, string) (func(), error), name string) (unlock func()) {
+	ctx, cancel := context.WithTimeout(ctx, within)
+	defer cancel()
+	if unlock, err := lock(ctx, name); err == nil {
+		return unlock
+	}
+	return func() {}
+}
+
 // isCrowded reports whether a lock is one that every replica of a fleet may want at once.
 func (v *vhost) isCrowded(lock string) bool {
 	return slices.ContainsFunc([]string{v.shared.name(roleRegistry), v.shared.name(rolePresence), v.format1Records()},

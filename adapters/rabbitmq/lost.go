@@ -28,7 +28,7 @@ func (q *queue) Lost(ctx context.Context) ([]string, error) {
 		return nil, err
 	}
 	// A loss is recorded as its queue is made again, so the records are read last.
-	names, err := q.index.items(ctx, q.store, broker.KindLost)
+	names, err := q.index.items(ctx, broker.KindLost, q.isFollowing(), q.readRecords)
 	names = append(names, mapped(roles, q.name)...)
 	return slices.Compact(slices.Sorted(slices.Values(names))), err
 }

@@ -100,7 +100,8 @@ func (w *stopwatch) since() time.Duration { return time.Since(time.Unix(0, w.at.
 // One replica is enough, so each tells the others, and the first that is due does it for all.
 func (s *store) keepPlaces(ctx context.Context) (time.Duration, error) {
 	pause := maintainEvery/2 + rand.N(maintainEvery/2)
-	if s.touched.since() < s.canary.touchEvery()-maintainEvery/2 {
+	touchEvery := max(time.Duration(s.canary.lived.Load())/touchesPerGap, maintainEvery)
+	if s.touched.since() < touchEvery-maintainEvery/2 {
 		return pause, nil
 	}
 	roles, err := s.roles(ctx)
@@ -143,10 +144,6 @@ func (s *store) keepPlace(ctx context.Context, r role) error {
 type canary struct {
 	start sync.Once
 	lived atomic.Int64 // the last gap that it outlived
-}
-
-func (c *canary) touchEvery() time.Duration {
-	return max(time.Duration(c.lived.Load())/touchesPerGap, maintainEvery)
 }
 
 // testCanaries makes a canary, and a new one whenever that has gone, until Close.

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"maps"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -39,10 +38,7 @@ type migration struct {
 	open     atomic.Bool
 	switched atomic.Bool // a switch was set in format 1
 	wake     wait.Signal
-
-	mu           sync.Mutex // is held while retries is read
-	retries      []format1Place
-	retriesKnown atomic.Bool
+	delays   index // of its retry queues
 
 	// Only migrate uses these.
 	usedAt    time.Time // when format 1 was last seen in use
@@ -132,9 +128,7 @@ func (q *queue) adoptSwitch(ctx context.Context, s broker.Switch, told bool) err
 		if countErr != nil || on == flagged || !on && !told {
 			return countErr
 		}
-		if flagged, err = on, q.setFlags(ctx, s, on); err == nil {
-			err = q.announce(ctx, broker.KindSwitch, string(s))
-		}
+		flagged, err = on, q.setFlags(ctx, s, on)
 	}
 	return err
 }
@@ -244,7 +238,7 @@ func (q *queue) adoptRecords(ctx context.Context) error {
 
 // deleteFormat1 deletes the queue's empty places and its records in format 1, and last its switches.
 func (q *queue) deleteFormat1(ctx context.Context) (deleted []string, err error) {
-	q.migration.retriesKnown.Store(false)
+	q.migration.delays.invalidate()
 	places, err := q.format1Places(ctx)
 	if err != nil {
 		return nil, err

@@ -61,11 +61,8 @@ func note(removed []int64) outgoing {
 // only silence. The broker's count does not tell which it is: it counts one in an empty stream.
 func (n *safetyNet) open(ctx context.Context, isNew bool) error {
 	s := n.store
-	if err := s.bind(ctx, roleNet, string(roleNet)); err != nil {
-		return err
-	}
-	for _, r := range s.nettedRoles() {
-		if err := s.bind(ctx, roleNet, r.fallKey()); err != nil {
+	for _, key := range slices.Concat([]string{string(roleNet)}, mapped(s.nettedRoles(), role.fallKey)) {
+		if err := s.bind(ctx, roleNet, key); err != nil {
 			return err
 		}
 	}

@@ -24,7 +24,7 @@ func (v *vhost) Send(ctx context.Context, n broker.Notice) error {
 	err := v.publishBatch(waiting, "", outgoing{to: role(n.To), pack: pack})[0]
 	switch {
 	// No queue is behind such an address, and older brokers return even what they pass on.
-	case strings.HasPrefix(n.To, directReplyTo+".") && (err == nil || errors.Is(err, errUnrouted)),
+	case strings.HasPrefix(n.To, directReplyTo+".") && ignore(err, errUnrouted) == nil,
 		errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil:
 		return broker.ErrUnconfirmed
 	case errors.Is(err, errUnrouted), errors.Is(err, errNacked), refusedWith(err, amqp.AccessRefused), refusedWith(err, amqp.PreconditionFailed):

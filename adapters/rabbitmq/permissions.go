@@ -22,13 +22,9 @@ const (
 // permissions reach one queue's places and no other's. The default exchange leads to every
 // queue, so only a configuration that sends notices needs it.
 func (v *vhost) permissions(needs broker.Needs) map[string][]string {
-	var theirs, inOurs []string
-	for _, name := range needs.Queues {
-		theirs, inOurs = append(theirs, regexp.QuoteMeta(name)), append(inOurs, v.names.patternOf(name))
-	}
-	for _, glob := range needs.QueueGlobs {
-		theirs, inOurs = append(theirs, config.GlobPattern(glob)), append(inOurs, config.GlobPattern(glob))
-	}
+	globs := mapped(needs.QueueGlobs, config.GlobPattern)
+	theirs := slices.Concat(mapped(needs.Queues, regexp.QuoteMeta), globs)
+	inOurs := slices.Concat(mapped(needs.Queues, v.names.patternOf), globs)
 	ours := func(shared string, others ...string) []string {
 		own := regexp.QuoteMeta(v.names.prefix) + `\.(` + shared + `|(` + ownJobs + `)\.(` + strings.Join(inOurs, "|") + `))`
 		return []string{"^(" + strings.Join(append([]string{own}, others...), "|") + ")$"}

@@ -54,7 +54,7 @@ func (s *store) make(ctx context.Context, r role) error {
 	found, err := s.stateOf(ctx, r)
 	if err == nil && r == roleNet && found != present {
 		// One replica at a time makes the net, so that a net into which nothing has fallen has exactly one entry.
-		defer s.tryLock(ctx, s.names.lock(s.name(r)))()
+		defer tryLock(ctx, creationWait, s.lock, s.names.lock(s.name(r)))()
 		s.invalidateAbsences()
 		found, err = s.stateOf(ctx, r)
 	}

@@ -81,27 +81,24 @@ func (s *store) publishUnrouted(ctx context.Context, batch []outgoing, errs []er
 // publishBatch publishes on one channel, and returns an error for each message. It sets no time-out: a broker that is
 // short of memory confirms later, and a second try meanwhile would be a duplicate.
 func (v *vhost) publishBatch(ctx context.Context, exchange string, batch ...outgoing) []error {
-	errs, err := ask(ctx, v.publishing, func(ch *channel) ([]error, error) {
-		errs := make([]error, len(batch))
-		confirms := make([]*amqp.DeferredConfirmation, len(batch))
-		sent := make([]amqp.Publishing, len(batch))
-		for i, o := range batch {
-			if sent[i], errs[i] = o.pack(ch.conn.Config.FrameSize); errs[i] == nil {
-				confirms[i], errs[i] = ch.PublishWithDeferredConfirm(exchange, string(o.to), true, false, sent[i])
-			}
-		}
-		awaitConfirms(ch, batch, sent, confirms, errs)
-		return errs, nil
-	})
+	errs, err := ask(ctx, v.publishing, func(ch *channel) ([]error, error) { return publishAll(ch, exchange, batch), nil })
 	if err != nil {
 		return slices.Repeat([]error{err}, len(batch))
 	}
 	return errs
 }
 
-// awaitConfirms sets the error of each message that the broker has refused or returned. The broker confirms a message
+// publishAll returns an error for each message that the broker has refused or returned. The broker confirms a message
 // for a missing queue too, after returning it. A return has no number, so it is known by its content.
-func awaitConfirms(ch *channel, batch []outgoing, sent []amqp.Publishing, confirms []*amqp.DeferredConfirmation, errs []error) {
+func publishAll(ch *channel, exchange string, batch []outgoing) []error {
+	errs := make([]error, len(batch))
+	confirms := make([]*amqp.DeferredConfirmation, len(batch))
+	sent := make([]amqp.Publishing, len(batch))
+	for i, o := range batch {
+		if sent[i], errs[i] = o.pack(ch.conn.Config.FrameSize); errs[i] == nil {
+			confirms[i], errs[i] = ch.PublishWithDeferredConfirm(exchange, string(o.to), true, false, sent[i])
+		}
+	}
 	for i, confirm := range confirms {
 		if errs[i] == nil && !confirm.Wait() {
 			errs[i] = errNacked
@@ -123,6 +120,7 @@ func awaitConfirms(ch *channel, batch []outgoing, sent []amqp.Publishing, confir
 			errs[i] = closed
 		}
 	}
+	return errs
 }
 
 // broadcast publishes to whoever is bound to one of antidote's exchanges.
@@ -131,16 +129,16 @@ func (v *vhost) broadcast(ctx context.Context, to exchange, key string, p amqp.P
 		if err := to.declare(ch); err != nil {
 			return err
 		}
-		return publishOne(ch, to.name, key, p)
+		return wrap(publishOne(ch, to.name, key, false, p), "publishing to exchange %q", to.name)
 	})
 }
 
 // publishOne publishes a message and waits for the broker's answer. A nack is no error: it only says that some
 // subscriber's queue is full.
-func publishOne(ch *channel, exchange, key string, p amqp.Publishing) error {
-	confirm, err := ch.PublishWithDeferredConfirm(exchange, key, false, false, p)
+func publishOne(ch *channel, exchange, key string, mandatory bool, p amqp.Publishing) error {
+	confirm, err := ch.PublishWithDeferredConfirm(exchange, key, mandatory, false, p)
 	if err == nil && !confirm.Wait() && ch.IsClosed() {
-		err = ch.cause()
+		return ch.cause()
 	}
-	return wrap(err, "publishing to exchange %q", exchange)
+	return err
 }

@@ -24,13 +24,11 @@ type queue struct {
 	keepAlive atomic.Bool
 	single    singleActive
 	migration migration
-	// lineLock is a mutex that can time out; see lockLine.
-	lineLock chan struct{}
 }
 
 func newQueue(v *vhost, name string) *queue {
 	return &queue{
-		store: newStore(v, name), lineLock: make(chan struct{}, 1), migration: migration{wake: wait.NewSignal()},
+		store: newStore(v, name), migration: migration{wake: wait.NewSignal()},
 		single: singleActive{id: rand.Text(), wake: wait.NewSignal()},
 	}
 }
@@ -94,8 +92,8 @@ func (q *queue) setUp(ctx context.Context) error {
 
 // received is called with each message of the user's queue, before anything reads it.
 func (q *queue) received(c *content.Content) {
-	if q.isSingleActive() {
-		q.single.received()
+	if q.isSingleActive() && !q.single.active.Swap(true) {
+		q.single.wake.Wake()
 	}
 	if q.migration.open.Load() && c.Exchange() == "" {
 		c.Unseal(q.owner)
@@ -108,11 +106,9 @@ func (q *queue) held(ctx context.Context, r role) (int, error) {
 	if err == nil {
 		err = q.net.refreshIfChanged(ctx)
 	}
-	if errors.Is(err, errNoReplica) {
-		err = nil // What has fallen is safe, and must not hold the queue up. The sources warn of it.
-	}
 	fallen, _ := q.net.held(r)
-	return found.Messages + fallen, err
+	// What has fallen is safe even if this node cannot read it, and must not hold the queue up. The sources warn of it.
+	return found.Messages + fallen, ignore(err, errNoReplica)
 }
 
 func (q *queue) FirstInLine(ctx context.Context) (int, error) { return q.held(ctx, roleFirst) }
@@ -156,12 +152,7 @@ func (q *queue) outgoing(c broker.Copy, left time.Duration) outgoing {
 // lockLine keeps copies from being written to the line while its consumer is cancelled, as the broker would mark them
 // redelivered. A mark does less harm than a hang, so it goes on without the lock after a second.
 func (q *queue) lockLine() (done func()) {
-	select {
-	case q.lineLock <- struct{}{}:
-		return func() { <-q.lineLock }
-	case <-time.After(time.Second):
-		return func() {}
-	}
+	return tryLock(context.Background(), time.Second, q.locks.take, q.name(roleFirst))
 }
 
 // Counts counts the places in the order in which messages pass them, so that a message which moves on meanwhile is not
@@ -213,8 +204,6 @@ func (q *queue) countUsers(ctx context.Context) (amqp.Queue, error) {
 		return found, err
 	}
 	// Without an idle consumer the zero must do, as a get would spend the delivery limit of a user's message.
-	if found, err = q.confirmedCount(ctx, q.owner); errors.Is(err, errNoAMQP10) {
-		err = nil
-	}
-	return found, err
+	found, err = q.confirmedCount(ctx, q.owner)
+	return found, ignore(err, errNoAMQP10)
 }

@@ -80,7 +80,9 @@ func (v *vhost) reply(question amqp.Delivery, body func() []byte) {
 	case raw.CorrelationID() != "":
 		_ = v.broadcast(v.ctx, v.names.replies(), raw.CorrelationID(), amqp.Publishing{Body: body()})
 	case strings.HasPrefix(raw.ReplyTo(), directReplyTo+"."):
-		_ = v.publishing.do(v.ctx, func(ch *channel) error { return publishOne(ch, "", raw.ReplyTo(), amqp.Publishing{Body: body()}) })
+		_ = v.publishing.do(v.ctx, func(ch *channel) error {
+			return publishOne(ch, "", raw.ReplyTo(), false, amqp.Publishing{Body: body()})
+		})
 	}
 }
 
@@ -120,12 +122,8 @@ func (v *vhost) request(ctx context.Context, q question) ([][]byte, error) {
 		if err != nil {
 			return nil, err
 		}
-		confirm, err := ch.PublishWithDeferredConfirm(q.to.name, q.key, true, false, amqp.Publishing{ReplyTo: directReplyTo, CorrelationId: q.inbox})
-		if err != nil {
+		if err := publishOne(ch, q.to.name, q.key, true, amqp.Publishing{ReplyTo: directReplyTo, CorrelationId: q.inbox}); err != nil {
 			return nil, err
-		}
-		if !confirm.Wait() && ch.IsClosed() {
-			return nil, ch.cause()
 		}
 		for over := time.After(q.wait); !q.one || len(replies) == 0; {
 			var d amqp.Delivery

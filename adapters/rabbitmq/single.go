@@ -32,12 +32,6 @@ func (a *singleActive) standsBy() bool {
 	return !a.active.Load() && a.claimed.since() < claimLife
 }
 
-func (a *singleActive) received() {
-	if !a.active.Swap(true) {
-		a.wake.Wake()
-	}
-}
-
 func (a *singleActive) noteClaim(id string) {
 	if id != a.id {
 		a.claimed.reset()

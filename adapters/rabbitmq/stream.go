@@ -56,23 +56,17 @@ func (r streamReader) next(ctx context.Context) (stored, uint64, error) {
 		if !open {
 			return stored{}, 0, errCancelled
 		}
-		m, err := entryOf(d)
-		return m, d.DeliveryTag, err
+		raw := rawOf(d)
+		offset := raw.Header("x-stream-offset")
+		if len(offset) != 8 {
+			return stored{}, 0, errors.New("an entry has no offset")
+		}
+		return stored{Raw: raw, offset: int64(binary.BigEndian.Uint64(offset))}, d.DeliveryTag, nil
 	case <-time.After(streamSilence):
 		return stored{}, 0, errSilent
 	case <-ctx.Done():
 		return stored{}, 0, context.Cause(ctx)
 	}
-}
-
-func entryOf(d amqp.Delivery) (stored, error) {
-	m := stored{Raw: rawOf(d)}
-	offset := m.Header("x-stream-offset")
-	if len(offset) != 8 {
-		return m, errors.New("an entry has no offset")
-	}
-	m.offset = int64(binary.BigEndian.Uint64(offset))
-	return m, nil
 }
 
 // end finds the stream's last entry. AMQP has no word for the end of a stream. But the
@@ -84,16 +78,12 @@ func (n *safetyNet) end(ctx context.Context) (end entryID, err error) {
 		if err != nil {
 			return err
 		}
-		if err := n.store.control.run(ctx, func() error { return r.Cancel(streamTag, false) }); err != nil {
-			return err
+		err = n.store.control.run(ctx, func() error { return r.Cancel(streamTag, false) })
+		for err == nil {
+			end = idOf(last)
+			last, _, err = r.next(ctx)
 		}
-		for d := range r.deliveries {
-			if last, err = entryOf(d); err != nil {
-				return err
-			}
-		}
-		end = idOf(last)
-		return nil
+		return ignore(err, errCancelled)
 	})
 	return end, err
 }

@@ -24,7 +24,12 @@ func (q *queue) Switch(ctx context.Context, s broker.Switch) (bool, error) {
 	if on, err := q.flaggedOn(ctx, s); on || err != nil {
 		return on, err
 	}
-	return q.format1Switch(ctx, s)
+	if in, err := q.inFormat1(ctx); !in {
+		return false, err
+	}
+	// In format 1, a switch is on while its queue holds a message.
+	found, err := q.countFormat1Queue(ctx, q.format1Marker(s))
+	return found.Messages > 0, err
 }
 
 func (q *queue) flaggedOn(ctx context.Context, s broker.Switch) (bool, error) {
@@ -60,18 +65,20 @@ func (q *queue) SetSwitch(ctx context.Context, s broker.Switch, on bool) error {
 	if err := q.setFormat1Switch(ctx, s, on); err != nil {
 		return err
 	}
-	if err := q.setFlags(ctx, s, on); err != nil {
+	return q.setFlags(ctx, s, on)
+}
+
+// setFlags flags a switch as on or off, and tells the replicas.
+func (q *queue) setFlags(ctx context.Context, s broker.Switch, on bool) (err error) {
+	if onFlag, offFlag := q.switchFlags(s); on {
+		// A replica may put the other flag back between the first two steps.
+		err = q.control.do(ctx, offFlag.delete, onFlag.declare, offFlag.delete)
+	} else {
+		err = q.control.do(ctx, onFlag.delete)
+	}
+	q.invalidateAbsences()
+	if err != nil {
 		return err
 	}
 	return q.announce(ctx, broker.KindSwitch, string(s))
-}
-
-func (q *queue) setFlags(ctx context.Context, s broker.Switch, on bool) error {
-	defer q.invalidateAbsences()
-	onFlag, offFlag := q.switchFlags(s)
-	if !on {
-		return q.control.do(ctx, onFlag.delete)
-	}
-	// A replica may put the other flag back between the first two steps.
-	return q.control.do(ctx, offFlag.delete, onFlag.declare, offFlag.delete)
 }

@@ -42,9 +42,8 @@ func (s *store) layout(roles []role) []broker.Object {
 
 func (v *vhost) Footprint(needs broker.Needs) broker.Footprint {
 	shared := v.shared.layout(slices.Concat(v.shared.nettedRoles(), []role{rolePresence}, auditRoles()))
-	for _, e := range []exchange{v.names.events(), v.names.replicas(), v.names.replies(), v.format1Changes()} {
-		shared = append(shared, e.object())
-	}
+	exchanges := []exchange{v.names.events(), v.names.replicas(), v.names.replies(), v.format1Changes()}
+	shared = append(shared, mapped(exchanges, exchange.object)...)
 	for _, job := range []string{"inbox", "lock", "creating"} {
 		shared = append(shared, broker.Object{Kind: "exclusive queues", Name: v.names.of(job, "*")})
 	}
