@@ -86,7 +86,7 @@ func (q *queue) countDead(ctx context.Context) (int, error) {
 	asking, cancel := context.WithTimeout(ctx, 2*countWait)
 	defer cancel()
 	told := 0
-	if replies, _ := q.request(asking, question{to: q.exchange(), key: countKey, inbox: q.names.inbox(), wait: countWait, one: true}); len(replies) > 0 {
+	if replies, _ := q.request(asking, q.exchange(), countKey, q.names.inbox(), countWait); len(replies) > 0 {
 		told, _ = strconv.Atoi(string(replies[0]))
 	}
 	// If there was no answer, the scan may just have ended.

@@ -24,6 +24,9 @@ func indexed(kind broker.Kind) bool {
 	return kind == kindWait || kind == kindDelay || kind == kindStore || kind == broker.KindLost
 }
 
+// recordReader reads the records that an index is of.
+type recordReader func(context.Context) (recordSet, error)
+
 func (x *index) invalidate() {
 	x.mu.Lock()
 	defer x.mu.Unlock()
@@ -46,7 +49,7 @@ func (x *index) changed(c broker.Change) {
 }
 
 // items returns the items of one kind, in order. It reads the records each time, unless the process follows their news.
-func (x *index) items(ctx context.Context, kind broker.Kind, following bool, read func(context.Context) (recordSet, error)) (items []string, err error) {
+func (x *index) items(ctx context.Context, kind broker.Kind, following bool, read recordReader) (items []string, err error) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	keys := x.keys
@@ -87,26 +90,4 @@ func (s *store) writeIfNew(ctx context.Context, e envelope.Entry) error {
 		return nil
 	}
 	return s.write(ctx, e)
-}
-
-// nettedRoles lists those whose messages can fall into the net, in the order in which messages pass them.
-func (s *store) nettedRoles() []role {
-	if s.owner == "" {
-		return []role{roleRegistry}
-	}
-	return []role{roleReady, roleFirst, roleSuspects, roleDead, roleRecords}
-}
-
-// roles lists all the queues that a store may have to keep, with the net last.
-func (s *store) roles(ctx context.Context) ([]role, error) {
-	// Most stores have never been used, which one question shows. Format 1 made dead letters without the exchange.
-	if used, err := s.hasFlag(ctx, s.exchange()); !used && s.owner != "" {
-		return []role{roleDead}, err
-	}
-	if s.owner == "" {
-		return slices.Concat(s.nettedRoles(), auditRoles(), []role{roleNet}), nil
-	}
-	delays, err := s.index.items(ctx, kindWait, s.isFollowing(), s.readRecords)
-	waits := mapped(delays, func(item string) role { return role(waitPrefix + item) })
-	return slices.Concat(waits, s.nettedRoles(), []role{roleNet}), err
 }

@@ -25,18 +25,18 @@ const (
 
 // locks keeps this process's goroutines apart, as the broker tells only connections apart.
 type locks struct {
-	// last has, for each name that is held or waited for, a context that ends when the last in its line is done.
+	// last has a context for each name that is held or waited for. It ends when the latest to ask is done with the name.
 	last sync.Map
 }
 
 // take locks a name within this process. The goroutines that wait get it in their order.
 func (l *locks) take(ctx context.Context, name string) (release func(), err error) {
-	turn, end := context.WithCancel(context.Background())
+	mine, end := context.WithCancel(context.Background())
 	release = func() {
-		l.last.CompareAndDelete(name, turn)
+		l.last.CompareAndDelete(name, mine)
 		end()
 	}
-	last, _ := l.last.Swap(name, turn)
+	last, _ := l.last.Swap(name, mine)
 	if ahead, waits := last.(context.Context); waits {
 		select {
 		case <-ahead.Done():
@@ -84,8 +84,11 @@ func (v *vhost) lock(ctx context.Context, name string) (unlock func(), err error
 	}, nil
 }
 
+// lockFunc takes a lock by its name, on the broker or within this process.
+type lockFunc func(ctx context.Context, name string) (unlock func(), err error)
+
 // tryLock takes a lock, or goes on without it after a short wait, as a holder that hangs must not stop the others.
-func tryLock(ctx context.Context, within time.Duration, lock func(context.Context, string) (func(), error), name string) (unlock func()) {
+func tryLock(ctx context.Context, within time.Duration, lock lockFunc, name string) (unlock func()) {
 	ctx, cancel := context.WithTimeout(ctx, within)
 	defer cancel()
 	if unlock, err := lock(ctx, name); err == nil {

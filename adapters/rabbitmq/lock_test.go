@@ -34,3 +34,23 @@ func TestALongWaitForALockIsToldOf(t *testing.T) {
 		t.Error("it took a lock that another holds")
 	}
 }
+
+func TestAWaiterThatGivesUpDoesNotFreeALock(t *testing.T) {
+	t.Parallel()
+	var l locks
+	release, err := l.take(t.Context(), "a")
+	must(t, err)
+	ended, cancel := context.WithCancel(t.Context())
+	cancel()
+	for range 3 {
+		_, err := l.take(ended, "a")
+		wantError(t, err, "canceled")
+	}
+
+	release()
+	release, err = l.take(t.Context(), "a")
+	must(t, err)
+	release()
+	_, kept := l.last.Load("a")
+	expect(t, "a free name is kept", kept, false)
+}

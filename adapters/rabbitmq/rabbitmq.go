@@ -5,6 +5,7 @@ package rabbitmq
 import (
 	"context"
 	"fmt"
+	"net"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -13,10 +14,13 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 	"go.uber.org/zap"
 
+	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/content"
+	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/relay"
 	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/watchdog"
 	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/wire"
 	"github.com/antidote-mq/antidote/internal/broker"
 	"github.com/antidote-mq/antidote/internal/config"
+	"github.com/antidote-mq/antidote/internal/door"
 )
 
 // vhost implements [broker.Broker].
@@ -148,6 +152,24 @@ func (v *vhost) Close() {
 	closing.Wait()
 	v.workers.Wait()
 	v.watchdog.Wait()
+}
+
+// Listener implements [door.Listening].
+func (v *vhost) Listener(h door.Host) door.Listener {
+	d := v.control.dialer
+	return relay.New(h, relay.Upstream{
+		Vhost: d.nodes[0].Vhost,
+		Dial: func(ctx context.Context, greet func(net.Conn) error) error {
+			return d.anyNode(ctx, func(_ amqp.URI, conn net.Conn) error { return greet(conn) })
+		},
+		Watchdog:  v.watchdog,
+		CheckName: v.checkName,
+		Received: func(name string, c *content.Content) {
+			if q := v.knownQueue(name); q != nil {
+				q.received(c)
+			}
+		},
+	})
 }
 
 // mapped returns the result of f for each item, in order.

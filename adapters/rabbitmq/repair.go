@@ -63,7 +63,9 @@ func (q *queue) rewrite(ctx context.Context, s *scan, place broker.Place, visit 
 				// Reading the net marks nothing, and a copy could push another message out of the queue.
 			case w.Err == nil:
 				originals = append(originals, m)
-				copies = append(copies, broker.Copy{ID: w.ID, Place: place, Ledger: w.Ledger, Original: w.Original, Marked: marked || m.redelivered})
+				copies = append(copies, broker.Copy{
+					ID: w.ID, Place: place, Ledger: w.Ledger, Original: w.Original, Marked: marked || m.redelivered,
+				})
 			}
 		}
 		// It goes on after a refusal, so that the other messages are still not marked redelivered.

@@ -94,27 +94,19 @@ func (v *vhost) askReplicas(ctx context.Context, inbox string, wait time.Duratio
 	if ran, err := v.hasExchange(ctx, v.names.replicas()); !ran {
 		return nil, err
 	}
-	replies, err := v.request(ctx, question{to: v.names.replicas(), inbox: inbox, wait: wait})
+	replies, err := v.request(ctx, v.names.replicas(), "", inbox, wait)
 	return replies, wrap(err, "asking the replicas")
 }
 
-// question is a request for answers.
-type question struct {
-	to    exchange
-	key   string
-	inbox string // where the answers go, or onlyFormat1
-	wait  time.Duration
-	one   bool // the first answer is enough
-}
-
-// request publishes a question and collects the answers. The wait starts only once the broker has taken the question, so
-// that a broker which blocks publishers gives an error and not an empty list.
-func (v *vhost) request(ctx context.Context, q question) ([][]byte, error) {
+// request publishes a question and collects the answers in an inbox, which may be onlyFormat1. A question with a key is for
+// one process, so the first answer is enough. The wait starts only once the broker has taken the question, so that a broker
+// which blocks publishers gives an error and not an empty list.
+func (v *vhost) request(ctx context.Context, to exchange, key, inbox string, wait time.Duration) ([][]byte, error) {
 	return ask(ctx, v.publishing, func(ch *channel) (replies [][]byte, err error) {
 		defer ch.Close()
 		var answers <-chan amqp.Delivery
-		if q.inbox != onlyFormat1 {
-			if answers, err = openInbox(ch, q.inbox, v.names.replies(), q.inbox); err != nil {
+		if inbox != onlyFormat1 {
+			if answers, err = openInbox(ch, inbox, v.names.replies(), inbox); err != nil {
 				return nil, err
 			}
 		}
@@ -122,10 +114,10 @@ func (v *vhost) request(ctx context.Context, q question) ([][]byte, error) {
 		if err != nil {
 			return nil, err
 		}
-		if err := publishOne(ch, q.to.name, q.key, true, amqp.Publishing{ReplyTo: directReplyTo, CorrelationId: q.inbox}); err != nil {
+		if err := publishOne(ch, to.name, key, true, amqp.Publishing{ReplyTo: directReplyTo, CorrelationId: inbox}); err != nil {
 			return nil, err
 		}
-		for over := time.After(q.wait); !q.one || len(replies) == 0; {
+		for over := time.After(wait); key == "" || len(replies) == 0; {
 			var d amqp.Delivery
 			var open bool
 			select {

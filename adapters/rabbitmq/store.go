@@ -72,6 +72,28 @@ func (s *store) exchange() exchange       { return s.names.places(s.owner) }
 func (s *store) newsExchange() exchange   { return s.names.news(s.owner) }
 func (s *store) madeFlag(r role) exchange { return s.names.flag("made."+string(r), s.owner) }
 
+// nettedRoles lists those whose messages can fall into the net, in the order in which messages pass them.
+func (s *store) nettedRoles() []role {
+	if s.owner == "" {
+		return []role{roleRegistry}
+	}
+	return []role{roleReady, roleFirst, roleSuspects, roleDead, roleRecords}
+}
+
+// roles lists all the queues that a store may have to keep, with the net last.
+func (s *store) roles(ctx context.Context) ([]role, error) {
+	// Most stores have never been used, which one question shows. Format 1 made dead letters without the exchange.
+	if used, err := s.hasFlag(ctx, s.exchange()); !used && s.owner != "" {
+		return []role{roleDead}, err
+	}
+	if s.owner == "" {
+		return slices.Concat(s.nettedRoles(), auditRoles(), []role{roleNet}), nil
+	}
+	delays, err := s.index.items(ctx, kindWait, s.isFollowing(), s.readRecords)
+	waits := mapped(delays, func(item string) role { return role(waitPrefix + item) })
+	return slices.Concat(waits, s.nettedRoles(), []role{roleNet}), err
+}
+
 // invalidate drops all that is remembered of which queues and flags exist.
 func (s *store) invalidate() {
 	s.mu.Lock()
@@ -152,22 +174,29 @@ const (
 	unflagged // it is there, and format 1 made it
 )
 
-func (s *store) stateOf(ctx context.Context, r role) (placeState, error) {
-	made, err := s.has(ctx, r)
-	if err != nil || !made && r != roleDead {
+// presumedState is stateOf, but takes a queue that was made to be present.
+func (s *store) presumedState(ctx context.Context, r role) (placeState, error) {
+	if made, err := s.has(ctx, r); made {
+		return present, nil
+	} else if err != nil || r != roleDead {
 		return absent, err
 	}
-	if !made {
-		if there, err := s.hasUnflagged(ctx); !there {
-			return absent, err
-		}
-		return unflagged, nil
+	if there, err := s.unlessAbsent(ctx, s.name(r), func() (bool, error) { return s.hasFormat1DeadLetters(ctx) }); !there {
+		return absent, err
+	}
+	return unflagged, nil
+}
+
+func (s *store) stateOf(ctx context.Context, r role) (placeState, error) {
+	if state, err := s.presumedState(ctx, r); state != present {
+		return state, err
 	}
 	if there, err := s.hasQueue(ctx, s.name(r)); there || err != nil {
 		return present, err
 	}
 	// Retire deletes the flag before the queue.
-	if made, err = s.hasExchange(ctx, s.madeFlag(r)); made {
+	made, err := s.hasExchange(ctx, s.madeFlag(r))
+	if made {
 		return lost, nil
 	}
 	s.invalidate()
@@ -190,17 +219,9 @@ func (s *store) rolesThatAre(ctx context.Context, states ...placeState) (found [
 	return found, nil
 }
 
-func (s *store) hasUnflagged(ctx context.Context) (bool, error) {
-	return s.unlessAbsent(ctx, s.name(roleDead), func() (bool, error) { return s.hasFormat1DeadLetters(ctx) })
-}
-
 // depth returns the true counts of a role's queue, without the net. One that is not there has none.
 func (s *store) depth(ctx context.Context, r role) (amqp.Queue, error) {
-	there, err := s.has(ctx, r)
-	if err == nil && !there && r == roleDead {
-		there, err = s.hasUnflagged(ctx)
-	}
-	if !there {
+	if state, err := s.presumedState(ctx, r); state == absent {
 		return amqp.Queue{}, err
 	}
 	found, err := s.count(ctx, s.name(r))
