@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/antidote-mq/antidote/cmd/antidote/internal/terminal"
+	"github.com/antidote-mq/antidote/internal/broker"
 	"github.com/antidote-mq/antidote/policy"
 	"github.com/antidote-mq/antidote/sidecar/operator"
 )
@@ -24,39 +24,19 @@ that it sees, and what it cannot verify. It changes nothing. It exits 1 if the
 broker is not reached, 2 if a queue cannot be guarded, and 0 despite conflicts.`,
 		Example: `  antidote check --config antidote.yaml
   antidote check --broker nats://localhost --queue ORDERS.billing --json | jq .permissions`,
-		Args: arguments(0, 0),
 	}
-	return operatorCommand(cmd, func(op operator.Operator, out output, _ []string) error {
-		report, err := op.Check(cmd.Context())
-		if out.asJSON {
-			return cmp.Or(out.json(report), err)
+	return operatorCommand(cmd, func(s *session) error {
+		report, err := s.Check(s.ctx)
+		if s.asJSON {
+			return cmp.Or(s.json(report), err)
 		}
-		return cmp.Or(printReport(out, report), err)
+		s.printReport(report)
+		return err
 	})
 }
 
-// listPrinter prints headed lists, and keeps the first error.
-type listPrinter struct {
-	out output
-	err error
-}
-
-// list prints a heading and its items, or nothing if there are none.
-func (p *listPrinter) list(heading string, items ...string) {
-	if len(items) == 0 {
-		return
-	}
-	screen := terminal.Of(p.out.Writer)
-	p.err = cmp.Or(p.err, screen.Say(terminal.Bold, "%s", heading))
-	for _, item := range items {
-		p.err = cmp.Or(p.err, screen.Say(terminal.Plain, "  %s", item))
-	}
-	p.err = cmp.Or(p.err, screen.Say(terminal.Plain, ""))
-}
-
-func printReport(out output, report operator.Report) error {
-	page := listPrinter{out: out}
-	page.list("Broker", cmp.Or(report.BrokerError, "It is reached, and the configuration is valid."))
+func (s *session) printReport(report operator.Report) {
+	s.list("Broker", cmp.Or(report.BrokerError, "It is reached, and the configuration is valid."))
 	creates := slices.Clone(report.Creates)
 	var conflicts []string
 	for _, q := range report.Queues {
@@ -64,30 +44,24 @@ func printReport(out output, report operator.Report) error {
 		if q.Error != "" {
 			lines = append(lines, "Error: "+q.Error)
 		}
-		page.list("Queue "+q.Name, lines...)
+		s.list("Queue "+q.Name, lines...)
 		creates = append(creates, q.Creates...)
 		for _, conflict := range q.Conflicts {
 			conflicts = append(conflicts, q.Name+": "+conflict)
 		}
 	}
-	page.list("Antidote will create", objectLines(creates)...)
+	s.list("Antidote will create", convert(creates, objectLine)...)
 	for _, operation := range slices.Sorted(maps.Keys(report.Permissions)) {
-		page.list("Permission to "+operation, report.Permissions[operation]...)
+		s.list("Permission to "+operation, report.Permissions[operation]...)
 	}
 	if report.Before != "" {
-		page.list("Before the first start", report.Before)
+		s.list("Before the first start", report.Before)
 	}
-	page.list("Conflicts", conflicts...)
-	page.list("Not verified", report.Unverified...)
-	return page.err
+	s.list("Conflicts", conflicts...)
+	s.list("Not verified", report.Unverified...)
 }
 
-func objectLines(objects []operator.Object) (lines []string) {
-	for _, o := range objects {
-		lines = append(lines, fmt.Sprintf("%s (%s)", o.Name, o.Kind))
-	}
-	return lines
-}
+func objectLine(o broker.Object) string { return fmt.Sprintf("%s (%s)", o.Name, o.Kind) }
 
 func scheduleLines(s operator.Schedule) []string {
 	disable := map[policy.Mode]string{

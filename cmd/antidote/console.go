@@ -7,7 +7,6 @@ import (
 
 	"github.com/antidote-mq/antidote/internal/broker"
 	"github.com/antidote-mq/antidote/sidecar/console"
-	"github.com/antidote-mq/antidote/sidecar/operator"
 )
 
 func consoleCommand() *cobra.Command {
@@ -20,20 +19,22 @@ antidote knows on the broker. On any address but loopback it needs --token-file,
 and the page asks for that token. It speaks plain HTTP: put TLS in front of it.`,
 		Example: `  antidote console --broker amqp://localhost
   antidote console --config antidote.yaml --addr :7480 --token-file /run/secrets/token --read-only`,
-		Args:   arguments(0, 0),
 		PreRun: bufferLog,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return withOperator(cmd, func(op operator.Operator) error {
-				options.TokenFile, options.Version = op.Config.TokenFile, cmd.Root().Version
-				// It reads all the time, and an adapter that hears of changes asks the broker less.
-				op.Broker.Records().Watch(func(broker.Change) {})
-				server, err := console.Listen(op, options)
-				if err != nil {
-					return err
-				}
-				fmt.Fprintln(cmd.OutOrStdout(), "The console is at", server.URL())
-				return server.Serve(cmd.Context())
-			})
+			op, err := openOperator(cmd)
+			if err != nil {
+				return err
+			}
+			defer op.Broker.Close()
+			options.Version = cmd.Root().Version
+			// It reads all the time, and an adapter that hears of changes asks the broker less.
+			op.Broker.Records().Watch(func(broker.Change) {})
+			server, err := console.Listen(op, options)
+			if err != nil {
+				return err
+			}
+			fmt.Fprintln(cmd.OutOrStdout(), "The console is at", server.URL())
+			return server.Serve(cmd.Context())
 		},
 	}
 	cmd.Flags().StringVar(&options.Address, "addr", console.DefaultAddress, "the `host:port` to serve on")

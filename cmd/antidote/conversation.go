@@ -27,24 +27,20 @@ its messages any more: those first in line are dead-lettered at once, and the
 others as they come up. With the first of them, the sender gets a notice.
 Give it the sidecars' configuration, which says where notices may go.`,
 		Example: `  antidote conversation end orders cart-17 --code 500 --description "cannot be billed" --config antidote.yaml`,
-		Args:    arguments(2, 2),
 	}
 	var fault policy.Fault
 	cmd.Flags().IntVar(&fault.Code, "code", policy.DefaultCode, "the error's code, a positive number")
 	cmd.Flags().StringVar(&fault.Description, "description", "", "the error in words, for the sender; up to 3,000 characters")
-	return operatorCommand(cmd, func(op operator.Operator, out output, args []string) error {
-		ended, err := op.EndConversation(cmd.Context(), args[0], args[1], fault)
-		if err != nil {
-			return err
-		}
+	return operatorCommand(cmd, func(s *session) error {
+		ended, err := s.EndConversation(s.ctx, s.queue, s.id, fault)
 		text := fmt.Sprintf("%s has ended with code %d.", ended.ID, ended.Code)
 		if !ended.Changed {
 			text = fmt.Sprintf("%s had ended already, and keeps its code %d.", ended.ID, ended.Code)
 		}
 		if ended.DeadLettered == nil {
-			return out.result(ended, text+" This configuration has no conversation_header, so its messages are left to sidecars that have one.")
+			return s.result(ended, err, "%s This configuration has no conversation_header, so its messages are left to sidecars that have one.", text)
 		}
-		return out.result(ended, fmt.Sprintf("%s Dead-lettered from first in line: %d. Any others follow as they come up.", text, *ended.DeadLettered))
+		return s.result(ended, err, "%s Dead-lettered from first in line: %d. Any others follow as they come up.", text, *ended.DeadLettered)
 	})
 }
 
@@ -55,17 +51,13 @@ func conversationReopenCommand() *cobra.Command {
 		Long: `Let a conversation's messages be offered again. Those that were dead-lettered
 meanwhile stay so until "antidote dlq redrive" sends them back.`,
 		Example: `  antidote conversation reopen orders cart-17 --broker amqp://localhost`,
-		Args:    arguments(2, 2),
 	}
-	return operatorCommand(cmd, func(op operator.Operator, out output, args []string) error {
-		reopened, err := op.ReopenConversation(cmd.Context(), args[0], args[1])
-		if err != nil {
-			return err
-		}
+	return operatorCommand(cmd, func(s *session) error {
+		reopened, err := s.ReopenConversation(s.ctx, s.queue, s.id)
 		if !reopened.Changed {
-			return out.result(reopened, fmt.Sprintf("%s had not ended. See those that have: antidote conversation list %s", reopened.ID, shellWord(reopened.Queue)))
+			return s.result(reopened, err, "%s had not ended. See those that have: antidote conversation list %s", reopened.ID, shellWord(s.queue))
 		}
-		return out.result(reopened, reopened.ID+" is open again. Its dead letters stay until you redrive them.")
+		return s.result(reopened, err, "%s is open again. Its dead letters stay until you redrive them.", reopened.ID)
 	})
 }
 
@@ -74,16 +66,14 @@ func conversationListCommand() *cobra.Command {
 		Use:     "list QUEUE [ID]",
 		Short:   "Show a queue's ended conversations",
 		Example: `  antidote conversation list orders --broker amqp://localhost`,
-		Args:    arguments(1, 2),
 	}
-	return operatorCommand(cmd, func(op operator.Operator, out output, args []string) error {
-		args = append(args, "")
-		all, err := op.Conversations(cmd.Context(), args[0], args[1])
+	return operatorCommand(cmd, func(s *session) error {
+		all, err := s.Conversations(s.ctx, s.queue, s.id)
 		if err != nil {
 			return err
 		}
 		heading := []string{"CONVERSATION", "CODE", "ENDED", "BY", "FORGOTTEN", "SENDER TOLD", "DESCRIPTION"}
-		return printRows(out, all, "No such conversation has ended.", heading, func(c operator.Conversation) []string {
+		return printRows(s, all, "No such conversation has ended.", heading, func(c operator.Conversation) []string {
 			told := map[bool]string{true: "yes", false: "no"}[c.Notified]
 			return []string{c.ID, fmt.Sprint(c.Code), humanize.Time(c.Time), c.Actor, humanize.Time(c.Expires), told, c.Description}
 		})

@@ -24,7 +24,6 @@ NATS server and a small app, all on this machine, and cleans up after itself.
 With --stay it serves the web console too, and goes on until Ctrl-C.`,
 		Example: `  antidote demo
   antidote demo --stay`,
-		Args: arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if stay {
 				options.Version = cmd.Root().Version

@@ -21,15 +21,8 @@ var reasons = []string{
 	string(policy.ConversationEnded), string(policy.Removed), string(policy.Unreadable),
 }
 
-// groupings each have a flag of their name.
-var groupings = []operator.Grouping{operator.ByError, operator.ByReason, operator.BySubject, operator.ByReplica}
-
-// filterFlags are the flags that pick dead letters.
-type filterFlags struct{ *pflag.FlagSet }
-
-func addFilterFlags(cmd *cobra.Command) filterFlags {
-	f := pflag.NewFlagSet("", pflag.ContinueOnError)
-	f.SortFlags = false
+// addFilterFlags adds the flags that pick dead letters.
+func addFilterFlags(cmd *cobra.Command) {
 	// Each is a list so that a second value is refused, and does not replace the first.
 	for _, flag := range [][2]string{
 		{"error", "only the group of this error `text`, as dlq groups shows it"},
@@ -41,33 +34,28 @@ func addFilterFlags(cmd *cobra.Command) filterFlags {
 		{"since", "only those dead since this `time`: an age such as 2h, or 2026-03-02T09:00"},
 		{"until", "only those dead before this `time`"},
 	} {
-		f.StringArray(flag[0], nil, flag[1])
+		cmd.Flags().StringArray(flag[0], nil, flag[1])
 	}
-	f.Int("limit", 0, "at most this many, oldest first; 0 is no limit")
-	cmd.Flags().AddFlagSet(f)
+	cmd.Flags().Int("limit", 0, "at most this many, oldest first; 0 is no limit")
 	_ = cmd.RegisterFlagCompletionFunc("reason", cobra.FixedCompletions(reasons, cobra.ShellCompDirectiveNoFileComp))
-	return filterFlags{f}
 }
 
-func (f filterFlags) values(name string) []string {
-	return f.Lookup(name).Value.(pflag.SliceValue).GetSlice()
-}
-
-// filter returns what the flags and the ids pick.
-func (f filterFlags) filter(ids []string) (filter operator.Filter, err error) {
-	filter = operator.Filter{IDs: ids, Groups: map[operator.Grouping]string{}}
-	filter.Limit, _ = f.GetInt("limit")
+// filter returns what the flags and the ids after the queue pick.
+func (s *session) filter() (filter operator.Filter, err error) {
+	flags := s.cmd.Flags()
+	values := func(name string) []string { return flags.Lookup(name).Value.(pflag.SliceValue).GetSlice() }
+	filter = operator.Filter{IDs: flags.Args()[1:], Groups: map[operator.Grouping]string{}}
+	filter.Limit, _ = flags.GetInt("limit")
 	given := map[string]string{}
 	for _, name := range []string{"error", "reason", "subject", "replica", "search", "since", "until"} {
-		if values := f.values(name); len(values) > 1 {
-			return filter, usagef("give --%s once", name)
-		} else if len(values) == 1 {
-			given[name] = values[0]
-		}
-	}
-	for _, g := range groupings {
-		if key, ok := given[string(g)]; ok {
-			filter.Groups[g] = key
+		for i, value := range values(name) {
+			if i > 0 {
+				return filter, usagef("give --%s once", name)
+			}
+			given[name] = value
+			if by, err := operator.ParseGrouping(name); err == nil {
+				filter.Groups[by] = value
+			}
 		}
 	}
 	if reason, ok := given["reason"]; ok {
@@ -75,7 +63,7 @@ func (f filterFlags) filter(ids []string) (filter operator.Filter, err error) {
 			return filter, usagef("--reason: want one of %s", strings.Join(reasons, ", "))
 		}
 	}
-	for _, header := range f.values("header") {
+	for _, header := range values("header") {
 		name, value, ok := strings.Cut(header, "=")
 		if _, twice := filter.Groups[operator.ByHeader(name)]; !ok || name == "" || twice {
 			return filter, usagef("--header: want name=value, once for each name")

@@ -21,14 +21,13 @@ by something else. The largest group comes first. Each can be picked, in this
 and the other dlq commands, with the flag of the same name. It changes nothing.`,
 		Example: `  antidote dlq groups orders --broker amqp://localhost
   antidote dlq groups orders --by header:tenant --since 1d`,
-		Args: arguments(1, 1),
 	}
 	byText := cmd.Flags().String("by", string(operator.ByError), "error, reason, subject, replica or header:NAME")
 	_ = cmd.RegisterFlagCompletionFunc("by", cobra.FixedCompletions([]string{"error", "reason", "subject", "replica", "header:"}, cobra.ShellCompDirectiveNoFileComp))
-	flags := addFilterFlags(cmd)
-	return sessionCommand(cmd, func(s *session, _ []string) error {
+	addFilterFlags(cmd)
+	return walkCommand(cmd, func(s *session) error {
 		by, byErr := operator.ParseGrouping(*byText)
-		filter, err := flags.filter(nil)
+		filter, err := s.filter()
 		if err = cmp.Or(byErr, err); err != nil {
 			return err
 		}
@@ -43,7 +42,7 @@ and the other dlq commands, with the flag of the same name. It changes nothing.`
 func (s *session) printGroups(summary operator.Summary, by operator.Grouping, filter operator.Filter) error {
 	if s.asJSON {
 		defer s.noteOthers(summary, len(summary.Groups))
-		return jsonLines(s.output, summary.Groups)
+		return jsonLines(s, summary.Groups)
 	}
 	if summary.Total == 0 {
 		s.noteNoMatch(filter)
@@ -55,7 +54,7 @@ func (s *session) printGroups(summary operator.Summary, by operator.Grouping, fi
 	}
 	err := s.groupTable(s.screen, summary, by, most)
 	s.note("%s in all. See one of the largest group: antidote dlq show %s %s",
-		humanize.Comma(int64(summary.Total)), shellWord(s.queue), flagFor(by, summary.Groups[0].Key))
+		comma(summary.Total), shellWord(s.queue), flagFor(by, summary.Groups[0].Key))
 	return err
 }
 
@@ -63,7 +62,7 @@ func (s *session) printGroups(summary operator.Summary, by operator.Grouping, fi
 func (s *session) groupTable(to terminal.Screen, summary operator.Summary, by operator.Grouping, most int) error {
 	var rows [][]string
 	for _, g := range summary.Groups[:min(most, len(summary.Groups))] {
-		rows = append(rows, []string{humanize.Comma(int64(g.Count)), humanize.Time(g.First), humanize.Time(g.Last), cmp.Or(g.Key, "(none)")})
+		rows = append(rows, []string{comma(g.Count), humanize.Time(g.First), humanize.Time(g.Last), cmp.Or(g.Key, "(none)")})
 	}
 	defer s.noteOthers(summary, len(rows))
 	return to.Table([]string{"COUNT", "FIRST", "LAST", strings.ToUpper(string(by))}, rows)

@@ -1,12 +1,12 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 
-	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"github.com/antidote-mq/antidote/cmd/antidote/internal/terminal"
@@ -47,7 +47,6 @@ same filters.`,
 // planFlags is the flags of redrive and delete.
 type planFlags struct {
 	action           operator.Action
-	filters          filterFlags
 	all, dryRun, yes bool
 	rate             float64
 	from             string
@@ -63,20 +62,16 @@ type planResult struct {
 
 func planCommand(action operator.Action, cmd *cobra.Command) *cobra.Command {
 	r, flags := &planFlags{action: action}, cmd.Flags()
-	cmd.Args = arguments(1, unlimitedArgs)
 	flags.BoolVar(&r.all, "all", false, "every dead letter")
 	if action == operator.Redrive {
 		flags.StringVar(&r.from, "from", "", "those in this `file` of edited export lines; - is standard input")
 	}
-	r.filters = addFilterFlags(cmd)
+	addFilterFlags(cmd)
 	flags.BoolVar(&r.dryRun, "dry-run", false, "show what would be done, and change nothing")
 	flags.Float64Var(&r.rate, "rate", 0, "at most this `number` a second; 0 is no limit")
 	flags.BoolVarP(&r.yes, "yes", "y", false, "do not ask")
-	return sessionCommand(cmd, func(s *session, ids []string) error {
-		if flags.Changed("from") && r.from == "" {
-			return usagef("--from: the file's name is empty")
-		}
-		plan, err := r.plan(s, ids)
+	return walkCommand(cmd, func(s *session) error {
+		plan, err := r.plan(s)
 		if err != nil {
 			return err
 		}
@@ -87,23 +82,23 @@ func planCommand(action operator.Action, cmd *cobra.Command) *cobra.Command {
 	})
 }
 
-func (r *planFlags) plan(s *session, ids []string) (plan *operator.Plan, err error) {
-	filter, err := r.filters.filter(ids)
-	switch {
+func (r *planFlags) plan(s *session) (plan *operator.Plan, err error) {
+	filter, err := s.filter()
+	switch err = cmp.Or(err, operator.CheckRate(r.rate)); {
+	case s.cmd.Flags().Changed("from") && r.from == "":
+		return nil, usagef("--from: the file's name is empty")
 	case err != nil:
 		return nil, err
-	case operator.CheckRate(r.rate) != nil:
-		return nil, operator.CheckRate(r.rate)
-	case r.all && (len(ids) > 0 || r.from != ""), r.from != "" && len(ids) > 0:
+	case r.all && r.from != "", len(filter.IDs) > 0 && (r.all || r.from != ""):
 		return nil, usagef("ids, --all and --from each say which dead letters; give one of them")
-	case r.filters.Changed("limit") && filter.Limit < 1:
+	case s.cmd.Flags().Changed("limit") && filter.Limit < 1:
 		// A script's count of zero must not come to mean all.
 		return nil, usagef("--limit: want 1 or more; for no limit, leave it out")
 	case r.from == "-" && !r.yes && !r.dryRun:
 		return nil, usagef("with --from - the question cannot be answered; add --yes, or try --dry-run")
 	case r.from != "":
 		var edits []operator.Edit
-		if edits, err = readEdits(r.from, s.answer); err == nil {
+		if edits, err = readEdits(r.from, s.cmd.InOrStdin()); err == nil {
 			plan, err = s.PlanEdits(s.ctx, s.queue, edits, filter)
 		}
 		if errors.Is(err, operator.ErrBadInput) {
@@ -142,7 +137,7 @@ func (r *planFlags) apply(s *session, plan *operator.Plan) error {
 	}
 	planned := what(plan.Count)
 	if r.from != "" {
-		planned += fmt.Sprintf(" (%s edited)", humanize.Comma(int64(plan.Edited)))
+		planned += fmt.Sprintf(" (%s edited)", comma(plan.Edited))
 	}
 	if plan.Summary.Total > 0 && (r.dryRun && !s.asJSON || !r.dryRun && !r.yes) {
 		if err := s.groupTable(s.notes, plan.Summary, operator.ByError, previewGroups); err != nil {
@@ -150,7 +145,7 @@ func (r *planFlags) apply(s *session, plan *operator.Plan) error {
 		}
 	}
 	if r.dryRun {
-		return s.result(planResult{Plan: plan, DryRun: true}, fmt.Sprintf("Would %s %s. Nothing was changed.", r.action, planned))
+		return s.result(planResult{Plan: plan, DryRun: true}, nil, "Would %s %s. Nothing was changed.", r.action, planned)
 	}
 	if !r.yes && plan.Count > 0 {
 		if err := s.confirm(verb + " " + planned + "?"); err != nil {
@@ -171,7 +166,7 @@ func (r *planFlags) apply(s *session, plan *operator.Plan) error {
 			err = errInterrupted
 		}
 		return fmt.Errorf("%w\n%s %s of %s. The rest are still dead letters: run the same command to go on",
-			err, past, humanize.Comma(int64(result.Done)), humanize.Comma(int64(plan.Count)))
+			err, past, comma(result.Done), comma(plan.Count))
 	}
 	if result.Gone > 0 {
 		s.note("%s had gone meanwhile.", deadLetters(result.Gone))

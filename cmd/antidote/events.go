@@ -22,30 +22,27 @@ messages. A flood of one kind pushes out none of another.`,
 		Example: `  antidote events --broker amqp://localhost
   antidote events orders --type queue_disabled,queue_enabled --config antidote.yaml
   antidote events --follow --last 10 --json --config antidote.yaml`,
-		Args: arguments(0, 1),
 	}
 	var filter operator.EventFilter
 	follow := cmd.Flags().BoolP("follow", "f", false, "go on, and print each event as it comes")
 	cmd.Flags().StringSliceVar(&filter.Types, "type", nil, "only events of these types")
 	cmd.Flags().IntVar(&filter.Last, "last", 0, "only so many of the latest in the log (default: all)")
-	return operatorCommand(cmd, func(op operator.Operator, out output, args []string) error {
+	return operatorCommand(cmd, func(s *session) error {
 		if filter.Last < 0 {
 			return usagef("--last: want a number that is not negative")
 		}
-		if len(args) > 0 {
-			filter.Queue = args[0]
-		}
+		filter.Queue = s.queue
 		if *follow {
-			return op.FollowEvents(cmd.Context(), filter, func(e operator.Event) error {
-				return out.result(e, strings.Join(eventCells(e), "  "))
+			return s.FollowEvents(s.ctx, filter, func(e operator.Event) error {
+				return s.result(e, nil, "%s", strings.Join(eventCells(e), "  "))
 			})
 		}
-		events, err := op.Events(cmd.Context(), filter)
+		events, err := s.Events(s.ctx, filter)
 		if err != nil {
 			return err
 		}
 		heading := []string{"TIME", "TYPE", "QUEUE", "ACTOR", "DETAILS"}
-		return printRows(out, events, "No event is in the audit log, or none matches.", heading, eventCells)
+		return printRows(s, events, "No event is in the audit log, or none matches.", heading, eventCells)
 	})
 }
 

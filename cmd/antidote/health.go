@@ -30,13 +30,12 @@ not. It is the health check of an image that has no shell and no curl.`,
 		Example: `  antidote health
   antidote health --ready --http 127.0.0.1:7480
   antidote health --http unix:/run/antidote/http.sock`,
-		Args: arguments(0, 0),
 	}
 	ready := cmd.Flags().Bool("ready", false, "ask /readyz, which also needs the broker")
-	asJSON := cmd.Flags().Bool("json", false, "print JSON")
+	cmd.Flags().Bool("json", false, "print JSON")
 	addConfigFlags(cmd, "http", "metrics")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		c, _, err := loadConfig(cmd, interactiveLog)
+		c, _, err := loadConfig(cmd)
 		if err != nil {
 			return err
 		}
@@ -47,17 +46,16 @@ not. It is the health check of an image that has no shell and no curl.`,
 		if *ready {
 			path = "/readyz"
 		}
-		out := output{Writer: cmd.OutOrStdout(), asJSON: *asJSON}
-		err = getHealth(cmd, address, path)
-		if err != nil && !out.asJSON {
-			return err
+		s := newSession(cmd)
+		if err = getHealth(s.ctx, address, path); err != nil && s.asJSON {
+			_ = s.json(map[string]bool{"ok": false})
 		}
-		return cmp.Or(err, out.result(map[string]bool{"ok": err == nil}, "ok"))
+		return s.result(map[string]bool{"ok": true}, err, "ok")
 	}
 	return cmd
 }
 
-func getHealth(cmd *cobra.Command, address, path string) error {
+func getHealth(ctx context.Context, address, path string) error {
 	// A bare transport uses no proxy.
 	transport := &http.Transport{DisableKeepAlives: true}
 	if socket, ok := config.SocketPath(address); ok {
@@ -67,7 +65,7 @@ func getHealth(cmd *cobra.Command, address, path string) error {
 		}
 	}
 	target := (&url.URL{Scheme: "http", Host: address, Path: path}).String()
-	request, err := http.NewRequestWithContext(cmd.Context(), http.MethodGet, target, nil)
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, target, nil)
 	if err != nil {
 		return usageError{err}
 	}

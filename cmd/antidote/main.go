@@ -87,7 +87,7 @@ or disabled (status only).`,
 		disableCommand(), enableCommand(), poisonHandlingCommand(), peekCommand(), removeCommand(), dlqCommand(),
 		conversationCommand(), eventsCommand(), checkCommand(), prepareCommand(), retireCommand(),
 	)
-	addCompletion(root)
+	addArguments(root)
 	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return usageError{config.FlagError(err)} })
 	return root
 }

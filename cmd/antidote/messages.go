@@ -6,9 +6,9 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
-	"time"
 	"unicode/utf8"
 
 	"github.com/dustin/go-humanize"
@@ -16,6 +16,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/antidote-mq/antidote/cmd/antidote/internal/terminal"
+	"github.com/antidote-mq/antidote/internal/broker"
 	"github.com/antidote-mq/antidote/policy"
 	"github.com/antidote-mq/antidote/sidecar/operator"
 )
@@ -41,8 +42,8 @@ type page struct {
 	count, limit int
 }
 
-func (s *session) newPage(cmd *cobra.Command, limit int, heading ...string) *page {
-	if s.screen.Width > 0 && !s.asJSON && !cmd.Flags().Changed("limit") {
+func (s *session) newPage(limit int, heading ...string) *page {
+	if s.screen.Width > 0 && !s.asJSON && !s.cmd.Flags().Changed("limit") {
 		limit = terminalPage
 	}
 	return &page{screen: s.screen, heading: heading, limit: limit}
@@ -67,11 +68,7 @@ func (p *page) flush() error {
 }
 
 func deadLetters(n int) string {
-	return humanize.Comma(int64(n)) + " " + english.PluralWord(n, "dead letter", "")
-}
-
-func when(t time.Time) string {
-	return humanize.Time(t) + " (" + t.UTC().Format(time.RFC3339) + ")"
+	return comma(n) + " " + english.PluralWord(n, "dead letter", "")
 }
 
 func addWholeFlag(cmd *cobra.Command) *bool {
@@ -103,10 +100,7 @@ func (s *session) showMessage(m messageView) error {
 			text.WriteByte('\n')
 		}
 		_ = screen.Say(terminal.Bold, "%s", title)
-		for i, row := range rows {
-			rows[i] = append([]string{""}, row...)
-		}
-		_ = table(nil, rows)
+		_ = table(nil, convert(rows, func(row []string) []string { return append([]string{""}, row...) }))
 	}
 	paragraph := func(style terminal.Style, title, lines string) {
 		if lines != "" {
@@ -119,32 +113,24 @@ func (s *session) showMessage(m messageView) error {
 	}
 	section(m.title, m.facts, screen.Table)
 	paragraph(terminal.Red, "Last error", m.lastError)
-	section("History", historyRows(m.history), screen.NarrowTable)
-	section("Headers", fieldRows(m.headers), screen.Table)
-	section("Properties", fieldRows(m.properties), screen.Table)
+	section("History", convert(m.history, historyRow), screen.NarrowTable)
+	section("Headers", convert(m.headers, fieldRow), screen.Table)
+	section("Properties", convert(m.properties, fieldRow), screen.Table)
 	about, body := readable(m.body, m.whole)
 	paragraph(terminal.Plain, "Body ("+about+")", cmp.Or(body, "\n"))
 	_, err := text.WriteTo(s.screen.To)
 	return err
 }
 
-func historyRows(history []policy.Entry) (rows [][]string) {
-	for _, e := range history {
-		outcome := string(e.Outcome)
-		if !e.Charged {
-			outcome += ", free"
-		}
-		rows = append(rows, []string{"#" + strconv.Itoa(e.Attempt), humanize.Time(e.Time), e.Replica, outcome, terminal.Clip(e.Error, maxTextCell)})
+func historyRow(e policy.Entry) []string {
+	outcome := string(e.Outcome)
+	if !e.Charged {
+		outcome += ", free"
 	}
-	return rows
+	return []string{"#" + strconv.Itoa(e.Attempt), humanize.Time(e.Time), e.Replica, outcome, terminal.Clip(e.Error, maxTextCell)}
 }
 
-func fieldRows(fields operator.Fields) (rows [][]string) {
-	for _, f := range fields {
-		rows = append(rows, []string{f.Name, f.Text})
-	}
-	return rows
-}
+func fieldRow(f broker.Field) []string { return []string{f.Name, f.Text} }
 
 // readable returns a body as indented JSON, as text or as a hex dump, and says which.
 func readable(body []byte, whole bool) (about, text string) {
@@ -153,7 +139,7 @@ func readable(body []byte, whole bool) (about, text string) {
 	switch nested := bytes.Count(body, []byte("{")) + bytes.Count(body, []byte("[")); {
 	case len(body) == 0:
 		return "empty", ""
-	case isBinary(body):
+	case !utf8.Valid(body) || slices.Contains(body, 0):
 		kind, most = "binary", maxBinaryBody
 	case nested <= maxIndented && json.Indent(&indented, body, "", "  ") == nil:
 		kind, body = "JSON", indented.Bytes()
@@ -167,5 +153,3 @@ func readable(body []byte, whole bool) (about, text string) {
 	}
 	return about, strings.ToValidUTF8(string(body), "")
 }
-
-func isBinary(body []byte) bool { return !utf8.Valid(body) || bytes.IndexByte(body, 0) >= 0 }

@@ -32,6 +32,7 @@ func (m *progressBar) report(p operator.Progress) {
 	defer m.mu.Unlock()
 	if m.latest.Stage == "" {
 		m.since = time.Now()
+		time.AfterFunc(barRedraw, m.draw)
 	}
 	m.latest = p
 }
@@ -51,24 +52,16 @@ func (m *progressBar) erase() {
 	}
 }
 
-// run draws until stop is closed.
-func (m *progressBar) run(stop <-chan struct{}) {
-	defer m.hide()
-	for {
-		select {
-		case <-time.After(barRedraw):
-			m.draw()
-		case <-stop:
-			return
-		}
-	}
-}
-
+// draw redraws the bar, and does so again every barRedraw until it is hidden.
 func (m *progressBar) draw() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	p := m.latest
-	if p.Stage == "" || time.Since(m.since) < barDelay {
+	if p.Stage == "" {
+		return
+	}
+	time.AfterFunc(barRedraw, m.draw)
+	if time.Since(m.since) < barDelay {
 		return
 	}
 	label := string(p.Stage)
@@ -94,17 +87,16 @@ func (m *progressBar) draw() {
 	_ = m.bar.Set(p.Done)
 }
 
-// sharing returns a writer to the same terminal, which takes the bar away first.
-func (m *progressBar) sharing(w io.Writer) io.Writer {
-	return writerFunc(func(p []byte) (int, error) {
-		m.mu.Lock()
-		defer m.mu.Unlock()
-		m.erase()
-		m.since = time.Now()
-		return w.Write(p)
-	})
+// besideBar writes to the bar's terminal, and takes the bar away first.
+type besideBar struct {
+	*progressBar
+	out io.Writer
 }
 
-type writerFunc func([]byte) (int, error)
-
-func (f writerFunc) Write(p []byte) (int, error) { return f(p) }
+func (b besideBar) Write(p []byte) (int, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.erase()
+	b.since = time.Now()
+	return b.out.Write(p)
+}

@@ -31,10 +31,9 @@ what is in flight. A second signal ends it at once, and loses nothing.`,
   antidote run --broker nats://localhost:4222 --queue ORDERS.billing --push http://127.0.0.1:8080/orders
   antidote run --broker amqp://guest:guest@rabbit:5672/ --listen 127.0.0.1:5673
   antidote run --config antidote.yaml`,
-		Args:   arguments(0, 0),
 		PreRun: bufferLog,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			c, log, err := loadConfig(cmd, asConfigured)
+			c, log, err := loadConfig(cmd)
 			if err != nil {
 				return err
 			}

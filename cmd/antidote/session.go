@@ -4,15 +4,15 @@ import (
 	"bufio"
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os/signal"
 	"strings"
-	"sync"
 	"syscall"
 
+	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"github.com/antidote-mq/antidote/cmd/antidote/internal/terminal"
@@ -21,29 +21,57 @@ import (
 
 var errInterrupted = errors.New("interrupted")
 
-// session is one run of a command that walks through messages. The broker may
-// hold them meanwhile, so its output never waits for a pipe.
+// session is one run of a command.
 type session struct {
 	operator.Operator
-	output
+	cmd         *cobra.Command
 	ctx         context.Context
-	queue       string
-	screen      terminal.Screen // standard output, like output
+	queue, id   string // the first two arguments, or "" for one that is not given
+	asJSON      bool
+	screen      terminal.Screen // standard output
 	notes       terminal.Screen // standard error
-	answer      io.Reader
-	progressBar *progressBar
+	listErr     error           // the first failure of list, which fails the command
+	progressBar progressBar
 }
 
-// sessionCommand completes a command whose first argument is a queue. It passes on the others.
-func sessionCommand(cmd *cobra.Command, act func(s *session, args []string) error) *cobra.Command {
-	return operatorCommand(cmd, func(op operator.Operator, out output, args []string) error {
-		s := &session{
-			Operator: op, output: out, ctx: cmd.Context(), queue: args[0],
-			screen: terminal.Of(out.Writer), notes: terminal.Of(cmd.ErrOrStderr()), answer: cmd.InOrStdin(),
+func newSession(cmd *cobra.Command) *session {
+	asJSON, _ := cmd.Flags().GetBool("json")
+	return &session{
+		cmd: cmd, ctx: cmd.Context(), queue: cmd.Flags().Arg(0), id: cmd.Flags().Arg(1),
+		asJSON: asJSON, screen: terminal.Of(cmd.OutOrStdout()), notes: terminal.Of(cmd.ErrOrStderr()),
+	}
+}
+
+// queues returns the queue that the command line names, or else those of the configuration.
+func (s *session) queues() []string {
+	if names := s.cmd.Flags().Args(); len(names) > 0 {
+		return names
+	}
+	return s.Configured
+}
+
+// operatorCommand completes a command that acts through the broker.
+func operatorCommand(cmd *cobra.Command, act func(*session) error) *cobra.Command {
+	cmd.Flags().Bool("json", false, "print JSON")
+	addConfigFlags(cmd, "broker")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
+		s := newSession(cmd)
+		if s.Operator, err = openOperator(cmd); err != nil {
+			return err
 		}
+		defer s.Broker.Close()
+		err = act(s)
+		return cmp.Or(s.listErr, err)
+	}
+	return cmd
+}
+
+// walkCommand completes a command that walks through messages. The broker may
+// hold them meanwhile, so its output never waits for a pipe.
+func walkCommand(cmd *cobra.Command, act func(*session) error) *cobra.Command {
+	return operatorCommand(cmd, func(s *session) error {
 		finish := s.open()
-		err := act(s, args[1:])
-		switch err = cmp.Or(err, finish()); {
+		switch err := cmp.Or(act(s), finish()); {
 		case pipeClosed(err):
 			return nil
 		case err != nil && s.ctx.Err() != nil && !errors.Is(err, errInterrupted):
@@ -63,25 +91,21 @@ func pipeClosed(err error) bool {
 // open sets up the spool for a pipe, or the progress bar for a terminal. finish waits
 // for the output to be read, or removes the bar.
 func (s *session) open() (finish func() error) {
-	s.progressBar, finish = &progressBar{to: s.notes.To}, func() error { return nil }
 	switch {
 	case s.screen.IsPipe():
 		// Killed by `| head`, a scan would leave RabbitMQ's dead letters out of order.
 		signal.Ignore(syscall.SIGPIPE)
 		spool := terminal.NewSpool(s.screen.To)
-		s.screen.To, finish = spool, func() error { return spool.Close(s.ctx) }
+		s.screen.To = spool
+		return func() error { return spool.Close(s.ctx) }
 	case s.notes.Width > 0:
-		var drawing sync.WaitGroup
-		stop := make(chan struct{})
-		drawing.Go(func() { s.progressBar.run(stop) })
-		finish = func() error { close(stop); drawing.Wait(); return nil }
-		s.Progress, s.notes.To = s.progressBar.report, s.progressBar.sharing(s.notes.To)
+		bar := &s.progressBar
+		bar.to, s.Progress, s.notes.To = s.notes.To, bar.report, besideBar{bar, s.notes.To}
 		if s.screen.Width > 0 {
-			s.screen.To = s.progressBar.sharing(s.screen.To)
+			s.screen.To = besideBar{bar, s.screen.To}
 		}
 	}
-	s.Writer = terminal.Writer(s.screen.To)
-	return finish
+	return func() error { s.progressBar.hide(); return nil }
 }
 
 // note prints a hint for a person on standard error, where a program that reads the output will not meet it.
@@ -93,7 +117,7 @@ func (s *session) confirm(question string) error {
 	fmt.Fprint(s.notes.To, terminal.Line(question), " [y/N] ")
 	typed := make(chan string, 1)
 	go func() {
-		line, _ := bufio.NewReader(s.answer).ReadString('\n')
+		line, _ := bufio.NewReader(s.cmd.InOrStdin()).ReadString('\n')
 		typed <- line
 	}()
 	select {
@@ -110,3 +134,65 @@ func (s *session) confirm(question string) error {
 		return fmt.Errorf("%w; nothing was changed", errInterrupted)
 	}
 }
+
+// json prints one line.
+func (s *session) json(value any) error {
+	encoder := json.NewEncoder(terminal.Writer(s.screen.To))
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(value)
+}
+
+// result prints an action's value for a program, or one line for a person. If the
+// action failed, it only returns that error.
+func (s *session) result(value any, err error, format string, args ...any) error {
+	switch {
+	case err != nil:
+		return err
+	case s.asJSON:
+		return s.json(value)
+	}
+	return s.screen.Say(terminal.Plain, format, args...)
+}
+
+// list prints a heading and its items, or nothing if there are none.
+func (s *session) list(heading string, items ...string) {
+	if len(items) == 0 {
+		return
+	}
+	s.listErr = cmp.Or(s.listErr, s.screen.Say(terminal.Bold, "%s", heading))
+	for _, item := range items {
+		s.listErr = cmp.Or(s.listErr, s.screen.Say(terminal.Plain, "  %s", item))
+	}
+	s.listErr = cmp.Or(s.listErr, s.screen.Say(terminal.Plain, ""))
+}
+
+// jsonLines prints each value as one line of JSON.
+func jsonLines[T any](s *session, values []T) error {
+	for _, value := range values {
+		if err := s.json(value); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// printRows prints a list: as JSON Lines, or as a table, or the text for none.
+func printRows[T any](s *session, rows []T, none string, heading []string, cells func(T) []string) error {
+	switch {
+	case s.asJSON:
+		return jsonLines(s, rows)
+	case len(rows) == 0:
+		return s.screen.Say(terminal.Plain, "%s", none)
+	}
+	return s.screen.Table(heading, convert(rows, cells))
+}
+
+// convert returns what f makes of each value.
+func convert[From, To any](values []From, f func(From) To) (converted []To) {
+	for _, value := range values {
+		converted = append(converted, f(value))
+	}
+	return converted
+}
+
+func comma(n int) string { return humanize.Comma(int64(n)) }

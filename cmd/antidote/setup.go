@@ -41,14 +41,17 @@ func addConfigFlags(cmd *cobra.Command, shown ...string) {
 	cmd.Flags().AddFlagSet(flags)
 }
 
-// loadConfig returns the configuration and a log, to which it has written any
-// warnings. adjust may change the log's settings.
-func loadConfig(cmd *cobra.Command, adjust func(config.Log) config.Log) (config.Config, *zap.Logger, error) {
+// loadConfig returns the configuration and a log, to which it has written any warnings.
+func loadConfig(cmd *cobra.Command) (config.Config, *zap.Logger, error) {
 	c, warnings, err := config.Load(cmd.Flags(), os.Environ())
 	if err != nil {
 		return c, nil, usageError{err}
 	}
-	log, err := newLog(cmd.ErrOrStderr(), adjust(c.Log))
+	// Someone is watching every command but run, so their log is quieter and plain.
+	if cmd.Name() != "run" {
+		c.Log = config.Log{Level: strings.Replace(c.Log.Level, "info", "warn", 1), Format: "text"}
+	}
+	log, err := newLog(cmd.ErrOrStderr(), c.Log)
 	if err != nil {
 		return c, nil, usageError{err}
 	}
@@ -56,17 +59,6 @@ func loadConfig(cmd *cobra.Command, adjust func(config.Log) config.Log) (config.
 		log.Warn("check the configuration", zap.String("warning", warning))
 	}
 	return c, log, nil
-}
-
-func asConfigured(c config.Log) config.Log { return c }
-
-// interactiveLog makes the log quieter and plain, for a command that someone is watching.
-func interactiveLog(c config.Log) config.Log {
-	if c.Level == "info" {
-		c.Level = "warn"
-	}
-	c.Format = "text"
-	return c
 }
 
 func newLog(w io.Writer, c config.Log) (*zap.Logger, error) {
@@ -104,34 +96,14 @@ func openBroker(c config.Config, log *zap.Logger) (broker.Broker, error) {
 	return b, nil
 }
 
-// operatorCommand completes a command that acts through the broker.
-func operatorCommand(cmd *cobra.Command, act func(op operator.Operator, out output, args []string) error) *cobra.Command {
-	asJSON := cmd.Flags().Bool("json", false, "print JSON")
-	addConfigFlags(cmd, "broker")
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		return withOperator(cmd, func(op operator.Operator) error {
-			return act(op, output{Writer: cmd.OutOrStdout(), asJSON: *asJSON}, args)
-		})
+// openOperator returns an operator on the broker that cmd's configuration names. The caller closes that broker.
+func openOperator(cmd *cobra.Command) (op operator.Operator, err error) {
+	if op.Config, op.Log, err = loadConfig(cmd); err != nil {
+		return op, err
 	}
-	return cmd
-}
-
-// withOperator calls act with an operator on the broker that cmd's configuration names.
-func withOperator(cmd *cobra.Command, act func(operator.Operator) error) error {
-	c, log, err := loadConfig(cmd, interactiveLog)
-	if err != nil {
-		return err
-	}
-	b, err := openBroker(c, log)
-	if err != nil {
-		return err
-	}
-	defer b.Close()
-	op := operator.Operator{Broker: b, Actor: actor(), Config: c, Log: log}
-	for _, q := range c.Queues {
-		op.Configured = append(op.Configured, q.Name)
-	}
-	return act(op)
+	op.Actor, op.Configured = actor(), convert(op.Config.Queues, func(q config.Queue) string { return q.Name })
+	op.Broker, err = openBroker(op.Config, op.Log)
+	return op, err
 }
 
 // actor names whoever runs the command, as user@host. An image may have no

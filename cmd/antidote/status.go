@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -29,27 +30,23 @@ the broker. It changes nothing, and exits 3 if a queue is paused or disabled,
 or the broker has deleted one of its places.`,
 		Example: `  antidote status --broker amqp://localhost
   antidote status orders --config antidote.yaml --json`,
-		Args: arguments(0, 1),
 	}
-	return operatorCommand(cmd, func(op operator.Operator, out output, names []string) error {
-		if len(names) == 0 {
-			names = op.Configured
-		}
-		status, err := op.Status(cmd.Context(), names...)
+	return operatorCommand(cmd, func(s *session) error {
+		status, err := s.Status(s.ctx, s.queues()...)
 		if err != nil && len(status.Queues) == 0 {
 			return err
 		}
 		if err == nil && !status.AllWell() {
 			err = errNotEnabled
 		}
-		if out.asJSON {
-			return cmp.Or(out.json(status), err)
+		if s.asJSON {
+			return cmp.Or(s.json(status), err)
 		}
-		return cmp.Or(printStatus(out, status), err)
+		return cmp.Or(printStatus(cmd.OutOrStdout(), status), err)
 	})
 }
 
-func printStatus(out output, status operator.Status) error {
+func printStatus(out io.Writer, status operator.Status) error {
 	if len(status.Queues) == 0 {
 		_, err := fmt.Fprintln(out, "Antidote has guarded no queue here. Is this the right vhost or account, and broker.prefix?")
 		return err

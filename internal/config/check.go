@@ -1,6 +1,11 @@
 package config
 
-import "regexp"
+import (
+	"cmp"
+	"regexp"
+
+	"github.com/antidote-mq/antidote/policy"
+)
 
 // The rules in this file each concern several keys.
 
@@ -9,56 +14,50 @@ const (
 	maxRabbitMQName      = 255
 )
 
+// forbid refuses a top-level key, with advice, if wrong is true.
+func (l *loader) forbid(path string, wrong bool, format string, args ...any) {
+	if wrong {
+		l.fail(l.top[path].origin, format, args...)
+	}
+}
+
 // checkBroker checks that the broker's keys agree, and sets the broker's kind.
 func (l *loader) checkBroker(c *Config) {
 	b := &c.Broker
-	if b.TLS.CertFile != "" && b.TLS.KeyFile == "" {
-		l.fail(l.top["broker.tls.cert_file"].origin, "set broker.tls.key_file too")
-	}
-	if b.TLS.KeyFile != "" && b.TLS.CertFile == "" {
-		l.fail(l.top["broker.tls.key_file"].origin, "set broker.tls.cert_file too")
-	}
+	l.forbid("broker.tls.cert_file", b.TLS.CertFile != "" && b.TLS.KeyFile == "", "set broker.tls.key_file too")
+	l.forbid("broker.tls.key_file", b.TLS.KeyFile != "" && b.TLS.CertFile == "", "set broker.tls.cert_file too")
 	if len(b.URLs) == 0 {
 		return
 	}
-	urls, first := l.top["broker.url"].origin, endpointOf(b.URLs[0])
-	b.Kind = first.kind()
+	scheme, vhost := endpointOf(b.URLs[0])
+	rabbit := scheme == "amqp" || scheme == "amqps"
+	if b.Kind = JetStream; rabbit {
+		b.Kind = RabbitMQ
+	}
 	for i, url := range b.URLs {
-		if other := endpointOf(url); other.scheme != first.scheme {
-			l.fail(urls, "item %d is %s:// and the first is %s://; want one scheme for all", i+1, other.scheme, first.scheme)
-		} else if b.Kind == RabbitMQ && other.vhost != first.vhost {
-			l.fail(urls, "item %d names another vhost than the first; want one vhost for all", i+1)
-		}
+		itsScheme, itsVhost := endpointOf(url)
+		l.forbid("broker.url", itsScheme != scheme, "item %d is %s:// and the first is %s://; want one scheme for all", i+1, itsScheme, scheme)
+		l.forbid("broker.url", itsScheme == scheme && rabbit && itsVhost != vhost,
+			"item %d names another vhost than the first; want one vhost for all", i+1)
 	}
-	if first.scheme == "amqp" && b.TLS != (TLS{}) {
-		l.fail(urls, "amqp:// is not encrypted, and broker.tls is set; use amqps://, or remove broker.tls")
-	}
-	if b.Kind == RabbitMQ && b.CredsFile != "" {
-		l.fail(l.top["broker.creds_file"].origin, "is only for NATS; on RabbitMQ use broker.username and broker.password_file")
-	}
-	if b.Kind == RabbitMQ && b.Domain != "" {
-		l.fail(l.top["broker.domain"].origin, "is only for NATS; on RabbitMQ the URL names the vhost")
-	}
-	if b.Kind == JetStream && c.Storage.Replicas > maxJetStreamReplicas {
-		l.fail(l.top["storage.replicas"].origin, "want at most %d on JetStream", maxJetStreamReplicas)
-	}
+	l.forbid("broker.url", scheme == "amqp" && b.TLS != (TLS{}),
+		"amqp:// is not encrypted, and broker.tls is set; use amqps://, or remove broker.tls")
+	l.forbid("broker.creds_file", rabbit && b.CredsFile != "", "is only for NATS; on RabbitMQ use broker.username and broker.password_file")
+	l.forbid("broker.domain", rabbit && b.Domain != "", "is only for NATS; on RabbitMQ the URL names the vhost")
+	l.forbid("storage.replicas", !rabbit && c.Storage.Replicas > maxJetStreamReplicas, "want at most %d on JetStream", maxJetStreamReplicas)
 }
 
 var fixedPort = regexp.MustCompile(`:0*[1-9]\d*$`)
 
 func (l *loader) checkAddresses(c Config) {
-	if c.Metrics == c.HTTP && fixedPort.MatchString(c.HTTP) {
-		l.fail(l.top["metrics"].origin, "http has this address, and serves /metrics too; want another, or off")
-	}
-	if (c.Listen == c.HTTP || c.Listen == c.Metrics) && fixedPort.MatchString(c.Listen) {
-		l.fail(l.top["listen"].origin, "http or metrics has this address; want another")
-	}
-	if c.Observe && c.Listen == "" {
-		l.fail(l.top["observe"].origin, "only the listener can observe; set listen too")
-	}
-	if c.Observe && c.Retiring {
-		l.fail(l.top["retiring"].origin, "offers stored messages, and observe must change nothing; remove one of them")
-	}
+	l.forbid("metrics", c.Metrics == c.HTTP && fixedPort.MatchString(c.HTTP),
+		"http has this address, and serves /metrics too; want another, or off")
+	l.forbid("listen", (c.Listen == c.HTTP || c.Listen == c.Metrics) && fixedPort.MatchString(c.Listen),
+		"http or metrics has this address; want another")
+	l.forbid("observe", c.Observe && c.Listen == "", "only the listener can observe; set listen too")
+	l.forbid("retiring", c.Observe && c.Retiring, "offers stored messages, and observe must change nothing; remove one of them")
+	err := c.Broker.CheckAddress(c.Notify.Fallback)
+	l.forbid("notify.fallback", c.Notify.Fallback != "" && err != nil, "%v", err)
 }
 
 // checkDoors refuses an entry that no door could serve as it is written.
@@ -100,5 +99,13 @@ func (l *loader) checkQueue(q Queue, e entry, kind BrokerKind, named map[string]
 	}
 	if s, found := e.own.first(pushPath); found && q.Push == nil {
 		l.fail(s.origin, "needs the app's URL too; set push.url or --push")
+	}
+}
+
+// checkConversations refuses a policy that would end conversations and has none.
+func (l *loader) checkConversations(p policy.Config, own settings) {
+	const path = "policy.end_conversation"
+	if p.EndConversation && p.ConversationHeader == "" {
+		l.fail(cmp.Or(own[path].origin, l.top[path].origin), "needs policy.conversation_header, to tell which messages belong together")
 	}
 }

@@ -2,6 +2,7 @@ package config
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
@@ -43,20 +44,13 @@ func (t TLS) Load() (*tls.Config, error) {
 		}
 	}
 	if t.CertFile != "" {
-		certificate, err := t.readKeyPair()
-		if err != nil {
+		cert, certErr := ReadSecret(t.CertFile)
+		key, keyErr := ReadSecret(t.KeyFile)
+		certificate, err := tls.X509KeyPair([]byte(cert), []byte(key))
+		if err = cmp.Or(errors.Join(certErr, keyErr), err); err != nil {
 			return nil, fmt.Errorf("broker.tls.cert_file and key_file: %w", err)
 		}
 		settings.Certificates = []tls.Certificate{certificate}
 	}
 	return settings, nil
-}
-
-func (t TLS) readKeyPair() (tls.Certificate, error) {
-	cert, certErr := ReadSecret(t.CertFile)
-	key, keyErr := ReadSecret(t.KeyFile)
-	if err := errors.Join(certErr, keyErr); err != nil {
-		return tls.Certificate{}, err
-	}
-	return tls.X509KeyPair([]byte(cert), []byte(key))
 }

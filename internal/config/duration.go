@@ -64,3 +64,15 @@ func FormatDuration(d time.Duration) string {
 		return d.String()
 	}
 }
+
+// retention is a duration, or forever, which may also be written as 0.
+var retention = syntax[time.Duration]{kind: "duration", format: FormatDuration, parse: func(s string) (time.Duration, error) {
+	if d, ok := ParseDuration(s); ok && d == 0 || strings.EqualFold(strings.ReplaceAll(s, " ", ""), "forever") {
+		return 0, nil
+	}
+	d, err := duration(time.Second, 10*year).parse(s)
+	if err != nil {
+		return 0, fmt.Errorf("%w; forever sets no limit", err)
+	}
+	return d, nil
+}}

@@ -4,6 +4,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 )
 
 // Glob is an entry of the list of queues whose name holds * (any characters,
@@ -16,8 +17,6 @@ type Glob struct {
 func isGlob(name string) bool { return strings.ContainsAny(name, "*?") }
 
 var wildcards = strings.NewReplacer(`\*`, `.*`, `\?`, `.`)
-
-func newGlob(q Queue) Glob { return Glob{q, compileGlob(q.Name)} }
 
 func compileGlob(glob string) *regexp.Regexp {
 	return regexp.MustCompile(`(?s)^` + GlobPattern(glob) + `$`)
@@ -46,4 +45,23 @@ func (c Config) Covering(name string) (Queue, bool) {
 		}
 	}
 	return Queue{Name: "*", Policy: c.Policy}, len(c.Queues)+len(c.Globs) == 0
+}
+
+// Retention says how long the dead letters of one entry of the list of queues are kept.
+type Retention struct {
+	Queue         string        // a name or a glob
+	DeadLetterTTL time.Duration // 0 keeps them for ever
+}
+
+// DeadLetterTTLOf returns how long a queue's dead letters are kept, or 0 for ever.
+// The entry with the queue's name decides, or else the first glob that matches.
+func (s Storage) DeadLetterTTLOf(queue string) time.Duration {
+	i := slices.IndexFunc(s.Retention, func(r Retention) bool { return r.Queue == queue })
+	if i < 0 {
+		i = slices.IndexFunc(s.Retention, func(r Retention) bool { return isGlob(r.Queue) && compileGlob(r.Queue).MatchString(queue) })
+	}
+	if i < 0 {
+		return s.DeadLetterTTL
+	}
+	return s.Retention[i].DeadLetterTTL
 }

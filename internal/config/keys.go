@@ -65,7 +65,7 @@ func (d *draft) keys() []key {
 		scalar("log.level", &d.Log.Level, choice("debug", "info", "warn", "error"), "least level to log: debug, info, warn or error"),
 		scalar("log.format", &d.Log.Format, choice("json", "text"), "form of the log: json or text"),
 
-		optionalList("notify.allow", &d.Notify.Allow, text("glob"), "reply addresses that notices may go to, with * and ? (default: none)"),
+		list("notify.allow", &d.Notify.Allow, globs, "reply addresses that notices may go to, with * and ? (default: none)"),
 		scalar("notify.fallback", &d.Notify.Fallback, text("name"), "queue or subject for notices that have no allowed address"),
 		scalar("notify.webhook", &d.Notify.Webhook, webhookURL, "URL to POST every event to"),
 
@@ -154,20 +154,7 @@ func scalar[T comparable](path string, field *T, s syntax[T], help string, flags
 	return k
 }
 
-// optionalList is list for a key that may have no value.
-func optionalList[T comparable](path string, field *[]T, s syntax[T], help string) key {
-	k := list(path, field, s, help)
-	setSome := k.set
-	k.set = func(texts []string) error {
-		if *field = nil; len(s.items(texts)) == 0 {
-			return nil
-		}
-		return setSome(texts)
-	}
-	return k
-}
-
-// list makes a key with one or more values. Each text may hold several.
+// list makes a key with a list of values. Each text may hold several.
 func list[T comparable](path string, field *[]T, s syntax[T], help string, flags ...string) key {
 	k := newKey(path, s.kind+"s", help, flags)
 	k.isList = true
@@ -176,19 +163,19 @@ func list[T comparable](path string, field *[]T, s syntax[T], help string, flags
 	}
 	k.set = func(texts []string) error {
 		items := s.items(texts)
-		if len(items) == 0 || len(items) > maxListLength {
+		if len(items) == 0 && !s.optional || len(items) > maxListLength {
 			return fmt.Errorf("want from 1 to %d %s", maxListLength, k.kind)
 		}
-		values := make([]T, len(items))
+		*field = nil
 		for i, item := range items {
-			var err error
-			if values[i], err = s.parse(item); err != nil && len(items) > 1 {
+			value, err := s.parse(item)
+			if err != nil && len(items) > 1 {
 				return fmt.Errorf("item %d: %w", i+1, err)
 			} else if err != nil {
 				return err
 			}
+			*field = append(*field, value)
 		}
-		*field = values
 		return nil
 	}
 	return k
@@ -196,10 +183,11 @@ func list[T comparable](path string, field *[]T, s syntax[T], help string, flags
 
 // syntax is how values of one type are written.
 type syntax[T comparable] struct {
-	kind   string
-	parse  func(string) (T, error)
-	format func(T) string        // nil for fmt.Sprint
-	split  func(string) []string // nil to split a list at every comma
+	kind     string
+	parse    func(string) (T, error)
+	format   func(T) string        // nil for fmt.Sprint
+	split    func(string) []string // nil to split a list at every comma
+	optional bool                  // a list may be empty
 }
 
 func (s syntax[T]) write(value T) string {

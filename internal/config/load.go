@@ -111,7 +111,6 @@ func (l *loader) build() Config {
 	config := resolve(l.top, nil).Config
 	l.checkBroker(&config)
 	l.checkAddresses(config)
-	l.checkNotify(config)
 	// A queue that only a flag names is left out, so that a command which is given
 	// --queue keeps that queue's dead letters as long as the file says.
 	for _, e := range l.entries {
@@ -133,7 +132,7 @@ func (l *loader) build() Config {
 		l.checkDoors(q, e, config)
 		l.checkConversations(q.Policy, e.own)
 		if isGlob(q.Name) {
-			config.Globs = append(config.Globs, newGlob(q))
+			config.Globs = append(config.Globs, Glob{q, compileGlob(q.Name)})
 		} else {
 			config.Queues = append(config.Queues, q)
 		}

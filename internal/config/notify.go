@@ -8,8 +8,6 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
-
-	"github.com/antidote-mq/antidote/policy"
 )
 
 // Notify says where notices, returned messages and events go.
@@ -29,6 +27,8 @@ var headerName = syntax[string]{kind: "name", parse: func(s string) (string, err
 	}
 	return s, nil
 }}
+
+var globs = syntax[string]{kind: "glob", parse: text("glob").parse, optional: true}
 
 var webhookURL = syntax[string]{kind: "url", parse: func(s string) (string, error) {
 	if s == "" {
@@ -68,22 +68,4 @@ func (c Config) AllowedAddresses() func(to string) bool {
 	return func(to string) bool {
 		return c.Broker.CheckAddress(to) == nil && slices.ContainsFunc(patterns, func(p *regexp.Regexp) bool { return p.MatchString(to) })
 	}
-}
-
-func (l *loader) checkNotify(c Config) {
-	if err := c.Broker.CheckAddress(c.Notify.Fallback); c.Notify.Fallback != "" && err != nil {
-		l.fail(l.top["notify.fallback"].origin, "%v", err)
-	}
-}
-
-// checkConversations refuses a policy that would end conversations and has none.
-func (l *loader) checkConversations(p policy.Config, own settings) {
-	if !p.EndConversation || p.ConversationHeader != "" {
-		return
-	}
-	at, found := own["policy.end_conversation"]
-	if !found {
-		at = l.top["policy.end_conversation"]
-	}
-	l.fail(at.origin, "needs policy.conversation_header, to tell which messages belong together")
 }

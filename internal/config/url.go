@@ -18,20 +18,11 @@ var errMalformedURL = errors.New("want scheme://[user:password@]host[:port][/pat
 
 var brokerURL = syntax[string]{kind: "url", split: splitURLs, parse: func(s string) (string, error) {
 	u, err := parseURL(s, "amqp://", "amqps://", "nats://", "tls://")
-	if err != nil {
-		return "", err
-	}
 	// The NATS client would split the URL at a comma in its password.
-	return strings.ReplaceAll(u.String(), ",", "%2C"), nil
+	return strings.ReplaceAll(u, ",", "%2C"), err
 }}
 
-var pushURL = syntax[string]{kind: "url", parse: func(s string) (string, error) {
-	u, err := parseURL(s, "http://", "https://")
-	if err != nil {
-		return "", err
-	}
-	return u.String(), nil
-}}
+var pushURL = syntax[string]{kind: "url", parse: func(s string) (string, error) { return parseURL(s, "http://", "https://") }}
 
 var nextURL = regexp.MustCompile(`,\s*([A-Za-z]+://|$)`)
 
@@ -46,39 +37,29 @@ func splitURLs(s string) []string {
 	return append(urls, s[start:])
 }
 
-func parseURL(s string, schemes ...string) (*url.URL, error) {
+func parseURL(s string, schemes ...string) (string, error) {
 	scheme, rest, _ := strings.Cut(s, "://")
 	if !slices.Contains(schemes, strings.ToLower(scheme)+"://") {
-		return nil, fmt.Errorf("want a URL that begins with %s", orList(schemes))
+		return "", fmt.Errorf("want a URL that begins with %s", orList(schemes))
 	}
 	end := strings.IndexAny(rest+"/", "/?")
 	authority, path := rest[:end], rest[end:]
 	// An @ beyond the host means that a password ended the host early.
 	if strings.Contains(path, "@") || strings.Contains(rest, "#") {
-		return nil, errMalformedURL
+		return "", errMalformedURL
 	}
 	if host := authority[strings.LastIndex(authority, "@")+1:]; strings.Contains(host, ",") {
-		return nil, errors.New("want one host in a URL; in a list, begin each URL with its scheme")
+		return "", errors.New("want one host in a URL; in a list, begin each URL with its scheme")
 	}
 	u, err := url.Parse(s)
 	if err != nil || u.Hostname() == "" || u.Port() != "" && !isPort(u.Port()) {
-		return nil, errMalformedURL
+		return "", errMalformedURL
 	}
-	return u, nil
+	return u.String(), nil
 }
 
-// endpoint is what the nodes of a cluster must have in common.
-type endpoint struct{ scheme, vhost string }
-
-// endpointOf returns the scheme and vhost of a URL that brokerURL has accepted.
-func endpointOf(brokerURL string) endpoint {
+// endpointOf returns what the nodes of a cluster must have in common, from a URL that brokerURL has accepted.
+func endpointOf(brokerURL string) (scheme, vhost string) {
 	u, _ := url.Parse(brokerURL)
-	return endpoint{scheme: u.Scheme, vhost: cmp.Or(strings.TrimPrefix(u.Path, "/"), "/")}
-}
-
-func (e endpoint) kind() BrokerKind {
-	if e.scheme == "amqp" || e.scheme == "amqps" {
-		return RabbitMQ
-	}
-	return JetStream
+	return u.Scheme, cmp.Or(strings.TrimPrefix(u.Path, "/"), "/")
 }

@@ -30,12 +30,12 @@ func parseEnviron(environ []string) map[string]string {
 }
 
 func (l *loader) readVariables() {
-	known := []string{variableOf(configFlag)}
+	flags := []string{configFlag}
 	for _, k := range l.keys {
+		flags = append(flags, k.flags...)
 		var first string
 		for _, flag := range k.flags {
 			name := variableOf(flag)
-			known = append(known, name)
 			value, from := l.variables[name], origin{place: name, key: k.path}
 			switch {
 			case value == "":
@@ -47,23 +47,20 @@ func (l *loader) readVariables() {
 			}
 		}
 	}
-	l.reportUnknownVariables(known)
+	l.reportUnknownVariables(flags)
 }
 
 // reportUnknownVariables refuses a likely typo. Any other name may be the app's
 // own, so it is only worth a warning.
-func (l *loader) reportUnknownVariables(known []string) {
-	suffixes := make([]string, len(known))
-	for i, name := range known {
-		suffixes[i] = strings.TrimPrefix(name, variablePrefix)
-	}
+func (l *loader) reportUnknownVariables(flags []string) {
 	for _, name := range slices.Sorted(maps.Keys(l.variables)) {
 		suffix, ours := strings.CutPrefix(name, variablePrefix)
-		if !ours || slices.Contains(known, name) || l.referenced[name] || kubernetesVariable.MatchString(name) {
+		sets := func(flag string) bool { return variableOf(flag) == name }
+		if !ours || slices.ContainsFunc(flags, sets) || l.referenced[name] || kubernetesVariable.MatchString(name) {
 			continue
 		}
-		if meant, ok := nearest(strings.TrimPrefix(suffix, "POLICY_"), suffixes); ok {
-			l.fail(origin{place: name}, "unknown variable; did you mean %s?", variablePrefix+meant)
+		if meant, ok := nearest(strings.TrimPrefix(suffix, "POLICY_"), flags); ok {
+			l.fail(origin{place: name}, "unknown variable; did you mean %s?", variableOf(meant))
 		} else {
 			l.warnings = append(l.warnings, name+": unknown variable, ignored")
 		}

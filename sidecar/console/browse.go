@@ -9,7 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/antidote-mq/antidote/sidecar/internal/httpapi"
 	"github.com/antidote-mq/antidote/sidecar/operator"
 )
 
@@ -37,7 +36,7 @@ func newQuery(r *http.Request, known ...string) *query {
 }
 
 func (q *query) refuse(format string, args ...any) {
-	q.err = cmp.Or(q.err, httpapi.Problemf(http.StatusBadRequest, format, args...))
+	q.err = cmp.Or(q.err, badRequest(format, args...))
 }
 
 func (q *query) time(name string) (t time.Time) {
@@ -57,11 +56,6 @@ func (q *query) window() (offset, limit int) {
 		q.refuse("limit: want a whole number from 1 to %d", maxLimit)
 	}
 	return offset, limit
-}
-
-func paginate[T any](all []T, offset, limit int) []T {
-	rest := all[min(offset, len(all)):]
-	return rest[:min(limit, len(rest))]
 }
 
 // selection picks dead letters, in a query or in a job's body.
@@ -148,5 +142,5 @@ func (s *Server) events(r *http.Request) (events, error) {
 	}
 	all, err := s.journal.Events(r.Context(), f)
 	slices.Reverse(all)
-	return events{len(all), paginate(all, offset, limit)}, err
+	return events{len(all), operator.Window(all, offset, limit)}, err
 }

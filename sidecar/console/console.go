@@ -37,10 +37,9 @@ const (
 
 // Options says how the console is served.
 type Options struct {
-	Address   string
-	TokenFile string // needed on any address but loopback
-	ReadOnly  bool
-	Version   string // antidote's version, which the pages show
+	Address  string // any but loopback needs the configuration's token_file
+	ReadOnly bool
+	Version  string // antidote's version, which the pages show
 }
 
 // Server is a console that is bound to its address.
@@ -68,11 +67,11 @@ func Listen(op operator.Operator, options Options) (*Server, error) {
 	if _, _, err := net.SplitHostPort(options.Address); err != nil {
 		return nil, fmt.Errorf("%w: %w; want host:port, such as %s", operator.ErrBadInput, err, DefaultAddress)
 	}
-	if options.TokenFile == "" && !config.IsLoopback(options.Address) {
+	if op.Config.TokenFile == "" && !config.IsLoopback(options.Address) {
 		return nil, fmt.Errorf("%w: other machines could read and delete messages at %s; give --token-file, or keep --addr on 127.0.0.1",
 			operator.ErrBadInput, options.Address)
 	}
-	access, err := httpapi.NewAccess(options.TokenFile)
+	access, err := httpapi.NewAccess(op.Config.TokenFile)
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", operator.ErrBadInput, err)
 	}

@@ -95,7 +95,7 @@ func (s *Server) makePlan(a action, in jobRequest) (*operator.Plan, error) {
 	switch byIDs := len(in.IDs) > 0; {
 	case in.Edit != nil && !byIDs && in.Filter == nil:
 		if in.Action != operator.Redrive {
-			return nil, httpapi.Problemf(http.StatusBadRequest, "an edit goes with the action redrive")
+			return nil, badRequest("an edit goes with the action redrive")
 		}
 		snapshot, err := letters.snapshotWith(ctx, in.Edit.ID)
 		if err != nil {
@@ -107,13 +107,13 @@ func (s *Server) makePlan(a action, in jobRequest) (*operator.Plan, error) {
 	case in.Edit == nil && !byIDs && in.Filter != nil:
 		// Whoever names a grouping means one group, and must not get all.
 		if in.Filter.By != "" && in.Filter.Key == nil {
-			return nil, httpapi.Problemf(http.StatusBadRequest, "a filter with by needs the key of a group")
+			return nil, badRequest("a filter with by needs the key of a group")
 		}
 		if f, _, err = in.Filter.filter(); err != nil {
 			return nil, err
 		}
 	default:
-		return nil, httpapi.Problemf(http.StatusBadRequest, `want one of ids, filter and edit; "filter": {} picks all`)
+		return nil, badRequest(`want one of ids, filter and edit; "filter": {} picks all`)
 	}
 	f.Limit = in.Limit
 	v, err := letters.await(ctx, func(v view) bool { return v.Complete || len(f.IDs) == 1 && v.snapshot.Has(f.IDs[0]) })

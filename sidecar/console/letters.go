@@ -80,7 +80,7 @@ func (l *deadLetterCache) check(ctx context.Context) error {
 			l.stale = true
 		}
 		if l.stale && time.Now().After(l.restUntil) {
-			p := &scan{operator.NewSnapshot(l.name, operator.DefaultSnapshotBytes), time.Now(), make(chan struct{})}
+			p := &scan{&operator.Snapshot{Queue: l.name}, time.Now(), make(chan struct{})}
 			l.filling, l.stale = p, false
 			l.server.workers.Go(func() { l.fill(ctx, p) })
 		}

@@ -7,10 +7,12 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/antidote-mq/antidote/internal/config"
-	"github.com/antidote-mq/antidote/sidecar/internal/httpapi"
+	"github.com/antidote-mq/antidote/policy"
+	"github.com/antidote-mq/antidote/sidecar/internal/state"
 	"github.com/antidote-mq/antidote/sidecar/operator"
 )
 
@@ -70,7 +72,7 @@ type poisonHandlingRequest struct {
 
 func setPoisonHandling(a action, in poisonHandlingRequest) (operator.Switched, error) {
 	if in.On == nil {
-		return operator.Switched{}, httpapi.Problemf(http.StatusBadRequest, `want {"on": true} or {"on": false}`)
+		return operator.Switched{}, badRequest(`want {"on": true} or {"on": false}`)
 	}
 	return a.SetPoisonHandling(a.ctx, a.queue, *in.On)
 }
@@ -107,12 +109,11 @@ func (s *Server) line(r *http.Request) (line, error) {
 	// Replicas give back what they hold just after a queue is disabled, and no
 	// event tells of that. Neither does one when the line is worked off.
 	cached := s.queue(name).line
-	if i := slices.IndexFunc(status.Queues, func(q operator.QueueStatus) bool { return q.Name == name }); i >= 0 {
-		q, anyHeld := status.Queues[i], false
-		for _, replica := range q.Replicas {
-			anyHeld = anyHeld || replica.Held > 0
+	for _, q := range status.Queues {
+		if q.Name == name {
+			anyHeld := slices.ContainsFunc(q.Replicas, func(r state.Replica) bool { return r.Held > 0 })
+			cached.dependOn(fmt.Sprint(q.State, q.Since, q.Dead, anyHeld))
 		}
-		cached.dependOn(fmt.Sprint(q.State, q.Since, q.Dead, anyHeld))
 	}
 	return cached.get(r.Context())
 }
@@ -120,4 +121,45 @@ func (s *Server) line(r *http.Request) (line, error) {
 func (s *Server) remove(a action, _ struct{}) (operator.Removed, error) {
 	defer s.queue(a.queue).expire()
 	return a.Remove(a.ctx, a.queue, a.PathValue("id"))
+}
+
+type conversations struct {
+	Total         int                     `json:"total"`
+	Conversations []operator.Conversation `json:"conversations"` // the latest first
+}
+
+func (s *Server) conversations(r *http.Request) (conversations, error) {
+	q := newQuery(r, "search")
+	offset, limit := q.window()
+	if q.err != nil {
+		return conversations{}, q.err
+	}
+	all, err := s.queue(r.PathValue("queue")).conversations.get(r.Context())
+	found, search := []operator.Conversation{}, strings.ToLower(q.Get("search"))
+	for _, c := range slices.Backward(all) {
+		if strings.Contains(strings.ToLower(c.ID), search) || strings.Contains(strings.ToLower(c.Description), search) {
+			found = append(found, c)
+		}
+	}
+	return conversations{len(found), operator.Window(found, offset, limit)}, err
+}
+
+// A conversation is named in the body, as its id may be any text.
+type conversationRequest struct {
+	ID string `json:"id"`
+}
+
+type endRequest struct {
+	conversationRequest
+	policy.Fault
+}
+
+func (s *Server) endConversation(a action, in endRequest) (operator.Ended, error) {
+	defer s.queue(a.queue).expire()
+	return a.EndConversation(a.ctx, a.queue, in.ID, in.Fault)
+}
+
+func (s *Server) reopenConversation(a action, in conversationRequest) (operator.Reopened, error) {
+	defer s.queue(a.queue).conversations.expire()
+	return a.ReopenConversation(a.ctx, a.queue, in.ID)
 }

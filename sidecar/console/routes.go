@@ -5,7 +5,6 @@ import (
 	"embed"
 	"errors"
 	"fmt"
-	"io/fs"
 	"net/http"
 	"net/url"
 	"path"
@@ -31,6 +30,7 @@ var contentTypes = map[string]string{
 }
 
 const (
+	assets      = "GET /assets/{file...}"
 	actorHeader = "Antidote-Actor"
 	maxActor    = 100
 	maxRequest  = 1 << 20
@@ -42,16 +42,12 @@ func (s *Server) routes() http.Handler {
 	mux.Handle("/api/", s.access.Protect(s.enforceReadOnly(s.api())))
 
 	// A browser cannot send a token for a page. The pages hold nothing, and ask for it.
-	files := func(pattern string, name func(*http.Request) string) {
-		handler := serveFile(name)
-		if s.options.TokenFile == "" {
-			handler = s.access.Protect(handler)
-		}
-		mux.Handle(pattern, handler)
+	var files http.Handler = httpapi.Handler(serveFile)
+	if s.op.Config.TokenFile == "" {
+		files = s.access.Protect(files)
 	}
-	files("GET /assets/{file...}", func(r *http.Request) string { return r.PathValue("file") })
-	for _, page := range []string{"/{$}", "/events", "/queues/"} {
-		files("GET "+page, func(*http.Request) string { return "index.html" })
+	for _, pattern := range []string{assets, "GET /{$}", "GET /events", "GET /queues/"} {
+		mux.Handle(pattern, files)
 	}
 
 	routes := httpapi.Routes(mux)
@@ -67,16 +63,19 @@ func (s *Server) routes() http.Handler {
 	})
 }
 
-func serveFile(name func(*http.Request) string) http.Handler {
-	return httpapi.Handler(func(w http.ResponseWriter, r *http.Request) error {
-		content, err := fs.ReadFile(web, "web/"+name(r))
-		if err != nil {
-			return httpapi.Problemf(http.StatusNotFound, "there is nothing at this path")
-		}
-		w.Header().Set("Content-Type", contentTypes[path.Ext(name(r))])
-		_, _ = w.Write(content) // only the caller's going away makes it fail
-		return nil
-	})
+// serveFile serves an asset, or the one document that all pages share.
+func serveFile(w http.ResponseWriter, r *http.Request) error {
+	name := "index.html"
+	if r.Pattern == assets {
+		name = r.PathValue("file")
+	}
+	content, err := web.ReadFile("web/" + name)
+	if err != nil {
+		return httpapi.Problemf(http.StatusNotFound, "there is nothing at this path")
+	}
+	w.Header().Set("Content-Type", contentTypes[path.Ext(name)])
+	_, _ = w.Write(content) // only the caller's going away makes it fail
+	return nil
 }
 
 // enforceReadOnly refuses changes on a read-only console. It goes by the method, so no route can be left out.
@@ -161,7 +160,7 @@ func (s *Server) actor(r *http.Request) (string, error) {
 	name = strings.TrimSpace(name)
 	switch {
 	case err != nil || !utf8.ValidString(name) || utf8.RuneCountInString(name) > maxActor || strings.ContainsFunc(name, unicode.IsControl):
-		return "", httpapi.Problemf(http.StatusBadRequest, "%s: want a name of at most %d characters, percent-encoded", actorHeader, maxActor)
+		return "", badRequest("%s: want a name of at most %d characters, percent-encoded", actorHeader, maxActor)
 	case name == "":
 		return s.op.Actor + " (console)", nil
 	default:
@@ -177,11 +176,15 @@ func asProblem(err error) error {
 	status := http.StatusServiceUnavailable
 	switch {
 	case errors.Is(err, operator.ErrBadInput):
-		return httpapi.Problemf(http.StatusBadRequest, "%s", strings.TrimPrefix(err.Error(), operator.ErrBadInput.Error()+": "))
+		return badRequest("%s", strings.TrimPrefix(err.Error(), operator.ErrBadInput.Error()+": "))
 	case errors.Is(err, broker.ErrNoQueue), errors.Is(err, broker.ErrUnguardable), errors.Is(err, operator.ErrNotFound):
 		status = http.StatusNotFound
 	case errors.Is(err, operator.ErrUndecodable):
 		status = http.StatusUnprocessableEntity
 	}
 	return httpapi.Problemf(status, "%v", err)
+}
+
+func badRequest(format string, args ...any) error {
+	return httpapi.Problemf(http.StatusBadRequest, format, args...)
 }

@@ -114,11 +114,8 @@ func (r *run) runPasses(ctx context.Context) error {
 		began := time.Now()
 		r.firstStep = time.Time{}
 		err := r.queue.Sweep(ctx, func(batch []broker.DeadLetter, remove broker.Remove) error { return r.visit(ctx, batch, remove) })
-		switch {
-		case errors.Is(err, Enough):
-			return nil
-		case !errors.Is(err, errPassOver):
-			return err
+		if !errors.Is(err, errPassOver) {
+			return unlessEnough(err)
 		}
 		overhead := time.Since(began) - r.endedWorkAt.Sub(r.firstStep)
 		r.passLength = min(max(workToOverhead*overhead, shortestPass), longestPass)

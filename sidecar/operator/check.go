@@ -11,16 +11,13 @@ import (
 	"github.com/antidote-mq/antidote/policy"
 )
 
-// Object is something that antidote creates on the broker.
-type Object = broker.Object
-
 // Report is what [Operator.Check] finds.
 type Report struct {
 	OK bool `json:"ok"`
 	// BrokerError says why the broker was not reached. The queues were then not looked at.
 	BrokerError string              `json:"broker_error,omitzero"`
 	Queues      []QueueReport       `json:"queues"`
-	Creates     []Object            `json:"creates"` // for all queues together
+	Creates     []broker.Object     `json:"creates"` // for all queues together
 	Permissions map[string][]string `json:"permissions"`
 	// Before says what must be done before a login with only those permissions can work.
 	Before     string   `json:"before,omitzero"`
@@ -29,11 +26,11 @@ type Report struct {
 
 // QueueReport is about one entry of the list of queues. Of a glob it has only the policy.
 type QueueReport struct {
-	Name      string   `json:"name"`
-	Error     string   `json:"error,omitzero"` // why it cannot be guarded
-	Schedule  Schedule `json:"schedule"`
-	Creates   []Object `json:"creates"`
-	Conflicts []string `json:"conflicts"`
+	Name      string          `json:"name"`
+	Error     string          `json:"error,omitzero"` // why it cannot be guarded
+	Schedule  Schedule        `json:"schedule"`
+	Creates   []broker.Object `json:"creates"`
+	Conflicts []string        `json:"conflicts"`
 }
 
 // Schedule is the life of a message that always fails.
@@ -135,7 +132,7 @@ func needs(c config.Config) broker.Needs {
 func describe(entry config.Queue, notify config.Notify) QueueReport {
 	p := entry.Policy
 	q := QueueReport{
-		Name: entry.Name, Creates: []Object{}, Conflicts: []string{},
+		Name: entry.Name, Creates: []broker.Object{}, Conflicts: []string{},
 		Schedule: Schedule{Cycles: p.MaxCycles, Delays: []string{}, Then: p.Handling, QueueDisable: p.Mode, After: p.After},
 	}
 	if p.RetryCount != policy.Unlimited {

@@ -1,9 +1,7 @@
 package operator
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
@@ -12,6 +10,8 @@ import (
 	"github.com/antidote-mq/antidote/sidecar/internal/conversation"
 	"github.com/antidote-mq/antidote/sidecar/internal/state"
 )
+
+var errNoConversation = fmt.Errorf("%w: a conversation's id cannot be empty", ErrBadInput)
 
 // Conversation is an ended conversation.
 type Conversation struct {
@@ -53,16 +53,19 @@ type Ended struct {
 // EndConversation ends a conversation on every replica, and dead-letters its
 // messages that are first in line. It is safe to repeat.
 func (o Operator) EndConversation(ctx context.Context, name, id string, fault policy.Fault) (result Ended, err error) {
-	if err := cmp.Or(checkConversation(id), fault.Check()); err != nil {
+	if id == "" {
+		return result, errNoConversation
+	}
+	if err := fault.Check(); err != nil {
 		return result, fmt.Errorf("%w: %w", ErrBadInput, err)
 	}
 	entry, _ := o.Config.Covering(name)
 	header, now := entry.Policy.ConversationHeader, time.Now()
 	e := conversation.Ended{Queue: name, ID: policy.ConversationID(id), Ending: entry.Policy.End(fault, o.Actor, now), Cleared: header != ""}
 	var found queue
-	var table conversation.Table
-	err = o.change(ctx, name, func(ctx context.Context, q queue) (_ *state.Event, err error) {
-		if table, err = conversation.Read(ctx, q.state); err != nil {
+	err = o.change(ctx, name, func(ctx context.Context, q queue) (*state.Event, error) {
+		table, err := conversation.Read(ctx, q.state)
+		if err != nil {
 			return nil, err
 		}
 		earlier, had := table.Find(e.ID, now)
@@ -115,8 +118,8 @@ type Reopened struct {
 // that are dead letters stay so until they are redriven.
 func (o Operator) ReopenConversation(ctx context.Context, name, id string) (Reopened, error) {
 	result := Reopened{Queue: name, ID: policy.ConversationID(id)}
-	if err := checkConversation(id); err != nil {
-		return result, fmt.Errorf("%w: %w", ErrBadInput, err)
+	if id == "" {
+		return result, errNoConversation
 	}
 	err := o.change(ctx, name, func(ctx context.Context, q queue) (*state.Event, error) {
 		table, err := conversation.Read(ctx, q.state)
@@ -131,11 +134,4 @@ func (o Operator) ReopenConversation(ctx context.Context, name, id string) (Reop
 		return &state.Event{Type: state.ConversationReopened, Conversation: result.ID}, nil
 	})
 	return result, err
-}
-
-func checkConversation(id string) error {
-	if id == "" {
-		return errors.New("a conversation's id cannot be empty")
-	}
-	return nil
 }

@@ -26,12 +26,8 @@ type editLine struct {
 	Format     int             `json:"format"`
 
 	// The record of its failure, which a redrive leaves behind.
-	Reason   json.RawMessage `json:"reason"`
-	Error    json.RawMessage `json:"error"`
-	Attempts json.RawMessage `json:"attempts"`
-	History  json.RawMessage `json:"history"`
-	DeadAt   json.RawMessage `json:"dead_at"`
-	Replica  json.RawMessage `json:"replica"`
+	Reason, Error, Attempts, History, Replica json.RawMessage
+	DeadAt                                    json.RawMessage `json:"dead_at"`
 }
 
 // readText returns UTF-8, also from UTF-16 with a byte order mark.

@@ -13,7 +13,7 @@ import (
 	"github.com/antidote-mq/antidote/internal/broker"
 )
 
-// Grouping is a way to tell dead letters apart: a constant, or "header:NAME".
+// Grouping is a way to tell dead letters apart: a constant, or what [ByHeader] or [ParseGrouping] returns.
 type Grouping string
 
 // The groupings that need no name.

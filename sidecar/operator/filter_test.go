@@ -113,17 +113,19 @@ func TestTheHistogramHasEachDeathInItsBucket(t *testing.T) {
 	t.Parallel()
 	rapid.Check(t, func(t *rapid.T) {
 		seconds, tally := rapid.SliceOfN(rapid.IntRange(0, 1<<31), 1, 50).Draw(t, "seconds"), newTally(ByReason)
+		var letters []*snapshotLetter
 		for _, n := range seconds {
 			tally.add(new(letter(n, "")))
+			letters = append(letters, keep(letter(n, ""), true))
 		}
-		s := tally.summary()
-		h, want := s.Histogram, make([]int, len(s.Histogram.Counts))
+		s, h := tally.summary(), histogramOf(letters)
+		want := make([]int, len(h.Counts))
 		for _, n := range seconds {
 			want[at(int64(n)).Sub(h.Start)/(time.Duration(h.Seconds)*time.Second)]++
 		}
 		if g := s.Groups[0]; len(want) > maxBuckets || !slices.Equal(h.Counts, want) ||
 			g.First.Unix() != int64(slices.Min(seconds)) || g.Last.Unix() != int64(slices.Max(seconds)) {
-			t.Fatalf("got %+v, want the counts %v", s, want)
+			t.Fatalf("got %+v and %+v, want the counts %v", s, h, want)
 		}
 	})
 }

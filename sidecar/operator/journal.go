@@ -35,11 +35,8 @@ func NewJournal() *Journal {
 // to the broker. It also passes each event to heard, which must return quickly.
 func (o Operator) Keep(ctx context.Context, j *Journal, heard func(Event)) {
 	follow := newFollower(EventFilter{}, func(e Event) error { j.add(e); heard(e); return nil })
-	wait.Retry(ctx, func() error {
-		err := o.overhear(ctx, follow, func() { j.note(nil) })
-		j.note(err)
-		return err
-	}, func(error) {})
+	caughtUp := func() { j.note(nil) }
+	wait.Retry(ctx, func() error { return o.overhear(ctx, follow, caughtUp) }, j.note)
 }
 
 func (j *Journal) note(failure error) {

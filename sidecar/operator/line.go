@@ -62,7 +62,7 @@ func (o Operator) Peek(ctx context.Context, name string, visit func(Waiting) err
 		}
 		return false, err
 	})
-	if err != nil && !errors.Is(err, Enough) {
+	if unlessEnough(err) != nil {
 		return 0, err
 	}
 	counts, err := q.Counts(ctx)

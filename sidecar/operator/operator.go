@@ -47,12 +47,13 @@ type Operator struct {
 type queue struct {
 	broker.Operated
 	state state.Queue
+	found broker.Counts // as find saw them
 }
 
 // open returns the named queue, without I/O.
 func (o Operator) open(name string) (queue, error) {
 	q, err := o.Broker.Queue(name)
-	return queue{q, state.Queue{Guarded: q, Name: name, Records: o.Broker.Records()}}, err
+	return queue{Operated: q, state: state.Queue{Guarded: q, Name: name, Records: o.Broker.Records()}}, err
 }
 
 // find returns a queue that exists, or that antidote has known: dead letters
@@ -69,7 +70,7 @@ func (o Operator) find(ctx context.Context, name string) (queue, error) {
 		o.Log.Error("messages or records of the queue may be lost: an expires policy or a person has deleted some of antidote's queues",
 			zap.String("queue", name), zap.Strings("deleted", lost))
 	}
-	if _, err := q.Counts(ctx); !errors.Is(err, broker.ErrNoQueue) {
+	if q.found, err = q.Counts(ctx); !errors.Is(err, broker.ErrNoQueue) {
 		return q, err
 	}
 	notes, err := state.ReadNotes(ctx, q.state.Records, name)

@@ -52,13 +52,11 @@ func (o Operator) PlanEdits(ctx context.Context, name string, edits []Edit, f Fi
 	}
 	p := &Plan{Queue: name, Action: Redrive, edits: map[string]Edit{}}
 	for _, e := range edits {
-		if earlier, twice := p.edits[e.ID]; twice {
-			if !e.same(earlier) {
-				return nil, e.refuse(fmt.Errorf("the id %q comes twice, with different content", e.ID))
-			}
-			continue
+		if earlier, twice := p.edits[e.ID]; !twice {
+			p.edits[e.ID], f.IDs = e, append(f.IDs, e.ID)
+		} else if !e.same(earlier) {
+			return nil, e.refuse(fmt.Errorf("the id %q comes twice, with different content", e.ID))
 		}
-		p.edits[e.ID], f.IDs = e, append(f.IDs, e.ID)
 	}
 	return o.plan(ctx, p, f)
 }
@@ -73,7 +71,7 @@ func (o Operator) plan(ctx context.Context, p *Plan, f Filter) (*Plan, error) {
 		return nil, err
 	}
 	t := newTally(ByError)
-	err = o.walk(ctx, q, picked, func(d *broker.DeadLetter) error {
+	missing, err := o.walk(ctx, q, picked, func(d *broker.DeadLetter) error {
 		if d.Err == nil {
 			t.add(d)
 		}
@@ -82,7 +80,7 @@ func (o Operator) plan(ctx context.Context, p *Plan, f Filter) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	p.Missing, p.Summary = orEmpty(picked.missing()), t.summary()
+	p.Missing, p.Summary = orEmpty(missing), t.summary()
 	if len(f.IDs) > 0 && len(p.Missing) == len(f.IDs) {
 		return nil, noSuchLetter(p.Queue, p.Missing[0])
 	}

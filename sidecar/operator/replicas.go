@@ -70,3 +70,15 @@ func (r replicaReplies) allAnswered(name string) error {
 	return fmt.Errorf("%s may be %w: the replica %q does not answer, and has not said that it stopped; if it is dead, try again after %s",
 		name, broker.ErrInUse, last.ID, last.Until.Add(time.Second).UTC().Format(time.RFC3339))
 }
+
+// checkUnguarded returns an error if a replica guards the queue, or may.
+func (o Operator) checkUnguarded(ctx context.Context, name string) error {
+	asked, err := o.askReplicas(ctx, name)
+	if replicas := asked.answered[name]; len(replicas) > 0 {
+		return fmt.Errorf("%s is %w: the replica %q guards it; stop its sidecars first", name, broker.ErrInUse, replicas[0].ID)
+	}
+	if err != nil {
+		return err
+	}
+	return asked.allAnswered(name)
+}

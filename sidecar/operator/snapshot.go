@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 	"unsafe"
@@ -13,8 +14,8 @@ import (
 )
 
 const (
-	// DefaultSnapshotBytes is about the most memory that a [Snapshot] takes.
-	DefaultSnapshotBytes = 384 << 20
+	// snapshotRoom is about the most memory that a [Snapshot] takes.
+	snapshotRoom = 384 << 20
 	// slimBody is the longest body that a snapshot keeps once it is short of room.
 	slimBody = 1 << 10
 )
@@ -26,8 +27,7 @@ const (
 // In the first third of its room it keeps letters whole. Of later ones it keeps
 // what lists and groups need, and when it is full it stops.
 type Snapshot struct {
-	queue string
-	room  int
+	Queue string // whose dead letters [Operator.Read] fills it with
 
 	mu      sync.Mutex
 	letters []*snapshotLetter // only appended to or replaced, so a copy of the slice stays true
@@ -52,9 +52,6 @@ type snapshotLetter struct {
 	whole    bool
 }
 
-// NewSnapshot returns an empty snapshot that will take about so many bytes at most.
-func NewSnapshot(queue string, room int) *Snapshot { return &Snapshot{queue: queue, room: room} }
-
 // CountDead asks the broker how many dead letters a queue has, which reads none of them.
 func (o Operator) CountDead(ctx context.Context, name string) (int, error) {
 	ctx, cancel := context.WithTimeout(ctx, actionTimeout)
@@ -72,22 +69,18 @@ func (o Operator) CountDead(ctx context.Context, name string) (int, error) {
 
 // Read fills s. It is called once for each snapshot.
 func (o Operator) Read(ctx context.Context, s *Snapshot) error {
-	q, err := o.find(ctx, s.queue)
+	q, err := o.find(ctx, s.Queue)
 	if err != nil {
 		return err
 	}
-	total, err := o.CountDead(ctx, s.queue)
-	if err != nil {
-		return err
-	}
-	s.change(func() { s.extent.Total = total })
+	s.change(func() { s.extent.Total = q.found.Dead })
 	used, keys := 0, map[string]string{}
-	err = q.DeadLetters(ctx, func(d broker.DeadLetter) error {
-		if used > s.room {
+	return unlessEnough(q.DeadLetters(ctx, func(d broker.DeadLetter) error {
+		if used > snapshotRoom {
 			s.change(func() { s.extent.Full = true })
 			return Enough
 		}
-		k := keep(d, used <= s.room/3)
+		k := keep(d, used <= snapshotRoom/3)
 		if key, known := keys[k.errorKey]; known {
 			k.errorKey = key
 		} else if len(keys) < maxGroups {
@@ -96,11 +89,7 @@ func (o Operator) Read(ctx context.Context, s *Snapshot) error {
 		used += k.weight()
 		s.change(func() { s.letters = append(s.letters, k); s.extent.count(k, 1) })
 		return nil
-	})
-	if errors.Is(err, Enough) {
-		return nil
-	}
-	return err
+	}))
 }
 
 func keep(d broker.DeadLetter, whole bool) *snapshotLetter {
@@ -160,6 +149,11 @@ func (s *Snapshot) Extent() (e Extent) {
 	return e
 }
 
+func (s *Snapshot) held() (letters []*snapshotLetter) {
+	s.change(func() { letters = s.letters })
+	return letters
+}
+
 // Forget takes out the letters of a plan that was applied to its end.
 func (s *Snapshot) Forget(p *Plan) {
 	s.change(func() {
@@ -181,15 +175,9 @@ func (s *Snapshot) pick(f Filter) (picked []*snapshotLetter, missing []string, _
 	}
 	// Folding an error takes far longer than all else, and was done once.
 	key, byError := f.Groups[ByError]
-	p.Groups = map[Grouping]string{}
-	for g, want := range f.Groups {
-		if g != ByError {
-			p.Groups[g] = want
-		}
-	}
-	var letters []*snapshotLetter
-	s.change(func() { letters = s.letters })
-	for _, k := range letters {
+	p.Groups = maps.Clone(f.Groups)
+	delete(p.Groups, ByError)
+	for _, k := range s.held() {
 		if byError && (k.Err != nil || k.errorKey != key && k.errorKey != p.folded) {
 			continue
 		}
@@ -208,13 +196,13 @@ func (s *Snapshot) pick(f Filter) (picked []*snapshotLetter, missing []string, _
 func (o Operator) Letter(ctx context.Context, s *Snapshot, id string) (letter DeadLetter, err error) {
 	switch k := s.find(id); {
 	case k == nil && !s.Extent().Full:
-		return letter, noSuchLetter(s.queue, id)
+		return letter, noSuchLetter(s.Queue, id)
 	case k != nil && k.Err != nil:
 		return letter, fmt.Errorf("%q %w: %w", id, ErrUndecodable, k.Err)
 	case k != nil && k.whole:
 		return exported(k.DeadLetter), nil
 	}
-	err = o.List(ctx, s.queue, Filter{IDs: []string{id}, Limit: 1}, func(d DeadLetter) error { letter = d; return nil })
+	err = o.List(ctx, s.Queue, Filter{IDs: []string{id}, Limit: 1}, func(d DeadLetter) error { letter = d; return nil })
 	return letter, err
 }
 
@@ -222,10 +210,10 @@ func (o Operator) Letter(ctx context.Context, s *Snapshot, id string) (letter De
 func (s *Snapshot) Has(id string) bool { return s.find(id) != nil }
 
 func (s *Snapshot) find(id string) *snapshotLetter {
-	var letters []*snapshotLetter
-	s.change(func() { letters = s.letters })
-	if i := slices.IndexFunc(letters, func(k *snapshotLetter) bool { return k.ID == id }); i >= 0 {
-		return letters[i]
+	for _, k := range s.held() {
+		if k.ID == id {
+			return k
+		}
 	}
 	return nil
 }
@@ -237,9 +225,9 @@ func (o Operator) PlanFrom(ctx context.Context, s *Snapshot, action Action, f Fi
 		return nil, err
 	}
 	if len(f.IDs) > 0 && len(missing) == len(f.IDs) {
-		return nil, noSuchLetter(s.queue, missing[0])
+		return nil, noSuchLetter(s.Queue, missing[0])
 	}
-	return o.planOf(ctx, &Plan{Queue: s.queue, Action: action, Missing: orEmpty(missing)}, picked)
+	return o.planOf(ctx, &Plan{Queue: s.Queue, Action: action, Missing: orEmpty(missing)}, picked)
 }
 
 // PlanEditFrom is [Operator.PlanEdits] for one letter. It reads the dead letters
@@ -247,9 +235,9 @@ func (o Operator) PlanFrom(ctx context.Context, s *Snapshot, action Action, f Fi
 func (o Operator) PlanEditFrom(ctx context.Context, s *Snapshot, e Edit) (*Plan, error) {
 	k := s.find(e.ID)
 	if k == nil || !k.whole {
-		return o.PlanEdits(ctx, s.queue, []Edit{e}, Filter{})
+		return o.PlanEdits(ctx, s.Queue, []Edit{e}, Filter{})
 	}
-	return o.planOf(ctx, &Plan{Queue: s.queue, Action: Redrive, Missing: []string{}, edits: map[string]Edit{e.ID: e}}, []*snapshotLetter{k})
+	return o.planOf(ctx, &Plan{Queue: s.Queue, Action: Redrive, Missing: []string{}, edits: map[string]Edit{e.ID: e}}, []*snapshotLetter{k})
 }
 
 func (o Operator) planOf(ctx context.Context, p *Plan, letters []*snapshotLetter) (*Plan, error) {

@@ -1,6 +1,7 @@
 package operator
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"time"
@@ -47,6 +48,44 @@ type Row struct {
 	Preview   string        `json:"preview"` // how the body begins, if it is text and was kept
 }
 
+// Histogram counts deaths in at most 60 equal spans of time, one after the other.
+type Histogram struct {
+	Start   time.Time `json:"start,omitzero"`
+	Seconds int64     `json:"bucket_seconds"`
+	Counts  []int     `json:"counts"`
+}
+
+const maxBuckets = 60
+
+// widths are those of a bucket, in seconds. They are round, and after a day they double.
+var widths = []int64{1, 5, 15, 60, 5 * 60, 15 * 60, 3600, 3 * 3600, 6 * 3600, 24 * 3600}
+
+// histogramOf counts the letters in the narrowest buckets that span them all.
+func histogramOf(letters []*snapshotLetter) Histogram {
+	if len(letters) == 0 {
+		return Histogram{Seconds: 1, Counts: []int{}}
+	}
+	first, last, width := letters[0].second(), int64(0), widths[0]
+	for _, k := range letters {
+		first, last = min(first, k.second()), max(last, k.second())
+	}
+	for i := 1; last/width-first/width >= maxBuckets; i++ {
+		if width *= 2; i < len(widths) {
+			width = widths[i]
+		}
+	}
+	h := Histogram{Start: time.Unix(first/width*width, 0).UTC(), Seconds: width, Counts: make([]int, last/width-first/width+1)}
+	for _, k := range letters {
+		h.Counts[h.bucket(k)]++
+	}
+	return h
+}
+
+func (h Histogram) bucket(k *snapshotLetter) int64 { return (k.second() - h.Start.Unix()) / h.Seconds }
+
+// second is when the letter died, in Unix time.
+func (k *snapshotLetter) second() int64 { return max(k.Death.Time.Unix(), 0) }
+
 // decoded returns all that f picks but for its Offset and Limit, and for letters that cannot be decoded.
 func (s *Snapshot) decoded(f Filter) ([]*snapshotLetter, error) {
 	if _, err := newPicker(f); err != nil {
@@ -57,21 +96,14 @@ func (s *Snapshot) decoded(f Filter) ([]*snapshotLetter, error) {
 	return slices.DeleteFunc(picked, func(k *snapshotLetter) bool { return k.Err != nil }), err
 }
 
-// window returns what f's Offset and Limit leave of a list.
-func window[T any](all []T, f Filter) []T {
-	all = all[min(f.Offset, len(all)):]
-	if f.Limit > 0 {
-		return all[:min(f.Limit, len(all))]
-	}
-	return all
+// Window returns at most limit items of a list, from offset on. A limit of zero is no limit.
+func Window[T any](all []T, offset, limit int) []T {
+	rest := all[min(offset, len(all)):]
+	return rest[:min(cmp.Or(limit, len(rest)), len(rest))]
 }
 
 // Breakdown groups the letters that f picks. Its Offset and Limit count groups.
 func (s *Snapshot) Breakdown(f Filter, by Grouping) (Breakdown, error) {
-	by, err := ParseGrouping(string(by))
-	if err != nil {
-		return Breakdown{}, err
-	}
 	letters, err := s.decoded(f)
 	if err != nil {
 		return Breakdown{}, err
@@ -84,15 +116,15 @@ func (s *Snapshot) Breakdown(f Filter, by Grouping) (Breakdown, error) {
 		t.addAs(keys[i], &k.DeadLetter)
 	}
 	sum := t.summary()
-	b := Breakdown{Total: sum.Total, GroupCount: len(sum.Groups), Groups: []GroupInTime{}, Others: sum.Others, Histogram: sum.Histogram}
+	b := Breakdown{Total: sum.Total, GroupCount: len(sum.Groups), Groups: []GroupInTime{}, Others: sum.Others, Histogram: histogramOf(letters)}
 	shares := map[string][]int{}
-	for _, g := range window(sum.Groups, f) {
-		shares[g.Key] = make([]int, len(sum.Histogram.Counts))
+	for _, g := range Window(sum.Groups, f.Offset, f.Limit) {
+		shares[g.Key] = make([]int, len(b.Histogram.Counts))
 		b.Groups = append(b.Groups, GroupInTime{g, shares[g.Key]})
 	}
 	for i, k := range letters {
 		if counts := shares[keys[i]]; counts != nil {
-			counts[(max(k.Death.Time.Unix(), 0)-sum.Histogram.Start.Unix())/sum.Histogram.Seconds]++
+			counts[b.Histogram.bucket(k)]++
 		}
 	}
 	return b, nil
@@ -104,12 +136,8 @@ func (s *Snapshot) Page(f Filter) (Page, error) {
 	if err != nil {
 		return Page{}, err
 	}
-	deaths := newTally(ByError).deaths
-	for _, k := range letters {
-		deaths.add(k.Death.Time)
-	}
-	page := Page{Total: len(letters), Letters: []Row{}, Histogram: deaths.histogram()}
-	for _, k := range window(letters, f) {
+	page := Page{Total: len(letters), Letters: []Row{}, Histogram: histogramOf(letters)}
+	for _, k := range Window(letters, f.Offset, f.Limit) {
 		row := Row{
 			ID: k.ID, MessageID: k.Message.ID, Subject: k.Message.Subject, Reason: k.Death.Reason,
 			Error: preview(k.Ledger.LastError()), Attempts: k.Ledger.Attempts, DeadAt: k.Death.Time, BodyBytes: k.size,

@@ -63,9 +63,8 @@ func (o Operator) Status(ctx context.Context, names ...string) (Status, error) {
 	}
 	// The rest is still worth having without the replicas, as when the broker blocks publishers.
 	asked, unasked := o.askReplicas(ctx, scope)
-	replicas := asked.answered
 	if len(names) == 0 {
-		names = slices.AppendSeq(slices.Collect(maps.Keys(notes)), maps.Keys(replicas))
+		names = slices.AppendSeq(slices.Collect(maps.Keys(notes)), maps.Keys(asked.answered))
 		slices.Sort(names)
 		names = slices.Compact(names)
 	}
@@ -74,7 +73,7 @@ func (o Operator) Status(ctx context.Context, names ...string) (Status, error) {
 	reading.SetLimit(queuesAtOnce)
 	for i, name := range names {
 		reading.Go(func() error {
-			queues[i], failures[i] = o.queueStatus(ctx, name, notes[name], replicas[name])
+			queues[i], failures[i] = o.queueStatus(ctx, name, notes[name], asked.answered[name])
 			queues[i].Silent = asked.silent[name]
 			return nil
 		})

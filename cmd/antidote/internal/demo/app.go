@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 
 	"github.com/antidote-mq/antidote/internal/door"
 )
@@ -29,8 +30,8 @@ type call struct {
 
 // app is the billing app. It has no code for retries: it only answers 200 or 500.
 type app struct {
+	databaseDown atomic.Bool
 	mu           sync.Mutex
-	databaseDown bool
 	calls        []call
 }
 
@@ -43,7 +44,7 @@ func (a *app) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 	a.mu.Lock()
 	switch {
-	case a.databaseDown:
+	case a.databaseDown.Load():
 		c.failure = "the database is down"
 	case err != nil:
 		c.failure = "cannot parse the amount"
@@ -57,12 +58,6 @@ func (a *app) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-func (a *app) setDatabaseDown(down bool) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	a.databaseDown = down
-}
-
 // callsFor returns the attempts at the given orders, oldest first.
 func (a *app) callsFor(orders ...string) []call {
 	a.mu.Lock()
@@ -72,15 +67,10 @@ func (a *app) callsFor(orders ...string) []call {
 
 // billed counts how many of the orders have succeeded, and how often one did so again.
 func (a *app) billed(orders ...string) (distinct, repeats int) {
+	successes := slices.DeleteFunc(a.callsFor(orders...), func(c call) bool { return c.failure != "" })
 	seen := map[string]bool{}
-	for _, c := range a.callsFor(orders...) {
-		if c.failure != "" {
-			continue
-		}
-		if seen[c.order] {
-			repeats++
-		}
+	for _, c := range successes {
 		seen[c.order] = true
 	}
-	return len(seen), repeats
+	return len(seen), len(successes) - len(seen)
 }

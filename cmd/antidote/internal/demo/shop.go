@@ -91,7 +91,7 @@ func (d department) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 // openDepartments starts each department's app, and one sidecar for them all.
 func (s *stage) openDepartments(ctx context.Context) error {
-	c := s.operator.Config
+	c := &s.operator.Config
 	c.Queues, c.Storage.DeadLetterTTL = nil, time.Hour
 	for _, d := range departments {
 		if err := s.createQueue(ctx, d.streamConfig(), d.consumer); err != nil {
@@ -106,8 +106,7 @@ func (s *stage) openDepartments(ctx context.Context) error {
 		d.adjust(&p)
 		c.Queues = append(c.Queues, pushedQueue(d.queue(), p, url))
 	}
-	s.operator.Config = c
-	return s.startSidecar(c)
+	return s.startSidecar()
 }
 
 // makeSales publishes each sale to every department, until ctx ends.

@@ -44,11 +44,21 @@ type stage struct {
 	worker   supervisor
 	operator operator.Operator
 	orders   []string // the ids of all that the shop has placed
+	err      error    // of the first step that failed
 
 	teardown []func()
 }
 
 func (s *stage) atEnd(undo func()) { s.teardown = append(s.teardown, undo) }
+
+// background runs work until ctx ends or the stage stops, which waits for it.
+func (s *stage) background(ctx context.Context, work func(context.Context)) {
+	ctx, stop := context.WithCancel(ctx)
+	var running sync.WaitGroup
+	running.Go(func() { work(ctx) })
+	s.atEnd(running.Wait)
+	s.atEnd(stop)
+}
 
 // stop stops whatever start has started, in reverse order.
 func (s *stage) stop() {
@@ -60,7 +70,7 @@ func (s *stage) stop() {
 func (s *stage) start(ctx context.Context) error {
 	s.opened = time.Now()
 	s.policy = policy.Default()
-	s.policy.RetryCount, s.policy.MaxCycles = 1, 2
+	s.policy.RetryCount, s.policy.MaxCycles = perCycle-1, cycles-1
 	s.policy.CycleDelays, s.policy.ProbeInterval = []time.Duration{time.Second}, time.Second
 
 	brokerURL, err := s.startBroker()
@@ -81,14 +91,12 @@ func (s *stage) start(ctx context.Context) error {
 	if err := s.openShop(ctx, c.Broker); err != nil {
 		return err
 	}
-	log := zap.NewNop()
-	b, err := jetstream.Open(c.Broker, c.Storage, log)
-	if err != nil {
+	s.operator = operator.Operator{Actor: "demo", Config: c, Log: zap.NewNop()}
+	if s.operator.Broker, err = jetstream.Open(c.Broker, c.Storage, s.operator.Log); err != nil {
 		return err
 	}
-	s.atEnd(b.Close)
-	s.operator = operator.Operator{Broker: b, Actor: "demo", Config: c, Log: log}
-	return s.startSidecar(c)
+	s.atEnd(s.operator.Broker.Close)
+	return s.startSidecar()
 }
 
 func (s *stage) startBroker() (url string, err error) {
@@ -104,10 +112,8 @@ func (s *stage) startBroker() (url string, err error) {
 		return "", err
 	}
 	running.Start()
-	s.atEnd(func() {
-		running.Shutdown()
-		running.WaitForShutdown()
-	})
+	s.atEnd(running.WaitForShutdown)
+	s.atEnd(running.Shutdown)
 	if !running.ReadyForConnections(stepTimeout) {
 		return "", errors.New("the embedded NATS server did not start")
 	}
@@ -132,13 +138,7 @@ func (s *stage) startWorker(appURL string) (url string, err error) {
 	}
 	address := free.Addr().String()
 	_ = free.Close()
-	ctx, stop := context.WithCancel(context.Background())
-	var running sync.WaitGroup
-	running.Go(func() { s.worker.run(ctx, address, appURL) })
-	s.atEnd(func() {
-		stop()
-		running.Wait()
-	})
+	s.background(context.Background(), func(ctx context.Context) { s.worker.run(ctx, address, appURL) })
 	return "http://" + address, nil
 }
 
@@ -172,18 +172,15 @@ func pushedQueue(name string, p policy.Config, url string) config.Queue {
 	return config.Queue{Name: name, Policy: p, Push: &config.Push{URL: url, Concurrency: 4, Prefetch: 16, Timeout: stepTimeout}}
 }
 
-func (s *stage) startSidecar(c config.Config) error {
-	log := zap.NewNop()
+// startSidecar starts one with the operator's configuration as it is now.
+func (s *stage) startSidecar() error {
+	c, log := s.operator.Config, s.operator.Log
 	sidecars, err := jetstream.Open(c.Broker, c.Storage, log)
 	if err != nil {
 		return err
 	}
-	ctx, stop := context.WithCancel(context.Background())
-	stopped := make(chan error)
-	go func() { stopped <- sidecar.Run(ctx, c, sidecars, log) }()
-	s.atEnd(func() {
-		stop()
-		if err := <-stopped; err != nil {
+	s.background(context.Background(), func(ctx context.Context) {
+		if err := sidecar.Run(ctx, c, sidecars, log); err != nil {
 			fmt.Fprintln(s.out, "The sidecar failed:", err)
 		}
 	})

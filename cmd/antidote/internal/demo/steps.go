@@ -1,6 +1,7 @@
 package demo
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -12,44 +13,48 @@ import (
 	"github.com/antidote-mq/antidote/sidecar/operator"
 )
 
-// The steps that scenes are made of.
+// The steps that scenes are made of. Once one has failed, the others wait for
+// nothing and the stage prints nothing, so a scene need not check each.
 
 const pollInterval = 10 * time.Millisecond
 
+// fail keeps the first error.
+func (s *stage) fail(err error) { s.err = cmp.Or(s.err, err) }
+
 // placeOrders publishes n orders with the given body, and returns their ids.
-func (s *stage) placeOrders(ctx context.Context, n int, body string) ([]string, error) {
-	first := len(s.orders)
+func (s *stage) placeOrders(ctx context.Context, n int, body string) []string {
 	for range n {
 		id := fmt.Sprintf("order-%d", len(s.orders)+1)
 		if _, err := s.shop.Publish(ctx, subject, []byte(body), natsjs.WithMsgID(id)); err != nil {
-			return nil, fmt.Errorf("placing an order: %w", err)
+			s.fail(fmt.Errorf("placing an order: %w", err))
 		}
 		s.orders = append(s.orders, id)
 	}
-	return s.orders[first:], nil
+	return s.orders[len(s.orders)-n:]
 }
 
-func waitUntil(ctx context.Context, what string, done func() bool) error {
-	for !done() {
+// waitUntil reports whether done came true.
+func (s *stage) waitUntil(ctx context.Context, what string, done func() bool) bool {
+	for s.err == nil && !done() {
 		if wait.Sleep(ctx, pollInterval); ctx.Err() != nil {
-			return fmt.Errorf("waiting for %s: %w", what, ctx.Err())
+			s.fail(fmt.Errorf("waiting for %s: %w", what, ctx.Err()))
 		}
 	}
-	return nil
+	return s.err == nil
 }
 
-func (s *stage) awaitBilled(ctx context.Context, orders []string) error {
-	return waitUntil(ctx, "the orders to be billed", func() bool {
+func (s *stage) awaitBilled(ctx context.Context, orders []string) {
+	s.waitUntil(ctx, "the orders to be billed", func() bool {
 		billed, _ := s.app.billed(orders...)
 		return billed == len(orders)
 	})
 }
 
 // narrateAttempts tells of an order's attempts, from the one after the first told to the last.
-func (s *stage) narrateAttempts(ctx context.Context, id string, told, last int) error {
+func (s *stage) narrateAttempts(ctx context.Context, id string, told, last int) {
 	for n := told; n < last; n++ {
-		if err := waitUntil(ctx, "an attempt at "+id, func() bool { return len(s.app.callsFor(id)) > n }); err != nil {
-			return err
+		if !s.waitUntil(ctx, "an attempt at "+id, func() bool { return len(s.app.callsFor(id)) > n }) {
+			return
 		}
 		calls := s.app.callsFor(id)
 		c, outcome := calls[n], "billed"
@@ -61,40 +66,34 @@ func (s *stage) narrateAttempts(ctx context.Context, id string, told, last int) 
 		}
 		s.say("%s, attempt %d, %s", id, c.attempt, outcome)
 	}
-	return nil
 }
 
 // awaitEvent returns the reason of the next event of a type.
-func (s *stage) awaitEvent(ctx context.Context, eventType string) (string, error) {
-	for {
-		event, err := s.nextEvent(ctx)
-		if err != nil {
-			return "", fmt.Errorf("waiting for the event %s: %w", eventType, err)
-		}
-		if event.Type == eventType {
-			return event.Reason, nil
-		}
-	}
+func (s *stage) awaitEvent(ctx context.Context, eventType string) string {
+	return s.followEvents(ctx, "the event "+eventType, func(e operator.Event) bool { return e.Type == eventType }).Reason
 }
 
-// nextEvent passes over those of any queue but the story's.
-func (s *stage) nextEvent(ctx context.Context) (operator.Event, error) {
-	for {
+// followEvents returns the next event of the story's queue that wanted accepts.
+func (s *stage) followEvents(ctx context.Context, what string, wanted func(operator.Event) bool) operator.Event {
+	for s.err == nil {
 		var event operator.Event
 		m, err := s.events.NextMsgWithContext(ctx)
 		if err == nil {
 			err = json.Unmarshal(m.Data, &event)
 		}
-		if err != nil || event.Queue == queue {
-			return event, err
+		if err != nil {
+			s.fail(fmt.Errorf("waiting for %s: %w", what, err))
+		} else if event.Queue == queue && wanted(event) {
+			return event
 		}
 	}
+	return operator.Event{}
 }
 
-func (s *stage) status(ctx context.Context) (operator.QueueStatus, error) {
+func (s *stage) status(ctx context.Context) operator.QueueStatus {
 	status, err := s.operator.Status(ctx, queue)
-	if err != nil {
-		return operator.QueueStatus{}, err
+	if s.fail(err); err != nil {
+		return operator.QueueStatus{}
 	}
-	return status.Queues[0], nil
+	return status.Queues[0]
 }

@@ -74,17 +74,12 @@ func (s Screen) Say(style Style, format string, args ...any) error {
 
 // Table prints rows in aligned columns, under a heading unless that is nil.
 func (s Screen) Table(heading []string, rows [][]string) error {
-	_, err := io.WriteString(s.To, s.layOut(heading, rows, false))
-	return err
+	s.Width = 0
+	return s.NarrowTable(heading, rows)
 }
 
 // NarrowTable is Table with each row cut to the width of a terminal.
 func (s Screen) NarrowTable(heading []string, rows [][]string) error {
-	_, err := io.WriteString(s.To, s.layOut(heading, rows, s.Width > 0))
-	return err
-}
-
-func (s Screen) layOut(heading []string, rows [][]string, narrow bool) string {
 	var aligned bytes.Buffer
 	columns, style := tabwriter.NewWriter(&aligned, 0, 0, 2, ' ', 0), Plain
 	if heading != nil {
@@ -100,13 +95,14 @@ func (s Screen) layOut(heading []string, rows [][]string, narrow bool) string {
 	_ = columns.Flush()
 	var text strings.Builder
 	for line := range strings.Lines(aligned.String()) {
-		if line = strings.TrimRight(line, " \n"); narrow {
+		if line = strings.TrimRight(line, " \n"); s.Width > 0 {
 			line = Clip(line, s.Width)
 		}
 		text.WriteString(s.styled(style, line) + "\n")
 		style = Plain
 	}
-	return text.String()
+	_, err := io.WriteString(s.To, text.String())
+	return err
 }
 
 // Clip returns at most n characters, of which the last says if there were more.

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"strconv"
 
-	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"github.com/antidote-mq/antidote/cmd/antidote/internal/terminal"
@@ -22,15 +21,14 @@ their order, and being looked at costs them no attempt.
 Messages that antidote has not yet taken from the queue are only counted.`,
 		Example: `  antidote peek orders --broker amqp://localhost
   antidote peek orders order-22`,
-		Args: arguments(1, 2),
 	}
 	limit := cmd.Flags().Uint16("limit", 0, "at most this many; 0 is no limit, and a terminal gets 20 unless this is given")
 	whole := addWholeFlag(cmd)
-	return sessionCommand(cmd, func(s *session, ids []string) error {
-		if len(ids) == 1 {
-			return s.peekAtOne(ids[0], *whole)
+	return walkCommand(cmd, func(s *session) error {
+		if cmd.Flags().NArg() == 2 {
+			return s.peekAtOne(s.id, *whole)
 		}
-		return s.peekAtAll(s.newPage(cmd, int(*limit), "ID", "PLACE", "MESSAGE ID", "FAILURES", "ERROR"))
+		return s.peekAtAll(s.newPage(int(*limit), "ID", "PLACE", "MESSAGE ID", "FAILURES", "ERROR"))
 	})
 }
 
@@ -49,7 +47,7 @@ func (s *session) peekAtAll(page *page) error {
 	if err = cmp.Or(page.flush(), err); err != nil {
 		return err
 	}
-	queue, others := shellWord(s.queue), humanize.Comma(int64(behind))
+	queue, others := shellWord(s.queue), comma(behind)
 	switch {
 	case more:
 		s.note("More are in line: add --limit 0 for all.")
@@ -89,4 +87,20 @@ func (s *session) peekAtOne(id string, whole bool) error {
 		},
 		lastError: found.Error, history: found.History, headers: found.Headers, properties: found.Properties, body: found.Body,
 	}), err)
+}
+
+func removeCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "remove QUEUE ID",
+		Short: "Move a message that is first in line to the dead letters",
+		Long: `Move a message that "antidote peek" shows to the dead letters, with the reason
+"removed". The others keep their order. ID is the one that peek shows, or the
+message's own if no other in line has it. "antidote dlq redrive" sends it back.`,
+		Example: `  antidote remove orders order-22 --broker amqp://localhost`,
+	}
+	return operatorCommand(cmd, func(s *session) error {
+		removed, err := s.Remove(s.ctx, s.queue, s.id)
+		return s.result(removed, err, "%s is now the dead letter %s. If the queue is disabled: antidote enable %s",
+			removed.MessageID, removed.ID, shellWord(s.queue))
+	})
 }

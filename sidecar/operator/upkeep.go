@@ -11,32 +11,46 @@ import (
 	"github.com/antidote-mq/antidote/sidecar/internal/state"
 )
 
+// Prepare creates what antidote keeps for a queue, so that a login with only the
+// permissions that [Operator.Check] prints can guard it. It is safe to interrupt and repeat.
+func (o Operator) Prepare(ctx context.Context, name string) error {
+	q, err := o.open(name)
+	if err != nil {
+		return err
+	}
+	if p, needed := q.Operated.(broker.Provisioner); needed {
+		return p.Provision(ctx, func() error { return o.checkUnguarded(ctx, name) })
+	}
+	ctx, cancel := context.WithTimeout(ctx, actionTimeout)
+	defer cancel()
+	return q.Prepare(ctx)
+}
+
 const recordsAtOnce = 8
 
 // Retired is the result of [Operator.Retire].
 type Retired struct {
-	Queue   string   `json:"queue"`
-	Deleted []Object `json:"deleted"`
-	Kept    []Object `json:"kept"` // they may hold messages that the broker does not count
-	Why     string   `json:"why_kept,omitzero"`
+	Queue   string          `json:"queue"`
+	Deleted []broker.Object `json:"deleted"`
+	Kept    []broker.Object `json:"kept"` // they may hold messages that the broker does not count
+	Why     string          `json:"why_kept,omitzero"`
 }
 
 // Retire deletes what antidote created for a queue, and leaves the queue itself
 // and the audit log. It refuses while any of that holds a message, or a replica
 // may guard the queue. It is safe to interrupt and repeat.
 func (o Operator) Retire(ctx context.Context, name string) (Retired, error) {
-	result := Retired{Queue: name, Deleted: []Object{}, Kept: []Object{}}
 	q, err := o.find(ctx, name)
-	if err != nil {
-		return result, err
+	if err == nil {
+		err = o.checkUnguarded(ctx, name)
 	}
-	if err := o.checkUnguarded(ctx, name); err != nil {
-		return result, err
+	if err != nil {
+		return Retired{}, err
 	}
 	bounded, cancel := context.WithTimeout(ctx, 3*actionTimeout)
 	defer cancel()
 	done, err := q.Retire(bounded)
-	result.Deleted, result.Kept = append(result.Deleted, done.Deleted...), append(result.Kept, done.Kept...)
+	result := Retired{Queue: name, Deleted: orEmpty(done.Deleted), Kept: orEmpty(done.Kept)}
 	if len(done.Kept) > 0 {
 		result.Why = done.Why
 	}

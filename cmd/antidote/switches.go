@@ -1,0 +1,70 @@
+package main
+
+import (
+	"strings"
+
+	"github.com/spf13/cobra"
+)
+
+func disableCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "disable QUEUE",
+		Short: "Stop offering a queue's messages, on every replica",
+		Long: `Stop offering a queue's messages on every replica, until "antidote enable".
+This lasts over restarts. Producers keep publishing, and messages wait on the
+broker.`,
+		Example: `  antidote disable orders --reason "database migration" --broker amqp://localhost`,
+	}
+	reason := cmd.Flags().String("reason", "", "why, for status and the event")
+	return operatorCommand(cmd, func(s *session) error {
+		result, err := s.Disable(s.ctx, s.queue, *reason)
+		if !result.Changed {
+			return s.result(result, err, "%s was disabled already, and keeps its first reason.", s.queue)
+		}
+		return s.result(result, err, "%s is disabled.", s.queue)
+	})
+}
+
+func enableCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "enable QUEUE",
+		Short: "Offer a disabled or paused queue's messages again",
+		Long: `Offer a queue's messages again, on every replica. It also ends their pauses
+and clears their counts of failures. The messages that stopped the queue are
+offered first, so fix their cause before you enable it.`,
+		Example: `  antidote enable orders --broker amqp://localhost`,
+	}
+	return operatorCommand(cmd, func(s *session) error {
+		result, err := s.Enable(s.ctx, s.queue)
+		if !result.Changed {
+			return s.result(result, err, "%s was not disabled; any pause has ended.", s.queue)
+		}
+		return s.result(result, err, "%s is enabled.", s.queue)
+	})
+}
+
+func poisonHandlingCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "poison-handling QUEUE on|off",
+		Short: "Switch queue disable on or off, on every replica",
+		Long: `Say whether a run of failures may pause or disable a queue. It applies to every
+replica without a restart, and lasts over restarts. Off ends a pause, but a
+disabled queue stays disabled. Retries and dead letters go on either way.`,
+		Example: `  antidote poison-handling orders off --broker amqp://localhost`,
+	}
+	return operatorCommand(cmd, func(s *session) error {
+		on := strings.EqualFold(s.id, "on")
+		if !on && !strings.EqualFold(s.id, "off") {
+			return usagef("want on or off after the queue's name")
+		}
+		result, err := s.SetPoisonHandling(s.ctx, s.queue, on)
+		return s.result(result, err, "Poison handling is %s for %s.", onOrOff(on), s.queue)
+	})
+}
+
+func onOrOff(on bool) string {
+	if on {
+		return "on"
+	}
+	return "off"
+}
