@@ -43,10 +43,8 @@ type stored struct {
 	holder         *delivery
 }
 
-func (w *world) addQueue(name string) *queue {
-	q := &queue{world: w, name: name, turns: map[*guard]turnRecord{}}
-	w.queues = append(w.queues, q)
-	return q
+func (w *world) addQueue(name string) {
+	w.queues = append(w.queues, &queue{world: w, name: name, turns: map[*guard]turnRecord{}})
 }
 
 func (q *queue) add(lane broker.Lane, m *stored) {
