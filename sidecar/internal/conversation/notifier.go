@@ -49,10 +49,10 @@ func NewNotifier(b broker.Broker, c config.Config) *Notifier {
 // Address returns where the message's sender is told, or "" for nowhere. No one
 // is told of a notice or a returned message, as two queues would never stop.
 func (n *Notifier) Address(m *broker.Message) string {
-	if find(m.Headers, headerCode) != "" {
+	if broker.Find(m.Headers, headerCode) != "" {
 		return ""
 	}
-	if own := cmp.Or(find(m.Properties, "reply_to"), find(m.Headers, "Reply-To")); n.allowed(own) {
+	if own := cmp.Or(broker.Find(m.Properties, "reply_to"), broker.Find(m.Headers, "Reply-To")); n.allowed(own) {
 		return own
 	}
 	return n.fallback
@@ -71,7 +71,7 @@ func (n *Notifier) notify(ctx context.Context, e Ended, header string, m *broker
 		Time time.Time `json:"time"`
 	}{e.Event().Type, e.NoticeID(), e.Queue, e.ID, e.Fault, e.Time})
 	notice := broker.Notice{
-		To: n.Address(m), ID: e.NoticeID(), JSON: body, CorrelationID: find(m.Properties, correlationID),
+		To: n.Address(m), ID: e.NoticeID(), JSON: body, CorrelationID: broker.Find(m.Properties, correlationID),
 		Headers: append(headers(e.Queue, e.Fault, m), field(headerConversation, e.ID), field(header, e.ID)),
 	}
 	// It is no loss if whoever listens there does not say so.

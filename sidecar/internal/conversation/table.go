@@ -26,19 +26,11 @@ func Of(m *broker.Message, header string) string {
 	if header == "" {
 		return ""
 	}
-	value := find(m.Headers, header)
+	value := broker.Find(m.Headers, header)
 	if strings.EqualFold(header, correlationID) {
-		value = cmp.Or(find(m.Properties, correlationID), value)
+		value = cmp.Or(broker.Find(m.Properties, correlationID), value)
 	}
 	return policy.ConversationID(value)
-}
-
-// find returns a field's first value, whatever the letter case of its name.
-func find(fields []broker.Field, name string) string {
-	if i := slices.IndexFunc(fields, func(f broker.Field) bool { return strings.EqualFold(f.Name, name) }); i >= 0 {
-		return fields[i].Text
-	}
-	return ""
 }
 
 // Ended is an ended conversation. Its JSON form is the stored value of its record.

@@ -63,7 +63,7 @@ func (q *Queue) Begin(d broker.Delivery, first string, a policy.Attempt, now tim
 	}
 	m := d.Message()
 	options := []trace.SpanStartOption{trace.WithSpanKind(trace.SpanKindConsumer), trace.WithTimestamp(now)}
-	parent := parseTrace(door.Trace{Parent: header(m, door.HeaderTraceParent), State: header(m, door.HeaderTraceState)})
+	parent := parseTrace(door.Trace{Parent: broker.Find(m.Headers, door.HeaderTraceParent), State: broker.Find(m.Headers, door.HeaderTraceState)})
 	if parent.IsValid() {
 		options = append(options, trace.WithLinks(trace.Link{SpanContext: parent}))
 	} else {
@@ -119,17 +119,8 @@ func (s *Span) End(v door.Verdict, d policy.Decision, now time.Time) {
 
 // parseTrace reads W3C headers. It returns an invalid context for a missing or malformed parent.
 func parseTrace(t door.Trace) trace.SpanContext {
-	headers := propagation.MapCarrier{door.HeaderTraceParent: t.Parent, door.HeaderTraceState: t.State}
+	headers := propagation.MapCarrier{door.HeaderTraceParent: strings.TrimSpace(t.Parent), door.HeaderTraceState: strings.TrimSpace(t.State)}
 	return trace.SpanContextFromContext(propagation.TraceContext{}.Extract(context.Background(), headers))
-}
-
-func header(m *broker.Message, name string) string {
-	for _, f := range m.Headers {
-		if strings.EqualFold(f.Name, name) {
-			return strings.TrimSpace(f.Text)
-		}
-	}
-	return ""
 }
 
 // attributeText cuts a producer's string to maxText, as a copy in valid UTF-8. One invalid byte
