@@ -50,12 +50,10 @@ func (l *ackLog) listen(ctx context.Context) error {
 				func(err error) { l.queue.log.Debug("not listening to acks", zap.Error(err)) })
 		})
 	})
-	select {
-	case <-l.listening:
-		return nil
-	case <-ctx.Done():
+	if !wait.For(ctx, l.listening) {
 		return ctx.Err()
 	}
+	return nil
 }
 
 func (l *ackLog) subscribe(ctx context.Context, started func()) error {
@@ -74,12 +72,10 @@ func (l *ackLog) subscribe(ctx context.Context, started func()) error {
 		return err
 	}
 	started()
-	select {
-	case <-conn.closed:
+	if wait.For(ctx, conn.closed) {
 		return conn.lost()
-	case <-ctx.Done():
-		return nil
 	}
+	return nil
 }
 
 func (l *ackLog) hear(m *nats.Msg) {

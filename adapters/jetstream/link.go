@@ -121,9 +121,7 @@ func (l scope) current(ctx context.Context) (*connection, error) {
 		} else if err != nil {
 			return nil, err
 		}
-		select {
-		case <-changed:
-		case <-ctx.Done():
+		if !wait.For(ctx, changed) {
 			return nil, fmt.Errorf("connecting to NATS: %w", ctx.Err())
 		}
 	}
@@ -136,10 +134,7 @@ func (l scope) await(ctx context.Context) (*connection, error) {
 	ctx, cancel := context.WithTimeout(ctx, awaitTimeout)
 	defer cancel()
 	for conn, changed, _ := l.state(); conn == nil && ctx.Err() == nil; conn, changed, _ = l.state() {
-		select {
-		case <-changed:
-		case <-ctx.Done():
-		}
+		wait.For(ctx, changed)
 	}
 	return l.current(ctx)
 }

@@ -54,10 +54,7 @@ func (q *queue) promoteAll(ctx context.Context) {
 				promoters.Go(func() { q.promote(ctx, delay) })
 			}
 		}
-		select {
-		case <-q.newDelay:
-		case <-poll:
-		case <-ctx.Done():
+		if !wait.Either(ctx, q.newDelay, poll) {
 			return
 		}
 	}
@@ -103,11 +100,7 @@ func (q *queue) promote(ctx context.Context, delay time.Duration) {
 	for window := promoterWindow; ctx.Err() == nil; window = p.nextWindow(window) {
 		s.SetWindow(window)
 		wait.Retry(ctx, func() error { return p.moveDue(ctx) }, p.Trouble)
-		select {
-		case <-p.nextDue():
-		case <-p.arrived:
-		case <-ctx.Done():
-		}
+		wait.Either(ctx, p.nextDue(), p.arrived)
 	}
 }
 

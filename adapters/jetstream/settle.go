@@ -173,13 +173,7 @@ func publishAll(conn *connection, subjects []string, word []byte) {
 func (s *source) keepAlive() {
 	const shortest = 10 * time.Millisecond
 	var due <-chan time.Time
-	for {
-		select {
-		case <-due:
-		case <-s.retime:
-		case <-s.ctx.Done():
-			return
-		}
+	for wait.Either(s.ctx, due, s.retime) {
 		s.mu.Lock()
 		conn, config, subjects, idle, group := s.conn, s.config, s.ackSubjects(), s.asked() == 0, s.group()
 		wanted := s.window > 0 || s.queue.keepAlive.Load()

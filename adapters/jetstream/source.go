@@ -102,11 +102,7 @@ func (s *source) Stop(ctx context.Context) {
 func (s *source) AwaitPause(ctx context.Context) {
 	paused := make(chan struct{})
 	s.update(func() { s.pausing = append(s.pausing, paused) })
-	select {
-	case <-paused:
-	case <-s.ctx.Done():
-	case <-ctx.Done():
-	}
+	wait.Either(ctx, paused, s.ctx.Done())
 }
 
 // Close ends the pulls and then gives the unsettled messages back, as an open pull would take them again.

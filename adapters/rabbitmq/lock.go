@@ -37,14 +37,10 @@ func (l *locks) take(ctx context.Context, name string) (release func(), err erro
 		end()
 	}
 	last, _ := l.last.Swap(name, mine)
-	if ahead, waits := last.(context.Context); waits {
-		select {
-		case <-ahead.Done():
-		case <-ctx.Done():
-			// Those behind must still wait for the one ahead.
-			context.AfterFunc(ahead, release)
-			return nil, context.Cause(ctx)
-		}
+	if ahead, waits := last.(context.Context); waits && !wait.For(ctx, ahead.Done()) {
+		// Those behind must still wait for the one ahead.
+		context.AfterFunc(ahead, release)
+		return nil, context.Cause(ctx)
 	}
 	return release, nil
 }

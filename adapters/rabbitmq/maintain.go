@@ -41,18 +41,9 @@ func (q *queue) startMaintenance() {
 func (v *vhost) every(ctx context.Context, wake wait.Signal, step func(context.Context) (pause time.Duration)) {
 	v.workers.Go(func() {
 		for ctx.Err() == nil {
-			sleep(ctx, step(ctx), wake)
+			wait.Either(ctx, time.After(step(ctx)), wake)
 		}
 	})
-}
-
-// sleep waits for d, for a wake, or until ctx ends.
-func sleep(ctx context.Context, d time.Duration, wake <-chan struct{}) {
-	select {
-	case <-time.After(d):
-	case <-wake:
-	case <-ctx.Done():
-	}
 }
 
 // repeatTask repeats a step of upkeep. It warns of a failure now and then, unless the broker is away.

@@ -7,6 +7,7 @@ import (
 	"math"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -119,7 +120,7 @@ func (s *source) awaitQueue(ctx context.Context, failed bool) error {
 			return nil
 		}
 		s.sink.Trouble(nil)
-		sleep(ctx, maintainEvery, changed)
+		wait.Either(ctx, time.After(maintainEvery), changed)
 	}
 	return context.Cause(ctx)
 }
@@ -148,10 +149,7 @@ func (s *source) AwaitPause(ctx context.Context) {
 
 func (s *source) Stop(ctx context.Context) {
 	s.stop()
-	select {
-	case <-s.stopped:
-	case <-ctx.Done():
-	}
+	wait.For(ctx, s.stopped)
 }
 
 func (s *source) Close() {

@@ -31,11 +31,20 @@ func Retry(ctx context.Context, try func() error, report func(error)) {
 }
 
 // Sleep waits for d, or until ctx ends.
-func Sleep(ctx context.Context, d time.Duration) {
+func Sleep(ctx context.Context, d time.Duration) { For(ctx, time.After(d)) }
+
+// For waits to receive from c, and reports false if ctx ends instead.
+func For[T any](ctx context.Context, c <-chan T) bool { return Either[T, T](ctx, c, nil) }
+
+// Either waits to receive from a or b, and reports false if ctx ends instead.
+func Either[A, B any](ctx context.Context, a <-chan A, b <-chan B) bool {
 	select {
-	case <-time.After(d):
+	case <-a:
+	case <-b:
 	case <-ctx.Done():
+		return false
 	}
+	return true
 }
 
 // Signal wakes one goroutine. Wakes that come before it looks are merged.

@@ -89,12 +89,8 @@ func (s *Server) relay(app net.Conn) {
 
 // AwaitIdle waits until no app is connected, or ctx ends.
 func (s *Server) AwaitIdle(ctx context.Context) {
-	for s.open.Load() > 0 {
-		select {
-		case <-s.ended:
-		case <-ctx.Done():
-			return
-		}
+	for s.open.Load() > 0 && ctx.Err() == nil {
+		wait.For(ctx, s.ended)
 	}
 }
 

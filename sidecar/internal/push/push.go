@@ -125,12 +125,7 @@ func (d *Door) followApp(ctx context.Context) {
 		d.log.Info("waiting for the app to listen", zap.String("address", d.client.pool.Addr), zap.Error(err))
 		d.wentAway.Wake()
 	}
-	for {
-		select {
-		case <-d.wentAway:
-		case <-ctx.Done():
-			return
-		}
+	for wait.For(ctx, d.wentAway) {
 		for listening := false; !listening; listening = d.client.ping(pingInterval) == nil {
 			if wait.Sleep(ctx, pingInterval); ctx.Err() != nil {
 				return

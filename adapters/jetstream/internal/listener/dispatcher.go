@@ -98,13 +98,7 @@ func (d *dispatcher) run() {
 	defer d.close()
 	timer := time.NewTimer(0)
 	defer timer.Stop()
-	for prefetch := 0; ; {
-		select {
-		case <-d.wake:
-		case <-timer.C:
-		case <-d.session.ctx.Done():
-			return
-		}
+	for prefetch := 0; wait.Either(d.session.ctx, d.wake, timer.C); {
 		s := d.plan(time.Now())
 		if s.prefetch != prefetch {
 			prefetch = s.prefetch

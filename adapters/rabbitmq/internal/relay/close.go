@@ -6,6 +6,7 @@ import (
 
 	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/tags"
 	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/wire"
+	"github.com/antidote-mq/antidote/internal/wait"
 )
 
 // detachTimeout is how long a closing channel waits for its guards' copies.
@@ -51,10 +52,7 @@ func (c *channel) continueClose() {
 		ctx, cancel := context.WithTimeout(c.lifetime, detachTimeout)
 		defer cancel()
 		for _, done := range detaching {
-			select {
-			case <-done:
-			case <-ctx.Done():
-			}
+			wait.For(ctx, done)
 		}
 		c.session.locked(c.release)
 	})

@@ -69,12 +69,7 @@ func (s *session) readMail() {
 
 // awaitMail reads what comes while nobody else holds the mutex.
 func (s *session) awaitMail() {
-	for {
-		select {
-		case <-s.mail.arrived:
-			s.locked(s.readMail)
-		case <-s.lifetime.Done():
-			return
-		}
+	for wait.For(s.lifetime, s.mail.arrived) {
+		s.locked(s.readMail)
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/tags"
 	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/wire"
 	"github.com/antidote-mq/antidote/internal/door"
+	"github.com/antidote-mq/antidote/internal/wait"
 	"github.com/antidote-mq/antidote/policy"
 )
 
@@ -158,11 +159,7 @@ func (c *channel) Flush(ctx context.Context) {
 		flushed = c.flushed
 		c.schedule()
 	})
-	select {
-	case <-flushed:
-	case <-c.lifetime.Done():
-	case <-ctx.Done():
-	}
+	wait.Either(ctx, flushed, c.lifetime.Done())
 }
 
 // answerFlush ends a Flush once the broker has read all settlements. It does not wait
