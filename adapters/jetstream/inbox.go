@@ -45,10 +45,7 @@ func statusOf(m *nats.Msg) status {
 func (s status) Error() string { return strings.TrimSpace(s.code + " " + s.description) }
 
 func (c *connection) pull(from consumerName, inbox string, request wire.Pull) error {
-	body, err := json.Marshal(request)
-	if err != nil {
-		return err
-	}
+	body, _ := json.Marshal(request) // it holds only numbers and text
 	return c.PublishRequest(c.api+wire.PullEndpoint+from.String(), inbox, body)
 }
 

@@ -2,7 +2,6 @@ package jetstream
 
 import (
 	"context"
-	"crypto/rand"
 	"encoding/json"
 	"fmt"
 	"math"
@@ -49,10 +48,6 @@ type rescuer struct {
 	candidateAt time.Time
 	tidiedAt    time.Time
 	unneeded    bool // the consumer has no MaxDeliver, and no checkpoint from a time when it had
-}
-
-func newRescuer(s *source) *rescuer {
-	return &rescuer{source: s, queue: s.queue, id: rand.Text(), acks: newAckLog(s.queue)}
 }
 
 // begin returns once a checkpoint for the consumer is stored, if it needs one. That must come before the first pull.

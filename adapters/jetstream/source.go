@@ -2,6 +2,7 @@ package jetstream
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"slices"
@@ -68,10 +69,11 @@ func startSource(q *queue, sink broker.Sink, r role, leaf string) *source {
 	}
 	s.ctx, s.cancel = context.WithCancel(q.link.life)
 	if r == roleUser {
-		s.name, s.rescuer = q.user, newRescuer(s)
+		s.name, s.rescuer = q.user, &rescuer{source: s, queue: q, id: rand.Text(), acks: newAckLog(q)}
 		s.workers.Go(func() { s.rescuer.run(s.ctx) })
 	}
-	s.workers.Go(func() { wait.Retry(s.ctx, s.read, s.reportTrouble) })
+	report := func(err error) { s.update(func() { s.setTrouble(err) }) }
+	s.workers.Go(func() { wait.Retry(s.ctx, s.read, report) })
 	s.workers.Go(s.keepAlive)
 	s.workers.Go(s.dispatch)
 	return s
@@ -282,10 +284,6 @@ func (s *source) serveInbox(conn *connection) error {
 			return err
 		}
 	}
-}
-
-func (s *source) reportTrouble(err error) {
-	s.update(func() { s.setTrouble(err) })
 }
 
 func (s *source) setTrouble(err error) {

@@ -11,9 +11,7 @@ import (
 
 func auditRole(log broker.AuditLog) role { return role(auditPrefix + log) }
 
-func auditRoles() []role {
-	return []role{auditRole(broker.AuditActions), auditRole(broker.AuditQueues), auditRole(broker.AuditMessages)}
-}
+func auditRoles() []role { return mapped(broker.AuditLogs, auditRole) }
 
 func (v *vhost) Append(ctx context.Context, log broker.AuditLog, entries [][]byte) error {
 	batch := mapped(entries, func(entry []byte) outgoing { return packed(auditRole(log), amqp.Publishing{Body: entry}) })

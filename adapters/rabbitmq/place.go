@@ -207,8 +207,7 @@ var amazonMQ = regexp.MustCompile(`(?i)\.mq\.[a-z0-9-]+\.(amazonaws\.com(\.cn)?|
 
 // refusesStreams reports whether err, from declaring a stream, says that the broker has none.
 func (v *vhost) refusesStreams(err error) bool {
-	e, refused := errors.AsType[*amqp.Error](err)
-	if !refused || !saysNoStreams(e) {
+	if !saysNoStreams(err) {
 		return false
 	}
 	if !v.noStreams.Swap(true) {
@@ -218,8 +217,9 @@ func (v *vhost) refusesStreams(err error) bool {
 }
 
 // saysNoStreams reads the text of a refusal, as brokers give the same codes for a limit or a fault.
-func saysNoStreams(e *amqp.Error) bool {
-	return noStreamsWords.MatchString(e.Reason) || e.Code == amqp.NotImplemented
+func saysNoStreams(err error) bool {
+	e, refused := errors.AsType[*amqp.Error](err)
+	return refused && (noStreamsWords.MatchString(e.Reason) || e.Code == amqp.NotImplemented)
 }
 
 var noStreamsWords = regexp.MustCompile(`(?i)feature flag|not supported|unsupported|not enabled|is disabled|x-queue-type`)

@@ -2,7 +2,6 @@ package rabbitmq
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -93,8 +92,7 @@ func (s *store) lacksStreams(ctx context.Context) bool {
 		_, err := ch.QueueDeclare(s.names.inbox(), false, true, true, false, amqp.Table{"x-queue-type": "stream"})
 		return err
 	})
-	e, refused := errors.AsType[*amqp.Error](err)
-	return refused && saysNoStreams(e)
+	return saysNoStreams(err)
 }
 
 // netMissesDropHead reports whether the broker discards what it dead-letters into a stream at most once, as under drop-head.

@@ -25,8 +25,6 @@ func (d *Decoder) Take(n int) []byte {
 	return taken
 }
 
-func (d *Decoder) number(size int) uint64 { return unsigned(d.Take(size)) }
-
 func unsigned(bigEndian []byte) (n uint64) {
 	for _, b := range bigEndian {
 		n = n<<8 | uint64(b)
@@ -35,16 +33,16 @@ func unsigned(bigEndian []byte) (n uint64) {
 }
 
 // Octet reads one byte, which may hold several bits.
-func (d *Decoder) Octet() byte { return byte(d.number(1)) }
+func (d *Decoder) Octet() byte { return byte(unsigned(d.Take(1))) }
 
 // Short reads 16 bits.
-func (d *Decoder) Short() uint16 { return uint16(d.number(2)) }
+func (d *Decoder) Short() uint16 { return uint16(unsigned(d.Take(2))) }
 
 // Long reads 32 bits.
-func (d *Decoder) Long() uint32 { return uint32(d.number(4)) }
+func (d *Decoder) Long() uint32 { return uint32(unsigned(d.Take(4))) }
 
 // LongLong reads 64 bits.
-func (d *Decoder) LongLong() uint64 { return d.number(8) }
+func (d *Decoder) LongLong() uint64 { return unsigned(d.Take(8)) }
 
 // ShortString reads up to 255 bytes.
 func (d *Decoder) ShortString() []byte { return d.Take(int(d.Octet())) }
