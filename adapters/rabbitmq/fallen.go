@@ -4,8 +4,14 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strconv"
 	"time"
 
+	amqp "github.com/rabbitmq/amqp091-go"
+	"go.uber.org/zap"
+
+	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/content"
+	"github.com/antidote-mq/antidote/internal/broker"
 	"github.com/antidote-mq/antidote/internal/wait"
 )
 
@@ -100,4 +106,103 @@ func (f *fallenScan) inChunks(ctx context.Context, visit func([]stored) error) e
 		}
 	}
 	return nil
+}
+
+const (
+	// refillPoll is how often a source looks for room while its messages are in the net.
+	refillPoll = 50 * time.Millisecond
+	// clockSlack is how far replicas' clocks may differ before a retry that is due looks early.
+	clockSlack = time.Second
+)
+
+// startRefill puts what has fallen out of a source's queue back, until the source stops.
+// It does so only as fast as the source reads, or the messages would fall again.
+func (s *source) startRefill(r role) {
+	q, batch, falls := s.queue, 1, 0
+	q.every(s.life, s.wanted, func(ctx context.Context) time.Duration {
+		pause := maintainEvery
+		if s.credit() == 0 {
+			return pause
+		}
+		err := q.net.refreshIfChanged(ctx)
+		due, early := q.net.held(r)
+		if early > 0 {
+			pause = 5 * refillPoll
+		}
+		var found amqp.Queue
+		if err == nil && due > 0 {
+			pause = refillPoll
+			found, err = q.depth(ctx, r)
+		}
+		if err == nil && due > 0 && found.Messages == 0 {
+			if batch *= 2; q.net.fallCount() > falls {
+				batch /= 4
+			}
+			batch, falls = max(min(batch, s.credit(), maxUnconfirmed), 1), q.net.fallCount()
+			err = q.restore(ctx, r, batch)
+		}
+		if err != nil && ctx.Err() == nil {
+			pause = maintainEvery
+			q.log.Warn("cannot take messages back from the net; trying again", zap.String("queue", q.owner), zap.Error(err))
+		}
+		return pause
+	})
+}
+
+// restore moves up to limit messages that are due from the net to their queue.
+func (s *store) restore(ctx context.Context, r role, limit int) error {
+	unlock, err := s.lock(ctx, s.names.lock(s.name(r)))
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	fallen := fallenScan{net: s.net, role: r, dueBy: time.Now()}
+	if err := fallen.begin(ctx); err != nil {
+		return err
+	}
+	fallen.offsets = fallen.offsets[:min(fallen.left(), limit)]
+	return s.restoreFrom(ctx, fallen)
+}
+
+func (s *store) restoreFrom(ctx context.Context, fallen fallenScan) error {
+	return s.move(ctx, &scan{vhost: s.vhost, fallen: fallen}, func(m stored) outgoing { return packed(fallen.role, content.Forward(m.Raw)) })
+}
+
+// move stores each message of a scan anew, and removes it once the broker has confirmed that.
+func (s *store) move(ctx context.Context, from *scan, to func(stored) outgoing) error {
+	return from.inChunks(ctx, func(chunk []stored) error {
+		// The step outlasts ctx, as one that is cut short would leave its messages twice.
+		return broker.Move(chunk,
+			func(read []stored) []error { return s.enqueue(s.ctx, mapped(read, to)...) },
+			func(copied []stored) error { return from.remove(s.ctx, copied...) })
+	})
+}
+
+// withDueTime stamps a retry, as a policy can end its wait early.
+func withDueTime(p amqp.Publishing, due time.Time) amqp.Publishing {
+	p.Headers[content.DueHeader] = strconv.FormatInt(due.UnixMilli(), 10)
+	return p
+}
+
+// parkIfEarly puts a retry that a policy has sent on before its time into the net,
+// where it waits for the rest. It reports whether the broker has confirmed that.
+func (s *store) parkIfEarly(ctx context.Context, retry content.Raw) bool {
+	due, slack := dueTime(retry), clockSlack
+	if string(retry.Header("x-first-death-reason")) != "expired" {
+		slack = 0
+	}
+	if time.Until(due) <= slack || s.noStreams.Load() {
+		return false
+	}
+	if made, _ := s.has(ctx, roleNet); !made {
+		return false
+	}
+	parked := packed(role(roleReady.fallKey()), withDueTime(content.Forward(retry), due))
+	if s.enqueue(ctx, parked)[0] != nil {
+		return false
+	}
+	if s.net.fallCount() == 0 {
+		_ = s.net.refresh(ctx) // Else it shows only in the broker's count, which lags.
+	}
+	return true
 }

@@ -134,3 +134,32 @@ func (d *Door) followApp(ctx context.Context) {
 		d.appBack()
 	}
 }
+
+// watchInterval is shorter than any restart of a process, so that the watch misses none.
+const watchInterval = 10 * time.Millisecond
+
+// Breaks is a [policy.Breaks] that the doors of all queues share, as they may
+// call one app. The zero value is ready.
+type Breaks struct {
+	mu   sync.Mutex
+	rule policy.Breaks
+}
+
+// judgeBroken watches the app's port after a call has broken on conn, and then asks the policy.
+func (d *Door) judgeBroken(ctx context.Context, conn *connection, suspect bool) policy.Outcome {
+	d.breaks.mu.Lock()
+	call := d.breaks.rule.Note(time.Now())
+	d.breaks.mu.Unlock()
+
+	call.Suspect, call.StayedUp = suspect, true
+	for ctx.Err() == nil && time.Now().Before(call.WatchUntil) {
+		wait.Sleep(ctx, watchInterval)
+		call.StayedUp = call.StayedUp && d.client.ping(0) == nil
+	}
+	call.StayedUp = call.StayedUp && ctx.Err() == nil
+	call.Unread = conn.closedUnread()
+
+	d.breaks.mu.Lock()
+	defer d.breaks.mu.Unlock()
+	return d.breaks.rule.Judge(call)
+}
