@@ -3,7 +3,10 @@
 // caller acts on them. It does no I/O, starts no goroutine and reads no clock.
 package policy
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // Unlimited is the RetryCount of a message that is retried for ever.
 const Unlimited = -1
@@ -58,14 +61,48 @@ type Config struct {
 	After         int // failures in a row that trip Mode
 	ProbeInterval time.Duration
 	MaxPause      time.Duration // how long a pause spares failing messages
+
+	// GroupBy says what a group is: [BySubject], [ByNothing], or "header:" and a header's name.
+	GroupBy string
+	// OutageGrace is how long a message is kept after its budget is spent, if nothing shows
+	// it to be at fault. It may be [BuiltInGrace], so read it with [Config.Grace].
+	OutageGrace time.Duration
+	MaxRate     float64 // offers a second on one replica; zero for no limit
+	Rules       []Rule  // the first that matches a failure applies
 }
+
+// The values of group_by, beside "header:NAME".
+const (
+	BySubject = "subject"
+	ByNothing = "none"
+)
+
+// BuiltInGrace as the OutageGrace means a day with the built-in schedule, and nothing with
+// any other, so that a schedule which someone has chosen is exact.
+const BuiltInGrace time.Duration = -1
+
+// Grace returns the outage_grace in force.
+func (c Config) Grace() time.Duration {
+	switch {
+	case c.Mode != ModePause:
+		return 0
+	case c.OutageGrace != BuiltInGrace:
+		return c.OutageGrace
+	case c.MaxCycles == len(builtInDelays) && slices.Equal(c.CycleDelays, builtInDelays[:]):
+		return 24 * time.Hour
+	default:
+		return 0
+	}
+}
+
+var builtInDelays = [...]time.Duration{10 * time.Second, time.Minute, 10 * time.Minute}
 
 // Default returns the policy of a queue that configures nothing.
 func Default() Config {
 	return Config{
 		RetryCount:      2,
-		MaxCycles:       3,
-		CycleDelays:     []time.Duration{10 * time.Second, time.Minute, 10 * time.Minute},
+		MaxCycles:       len(builtInDelays),
+		CycleDelays:     slices.Clone(builtInDelays[:]),
 		Handling:        HandlingMove,
 		OnReject:        RejectAuto,
 		CrashDetection:  true,
@@ -75,6 +112,8 @@ func Default() Config {
 		After:           5,
 		ProbeInterval:   5 * time.Second,
 		MaxPause:        24 * time.Hour,
+		GroupBy:         BySubject,
+		OutageGrace:     BuiltInGrace,
 	}
 }
 
@@ -102,11 +141,11 @@ func (c Config) KeepsOrder() bool { return c.MaxCycles == 0 }
 func (c Config) Delays() []time.Duration { return c.CycleDelays[:min(c.MaxCycles, len(c.CycleDelays))] }
 
 // cycleDelay returns the wait that follows the given cycle.
-func (c Config) cycleDelay(cycle int) time.Duration {
+func (c *Config) cycleDelay(cycle int) time.Duration {
 	return c.CycleDelays[min(cycle, len(c.CycleDelays)-1)]
 }
 
 // cycleSpent reports whether a cycle allows no more than the given attempts.
-func (c Config) cycleSpent(attempts int) bool {
+func (c *Config) cycleSpent(attempts int) bool {
 	return c.RetryCount != Unlimited && attempts > c.RetryCount
 }

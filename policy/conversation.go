@@ -102,7 +102,7 @@ func (e Ending) Overrule(l *Ledger, d Decision, replica string, now time.Time) D
 // endByApp decides about a message with which the app ends its conversation.
 // That is the app's considered answer, so it holds in any state of the queue,
 // and is no sign of an outage.
-func endByApp(l *Ledger) (d Decision, charged bool) {
+func endByApp(l *Ledger) Decision {
 	l.charge()
-	return Decision{Action: DeadLetter, Reason: ConversationEnded}, true
+	return Decision{Action: DeadLetter, Reason: ConversationEnded}.charged()
 }

@@ -24,6 +24,10 @@ type Verdict struct {
 	// to the message, and DeadLetterExchange that this handling keeps it.
 	Passable, DeadLetterExchange bool
 	Ends                         bool // with Poison: the app ends the message's conversation
+
+	Status int  // of an HTTP reply, or zero
+	Busy   bool // with Failure: the app says that it has too much to do, so it is not the message
+	Crowd  int  // with Loss: about how many messages were lost at once
 }
 
 // Attempt describes one offer. It goes back to [Queue.Settle] with the verdict.
@@ -32,8 +36,38 @@ type Attempt struct {
 	Cycle  int  // from 0
 	Last   bool // a failure now spends the budget
 	Probe  bool // it tests whether a paused queue's app has recovered
-	spared bool // offered during a pause that charges nothing
+
+	message Message
+	at      time.Time
+	rule    int   // that gave its schedule, from 1; zero for the queue's own
+	spared  Spare // why a failure will not be charged, if that is known already
+	excuse  Spare // why a failure will not be final, even if it spends the budget
 }
+
+// Message is what rules and groups see of a message. It is asked only when they need it.
+type Message interface {
+	Subject() string
+	// Header returns a header's first value, whatever the letter case of its name, or "".
+	Header(name string) string
+}
+
+// Spare is why a failure was not charged or, though it spent the budget, was not final.
+type Spare string
+
+// The reasons to spare a message. They are a stored format.
+const (
+	SparedPause    Spare = "queue_paused"
+	SparedDisable  Spare = "queue_disabled"
+	SparedHealth   Spare = "app_unhealthy"
+	SparedGroup    Spare = "group_paused"
+	SparedBusy     Spare = "app_busy"
+	SparedRule     Spare = "rule"
+	SparedNotAlone Spare = "not_alone" // another message, or a deploy, may have caused the loss
+	// With these the attempt is charged.
+	SparedBrownout   Spare = "brownout"    // good messages need many tries at present
+	SparedManyFail   Spare = "many_fail"   // more messages fail than poison would explain
+	SparedNoEvidence Spare = "no_evidence" // nothing else has succeeded
+)
 
 // Action is what must be done with a message next.
 type Action string
@@ -79,4 +113,15 @@ type Changes struct {
 	Charged   bool // the attempt counts against the message's budget
 	Suspected bool // the message has become a suspect
 	Disabled  bool // the queue has been disabled
+	Spared    Spare
+}
+
+func (d Decision) charged() Decision {
+	d.Charged = true
+	return d
+}
+
+func (d Decision) spared(why Spare) Decision {
+	d.Spared = why
+	return d
 }

@@ -29,6 +29,19 @@ func roundUp(d time.Duration) time.Duration {
 	return maxAskedDelay
 }
 
+// revisit returns how long a message that has been spared for some time waits on the broker
+// before it is looked at again. A wait there cannot be cut short, so long ones are made of these.
+func (c *Config) revisit(spared time.Duration) time.Duration {
+	switch first := min(c.cycleDelay(0), time.Minute); {
+	case spared > time.Hour:
+		return 5 * time.Minute
+	case spared/8 > max(first, ladder[0]):
+		return roundUp(min(spared/8, time.Minute))
+	default:
+		return first
+	}
+}
+
 // pace returns the delay before a retry that no budget limits.
 func pace(failures int) time.Duration {
 	if failures > quickRetries {

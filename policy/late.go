@@ -8,19 +8,19 @@ const maxLapsed = 1 << 16
 // can have one id. If another replica gets the copy, it is offered once more.
 // The zero value is ready.
 type Late struct {
-	tags      map[uint64]string // by offer
-	offers    []uint64          // oldest first
-	succeeded map[string]bool   // by tag
+	tags    map[uint64]string  // by offer
+	offers  []uint64           // oldest first
+	answers map[string]Outcome // the late ones, by tag
 }
 
 // Lapse remembers an offer of a message that has a tag.
 func (t *Late) Lapse(offer uint64, l *Ledger) {
 	if t.tags == nil {
-		t.tags, t.succeeded = map[uint64]string{}, map[string]bool{}
+		t.tags, t.answers = map[uint64]string{}, map[string]Outcome{}
 	}
 	t.tags[offer], t.offers = l.Tag, append(t.offers, offer)
 	if len(t.offers) > maxLapsed {
-		delete(t.succeeded, t.tags[t.offers[0]])
+		delete(t.answers, t.tags[t.offers[0]])
 		delete(t.tags, t.offers[0])
 		t.offers = t.offers[1:]
 	}
@@ -29,12 +29,23 @@ func (t *Late) Lapse(offer uint64, l *Ledger) {
 // Takes reports whether an offer that has ended can still have this outcome.
 func (t *Late) Takes(offer uint64, o Outcome) bool { return o == Success && t.tags[offer] != "" }
 
-// Succeed notes a success that [Late.Takes], and reports whether it is the message's first.
-func (t *Late) Succeed(offer uint64) bool {
-	first := !t.succeeded[t.tags[offer]]
-	t.succeeded[t.tags[offer]] = true
-	return first
+// Answer notes a word from the app about an offer that has ended, and reports whether it is news.
+func (t *Late) Answer(offer uint64, o Outcome) bool {
+	tag := t.tags[offer]
+	isNew := tag != "" && t.answers[tag] != Success && t.answers[tag] != o
+	if isNew {
+		t.answers[tag] = o
+	}
+	return isNew
 }
 
 // Succeeded reports whether the message is done, whatever else has become of it since.
-func (t *Late) Succeeded(l *Ledger) bool { return l.Tag != "" && t.succeeded[l.Tag] }
+func (t *Late) Succeeded(l *Ledger) bool { return l.Tag != "" && t.answers[l.Tag] == Success }
+
+// LapseIsFailure reports whether the end of a lease is no loss, as the app has outlived one of this message before.
+func (q *Queue) LapseIsFailure(t *Late, l *Ledger) bool {
+	if q.config.Mode == ModePause && l.Tag != "" && t.answers[l.Tag] != "" {
+		l.Slow, l.Losses = true, 0
+	}
+	return l.Slow
+}

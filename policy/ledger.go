@@ -22,7 +22,21 @@ type Ledger struct {
 	ExpiresAt     time.Time `json:"expires_at,omitzero"`
 	Tag           string    `json:"tag,omitzero"`   // tells the message from all others, once it is a suspect or an offer of it has lapsed
 	Trace         string    `json:"trace,omitzero"` // the traceparent of its first attempt, if its producer sent none
-	History       []Entry   `json:"history,omitzero"`
+
+	// What other messages have shown of it.
+	Witness Witness `json:"witness,omitzero"`
+	Doubt   Doubt   `json:"doubt,omitzero"`
+	Grace   Grace   `json:"grace,omitzero"`
+	Owed    int     `json:"owed,omitzero"` // immediate retries that were skipped, which its last cycle makes up for
+	// Together counts failures at the same moment as another message's. Apart says that one was not.
+	Together  int  `json:"together,omitzero"`
+	Apart     bool `json:"apart,omitzero"`
+	Refusals  int  `json:"refusals,omitzero"`   // answers that asked it to wait, uncharged
+	Slow      bool `json:"slow,omitzero"`       // the app has answered it after its lease, so a lapse is no crash
+	Trial     bool `json:"trial,omitzero"`      // its second loss was among many, so only its third makes it a suspect
+	SecondTry bool `json:"second_try,omitzero"` // it is back from the dead letters, as its reject had led to a pause
+
+	History []Entry `json:"history,omitzero"`
 }
 
 // Entry is one attempt that did not succeed.
@@ -35,6 +49,8 @@ type Entry struct {
 	Replica string    `json:"replica"`
 	Charged bool      `json:"charged"`
 	Alone   bool      `json:"alone,omitzero"` // it was a suspect, and the app had no other message
+	Spared  Spare     `json:"spared,omitzero"`
+	Rule    int       `json:"rule,omitzero"` // that matched it, from 1
 }
 
 // A ledger stays small however long its message fails: it keeps the first and
@@ -49,7 +65,7 @@ const (
 // Valid reports whether the policy could have written l. Anyone who can
 // publish to a queue can attach a ledger, so check one that comes from a broker.
 func (l *Ledger) Valid() bool {
-	for _, n := range []int{l.Attempts, l.Cycle, l.CycleAttempts, l.Strikes, l.Losses, l.Isolations} {
+	for _, n := range []int{l.Attempts, l.Cycle, l.CycleAttempts, l.Strikes, l.Losses, l.Isolations, l.Owed, l.Together, l.Refusals, l.Grace.Waits} {
 		if n < 0 || int64(n) > maxCount {
 			return false
 		}
@@ -58,22 +74,36 @@ func (l *Ledger) Valid() bool {
 }
 
 // LastError returns the error of the latest attempt, or "" if none has failed.
-func (l *Ledger) LastError() string {
-	if len(l.History) == 0 {
-		return ""
-	}
-	return l.History[len(l.History)-1].Error
-}
+func (l *Ledger) LastError() string { return l.latest().Error }
 
-// firstFailure returns when the message first failed, or now if it has not before.
-// A loss that was not charged is no failure.
+// firstFailure returns when the message first failed, or now if it has not before. A loss
+// beside other messages is no failure, and nor is an answer that asks it to wait.
 func (l *Ledger) firstFailure(now time.Time) time.Time {
 	for _, e := range l.History {
-		if e.Charged || e.Outcome == Failure || e.Outcome == Poison {
+		if e.Charged || e.Alone || (e.Outcome == Failure || e.Outcome == Poison) && e.Spared != SparedBusy && e.Spared != SparedRule {
 			return e.Time
 		}
 	}
 	return now
+}
+
+// Failed reports whether any attempt has failed.
+func (l *Ledger) Failed() bool { return !l.firstFailure(time.Time{}).IsZero() }
+
+// troubledSince returns when an attempt first did not succeed, or now if none has ended.
+func (l *Ledger) troubledSince(now time.Time) time.Time {
+	if len(l.History) == 0 {
+		return now
+	}
+	return l.History[0].Time
+}
+
+// latest returns the latest entry, which is zero if there is none.
+func (l *Ledger) latest() Entry {
+	if len(l.History) == 0 {
+		return Entry{}
+	}
+	return l.History[len(l.History)-1]
 }
 
 // record appends to a copy of the history, as copies of a ledger share it.
@@ -97,5 +127,5 @@ func (l *Ledger) charge() {
 
 // renewBudget leaves a suspect a suspect, so that it takes no others with it again.
 func (l *Ledger) renewBudget() {
-	l.Attempts, l.Cycle, l.CycleAttempts = 0, 0, 0
+	l.Attempts, l.Cycle, l.CycleAttempts, l.Owed, l.Grace = 0, 0, 0, 0, Grace{}
 }

@@ -8,6 +8,10 @@ func (q *Queue) Admit(l *Ledger, now time.Time) Decision {
 	if !l.ExpiresAt.IsZero() && now.After(l.ExpiresAt) {
 		return Decision{Action: DeadLetter, Reason: Expired}
 	}
+	if now.Before(l.Grace.Until) && !q.hasNews(l) {
+		return q.await(l, now)
+	}
+	l.Grace.Until = time.Time{}
 	d := offerAgain(l, 0, now)
 	if d.Delay > 0 {
 		return q.keepSuspectOnBroker(l, d, now)
@@ -21,14 +25,34 @@ func (q *Queue) Refuse(l *Ledger, reason Reason, why string, now time.Time) Deci
 	return Decision{Action: DeadLetter, Reason: reason}
 }
 
-// Begin starts an attempt. Call it only while [Queue.Allowance] allows one.
-func (q *Queue) Begin(l *Ledger, now time.Time) Attempt {
-	a := Attempt{Number: l.Attempts + 1, Cycle: l.Cycle, Probe: q.status.State == Paused, spared: q.sparing(now)}
-	a.Last = !a.spared && l.Cycle >= q.config.MaxCycles && q.config.cycleSpent(l.CycleAttempts+1)
+// Begin starts an attempt. Call it only while [Queue.Allowance] allows one, and [Queue.Hold]
+// does not keep the message. m may be nil, for a message that is in no group and matches no rule.
+func (q *Queue) Begin(l *Ledger, m Message, now time.Time) Attempt {
+	a := q.attempt(l, now)
+	a.message, a.Probe = m, q.status.State == Paused
 	if a.Probe {
-		q.probesLeft--
+		q.probes.use(l)
 	}
+	if q.probeGroup(m, now) && a.spared == "" {
+		a.Probe, a.spared = true, SparedGroup
+	}
+	a.Last = a.spared == "" && a.excuse == "" && q.schedule(a.rule).spends(l, l.CycleAttempts+1)
+	if len(l.History) == 0 {
+		q.rates.at(now, q.halfLife).First++
+	}
+	q.pacer.offer(q.config.MaxRate, now)
 	l.Parked = false
+	return a
+}
+
+// attempt returns what is known of the message's next attempt before it is made. It
+// takes the rule that matched the last failure to match the next too.
+func (q *Queue) attempt(l *Ledger, now time.Time) Attempt {
+	a := Attempt{Number: l.Attempts + 1, Cycle: l.Cycle, at: now, rule: l.latest().Rule}
+	if q.inOutage(now) {
+		a.spared = SparedPause
+	}
+	a.excuse = q.excuse(l, q.schedule(a.rule), now)
 	return a
 }
 
@@ -37,35 +61,32 @@ func (q *Queue) Begin(l *Ledger, now time.Time) Attempt {
 func (q *Queue) Settle(l *Ledger, a Attempt, v Verdict, now time.Time) Decision {
 	switch v.Outcome {
 	case Success:
-		q.Succeed(now)
+		q.Succeed(l, a.message, now)
 		return Decision{Action: Ack}
 	case Unsent:
+		q.pacer.release(0)
 		return q.keepSuspectOnBroker(l, Decision{Action: Offer}, now)
-	case Failure, Poison, Loss:
+	case Failure, Poison:
+		if rule := q.config.match(a.message, v); rule != a.rule {
+			a.rule, a.excuse = rule, q.excuse(l, q.schedule(rule), now)
+		}
+	case Loss:
 	}
-	if v.Delay > 0 {
+	if q.stamp(now); v.Delay > 0 {
 		l.NotBefore = now.Add(min(v.Delay, maxAskedDelay))
 	}
-	q.stamp(now)
+	q.pacer.release(0)
+	q.witness(l, now)
 	wasSuspect, wasDisabled := q.Suspect(l), q.status.State == Disabled
-	decision, charged := q.judge(l, a, v, now)
+	judged := q.judge(l, a, v, now)
 	l.record(Entry{
-		Time: q.settledAt, Attempt: a.Number, Cycle: a.Cycle,
-		Outcome: v.Outcome, Error: v.Error, Replica: q.replica, Charged: charged, Alone: v.Alone,
+		Time: q.settledAt, Attempt: a.Number, Cycle: a.Cycle, Outcome: v.Outcome, Error: v.Error,
+		Replica: q.replica, Charged: judged.Charged, Alone: v.Alone, Spared: judged.Spared, Rule: a.rule,
 	})
-	decision = q.keepSuspectOnBroker(l, decision, now)
-	decision.Changes = Changes{
-		Charged: charged, Suspected: !wasSuspect && q.Suspect(l), Disabled: !wasDisabled && q.status.State == Disabled,
-	}
-	return decision
-}
-
-// Succeed counts a success, which ends a pause.
-func (q *Queue) Succeed(now time.Time) {
-	if q.stamp(now); q.status.State != Disabled {
-		q.streak.succeed(q.settledAt)
-		q.Enable(now)
-	}
+	d := q.keepSuspectOnBroker(l, judged, now)
+	d.Changes = judged.Changes
+	d.Suspected, d.Disabled = !wasSuspect && q.Suspect(l), !wasDisabled && q.status.State == Disabled
+	return d
 }
 
 // stamp gives the latest outcome a time that no other has.
@@ -75,76 +96,136 @@ func (q *Queue) stamp(now time.Time) {
 	}
 }
 
-// GiveBack decides about a message that cannot be offered now. In a disabled
-// queue even a suspect goes first in line, where an operator can see it.
-func (q *Queue) GiveBack(l *Ledger) Decision {
-	if q.status.State == Disabled {
+// GiveBack decides about a message that cannot be offered now. In a disabled queue even a
+// suspect goes first in line, where an operator can see it. In a paused one a message
+// that has just failed does not, so that the next probes are of other messages.
+func (q *Queue) GiveBack(l *Ledger, now time.Time) Decision {
+	switch {
+	case q.status.State == Disabled:
 		l.Parked, l.Strikes = true, 0
-	} else if q.Suspect(l) {
+	case q.Suspect(l):
 		l.Isolations++
 		return Decision{Action: Isolate}
+	case q.inOutage(now) && !q.config.KeepsOrder() && l.Failed() && now.Sub(l.latest().Time) < q.config.cycleDelay(0):
+		return waitOnBroker(l, q.config.cycleDelay(0), now)
 	}
 	return Decision{Action: KeepFirst}
 }
 
 // judge decides about an attempt that did not succeed.
-func (q *Queue) judge(l *Ledger, a Attempt, v Verdict, now time.Time) (d Decision, charged bool) {
+func (q *Queue) judge(l *Ledger, a Attempt, v Verdict, now time.Time) Decision {
+	then := q.config.then(a.rule)
+	rejected := then == ThenDeadLetter || v.Outcome == Poison && q.config.OnReject != RejectRetry && a.rule == 0
 	switch {
 	case v.Outcome == Loss:
-		return q.lose(l, v.Alone, now)
+		return q.lose(l, a, v, now)
 	case v.Ends:
 		return endByApp(l)
+	case then == ThenAck:
+		return Decision{Action: Ack}.spared(SparedRule)
 	case q.status.State == Disabled:
-		return q.GiveBack(l), false
-	case a.spared:
-		// Also after the queue has resumed: this probe met the outage.
-		return waitOnBroker(l, q.config.cycleDelay(0), now), false
-	case q.sparing(now):
-		return q.GiveBack(l), false
+		return q.GiveBack(l, now).spared(SparedDisable)
+	case then == ThenWait && q.mayWait(l, now):
+		return q.askedToWait(l, now).spared(SparedRule)
+	case v.Busy && a.rule == 0 && q.weighsEvidence() && q.mayWait(l, now):
+		q.pacer.refuse(l, a, now)
+		return q.askedToWait(l, now).spared(SparedBusy)
+	case rejected && a.rule == 0 && q.config.Mode == ModePause && q.passes(v):
+		// The app may have a retry loop of its own on the broker, which a pause would break.
+		l.charge()
+		return Decision{Action: Pass, Reason: Rejected}.charged()
+	}
+	if rejected {
+		v.Outcome = Poison
+	} else {
+		v.Outcome = Failure
+	}
+	if d, spared := q.spare(l, a, v, now); spared {
+		return d
 	}
 	l.charge()
-	q.countFailure(l, now)
-	if q.status.State == Disabled {
-		return q.GiveBack(l), true
+	switch q.countStrike(l, now); {
+	case q.status.State == Disabled:
+		return q.GiveBack(l, now).charged()
+	case rejected && a.rule == 0 && q.passes(v):
+		return Decision{Action: Pass, Reason: Rejected}.charged()
+	case rejected:
+		return Decision{Action: DeadLetter, Reason: Rejected}.charged()
+	default:
+		return q.retry(l, a, now).charged()
 	}
-	if v.Outcome == Poison && q.config.OnReject != RejectRetry {
-		return q.reject(v), true
-	}
-	return q.retry(l, a, now), true
 }
 
-// reject decides about a message that the app called poison. One that the
-// broker's own handling no longer fits is dead-lettered, so it is not lost.
-func (q *Queue) reject(v Verdict) Decision {
-	pass := q.config.OnReject == RejectPass || q.config.OnReject == RejectAuto && v.DeadLetterExchange
-	if pass && v.Passable {
-		return Decision{Action: Pass, Reason: Rejected}
+// spare counts a failure, and reports whether it is put down to an outage.
+func (q *Queue) spare(l *Ledger, a Attempt, v Verdict, now time.Time) (d Decision, spared bool) {
+	q.observe(l, a, now)
+	// The app's "this is poison" holds unless the whole queue is failing.
+	obeyed := v.Outcome == Poison
+	if a.spared == SparedGroup && obeyed {
+		a.spared = ""
 	}
-	return Decision{Action: DeadLetter, Reason: Rejected}
+	if a.spared != "" {
+		// Also after the queue has resumed: this probe met the outage.
+		return waitOnBroker(l, q.config.cycleDelay(0), now).spared(a.spared), true
+	}
+	if q.health != failing {
+		q.countFailure(l, a, v.Outcome, now)
+	}
+	switch d, held := q.holdGroup(l, a.message, now); {
+	case q.health == failing:
+		return q.GiveBack(l, now).spared(SparedHealth), true
+	case q.inOutage(now) && q.config.KeepsOrder():
+		return q.GiveBack(l, now).spared(SparedPause), true
+	case q.inOutage(now):
+		return waitOnBroker(l, q.config.cycleDelay(0), now).spared(SparedPause), true
+	default:
+		return d.spared(SparedGroup), held && !obeyed
+	}
 }
 
-// retry spends the budget after a charged failure.
+// passes reports whether a reject goes to the broker. One that the broker's own
+// handling no longer fits is dead-lettered, so it is not lost.
+func (q *Queue) passes(v Verdict) bool {
+	return v.Passable && (q.config.OnReject == RejectPass || q.config.OnReject == RejectAuto && v.DeadLetterExchange)
+}
+
+// spends reports whether so many attempts in the message's present cycle use up its budget.
+func (c *Config) spends(l *Ledger, attempts int) bool {
+	return l.Cycle >= c.MaxCycles && c.cycleSpent(attempts-l.Owed)
+}
+
+// retry spends the budget after a charged failure. While many messages fail, it skips
+// immediate retries, which would only add to the app's trouble.
 func (q *Queue) retry(l *Ledger, a Attempt, now time.Time) Decision {
+	c := q.schedule(a.rule)
+	lastCycle := l.Cycle >= c.MaxCycles
+	skip := l.Doubt.Share > 0 && c.RetryCount != Unlimited && (c.Grace() > 0 || l.Doubt.Flaky) && q.weighsEvidence()
 	switch {
-	case q.config.cycleSpent(l.CycleAttempts):
-		return q.endCycle(l, Exhausted, now)
+	case lastCycle && (c.spends(l, l.CycleAttempts) || skip && a.excuse != ""), !lastCycle && c.cycleSpent(l.CycleAttempts):
+		return q.endCycle(l, c, a.excuse, Exhausted, now)
+	case !lastCycle && skip:
+		l.Owed += c.RetryCount + 1 - l.CycleAttempts
+		return q.endCycle(l, c, a.excuse, Exhausted, now)
 	case a.Probe:
-		return waitOnBroker(l, q.config.cycleDelay(0), now)
-	case q.config.RetryCount == Unlimited:
+		return waitOnBroker(l, c.cycleDelay(0), now)
+	case c.RetryCount == Unlimited:
 		return offerAgain(l, pace(l.CycleAttempts), now)
 	default:
 		return offerAgain(l, 0, now)
 	}
 }
 
-// endCycle starts the next cycle or, after the last, gives up for reason.
-func (q *Queue) endCycle(l *Ledger, reason Reason, now time.Time) Decision {
-	if l.Cycle < q.config.MaxCycles {
-		delay := q.config.cycleDelay(l.Cycle)
+// endCycle starts the next cycle or, after the last, gives up for reason unless there is an excuse.
+func (q *Queue) endCycle(l *Ledger, c *Config, excuse Spare, reason Reason, now time.Time) Decision {
+	if l.Cycle < c.MaxCycles {
+		delay := c.cycleDelay(l.Cycle)
 		l.Cycle, l.CycleAttempts = l.Cycle+1, 0
 		return waitOnBroker(l, delay, now)
 	}
-	switch q.config.Handling {
+	if excuse != "" {
+		return q.putOff(l, c, excuse, now).spared(excuse)
+	}
+	switch c.Handling {
 	case HandlingDrop:
 		return Decision{Action: Drop, Reason: reason}
 	case HandlingReject:
@@ -154,7 +235,7 @@ func (q *Queue) endCycle(l *Ledger, reason Reason, now time.Time) Decision {
 		// Nothing is offered before the queue is enabled, so this is the fresh
 		// budget that enabling gives.
 		l.renewBudget()
-		return q.GiveBack(l)
+		return q.GiveBack(l, now)
 	default:
 		return Decision{Action: DeadLetter, Reason: reason}
 	}

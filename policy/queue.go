@@ -12,7 +12,7 @@ type State string
 // The states of a queue.
 const (
 	Enabled  State = "enabled"
-	Paused   State = "paused"   // on this replica, until a probe succeeds
+	Paused   State = "paused"   // on this replica, until a probe succeeds or the app is healthy
 	Disabled State = "disabled" // on every replica, until someone enables it
 )
 
@@ -23,67 +23,63 @@ type Status struct {
 	Since  time.Time
 }
 
-const maxProbes = 64
+// health is the latest word from the app's health URL.
+type health int
+
+const (
+	unchecked health = iota
+	passing
+	failing
+)
 
 // Queue is one replica's policy state for one queue. It is not safe for
 // concurrent use.
 type Queue struct {
 	config      Config
+	schedules   []Config // config as each rule changes it
+	halfLife    time.Duration
 	replica     string
 	status      Status
 	handlingOff bool
-	streak      streak // of ModePause
-	failures    int    // of ModeDisable: attempts that failed in a row
+	health      health
+	failures    int // of ModeDisable: attempts that failed in a row
 	// settledAt is the time of the latest outcome. No two outcomes get the same
 	// one, so that it orders them, and a message's first failure identifies it.
 	settledAt time.Time
 
-	// While paused, probes go out in rounds.
-	roundSize  int
-	probesLeft int
-	nextRound  time.Time
+	probes probes
+	pacer  pacer
+	evidence
 }
 
 // New returns an enabled queue. The replica's name goes into messages' histories.
 func New(config Config, replica string) *Queue {
-	return &Queue{config: config, replica: replica, status: Status{State: Enabled}}
+	q := &Queue{config: config, replica: replica, status: Status{State: Enabled}}
+	for _, rule := range config.Rules {
+		q.schedules = append(q.schedules, rule.applyTo(config))
+	}
+	var schedule time.Duration
+	for cycle := range min(config.MaxCycles, 16) {
+		schedule += config.cycleDelay(cycle)
+	}
+	q.halfLife = max(min(schedule/4, time.Hour), 4*config.ProbeInterval)
+	return q
 }
 
 // Status returns the queue's state, which any other method may change.
 func (q *Queue) Status() Status { return q.status }
 
-// Allowance returns how many more messages may be offered now, and how many
-// are worth fetching for them. Both are math.MaxInt when the queue is enabled.
+// Allowance returns how many more messages may be offered before the queue stops, and how many
+// are worth fetching for them. Both are math.MaxInt when nothing limits them.
 func (q *Queue) Allowance() (offers, window int) {
 	switch {
 	case q.status.State == Enabled:
-		return math.MaxInt, math.MaxInt
-	case q.status.State == Paused && q.probesLeft > 0:
-		return q.probesLeft, q.roundSize
+		return math.MaxInt, q.pacer.window(q.config.MaxRate)
+	case q.status.State == Paused && q.health != failing && q.probes.left > 0:
+		return q.probes.left, q.probes.round
 	default:
 		return 0, 0
 	}
-}
-
-// NextTick returns when [Queue.Tick] is due, or the zero time if it is not.
-func (q *Queue) NextTick() time.Time {
-	if q.status.State != Paused {
-		return time.Time{}
-	}
-	return q.nextRound
-}
-
-// Tick starts a round of probes if one is due. A round is twice the size of
-// the last, if that was used up.
-func (q *Queue) Tick(now time.Time) {
-	if q.status.State != Paused || now.Before(q.nextRound) {
-		return
-	}
-	if q.probesLeft == 0 {
-		q.roundSize = min(max(2*q.roundSize, 1), maxProbes)
-	}
-	q.probesLeft = q.roundSize
-	q.nextRound = now.Add(q.config.ProbeInterval)
 }
 
 // Disable stops all offers until [Queue.Enable].
@@ -93,11 +89,36 @@ func (q *Queue) Disable(reason string, now time.Time) {
 	}
 }
 
-// Enable ends a pause or a disable, and clears the count of failures.
+// Enable ends a disable or a pause, those of groups too, and clears the counts of failures.
+// The queue stays paused while the app is not healthy.
 func (q *Queue) Enable(now time.Time) {
-	q.streak.failing, q.failures = nil, 0
-	if q.status.State != Enabled {
+	q.forgetFailures(now)
+	q.resume(now)
+}
+
+func (q *Queue) resume(now time.Time) {
+	switch q.failures = 0; {
+	case q.health == failing && q.status.Reason != unhealthy:
+		q.status = Status{State: Paused, Reason: unhealthy, Since: now}
+	case q.health != failing && q.status.State != Enabled:
 		q.status = Status{State: Enabled, Since: now}
+	}
+}
+
+const unhealthy = "the app's health check is failing"
+
+// SetHealth gives the answer of the app's health URL. While that fails, the queue is paused.
+func (q *Queue) SetHealth(passes bool, now time.Time) {
+	was := q.health
+	if q.health = failing; passes {
+		q.health = passing
+	}
+	if was == failing && passes {
+		q.forgetFailures(now)
+		q.recover(now)
+	}
+	if (was == failing || !passes) && q.status.State != Disabled {
+		q.resume(now)
 	}
 }
 
@@ -110,36 +131,30 @@ func (q *Queue) SetPoisonHandling(on bool, now time.Time) {
 	}
 }
 
-// countFailure applies the mode's rule to a failure of l's message.
-func (q *Queue) countFailure(l *Ledger, now time.Time) {
-	if q.handlingOff {
+// weighsEvidence reports whether other messages have a say in what a failure means.
+func (q *Queue) weighsEvidence() bool { return q.config.Mode == ModePause && !q.handlingOff }
+
+// countStrike applies the rule of [ModeDisable] to a charged failure.
+func (q *Queue) countStrike(l *Ledger, now time.Time) {
+	if q.handlingOff || q.config.Mode != ModeDisable {
 		return
 	}
-	switch q.config.Mode {
-	case ModePause:
-		if q.status.State == Enabled && q.streak.fail(l, q.settledAt) >= q.config.After {
-			q.pause(now)
-		}
-	case ModeDisable:
-		q.failures++
-		if l.Strikes >= q.config.After {
-			q.Disable(fmt.Sprintf("one message failed %d times", l.Strikes), now)
-		} else if q.failures >= q.config.After {
-			q.Disable(fmt.Sprintf("%d attempts failed in a row", q.failures), now)
-		}
-	case ModeOff:
+	if q.failures++; l.Strikes >= q.config.After {
+		q.Disable(fmt.Sprintf("one message failed %d times", l.Strikes), now)
+	} else if q.failures >= q.config.After {
+		q.Disable(fmt.Sprintf("%d attempts failed in a row", q.failures), now)
 	}
 }
 
-// pause also forgets the successes so far, which say nothing of the messages that
-// fail in the outage.
-func (q *Queue) pause(now time.Time) {
-	q.streak = streak{}
-	q.status = Status{State: Paused, Reason: fmt.Sprintf("%d different messages failed in a row", q.config.After), Since: now}
-	q.roundSize, q.probesLeft, q.nextRound = 0, 0, now.Add(q.config.ProbeInterval)
-}
-
-// sparing reports whether failures now are put down to an outage.
-func (q *Queue) sparing(now time.Time) bool {
-	return q.status.State == Paused && now.Sub(q.status.Since) < q.config.MaxPause
+// Succeed counts a success, which ends a pause. l is empty and m is nil if the message is no longer held.
+func (q *Queue) Succeed(l *Ledger, m Message, now time.Time) {
+	if q.stamp(now); q.status.State == Disabled {
+		return
+	}
+	q.pacer.succeed(now)
+	q.noteSuccess(l, m, now)
+	if q.status.State == Paused && q.health != failing {
+		q.pacer.rampUp(now.Add(q.config.ProbeInterval))
+	}
+	q.resume(now)
 }

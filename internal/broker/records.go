@@ -44,6 +44,7 @@ const (
 	KindLost      Kind = "lost"      // the broker deleted one of antidote's places; Item is its name
 	KindReplica   Kind = "replica"   // a replica is running; Item is its id
 	KindTurn      Kind = "turn"      // a guard is offering a suspect alone; Item names the guard
+	KindTally     Kind = "tally"     // what a guard has seen of the app; Item names the guard
 	KindOutlasted Kind = "outlasted" // no longer written or read, but retiring a queue deletes it
 	KindSwitch    Kind = "switch"    // only watched: Item names the Switch
 

@@ -90,6 +90,8 @@ type Verdict struct {
 	End *policy.Fault
 	// DeadLetterExchange says that the queue was seen declared with one.
 	DeadLetterExchange bool
+	Status             int  // of an HTTP reply, or zero
+	Busy               bool // with Failure: the app says that it has too much to do
 	// Lapsed marks a loss by a deadline of the door's: the app may still be up.
 	Lapsed bool
 }
@@ -108,7 +110,7 @@ type Attachment interface {
 	Deliver(d broker.Delivery)
 	// Heard says that the app is alive, and has asked for more time with an offer.
 	// A door that learns of the app's death only by a deadline also calls it on
-	// handing over a suspect.
+	// handing over a suspect, and for any word from the app about an offer that has lapsed.
 	Heard(id uint64)
 	// Settle ends an offer, in any order. It reports false if the offer has
 	// already ended, except that one that lapsed still takes a success. An ack

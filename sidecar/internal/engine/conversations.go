@@ -158,7 +158,7 @@ func (g *Guard) followDeath(m *message) {
 // finishMootBacklog spares the messages that need no offer the wait for credit.
 func (g *Guard) finishMootBacklog() {
 	abandon := func(b *backlog) {
-		for r := rankAgain; r < ranks; r++ {
+		for r := rankApart; r < ranks; r++ {
 			for m := range b[r].all() {
 				g.finishIfMoot(m)
 			}

@@ -16,6 +16,9 @@ const (
 	ReadingEndings  Obstacle = "the ended conversations are being read"
 	ReadingSwitches Obstacle = "the queue's state is being read"
 	NoConsumer      Obstacle = "no consumer wants messages"
+	CheckingHealth  Obstacle = "the app's health has not been checked yet"
+	ReadingTallies  Obstacle = "what other replicas have seen is being read"
+	Pacing          Obstacle = "offers are spaced out"
 	NoCredit        Obstacle = "the consumers have all that they asked for"
 	Isolating       Obstacle = "suspects go first"
 	CatchingUp      Obstacle = "messages first in line and due retries go first"
@@ -43,6 +46,12 @@ func (g *Guard) queueObstacle() Obstacle {
 		return ReadingSwitches
 	case g.prefetch == 0, g.removal.running:
 		return NoConsumer
+	case g.unchecked:
+		return CheckingHealth
+	case !g.tallies.current():
+		return ReadingTallies
+	case !g.reached(g.policy.NextOffer()):
+		return Pacing
 	}
 	return ""
 }
@@ -77,7 +86,7 @@ func (g *Guard) nextFor(c *Consumer) (*message, Obstacle) {
 		switch {
 		case r == rankAlone && !g.suspectMayRun():
 			continue
-		case r == rankAgain && g.yieldsToSuspects():
+		case r == rankApart && g.yieldsToSuspects():
 			return nil, Isolating
 		case r == rankMain && (g.catchUp.behind || g.catchUp.readyDue):
 			return nil, CatchingUp
@@ -90,7 +99,7 @@ func (g *Guard) nextFor(c *Consumer) (*message, Obstacle) {
 			m = g.mainOrReady(m)
 		}
 		switch {
-		case m == nil:
+		case m == nil, r == rankApart && !g.hasRoomFor(m):
 		case g.mayHaveOriginals(r):
 			return nil, AwaitingAck
 		case int64(m.delivery.Size()) > c.credit.Bytes:
@@ -110,17 +119,21 @@ func (g *Guard) take(m *message, c *Consumer) {
 	if g.noteTaken(m, c); m.isolated {
 		g.touch() // The spell waits for what becomes of it.
 	}
-	switch {
+	switch hold, held := g.policy.Hold(&m.ledger, m, g.now()); {
 	case !m.delivery.Alive():
 		g.release(m)
 	case g.finishIfMoot(m):
 	case m.writeAhead:
 		g.writeAhead(m.list)
 	case g.policy.Suspect(&m.ledger) && !m.isolated:
-		g.decide(m, g.policy.GiveBack(&m.ledger))
+		g.decide(m, g.policy.GiveBack(&m.ledger, g.now()))
+	case held:
+		g.decide(m, hold)
 	case g.now().Before(m.dueAt):
 		m.consumer = c
 		g.delay(m)
+	case g.mustWaitApart(m):
+		m.wait(rankApart)
 	default:
 		g.offer(m, c)
 	}
@@ -129,7 +142,7 @@ func (g *Guard) take(m *message, c *Consumer) {
 // writeAhead stores the counts of losses of the marked messages at the front of l.
 func (g *Guard) writeAhead(l *list) {
 	for !l.empty() && l.first.writeAhead {
-		g.decide(l.first, g.policy.GiveBack(&l.first.ledger))
+		g.decide(l.first, g.policy.GiveBack(&l.first.ledger, g.now()))
 	}
 	if g.Policy.KeepsOrder() {
 		g.fallBehind()
@@ -142,13 +155,14 @@ func (g *Guard) offer(m *message, c *Consumer) {
 		c.credit.Bytes -= int64(m.delivery.Size())
 	}
 	e.lastOffer, e.offeredAt = e.lastOffer+1, e.now
-	m.offer, m.consumer, m.attempt, m.offeredAt = e.lastOffer, c, g.policy.Begin(&m.ledger, e.now), e.now
+	m.offer, m.consumer, m.attempt, m.offeredAt = e.lastOffer, c, g.policy.Begin(&m.ledger, m, e.now), e.now
 	if m.list == &g.shared[rankAlone] {
 		m.turn = policy.TurnAlone
 	}
 	m.become(offered, &e.open)
 	e.byOffer[m.offer] = m
 	g.offered++
+	g.noteOffered(m)
 	g.emit(e.effects.offers.add(Offer{
 		To: c, FirstTrace: m.ledger.Trace, message: m,
 		Offer: door.Offer{

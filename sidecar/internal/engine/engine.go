@@ -82,7 +82,7 @@ func (e *Engine) Busy() bool { return slices.ContainsFunc(e.guards, (*Guard).bus
 // Add returns a new guard. It does nothing before its first step.
 func (e *Engine) Add(o Options) *Guard {
 	g := &Guard{Options: o, engine: e, policy: policy.New(o.Policy, e.replica), endings: newEndings(o.Policy)}
-	g.reported = g.policy.Status()
+	g.reported, g.unchecked = g.policy.Status(), o.ChecksHealth
 	g.switches.invalidate()
 	e.guards = append(e.guards, g)
 	return g

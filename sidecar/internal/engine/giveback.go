@@ -35,6 +35,7 @@ func (g *Guard) giveBackUnwanted() {
 // giveBackAll reports whether it has emptied an owner's backlog, or must wait for the grace.
 func (g *Guard) giveBackAll(b *backlog, owner *Consumer) bool {
 	g.recallDelayed(func(m *message) bool { return m.owner == owner })
+	g.giveBack(&b[rankApart])
 	if g.giveBack(&b[rankAgain]); b.empty() {
 		return true
 	}
@@ -60,7 +61,7 @@ func (g *Guard) giveBack(l *list) {
 		if m.orphaned() && (m.leftToMark || !g.Policy.CrashDetection) {
 			g.release(m)
 		} else {
-			g.decide(m, g.policy.GiveBack(&m.ledger))
+			g.decide(m, g.policy.GiveBack(&m.ledger, g.now()))
 		}
 	}
 }

@@ -18,6 +18,8 @@ type Options struct {
 	Retiring bool
 	// Removable lets the guard end once its queue is gone and nothing is stored for it.
 	Removable bool
+	// ChecksHealth makes the guard wait for its first [Health].
+	ChecksHealth bool
 }
 
 // Guard is the state of one queue's protection.
@@ -43,20 +45,32 @@ type Guard struct {
 	delayed       list    // by when each is due
 	graceEnds     time.Time
 
-	windows  windows
-	merge    merge
-	catchUp  catchUp
-	mover    mover
-	switches switches
-	endings  endings
-	suspects suspects
-	removal  removal
+	windows   windows
+	merge     merge
+	catchUp   catchUp
+	mover     mover
+	switches  switches
+	endings   endings
+	suspects  suspects
+	removal   removal
+	tallies   tallies
+	apart     apart
+	losses    losses
+	unchecked bool // the app has a health URL, which has not been asked yet
 }
 
 // Prepared says that the queue exists, and that its sources can be given windows.
 type Prepared struct{}
 
 func (Prepared) apply(g *Guard) { g.prepared = true }
+
+// Health is an answer of the app's health URL.
+type Health struct{ Passes bool }
+
+func (h Health) apply(g *Guard) {
+	g.unchecked = false
+	g.policy.SetHealth(h.Passes, g.now())
+}
 
 // advance derives all that follows from the guard's state.
 func (g *Guard) advance() {
@@ -66,6 +80,7 @@ func (g *Guard) advance() {
 	g.policy.Tick(g.now())
 	g.reached(g.policy.NextTick())
 	g.reportStatus()
+	g.reportGroups()
 	g.endDelays()
 	g.considerClearing()
 	g.isolate()
@@ -79,6 +94,7 @@ func (g *Guard) advance() {
 	g.runMover()
 	g.readSwitches()
 	g.readEndings()
+	g.shareTallies()
 	g.countLine()
 	g.countSuspects()
 	g.checkRemoval()
@@ -118,7 +134,7 @@ func (g *Guard) mayRead() bool {
 }
 
 func (g *Guard) busy() bool {
-	return g.held > 0 || g.switches.toDisable != nil || g.suspects.phase > due || g.suspects.taken > 0
+	return g.held > 0 || g.switches.toDisable != nil || g.suspects.phase > due || g.suspects.taken > 0 || g.tallies.writing
 }
 
 // Ready reports whether a message that is read from the user's queue now could be offered or copied.
@@ -130,6 +146,7 @@ func (g *Guard) Ready() bool {
 func (g *Guard) Status() state.Replica {
 	status := g.policy.Status()
 	r := state.Replica{ID: g.engine.replica, State: status.State, Reason: status.Reason, Since: status.Since.UTC(), Held: g.held}
+	r.PausedGroups, r.Rate = g.policy.PausedGroups(), g.policy.Rate()
 	if g.holdingBack() {
 		r.Reason = state.HoldingBack + g.mover.refusal.Error()
 	}

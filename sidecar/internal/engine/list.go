@@ -70,6 +70,7 @@ type rank int
 
 const (
 	rankAlone rank = iota // the suspect whose turn it is
+	rankApart             // waits until the app has few enough others like it
 	rankAgain             // offered before, and to be offered again
 	rankFirst             // read from first in line
 	rankMain              // read from the user's queue
@@ -82,5 +83,5 @@ type backlog [ranks]list
 
 // empty leaves out the suspect, which isolation looks after.
 func (b *backlog) empty() bool {
-	return b[rankAgain].empty() && b[rankFirst].empty() && b[rankMain].empty() && b[rankReady].empty()
+	return b[rankApart].empty() && b[rankAgain].empty() && b[rankFirst].empty() && b[rankMain].empty() && b[rankReady].empty()
 }

@@ -34,7 +34,7 @@ func (m *merge) start() { m.lastMain, m.starting, m.refillBy = nil, true, time.T
 // mainOrReady returns main, which may be nil, or the next due retry: whichever goes first.
 func (g *Guard) mainOrReady(main *message) *message {
 	m, retry := &g.merge, g.shared[rankReady].first
-	if retry == nil {
+	if retry == nil || !g.policy.TakesRetries() {
 		return main
 	}
 	lead := priorityOf(retry.delivery)

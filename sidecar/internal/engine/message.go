@@ -42,13 +42,15 @@ type message struct {
 	move                   *move     // while copying
 
 	// Of the latest offer.
-	offer      uint64
-	consumer   *Consumer
-	attempt    policy.Attempt
-	offeredAt  time.Time
-	heardAt    time.Time // see [Heard]
-	turn       policy.Turn
-	beganTrace string
+	offer         uint64
+	consumer      *Consumer
+	attempt       policy.Attempt
+	offeredAt     time.Time
+	heardAt       time.Time // see [Heard]
+	turn          policy.Turn
+	beganTrace    string
+	retriesAtOnce int // see [policy.Queue.RetriesAtOnce]; zero if it had not failed before
+	trialBatch    int // see [apart]; zero if it was not on trial
 }
 
 // become is the only way in which a message changes its state. It goes to the end of l, if that is not nil.
@@ -64,12 +66,17 @@ func (m *message) become(s messageState, l *list) {
 	}
 }
 
-// wait puts m at the end of a rank, in its owner's backlog or the shared one.
-func (m *message) wait(r rank) {
-	b := &m.guard.shared
+// backlog returns where m waits for credit.
+func (m *message) backlog() *backlog {
 	if m.owner != nil {
-		b = &m.owner.backlog
+		return &m.owner.backlog
 	}
+	return &m.guard.shared
+}
+
+// wait puts m at the end of a rank.
+func (m *message) wait(r rank) {
+	b := m.backlog()
 	if m.become(waiting, &b[r]); r == rankReady {
 		m.readyAt = m.guard.now()
 		b[r].sortLast(func(a, b *message) bool { return priorityOf(a.delivery) > priorityOf(b.delivery) })
@@ -79,6 +86,10 @@ func (m *message) wait(r rank) {
 // orphaned reports whether m's channel is about to close, and the broker's
 // original says all that the guard knows.
 func (m *message) orphaned() bool { return m.owner != nil && m.owner.detached && !m.unsaved }
+
+// Subject and Header implement [policy.Message].
+func (m *message) Subject() string           { return m.delivery.Message().Subject }
+func (m *message) Header(name string) string { return broker.Find(m.delivery.Message().Headers, name) }
 
 // tag gives m a name that its copies keep.
 func (m *message) tag() {

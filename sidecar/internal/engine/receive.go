@@ -29,6 +29,9 @@ func (g *Guard) receive(m *message, r rank, wasAlone bool) {
 		// Another replica disabled the queue, and this one may not have heard.
 		g.switches.invalidate()
 	}
+	if len(m.ledger.History) > 0 {
+		g.needTallies()
+	}
 	switch err := m.delivery.Unreadable(); {
 	case err != nil:
 		m.cause = err.Error()
@@ -56,7 +59,7 @@ func (g *Guard) admit(m *message, r rank) {
 
 // countMark reports whether the broker's redelivered mark has decided what becomes of m.
 func (g *Guard) countMark(m *message, r rank, wasAlone bool) bool {
-	d, lost := g.policy.Redelivered(&m.ledger, wasAlone, g.now())
+	d, lost := g.policy.Redelivered(&m.ledger, wasAlone, g.crowd(g.catchUp.expected), g.now())
 	if !lost {
 		return false
 	}

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"fmt"
 	"time"
 
 	"go.uber.org/zap"
@@ -62,6 +63,7 @@ func idField(m *message) zap.Field { return zap.String("message_id", messageID(m
 // decisionTexts gives each action a text of its own. Logs are sampled by text,
 // so a flood of retries hides no dead letter.
 var decisionTexts = map[policy.Action]string{
+	policy.Ack:        "acking the message, as a rule says",
 	policy.Offer:      "offering the message again",
 	policy.Wait:       "moving the message to the retry queue",
 	policy.KeepFirst:  "keeping the message first in line",
@@ -79,6 +81,9 @@ func (g *Guard) reportDecision(m *message, outcome policy.Outcome, d policy.Deci
 		fields = append(fields,
 			zap.Int("attempt", m.attempt.Number), zap.Int("cycle", m.attempt.Cycle),
 			zap.String("outcome", string(outcome)), zap.String("cause", m.cause), zap.Bool("charged", d.Charged))
+	}
+	if d.Spared != "" {
+		fields = append(fields, zap.String("spared", string(d.Spared)))
 	}
 	if d.Delay > 0 {
 		fields = append(fields, zap.Duration("delay", d.Delay))
@@ -146,6 +151,26 @@ func (g *Guard) reportStatus() {
 		g.publish(g.event(state.QueueResumed, "", is.Since))
 	default:
 		g.log(zap.InfoLevel, "queue enabled")
+	}
+}
+
+// GroupChanged says that a group has been paused on this replica, or has resumed.
+type GroupChanged struct {
+	effect
+	policy.GroupChange
+}
+
+func (g *Guard) reportGroups() {
+	for _, c := range g.policy.GroupChanges() {
+		event, group := g.event(state.GroupResumed, "", g.now()), zap.String("group", c.Name)
+		if event.Group = c.Name; c.Paused {
+			event.Type, event.Reason = state.GroupPaused, fmt.Sprintf("%d different messages of the group failed in a row, while other groups succeeded", g.Policy.After)
+			g.log(zap.WarnLevel, "group paused until a probe of it succeeds", group, zap.String("reason", event.Reason))
+		} else {
+			g.log(zap.InfoLevel, "group resumed", group, zap.Duration("paused_for", g.now().Sub(c.Since)))
+		}
+		g.emit(&GroupChanged{GroupChange: c})
+		g.publish(event)
 	}
 }
 

@@ -31,11 +31,14 @@ func (c Changed) apply(g *Guard) {
 		if g.policy.Status().State != policy.Disabled {
 			g.policy.Enable(g.now())
 		}
+	case broker.KindTally:
+		g.hear(c.Record)
 	case broker.KindSwitch:
 		g.switches.refresh()
 	case broker.KindConversation, broker.KindNotified:
 		g.endingChanged(broker.Change(c))
 	case "":
+		g.tallies.refresh()
 		if g.switches.refresh(); g.hasConversations() {
 			g.endings.invalidate()
 		}

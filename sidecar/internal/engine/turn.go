@@ -25,6 +25,7 @@ type Heard struct{ ID uint64 }
 func (h Heard) apply(g *Guard) {
 	m := g.engine.byOffer[h.ID]
 	if m == nil {
+		g.late.Answer(h.ID, policy.Failure)
 		return
 	}
 	if m.turn == policy.TurnSilent {

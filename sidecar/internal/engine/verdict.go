@@ -32,8 +32,8 @@ func (s Settle) apply(g *Guard) {
 	switch m := g.engine.byOffer[s.ID]; {
 	case !g.Takes(s):
 	case m == nil:
-		if g.late.Succeed(s.ID) {
-			g.policy.Succeed(g.now())
+		if g.late.Answer(s.ID, policy.Success) {
+			g.policy.Succeed(&policy.Ledger{}, nil, g.now())
 			g.count(LateSuccess)
 			g.finishMootBacklog()
 		}
@@ -49,11 +49,16 @@ func (g *Guard) settle(m *message, v door.Verdict) {
 	e := g.engine
 	delete(e.byOffer, m.offer)
 	g.offered--
-	outcome := g.weigh(m, v)
+	g.noteEnded(m)
+	outcome, crowd := g.weigh(m, v), 0
+	if outcome == policy.Loss {
+		crowd = g.crowd(g.offered)
+	}
 	failed := outcome != policy.Success && outcome != policy.Unsent
 	if failed {
 		m.noteExpiry()
 		m.unsaved, m.cause = true, v.Cause
+		g.needTallies()
 	}
 	if v.Outcome != policy.Unsent {
 		m.ledger.Trace = cmp.Or(m.beganTrace, m.ledger.Trace)
@@ -61,7 +66,7 @@ func (g *Guard) settle(m *message, v door.Verdict) {
 	ends := outcome == policy.Poison && v.End != nil && g.endByApp(m, *v.End)
 	d := g.policy.Settle(&m.ledger, m.attempt, policy.Verdict{
 		Outcome: outcome, Error: describe(v), Delay: v.Delay, Alone: g.endTurn(m, outcome),
-		Passable: !m.stored, DeadLetterExchange: v.DeadLetterExchange, Ends: ends,
+		Passable: !m.stored, DeadLetterExchange: v.DeadLetterExchange, Ends: ends, Status: v.Status, Busy: v.Busy, Crowd: crowd,
 	}, e.now)
 	d = g.overrule(m, d)
 	g.emit(e.effects.ends.add(OfferEnded{ID: m.offer, Took: e.now.Sub(m.offeredAt), Verdict: v, Decision: d}))
@@ -79,7 +84,9 @@ func (g *Guard) weigh(m *message, v door.Verdict) policy.Outcome {
 			m.tag()
 			g.late.Lapse(m.offer, &m.ledger)
 		}
-		if !e.draining {
+		if v.Lapsed && !e.draining && g.policy.LapseIsFailure(&g.late, &m.ledger) {
+			outcome = policy.Failure
+		} else if !e.draining {
 			g.noteLoss(m, v.Lapsed)
 		}
 		if !policy.LossCounts(e.draining, m.leftToMark) {

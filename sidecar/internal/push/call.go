@@ -66,12 +66,13 @@ func judge(response *http.Response) door.Verdict {
 	if status >= 200 && status < 300 {
 		return door.Verdict{Outcome: policy.Success}
 	}
-	verdict := door.Verdict{Outcome: policy.Failure, Cause: "HTTP " + strconv.Itoa(status)}
+	verdict := door.Verdict{Outcome: policy.Failure, Cause: "HTTP " + strconv.Itoa(status), Status: status}
 	switch status {
 	case http.StatusUnprocessableEntity:
 		verdict.Outcome = policy.Poison
 	case http.StatusTooManyRequests, http.StatusServiceUnavailable:
-		verdict.Delay = retryAfter(response.Header.Get("Retry-After"), time.Now())
+		asked := response.Header.Get("Retry-After")
+		verdict.Delay, verdict.Busy = retryAfter(asked, time.Now()), status == http.StatusTooManyRequests || asked != ""
 	}
 	detail, _ := io.ReadAll(io.LimitReader(response.Body, maxReply))
 	verdict.Detail = strings.TrimSpace(string(detail))

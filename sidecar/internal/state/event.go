@@ -16,6 +16,8 @@ const (
 	QueueEnabled          = "queue_enabled"
 	QueuePaused           = "queue_paused"
 	QueueResumed          = "queue_resumed"
+	GroupPaused           = "group_paused"
+	GroupResumed          = "group_resumed"
 	MessageDeadLettered   = "message_dead_lettered"
 	MessageDropped        = "message_dropped"
 	MessageSuspected      = "message_suspected"
@@ -50,6 +52,7 @@ type Event struct {
 	OldBodySHA256  string    `json:"old_body_sha256,omitzero"`
 	NewBodySHA256  string    `json:"new_body_sha256,omitzero"`
 	Conversation   string    `json:"conversation,omitzero"`
+	Group          string    `json:"group,omitzero"`
 	Code           int       `json:"code,omitzero"`
 }
 

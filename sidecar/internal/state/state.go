@@ -27,6 +27,9 @@ type Replica struct {
 	Reason string       `json:"reason"`
 	Since  time.Time    `json:"since,omitzero"`
 	Held   int          `json:"held"` // messages taken from the broker and not yet settled
+
+	PausedGroups []policy.PausedGroup `json:"paused_groups,omitzero"`
+	Rate         float64              `json:"rate,omitzero"` // offers a second, while they are limited
 }
 
 // HoldingBack begins the reason of a replica whose copies the broker refuses.

@@ -1,0 +1,214 @@
+package policy
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+)
+
+const (
+	// maxGroups is how many groups with failures are tracked, and MaxPausedGroups how many can be
+	// paused. The failures of any more count against the whole queue.
+	maxGroups       = 256
+	MaxPausedGroups = 32
+	maxGroupName    = 255
+	// While no group has failed, a success's group is looked at only for the first
+	// sampledSuccesses and then once a second, so healthy messages need not be decoded.
+	sampledSuccesses = 64
+	// slowestGroupProbes, times probe_interval, is the most that passes between probes of a group.
+	slowestGroupProbes = 12
+)
+
+// groups tracks the groups in which messages have failed.
+type groups struct {
+	byName map[string]*group
+	out    int
+	// lastSuccesses are of the two different groups that succeeded last, the latest first.
+	lastSuccesses [2]groupSuccess
+	lastOut       time.Time
+	changes       []GroupChange
+}
+
+type group struct {
+	Streak
+	touched, pausedAt, nextProbe time.Time
+}
+
+type groupSuccess struct {
+	name string
+	at   time.Time
+}
+
+// PausedGroup is a group whose messages wait on the broker, uncharged.
+type PausedGroup struct {
+	Name  string    `json:"name"`
+	Since time.Time `json:"since"`
+}
+
+// GroupChange says that a group has been paused, or has resumed.
+type GroupChange struct {
+	PausedGroup
+	Paused bool
+}
+
+// groupOf returns "" for a message that is in no group.
+func (q *Queue) groupOf(m Message) string {
+	var name string
+	if header, byHeader := strings.CutPrefix(q.config.GroupBy, "header:"); m == nil {
+		return ""
+	} else if byHeader {
+		name = m.Header(header)
+	} else if q.config.GroupBy == BySubject {
+		name = m.Subject()
+	}
+	return strings.ToValidUTF8(name[:min(len(name), maxGroupName)], "?")
+}
+
+// track forgets the group that has been quiet longest, if there is no room for a new one.
+func (gs *groups) track(name string, now time.Time) *group {
+	g := gs.byName[name]
+	if g == nil {
+		if gs.byName == nil {
+			gs.byName = map[string]*group{}
+		}
+		if len(gs.byName) >= maxGroups {
+			gs.forgetOldest()
+		}
+		g = &group{}
+		gs.byName[strings.Clone(name)] = g
+	}
+	g.touched = now
+	return g
+}
+
+// forgetOldest frees half of the room at once, as every failure may be of a new group.
+func (gs *groups) forgetOldest() {
+	names := slices.SortedFunc(maps.Keys(gs.byName), func(a, b string) int {
+		return cmp.Or(gs.byName[a].touched.Compare(gs.byName[b].touched), strings.Compare(a, b))
+	})
+	for _, name := range names[:maxGroups/2] {
+		if !gs.byName[name].Out {
+			delete(gs.byName, name)
+		}
+	}
+}
+
+func (q *Queue) noteGroupSuccess(m Message, now time.Time) {
+	gs := &q.groups
+	if len(gs.byName) == 0 && q.successes > sampledSuccesses && now.Sub(gs.lastSuccesses[0].at) < time.Second {
+		return
+	}
+	name := q.groupOf(m)
+	if name != gs.lastSuccesses[0].name {
+		gs.lastSuccesses[1], gs.lastSuccesses[0].name = gs.lastSuccesses[0], strings.Clone(name)
+	}
+	gs.lastSuccesses[0].at = now
+	if g := gs.byName[name]; g != nil {
+		q.resumeGroup(name, g, now)
+		g.end(q.settledAt)
+	}
+}
+
+// countGroupFailure reports whether the failure is its group's, which is paused, and so says nothing of the queue.
+// Only a message's first charged failure counts, so a wave of retries pauses no group.
+func (q *Queue) countGroupFailure(l *Ledger, m Message, f Failed, now time.Time) bool {
+	name := q.groupOf(m)
+	if name == "" {
+		return false
+	}
+	if l.Attempts == 0 {
+		q.groups.track(name, now).add(f)
+	}
+	g := q.groups.byName[name]
+	return g != nil && q.reviewGroup(name, g, now)
+}
+
+// reviewGroup pauses or resumes a group by what all replicas have seen of it, and reports whether it is paused.
+func (q *Queue) reviewGroup(name string, g *group, now time.Time) bool {
+	gs, pooled := &q.groups, g.join(q.others.Groups[name])
+	if pooled.length()+len(g.more) < q.config.After {
+		q.resumeGroup(name, g, now)
+		return false
+	}
+	// Unless another group has succeeded since the last one was paused, it is the queue that is out.
+	other := gs.lastSuccesses[0]
+	if other.name == name {
+		other = gs.lastSuccesses[1]
+	}
+	othersWork := other.at.After(gs.lastOut) && now.Sub(other.at) < q.memory()
+	if !g.Out && (othersWork || pooled.Out) && gs.out < MaxPausedGroups && q.weighsEvidence() {
+		g.Out, g.pausedAt, g.nextProbe = true, now, now.Add(q.config.ProbeInterval)
+		gs.out, gs.lastOut = gs.out+1, now
+		gs.changes = append(gs.changes, GroupChange{PausedGroup{name, now}, true})
+		q.streak.Failures = slices.DeleteFunc(q.streak.Failures, func(f Failed) bool {
+			return slices.ContainsFunc(pooled.Failures, func(own Failed) bool { return own.ID == f.ID })
+		})
+		q.shareBy(now)
+	}
+	return g.Out
+}
+
+func (q *Queue) resumeGroup(name string, g *group, now time.Time) {
+	if gs := &q.groups; g.Out {
+		g.Out, gs.out = false, gs.out-1
+		gs.changes = append(gs.changes, GroupChange{PausedGroup{name, g.pausedAt}, false})
+		q.shareBy(now)
+	}
+}
+
+// pausedGroup returns the message's group if that spares it now.
+func (q *Queue) pausedGroup(m Message, now time.Time) *group {
+	if q.groups.out == 0 {
+		return nil
+	}
+	if g := q.groups.byName[q.groupOf(m)]; g != nil && g.Out && now.Sub(g.pausedAt) < q.config.MaxPause {
+		return g
+	}
+	return nil
+}
+
+// Hold is asked before every offer. It reports true, with how long to wait, for a message
+// of a paused group that is not to be its next probe.
+func (q *Queue) Hold(l *Ledger, m Message, now time.Time) (Decision, bool) {
+	if g := q.pausedGroup(m, now); g == nil || !now.Before(g.nextProbe) {
+		return Decision{}, false
+	}
+	return q.holdGroup(l, m, now)
+}
+
+func (q *Queue) holdGroup(l *Ledger, m Message, now time.Time) (Decision, bool) {
+	g := q.pausedGroup(m, now)
+	if g == nil {
+		return Decision{}, false
+	}
+	return waitOnBroker(l, q.config.revisit(now.Sub(g.pausedAt)), now), true
+}
+
+// probeGroup reports whether the message is a probe of its group. Probes grow rarer as
+// the outage lasts, and replicas share them, so that a sick app is not hammered.
+func (q *Queue) probeGroup(m Message, now time.Time) bool {
+	g := q.pausedGroup(m, now)
+	if g != nil {
+		interval := min(max(now.Sub(g.pausedAt)/8, q.config.ProbeInterval), slowestGroupProbes*q.config.ProbeInterval)
+		g.nextProbe = now.Add(interval * time.Duration(1+q.runningOthers(now)))
+	}
+	return g != nil
+}
+
+// GroupChanges returns the changes since it was last called.
+func (q *Queue) GroupChanges() (changes []GroupChange) {
+	changes, q.groups.changes = q.groups.changes, nil
+	return changes
+}
+
+// PausedGroups returns the groups that are paused, by name.
+func (q *Queue) PausedGroups() (paused []PausedGroup) {
+	for _, name := range slices.Sorted(maps.Keys(q.groups.byName)) {
+		if g := q.groups.byName[name]; g.Out {
+			paused = append(paused, PausedGroup{name, g.pausedAt.UTC()})
+		}
+	}
+	return paused
+}
