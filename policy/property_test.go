@@ -90,14 +90,14 @@ func (w *world) step(m *tracked, app func() policy.Verdict) {
 	}
 	w.queue.Tick(w.now)
 	if offers, _ := w.queue.Allowance(); offers == 0 {
-		w.follow(m, w.queue.GiveBack(&m.ledger))
+		w.follow(m, w.queue.GiveBack(&m.ledger, w.now))
 		w.now = w.now.Add(5 * time.Second)
 		return
 	}
 	if w.now.Before(m.asked) {
 		w.t.Fatalf("offered %s before the app's delay was over", m.asked.Sub(w.now))
 	}
-	m.attempt = new(w.queue.Begin(&m.ledger, w.now))
+	m.attempt = new(w.queue.Begin(&m.ledger, nil, w.now))
 	m.attempts = append(m.attempts, *m.attempt)
 }
 
@@ -270,7 +270,7 @@ func TestProbesDoubleUpTo64(t *testing.T) {
 	q := policy.New(c, "here")
 	fail := func(now time.Time) {
 		var l policy.Ledger
-		q.Settle(&l, q.Begin(&l, now), policy.Verdict{Outcome: policy.Failure}, now)
+		q.Settle(&l, q.Begin(&l, nil, now), policy.Verdict{Outcome: policy.Failure}, now)
 	}
 	fail(epoch)
 	for round, want := range []int{1, 2, 4, 8, 16, 32, 64, 64} {
@@ -296,7 +296,7 @@ func TestTheLedgerStaysBounded(t *testing.T) {
 		var l policy.Ledger
 		for i := range failures {
 			shared, before := l, l.LastError()
-			q.Settle(&l, q.Begin(&l, epoch), policy.Verdict{Outcome: policy.Failure, Error: fmt.Sprint(i+1, padding)}, epoch)
+			q.Settle(&l, q.Begin(&l, nil, epoch), policy.Verdict{Outcome: policy.Failure, Error: fmt.Sprint(i+1, padding)}, epoch)
 			if shared.LastError() != before {
 				t.Fatal("a copy of the ledger changed")
 			}

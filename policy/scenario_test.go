@@ -124,7 +124,7 @@ func (p *player) command(name string, args []string) {
 		alone := p.option("alone", "") == "true"
 		for _, name := range args {
 			m, answer := p.message(name), "no loss"
-			if d, lost := p.queue.Redelivered(&m.ledger, alone, p.now); lost {
+			if d, lost := p.queue.Redelivered(&m.ledger, alone, 1, p.now); lost {
 				answer = p.follow(m, d)
 			}
 			p.say("%s is marked: %s", name, answer)
@@ -174,10 +174,10 @@ func (p *player) offer(name string) bool {
 		}
 		p.queue.Tick(p.now)
 		if offers, _ := p.queue.Allowance(); offers == 0 {
-			p.say("%s is not offered: %s", name, p.follow(m, p.queue.GiveBack(&m.ledger)))
+			p.say("%s is not offered: %s", name, p.follow(m, p.queue.GiveBack(&m.ledger, w.now)))
 			return false
 		}
-		m.attempt = new(p.queue.Begin(&m.ledger, p.now))
+		m.attempt = new(p.queue.Begin(&m.ledger, nil, p.now))
 	}
 	return true
 }

@@ -92,6 +92,15 @@ func (g *Guard) call(ctx context.Context, call engine.Call) {
 			d.Ack()
 		}
 		flush(ctx, c.Flush...)
+	case *engine.ReadTallies:
+		c.Err = briefly(ctx, func(ctx context.Context) (err error) {
+			c.Records, err = q.Records.List(ctx, q.Name, broker.KindTally)
+			return err
+		})
+	case *engine.WriteTally:
+		c.Err = briefly(ctx, func(ctx context.Context) error { return q.Records.Put(ctx, c.Record) })
+	case *engine.RetryRejects:
+		c.IDs, c.Err = g.retryRejects(ctx, c.Period)
 	case *engine.ClearLine:
 		g.clearLine(ctx)
 	}
@@ -125,6 +134,8 @@ func (g *Guard) store(ctx context.Context, moves []engine.Move) {
 	for i := range moves {
 		copies[i] = moves[i].Copy()
 	}
+	g.storing.Lock()
+	defer g.storing.Unlock()
 	for i, err := range g.queue.Store(ctx, copies) {
 		moves[i].Err = err
 	}

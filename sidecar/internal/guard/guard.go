@@ -26,6 +26,7 @@ type Guard struct {
 	core      *engine.Guard
 	queue     state.Queue
 	monitored broker.Monitored
+	repairs   broker.Repairs
 	turns     state.Turns
 	log       *zap.Logger
 	metrics   *telemetry.QueueMetrics
@@ -34,7 +35,8 @@ type Guard struct {
 	working  context.Context // ends to stop the workers
 	stopWork context.CancelFunc
 	workers  sync.WaitGroup
-	signedIn bool // is set by a worker, and read once all have ended
+	storing  sync.Mutex // is held over Store, which takes one caller at a time
+	signedIn bool       // is set by a worker, and read once all have ended
 
 	// Under the set's mutex.
 	removed                        bool
@@ -58,7 +60,8 @@ func (s *Set) startGuard(queue state.Queue) *Guard {
 			Queue: queue.Name, Policy: entry.Policy, Address: s.notifier.Address, Retiring: s.Config.Retiring, Removable: !named,
 		}),
 	}
-	g.monitored, _ = s.Broker.Queue(queue.Name) // The name has just been accepted.
+	whole, _ := s.Broker.Queue(queue.Name) // The name has just been accepted.
+	g.monitored, g.repairs = whole, whole
 	g.working, g.stopWork = context.WithCancel(context.Background())
 	g.metrics.State[policy.Enabled].Set(1)
 	g.workers.Go(func() { g.prepare(g.working) })

@@ -130,7 +130,7 @@ func (o *Observer) queue(name string) *queue {
 
 func (q *queue) judge(m *message, s door.Sighting) {
 	now, was := time.Now(), q.policy.Status().State
-	attempt := q.policy.Begin(&m.ledger, now)
+	attempt := q.policy.Begin(&m.ledger, nil, now)
 	d := q.policy.Settle(&m.ledger, attempt, policy.Verdict{
 		Outcome: s.Verdict.Outcome, Passable: true, DeadLetterExchange: s.Verdict.DeadLetterExchange,
 	}, now)

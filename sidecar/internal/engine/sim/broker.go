@@ -15,16 +15,21 @@ type queue struct {
 	name     string
 	lanes    [broker.LaneSuspects + 1][]*stored // what is handed out keeps its position
 	retrying int
-	dead     []broker.Copy
+	dead     []deadLetter
 	sources  []*source
 	deleted  bool
 
 	switches   state.Switches
 	disabledAt time.Time
 	turns      map[*guard]turnRecord
-	records    []broker.Record // of conversations
+	records    []broker.Record // of conversations and tallies
 
 	endedByOperator []string // conversations
+}
+
+type deadLetter struct {
+	broker.Copy
+	job *job
 }
 
 // turnRecord names one stay of a message among the suspects.
@@ -94,7 +99,7 @@ func (q *queue) store(j *job, c broker.Copy) {
 	m := &stored{job: j, ledger: c.Ledger, isCopy: true}
 	switch c.Place {
 	case broker.PlaceDead:
-		q.dead = append(q.dead, c)
+		q.dead = append(q.dead, deadLetter{c, j})
 		q.world.checkGivenUp(j, c.Death.Reason)
 	case broker.PlaceRetry:
 		q.retrying++
@@ -105,6 +110,19 @@ func (q *queue) store(j *job, c broker.Copy) {
 	default:
 		q.add(laneOfPlace[c.Place], m)
 	}
+}
+
+func (q *queue) retryRejects(p policy.Period) (ids []string) {
+	q.dead = slices.DeleteFunc(q.dead, func(d deadLetter) bool {
+		ledger, owed := p.SecondTry(d.Ledger, d.Death.Reason)
+		if owed {
+			q.world.note("%s gets a second try", d.job)
+			ids, d.job.givenUp, d.job.counted = append(ids, d.ID), d.job.givenUp-1, 0
+			q.add(broker.LaneReady, &stored{job: d.job, ledger: ledger, isCopy: true})
+		}
+		return owed
+	})
+	return ids
 }
 
 func (q *queue) hasTurn(l *policy.Ledger) bool {

@@ -110,6 +110,13 @@ func (g *guard) serve(call engine.Call) {
 		for i := range c.Moves {
 			g.store(&c.Moves[i])
 		}
+	case *engine.ReadTallies:
+		c.Records = slices.DeleteFunc(slices.Clone(q.records), func(r broker.Record) bool { return r.Kind != broker.KindTally || r.Expired(g.now) })
+	case *engine.WriteTally:
+		g.seen["a tally"]++
+		c.Err = g.write(func() { q.put(c.Record) })
+	case *engine.RetryRejects:
+		c.IDs = q.retryRejects(c.Period)
 	case *engine.ClearLine:
 		g.tell("clear the line")
 	case *engine.Forget:
