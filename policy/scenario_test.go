@@ -174,7 +174,7 @@ func (p *player) offer(name string) bool {
 		}
 		p.queue.Tick(p.now)
 		if offers, _ := p.queue.Allowance(); offers == 0 {
-			p.say("%s is not offered: %s", name, p.follow(m, p.queue.GiveBack(&m.ledger, w.now)))
+			p.say("%s is not offered: %s", name, p.follow(m, p.queue.GiveBack(&m.ledger, p.now)))
 			return false
 		}
 		m.attempt = new(p.queue.Begin(&m.ledger, nil, p.now))

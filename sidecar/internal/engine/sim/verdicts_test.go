@@ -42,7 +42,7 @@ func TestEveryMessageEndsInOnePlaceWhateverTheOrderOfVerdicts(t *testing.T) {
 
 	p.endScenario()
 	for _, j := range p.jobs {
-		dead := slices.ContainsFunc(p.queues[0].dead, func(c broker.Copy) bool { return c.Original.AssignedID == j.String() })
+		dead := slices.ContainsFunc(p.queues[0].dead, func(c deadLetter) bool { return c.Original.AssignedID == j.String() })
 		if j.calls != min(failures(j)+1, budget) || dead != (failures(j) == budget) {
 			t.Errorf("%s fails %d times, had %d offers, and is dead: %t", j, failures(j), j.calls, dead)
 		}
