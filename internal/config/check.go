@@ -109,3 +109,21 @@ func (l *loader) checkConversations(p policy.Config, own settings) {
 		l.fail(cmp.Or(own[path].origin, l.top[path].origin), "needs policy.conversation_header, to tell which messages belong together")
 	}
 }
+
+// checkRules refuses a rule whose schedule does not fit that of a queue which it applies to.
+func (l *loader) checkRules(q Queue, own settings) {
+	written, isOwn := own[rulesPath]
+	queue := "the queue"
+	if !isOwn {
+		if written = l.top[rulesPath]; own != nil {
+			queue = "the queue " + quote(q.Name, "at "+own[namePath].place) + ", which has no rules of its own,"
+		}
+	}
+	for _, r := range written.rules {
+		hasCycles := r.MaxCycles != nil && *r.MaxCycles > 0
+		if q.Policy.KeepsOrder() && (hasCycles || r.CycleDelays != nil) {
+			l.fail(r.origin, "a retry cycle lets later messages pass, and %s keeps their order with max_retry_cycles: 0; "+
+				"give the queue a cycle, or the rule only receive_retry_count", queue)
+		}
+	}
+}

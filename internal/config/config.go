@@ -19,9 +19,11 @@ type Config struct {
 	TokenFile    string // holds the bearer token that HTTP asks for, or "" for none
 	Metrics      string // host:port, or "" when off
 	DrainTimeout time.Duration
+	AppHealthURL string // or "" for none; it may hold a secret
 	Log          Log
 	Notify       Notify
 	Policy       policy.Config // of a queue that sets none of its own
+	GraceOffBy   string        // of that queue; see [Queue]
 	Queues       []Queue       // those listed by name
 	Globs        []Glob
 }
@@ -75,6 +77,8 @@ type Queue struct {
 	Push   *Push // nil without the push door
 	Pull   bool  // the pull door serves it
 	Policy policy.Config
+	// GraceOffBy names the key whose being written has turned the built-in outage_grace off, or is "".
+	GraceOffBy string
 }
 
 // Push configures the push door of one queue.

@@ -64,6 +64,8 @@ var usualCauses = []struct {
 	{regexp.MustCompile(`(?m)^ *\t[ \t]*[^\s#]`), "this line is indented with a tab; YAML wants spaces"},
 	{regexp.MustCompile(`(?m)^([^#"'\n]* )?[\[{][^#"'\n]*\$\{`), "put quotes around a value that has ${NAME} inside { } or [ ]"},
 	{regexp.MustCompile(`(?m)^[^#"'\n]*\x{A0}`), "this line has a no-break space, as text copied from a page may; type a plain one"},
+	{regexp.MustCompile(`(?m)^[^#"'\n]*\b(error|subject): +\*[^,}\n]*[*.]`), "put quotes around a glob that begins with *"},
+	{regexp.MustCompile(`(?m)^[^#"'\n]*\bgroup_by: +header: `), "write header:NAME with no space after its colon"},
 	{regexp.MustCompile("(?m)^```"), "this line is a Markdown fence; remove it"},
 }
 

@@ -5,6 +5,8 @@ import (
 	"regexp"
 	"strings"
 	"time"
+
+	"github.com/antidote-mq/antidote/policy"
 )
 
 const (
@@ -64,6 +66,16 @@ func FormatDuration(d time.Duration) string {
 		return d.String()
 	}
 }
+
+var cycleDelay = duration(time.Millisecond, year)
+
+// grace is a duration whose default has no one value to show.
+var grace = syntax[time.Duration]{kind: "duration", parse: duration(0, year).parse, format: func(d time.Duration) string {
+	if d == policy.BuiltInGrace {
+		return ""
+	}
+	return FormatDuration(d)
+}}
 
 // retention is a duration, or forever, which may also be written as 0.
 var retention = syntax[time.Duration]{kind: "duration", format: FormatDuration, parse: func(s string) (time.Duration, error) {

@@ -18,7 +18,8 @@ const (
 // walker turns a file's nodes into settings.
 type walker struct {
 	*loader
-	path   string
+	place  func(*yaml.Node) string // says where a node was written
+	keys   []key                   // of the part that is being read
 	schema schema
 	spent  int
 }
@@ -39,16 +40,23 @@ func (l *loader) readFile(path string) error {
 	if err != nil || root == nil {
 		return err
 	}
-	w := &walker{loader: l, path: path, schema: newSchema(l.keys)}
-	w.walk(root, position{into: l.top})
-	if w.spent > walkBudget {
-		return fmt.Errorf("%s: its aliases refer to themselves or expand to too much", path)
+	if !l.readTree(root, position{into: l.top}, func(n *yaml.Node) string { return fmt.Sprintf("%s:%d", path, n.Line) }) {
+		return fmt.Errorf("%s: %s", path, overBudget)
 	}
 	return nil
 }
 
+const overBudget = "its aliases refer to themselves or expand to too much"
+
+// readTree reports whether the walk stayed within its budget.
+func (l *loader) readTree(root *yaml.Node, s position, place func(*yaml.Node) string) bool {
+	w := &walker{loader: l, place: place, keys: l.keys, schema: newSchema(l.keys)}
+	w.walk(root, s)
+	return w.spent <= walkBudget
+}
+
 func (w *walker) at(n *yaml.Node, key string) origin {
-	return origin{place: fmt.Sprintf("%s:%d", w.path, n.Line), key: key}
+	return origin{place: w.place(n), key: key}
 }
 
 // visit resolves an alias, and charges the node to the budget. Once the budget is
@@ -71,7 +79,14 @@ func (w *walker) walk(n *yaml.Node, s position) {
 	}
 	row := slices.IndexFunc(w.keys, func(k key) bool { return k.path == path })
 	switch {
+	case isNull(n) && under(path, rulePath):
+		// A condition that was skipped would make its rule match more.
+		w.fail(w.at(n, s.key), "want a value; put quotes around one that is null or ~, or begins with #")
 	case isNull(n):
+	case path == rulesPath:
+		w.ruleList(n, s)
+	case path == ruleHeaderPath:
+		w.ruleHeaders(n, s, w.keys[row])
 	case row >= 0:
 		w.value(n, s, w.keys[row])
 	case s.path == queuesPath:
@@ -170,5 +185,5 @@ func (w *walker) value(n *yaml.Node, s position, k key) {
 			return
 		}
 	}
-	w.accept(s.into, k, setting{from, texts})
+	w.accept(s.into, k, setting{origin: from, texts: texts})
 }

@@ -55,7 +55,7 @@ func (l *loader) readFlags(fs *pflag.FlagSet) {
 		if k.path == namePath && slices.Min(texts) != slices.Max(texts) {
 			l.fail(from, "give it once; for several queues, use a file")
 		}
-		l.accept(l.top, k, setting{from, texts})
+		l.accept(l.top, k, setting{origin: from, texts: texts})
 	}
 }
 

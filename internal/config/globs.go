@@ -25,6 +25,16 @@ func compileGlob(glob string) *regexp.Regexp {
 // GlobPattern returns a glob as a regular expression, with no anchors.
 func GlobPattern(glob string) string { return wildcards.Replace(regexp.QuoteMeta(glob)) }
 
+var patternWildcards = strings.NewReplacer(`\\`, `\`, `\.`, `.`, `\`, ``, `.*`, `*`, `.`, `?`)
+
+// GlobOf returns the glob that a rule's pattern was compiled from, or "" for nil.
+func GlobOf(pattern *regexp.Regexp) string {
+	if pattern == nil {
+		return ""
+	}
+	return patternWildcards.Replace(strings.TrimSuffix(strings.TrimPrefix(pattern.String(), `(?s)^`), `$`))
+}
+
 // Named returns the entry that has exactly this name.
 func (c Config) Named(name string) (Queue, bool) {
 	if i := slices.IndexFunc(c.Queues, func(q Queue) bool { return q.Name == name }); i >= 0 {
@@ -44,7 +54,20 @@ func (c Config) Covering(name string) (Queue, bool) {
 			return g.Queue, true
 		}
 	}
-	return Queue{Name: "*", Policy: c.Policy}, len(c.Queues)+len(c.Globs) == 0
+	return c.unlisted(), len(c.Queues)+len(c.Globs) == 0
+}
+
+func (c Config) unlisted() Queue { return Queue{Name: "*", Policy: c.Policy, GraceOffBy: c.GraceOffBy} }
+
+// GlobEntries returns the entries that stand for queues which apps name.
+func (c Config) GlobEntries() (entries []Queue) {
+	for _, g := range c.Globs {
+		entries = append(entries, g.Queue)
+	}
+	if len(c.Queues)+len(c.Globs) == 0 {
+		entries = append(entries, c.unlisted())
+	}
+	return entries
 }
 
 // Retention says how long the dead letters of one entry of the list of queues are kept.

@@ -62,17 +62,18 @@ func (d *draft) keys() []key {
 		scalar("token_file", &d.TokenFile, text("file"), "file that holds a bearer token for http; the pull door needs one on anything but loopback or a socket"),
 		scalar("metrics", &d.Metrics, address, "a second address with only /healthz, /readyz and /metrics, for kubelet and Prometheus (default: off)"),
 		scalar("drain_timeout", &d.DrainTimeout, duration(0, day), "how long to wait for messages in flight when stopping"),
+		scalar("app_health_url", &d.AppHealthURL, optionalURL, "the app's health check; while it fails, queues pause and no failure is charged"),
 		scalar("log.level", &d.Log.Level, choice("debug", "info", "warn", "error"), "least level to log: debug, info, warn or error"),
 		scalar("log.format", &d.Log.Format, choice("json", "text"), "form of the log: json or text"),
 
 		list("notify.allow", &d.Notify.Allow, globs, "reply addresses that notices may go to, with * and ? (default: none)"),
 		scalar("notify.fallback", &d.Notify.Fallback, text("name"), "queue or subject for notices that have no allowed address"),
-		scalar("notify.webhook", &d.Notify.Webhook, webhookURL, "URL to POST every event to"),
+		scalar("notify.webhook", &d.Notify.Webhook, optionalURL, "URL to POST every event to"),
 
 		scalar(presetPath, &d.preset, choice("default", "msmq", "service-broker"), "policy to start from: default, msmq or service-broker"),
 		scalar("policy.receive_retry_count", &p.RetryCount, retryCount, "immediate retries in each cycle, or unlimited"),
-		scalar("policy.max_retry_cycles", &p.MaxCycles, number(0, maxCount), "trips through the retry queue"),
-		list("policy.retry_cycle_delay", &p.CycleDelays, duration(time.Millisecond, year), "wait in the retry queue, for each cycle; the last repeats"),
+		scalar(cyclesPath, &p.MaxCycles, cycleCount, "trips through the retry queue"),
+		list(delayPath, &p.CycleDelays, cycleDelay, "wait in the retry queue, for each cycle; the last repeats"),
 		scalar("policy.receive_error_handling", &p.Handling, choice(policy.HandlingMove, policy.HandlingDrop, policy.HandlingReject, policy.HandlingFault),
 			"what follows a message's last attempt: move, drop, reject or fault"),
 		scalar("policy.on_reject", &p.OnReject, choice(policy.RejectAuto, policy.RejectDeadLetter, policy.RejectRetry, policy.RejectPass),
@@ -82,6 +83,11 @@ func (d *draft) keys() []key {
 		scalar("policy.conversation_header", &p.ConversationHeader, headerName, "the header that groups messages; correlation_id means the AMQP property"),
 		scalar("policy.end_conversation", &p.EndConversation, boolean, "end a message's conversation when it is dead-lettered, with code 127"),
 		scalar("policy.conversation_ttl", &p.ConversationTTL, duration(time.Second, 10*year), "how long an ended conversation is remembered"),
+		scalar("policy.group_by", &p.GroupBy, grouping, "what messages share when they can have an outage of their own: subject, header:NAME or none"),
+		scalar("policy.outage_grace", &p.OutageGrace, grace,
+			"how long a message is still retried after its last attempt, if nothing shows it to be at fault (default: 24h with the built-in schedule, else 0)"),
+		scalar("policy.max_rate", &p.MaxRate, rate, "the most messages that one replica offers, such as 2/s or 100/m (default: unlimited)"),
+		newKey(rulesPath, "yaml", "failures that are treated differently, such as '[{status: [400, 404], then: dead-letter}]'", nil),
 		scalar("policy.queue_disable.mode", &p.Mode, choice(policy.ModePause, policy.ModeDisable, policy.ModeOff),
 			"what a run of failures does to the queue: pause, disable or off"),
 		scalar("policy.queue_disable.after", &p.After, number(1, maxCount), "failures in a row that pause or disable the queue"),
@@ -107,6 +113,9 @@ const (
 	pullPath    = "queues[].pull"
 	policyPath  = "policy"
 	presetPath  = "policy.preset"
+	cyclesPath  = "policy.max_retry_cycles"
+	delayPath   = "policy.retry_cycle_delay"
+	rulesPath   = "policy.rules"
 
 	deadLetterTTLPath = "storage.dead_letter_ttl"
 )
@@ -122,6 +131,8 @@ const (
 	maxReplicas    = 9
 	maxListLength  = 100
 	maxQueues      = 1000
+	maxRules       = 100
+	maxGlobLength  = 1000
 )
 
 // key is one row of the table.
@@ -132,7 +143,7 @@ type key struct {
 	kind    string // names the value in the help
 	initial string // the default as a user would write it; "" if it is zero
 	isList  bool
-	set     func(texts []string) error
+	set     func(texts []string) error // nil for the rules, which are no texts
 }
 
 func newKey(path, kind, help string, flags []string) key {

@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/spf13/pflag"
+
+	"github.com/antidote-mq/antidote/policy"
 )
 
 // Default returns the configuration that results when nothing is set.
@@ -60,6 +62,7 @@ type origin struct {
 type setting struct {
 	origin
 	texts []string
+	rules []writtenRule // of policy.rules, in place of texts
 }
 
 // settings are indexed by their key's path.
@@ -100,6 +103,10 @@ func (l *loader) fail(at origin, format string, args ...any) {
 // accept keeps a valid setting and reports any other, even one that a later
 // source would override.
 func (l *loader) accept(into settings, k key, s setting) {
+	if k.path == rulesPath {
+		l.readRulesText(into, s)
+		return
+	}
 	if err := k.set(s.texts); err != nil {
 		l.fail(s.origin, "%v", err)
 		return
@@ -120,6 +127,7 @@ func (l *loader) build() Config {
 	l.mergeFlagQueue()
 	if len(l.entries) == 0 {
 		l.checkConversations(config.Policy, nil)
+		l.checkRules(config.unlisted(), nil)
 	}
 	named := map[string]origin{}
 	for _, e := range l.entries {
@@ -131,6 +139,7 @@ func (l *loader) build() Config {
 		l.checkQueue(q, e, config.Broker.Kind, named)
 		l.checkDoors(q, e, config)
 		l.checkConversations(q.Policy, e.own)
+		l.checkRules(q, e.own)
 		if isGlob(q.Name) {
 			config.Globs = append(config.Globs, Glob{q, compileGlob(q.Name)})
 		} else {
@@ -177,20 +186,39 @@ func resolve(top, own settings) *draft {
 	for _, layer := range []settings{top, own} {
 		for _, k := range keys { // the preset's row comes before the keys that it sets
 			s, ok := layer[k.path]
-			if !ok {
-				continue
-			}
-			_ = k.set(s.texts) // accept has tried it
-			if k.path == presetPath {
-				d.Policy, _ = d.Policy.WithPreset(d.preset)
+			if ok {
+				d.apply(k, s)
 			}
 		}
+	}
+	if d.Policy.OutageGrace != policy.BuiltInGrace {
+		d.GraceOffBy = ""
+	} else if d.GraceOffBy != "" {
+		d.Policy.OutageGrace = 0
 	}
 	return d
 }
 
+func (d *draft) apply(k key, s setting) {
+	if k.path == rulesPath {
+		d.Policy.Rules = nil
+		for _, r := range s.rules {
+			d.Policy.Rules = append(d.Policy.Rules, r.Rule)
+		}
+		return
+	}
+	_ = k.set(s.texts) // accept has tried it
+	if k.path == presetPath {
+		d.Policy, _ = d.Policy.WithPreset(d.preset)
+	}
+	// A schedule that someone has chosen is exact, even if it equals the built-in one.
+	if k.path == cyclesPath || k.path == delayPath || k.path == presetPath && d.preset != "default" {
+		d.GraceOffBy = k.path
+	}
+}
+
 func (d *draft) toQueue() Queue {
-	q := Queue{Name: d.queue, Pull: d.pull, Policy: d.Policy}
+	q := Queue{Name: d.queue, Pull: d.pull, Policy: d.Policy, GraceOffBy: d.GraceOffBy}
 	if push := d.push; push.URL != "" {
 		if push.Prefetch == 0 {
 			push.Prefetch = min(4*push.Concurrency, maxPrefetch)

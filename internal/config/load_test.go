@@ -81,6 +81,8 @@ func TestAFileVariablesAndFlagsSayTheSame(t *testing.T) {
 	p.RetryCount, p.MaxCycles, p.CycleDelays = policy.Unlimited, 7, []time.Duration{time.Second, 2 * time.Hour}
 	p.Handling, p.OnReject, p.CrashDetection = policy.HandlingDrop, policy.RejectRetry, false
 	p.Mode, p.After, p.ProbeInterval, p.MaxPause = policy.ModeOff, 9, 2*time.Second, 3*time.Hour
+	p.GroupBy, p.OutageGrace, p.MaxRate, want.AppHealthURL = "header:tenant", time.Hour, 2, "http://app/up"
+	p.Rules = []policy.Rule{{Statuses: []int{404}, Then: policy.ThenAck}}
 	want.Queues = []Queue{{Name: "ORDERS.billing", Policy: *p, Push: &Push{URL: "http://app/", Concurrency: 2, Prefetch: 3, Timeout: 4 * time.Second}}}
 
 	file := `
@@ -96,6 +98,7 @@ storage: {replicas: 3, max_bytes: 512MiB, dead_letter_ttl: 14d}
 http: off
 metrics: ":7471"
 drain_timeout: 1m
+app_health_url: http://app/up
 log: {level: warn, format: text}
 policy:
   receive_retry_count: unlimited
@@ -104,6 +107,10 @@ policy:
   receive_error_handling: drop
   on_reject: retry
   crash_detection: false
+  group_by: header:tenant
+  outage_grace: 1h
+  max_rate: 2/s
+  rules: [{status: 404, then: ack}]
   queue_disable: {mode: off, after: 9, probe_interval: 2s, max_pause: 3h}
 queues:
   - name: ORDERS.billing
@@ -116,6 +123,7 @@ queues:
 		log-level=warn log-format=text receive-retry-count=unlimited max-retry-cycles=7 retry-cycle-delay=1s,2h
 		receive-error-handling=drop on-reject=retry crash-detection=false queue-disable-mode=off queue-disable-after=9
 		queue-disable-probe-interval=2s queue-disable-max-pause=3h
+		group-by=header:tenant outage-grace=1h max-rate=2/s rules=[{"status":404,"then":"ack"}] app-health-url=http://app/up
 		queue=ORDERS.billing push=http://app/ push-concurrency=2 push-prefetch=3 push-timeout=4s`) {
 		flag, value, _ := strings.Cut(pair, "=")
 		others.flags += " --" + pair
@@ -151,13 +159,15 @@ queues:
   - {name: preset, policy: {preset: service-broker, queue_disable: {after: 3}}}
 `}.mustLoad(t)
 	plain, _ := policy.Default().WithPreset("msmq")
-	plain.MaxCycles, plain.ProbeInterval = 8, time.Second
+	plain.MaxCycles, plain.ProbeInterval, plain.OutageGrace = 8, time.Second, 0
 	merged := plain
 	merged.MaxCycles, merged.After = 4, 2
 	preset, _ := policy.Default().WithPreset("service-broker")
-	preset.After, preset.ProbeInterval = 3, time.Second
+	preset.After, preset.ProbeInterval, preset.OutageGrace = 3, time.Second, 0
 	wantEqual(t, []Queue{
-		{Name: "plain", Pull: true, Policy: plain}, {Name: "merged", Pull: true, Policy: merged}, {Name: "preset", Pull: true, Policy: preset},
+		{Name: "plain", Pull: true, Policy: plain, GraceOffBy: cyclesPath},
+		{Name: "merged", Pull: true, Policy: merged, GraceOffBy: cyclesPath},
+		{Name: "preset", Pull: true, Policy: preset, GraceOffBy: presetPath},
 	}, c.Queues)
 }
 

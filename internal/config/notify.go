@@ -30,13 +30,6 @@ var headerName = syntax[string]{kind: "name", parse: func(s string) (string, err
 
 var globs = syntax[string]{kind: "glob", parse: text("glob").parse, optional: true}
 
-var webhookURL = syntax[string]{kind: "url", parse: func(s string) (string, error) {
-	if s == "" {
-		return "", nil
-	}
-	return pushURL.parse(s)
-}}
-
 // CheckAddress says why nothing may be sent to a queue or subject, whatever
 // notify.allow says, or returns nil.
 func (b Broker) CheckAddress(to string) error {

@@ -24,6 +24,20 @@ var brokerURL = syntax[string]{kind: "url", split: splitURLs, parse: func(s stri
 
 var pushURL = syntax[string]{kind: "url", parse: func(s string) (string, error) { return parseURL(s, "http://", "https://") }}
 
+var optionalURL = syntax[string]{kind: "url", parse: func(s string) (string, error) {
+	if s == "" {
+		return "", nil
+	}
+	return pushURL.parse(s)
+}}
+
+// PublicURL returns an accepted URL without its login and its query, which may hold secrets.
+func PublicURL(s string) string {
+	u, _ := url.Parse(s)
+	u.User, u.RawQuery = nil, ""
+	return u.String()
+}
+
 var nextURL = regexp.MustCompile(`,\s*([A-Za-z]+://|$)`)
 
 // splitURLs splits at the commas that begin a URL, as a password may hold others.

@@ -69,6 +69,20 @@ var retryCount = syntax[int]{kind: "number", parse: func(s string) (int, error) 
 	return n, nil
 }}
 
+var cycleCount = number(0, maxCount)
+
+var grouping = syntax[string]{kind: "name", parse: func(s string) (string, error) {
+	kind, name, _ := strings.Cut(s, ":")
+	if name = strings.TrimSpace(name); strings.EqualFold(kind, "header") && name != "" {
+		name, err := headerName.parse(name)
+		return "header:" + name, err
+	}
+	if by, err := choice(policy.BySubject, policy.ByNothing).parse(s); err == nil {
+		return by, nil
+	}
+	return "", want(s, "subject, header:NAME or none")
+}}
+
 const maxSize = 1 << 50
 
 var sizePattern = regexp.MustCompile(`^(\d+(?:\.\d+)?) *(?:([kmgt])(i?))?b?$`)

@@ -41,7 +41,7 @@ func (l *loader) readVariables() {
 			case value == "":
 			case first == "":
 				first = name
-				l.accept(l.top, k, setting{from, []string{value}})
+				l.accept(l.top, k, setting{origin: from, texts: []string{value}})
 			case value != l.variables[first]:
 				l.fail(from, "%s gives another value; set only one of them", first)
 			}

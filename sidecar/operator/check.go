@@ -67,7 +67,7 @@ func (o Operator) Check(ctx context.Context) (Report, error) {
 		}
 		report.Queues = append(report.Queues, q)
 	}
-	for _, entry := range globs(o.Config) {
+	for _, entry := range o.Config.GlobEntries() {
 		report.Queues = append(report.Queues, describe(entry, o.Config.Notify))
 		report.cannotVerify("The queues that a glob matches, as only apps name them. To see one, check it with --queue.")
 	}
@@ -106,23 +106,12 @@ func (o Operator) review(ctx context.Context, entry config.Queue, into *QueueRep
 	return err
 }
 
-// globs returns the entries that stand for queues which apps name.
-func globs(c config.Config) (entries []config.Queue) {
-	for _, g := range c.Globs {
-		entries = append(entries, g.Queue)
-	}
-	if len(c.Queues)+len(c.Globs) == 0 {
-		entries = append(entries, config.Queue{Name: "*", Policy: c.Policy})
-	}
-	return entries
-}
-
 func needs(c config.Config) broker.Needs {
 	n := broker.Needs{Fallback: c.Notify.Fallback, AddressGlobs: c.Notify.Allow}
 	for _, q := range c.Queues {
 		n.Queues = append(n.Queues, q.Name)
 	}
-	for _, q := range globs(c) {
+	for _, q := range c.GlobEntries() {
 		n.QueueGlobs = append(n.QueueGlobs, q.Name)
 	}
 	return n
