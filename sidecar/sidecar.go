@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -15,7 +16,9 @@ import (
 
 	"github.com/antidote-mq/antidote/internal/broker"
 	"github.com/antidote-mq/antidote/internal/config"
+	"github.com/antidote-mq/antidote/policy"
 	"github.com/antidote-mq/antidote/sidecar/internal/guard"
+	"github.com/antidote-mq/antidote/sidecar/internal/health"
 	"github.com/antidote-mq/antidote/sidecar/internal/listen"
 	"github.com/antidote-mq/antidote/sidecar/internal/telemetry"
 	"github.com/antidote-mq/antidote/sidecar/internal/tracing"
@@ -47,6 +50,8 @@ type sidecar struct {
 	// fail starts the shutdown, and makes Run return the first error given.
 	fail     func(error)
 	stopping atomic.Bool
+	// stopHealth returns once the app's health is no longer checked. It is nil if it never was.
+	stopHealth func()
 }
 
 // Run guards the configured queues until ctx ends, then drains and closes b.
@@ -101,6 +106,7 @@ func (s *sidecar) start() error {
 		}
 	}
 	s.log.Info("starting", zap.String("replica", s.guards.Replica), zap.String("broker", string(s.config.Broker.Kind)))
+	s.explainGrace()
 	s.metrics.WatchBroker(s.broker, s.guards.Queues, s.log)
 	if s.config.Observe {
 		s.log.Info("observing: nothing is changed or created on the broker")
@@ -114,9 +120,26 @@ func (s *sidecar) start() error {
 	return nil
 }
 
+// explainGrace names, in one line, the queues whose written schedule has cost them the built-in outage_grace.
+func (s *sidecar) explainGrace() {
+	var names []string
+	for _, q := range slices.Concat(s.config.Queues, s.config.GlobEntries()) {
+		if q.GraceOffBy != "" && q.Policy.Mode == policy.ModePause {
+			names = append(names, q.Name)
+		}
+	}
+	if len(names) > 0 {
+		s.log.Info("outage_grace is 0, as a retry schedule is written; set it to keep retrying messages that nothing shows to be at fault",
+			zap.Strings("queues", names))
+	}
+}
+
 func (s *sidecar) startGuards() error {
 	s.broker.Records().Watch(s.guards.Changed)
 	s.broker.Answer(s.guards.Answer)
+	if url := s.config.AppHealthURL; url != "" {
+		s.stopHealth = health.Watch(url, s.log, s.guards.SetHealth)
+	}
 	for _, q := range s.config.Queues {
 		if _, err := s.guards.Get(q.Name); err != nil {
 			return err
@@ -131,6 +154,10 @@ func (s *sidecar) shutDown() {
 	s.stopping.Store(true)
 	s.log.Info("draining", zap.Duration("drain_timeout", s.config.DrainTimeout))
 	s.guards.StopOffers()
+	// The app is usually stopping too, which is no outage to report.
+	if s.stopHealth != nil {
+		s.stopHealth()
+	}
 	for _, d := range s.doors {
 		if d, ok := d.(interface{ Drain() }); ok {
 			d.Drain()

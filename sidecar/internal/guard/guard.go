@@ -58,6 +58,7 @@ func (s *Set) startGuard(queue state.Queue) *Guard {
 		suspects: map[broker.Delivery]broker.Source{}, attachments: map[*engine.Consumer]*attachment{},
 		core: s.engine.Add(engine.Options{
 			Queue: queue.Name, Policy: entry.Policy, Address: s.notifier.Address, Retiring: s.Config.Retiring, Removable: !named,
+			ChecksHealth: s.Config.AppHealthURL != "",
 		}),
 	}
 	whole, _ := s.Broker.Queue(queue.Name) // The name has just been accepted.
@@ -85,6 +86,7 @@ func (g *Guard) prepare(ctx context.Context) {
 	g.set.mu.Unlock()
 	g.workers.Go(func() { g.staySignedIn(ctx) })
 	g.log.Info("guarding the queue")
+	g.passOnHealth()
 	step(g, engine.Prepared{})
 
 	wait.Retry(ctx, func() error {

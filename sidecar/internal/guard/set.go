@@ -61,6 +61,7 @@ type Set struct {
 	timerAt          time.Time
 	spans            map[uint64]*tracing.Span // by offer
 	reports          []func()                 // logs and events, in their order
+	health           *engine.Health           // nil until the first check
 	draining, closed bool
 }
 
