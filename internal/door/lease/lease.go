@@ -40,8 +40,11 @@ type Holder[K comparable] struct {
 	// Buffered restarts a lease whenever the app settles an earlier one, as the
 	// message may be waiting in the client's buffer.
 	Buffered bool
-	// KeepLapsed is how many lapsed leases can still take a success.
+	// KeepLapsed is how many lapsed leases are remembered. A word from the app about
+	// one tells the guard that the app has outlived it.
 	KeepLapsed int
+	// LateSuccess lets a lapsed lease that is remembered still take a success.
+	LateSuccess bool
 
 	leases list.List // of *Lease[K], open and lapsed, in the order added
 	timer  *time.Timer
@@ -88,7 +91,7 @@ func (l *Lease[K]) run(length time.Duration) {
 }
 
 // Extend makes a lease last for length from now, or for its first length if that is
-// zero. It reports false if the lease is not open.
+// zero. It reports false if the lease is not open. The guard hears of it even if the lease has lapsed.
 func (t *Table[K]) Extend(key K, length time.Duration) bool {
 	t.Lock()
 	l := t.leases[key]
@@ -97,7 +100,7 @@ func (t *Table[K]) Extend(key K, length time.Duration) bool {
 		l.run(cmp.Or(length, l.Length))
 	}
 	t.Unlock()
-	if open {
+	if l != nil {
 		l.holder.Attachment.Heard(l.Offer)
 	}
 	return open
@@ -107,20 +110,31 @@ func (l *Lease[K]) open() bool { return l != nil && l.Delivery != nil }
 
 // Take removes the lease that an outcome applies to, and returns it for the caller to
 // settle, or returns nil. Only a success applies to a lease that is no longer open. If
-// the message has been offered again by then, the success applies to that offer.
+// the message has been offered again by then, the success applies to that offer. Of an
+// outcome that applies to nothing, the guard hears only that the app has spoken.
 func (t *Table[K]) Take(key K, outcome policy.Outcome) *Lease[K] {
 	t.Lock()
-	defer t.Unlock()
-	l := t.leases[key]
-	if l != nil {
-		l.take()
+	named := t.leases[key]
+	if named != nil {
+		named.take()
 	}
-	switch {
-	case l.open():
-		return l
-	case outcome != policy.Success:
+	taken := named
+	if !named.open() {
+		taken = t.takeLate(key, named, outcome)
+	}
+	t.Unlock()
+	if taken == nil && named != nil {
+		named.holder.Attachment.Heard(named.Offer)
+	}
+	return taken
+}
+
+// takeLate is Take for a key whose lease has lapsed, or is forgotten and so nil.
+func (t *Table[K]) takeLate(key K, lapsed *Lease[K], outcome policy.Outcome) *Lease[K] {
+	if outcome != policy.Success {
 		return nil
-	case t.SameMessage != nil:
+	}
+	if t.SameMessage != nil {
 		for _, again := range t.leases {
 			if again.open() && t.SameMessage(key, again.Key) {
 				again.take()
@@ -128,7 +142,10 @@ func (t *Table[K]) Take(key K, outcome policy.Outcome) *Lease[K] {
 			}
 		}
 	}
-	return l
+	if lapsed == nil || !lapsed.holder.LateSuccess {
+		return nil
+	}
+	return lapsed
 }
 
 func (l *Lease[K]) take() {

@@ -134,7 +134,7 @@ func TestBufferedLeasesRestartWhenAnEarlierOneIsSettled(t *testing.T) {
 		r.end(1, policy.Success, true)
 		r.after(9*time.Second, 3, "1 succeeded", "0 lapsed after 10s")
 		r.end(0, policy.Failure, false) // ignored, yet it shows that the app is getting on
-		r.after(9*time.Second, 3)
+		r.after(9*time.Second, 3, "0 heard")
 		r.end(3, policy.Success, true)
 		r.after(time.Second, 1, "3 succeeded", "2 lapsed after 10s")
 		r.after(9*time.Second-1, 1)
@@ -143,7 +143,7 @@ func TestBufferedLeasesRestartWhenAnEarlierOneIsSettled(t *testing.T) {
 }
 
 func TestALapsedLeaseTakesOnlyASuccess(t *testing.T) {
-	withRig(t, &Holder[int]{KeepLapsed: 3}, func(r *rig) {
+	withRig(t, &Holder[int]{KeepLapsed: 3, LateSuccess: true}, func(r *rig) {
 		for key := range 4 {
 			r.start(r.add(key, time.Second))
 		}
@@ -157,14 +157,30 @@ func TestALapsedLeaseTakesOnlyASuccess(t *testing.T) {
 		r.start(r.add(102, time.Second), r.add(103, time.Second))
 		r.end(2, policy.Poison, false)
 		r.end(3, policy.Success, true)
-		r.after(0, 1, "1 succeeded", "103 succeeded")
+		r.after(0, 1, "1 heard", "1 succeeded", "2 heard", "103 succeeded")
 		r.end(2, policy.Success, true)
 		r.after(time.Hour, 0, "102 succeeded")
 	})
 }
 
+func TestAnyWordAboutALapsedLeaseIsHeard(t *testing.T) {
+	withRig(t, &Holder[int]{KeepLapsed: 4}, func(r *rig) {
+		for key := range 4 {
+			r.start(r.add(key, time.Second))
+		}
+		r.after(time.Second, 0, "0 lapsed after 1s", "1 lapsed after 1s", "2 lapsed after 1s", "3 lapsed after 1s")
+		r.Table.Extend(0, 0)
+		r.end(1, policy.Failure, false)
+		r.end(2, policy.Poison, false)
+		r.end(3, policy.Success, false)
+		r.Table.Extend(4, 0) // It never was a lease.
+		r.end(4, policy.Failure, false)
+		r.after(time.Hour, 0, "0 heard", "1 heard", "2 heard", "3 heard")
+	})
+}
+
 func TestAClosedHolderTellsTheGuardNothing(t *testing.T) {
-	withRig(t, &Holder[int]{KeepLapsed: 1}, func(r *rig) {
+	withRig(t, &Holder[int]{KeepLapsed: 1, LateSuccess: true}, func(r *rig) {
 		r.start(r.add(1, time.Second), r.add(2, time.Minute))
 		r.after(time.Second, 1, "1 lapsed after 1s")
 		r.Close()

@@ -128,6 +128,19 @@ func TestLeasePassesUnlessExtended(t *testing.T) {
 	})
 }
 
+func TestACallOnALapsedLeaseShowsThatTheAppLives(t *testing.T) {
+	for name := range verbs {
+		withRig(t, func(t *testing.T, r *rig) {
+			r.publish(1)
+			leases, _ := r.receive("lease=10s")
+			time.Sleep(12 * time.Second)
+			expect(t, name, r.post("leases/"+leases[0]+"/"+name, "").Code, http.StatusGone)
+			expect(t, "offers heard of by "+name, r.heard, []uint64{1})
+			r.expectOutcomes(policy.Loss)
+		})
+	}
+}
+
 func TestLeaseIsSettledOnce(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
 		r.publish(1)

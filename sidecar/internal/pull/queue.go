@@ -19,6 +19,8 @@ const (
 	pendingLimit = 2 * time.Second
 	// topUp is how long a receive that has a message waits for those just behind it.
 	topUp = 5 * time.Millisecond
+	// keptLapsed is how many lapsed leases of a queue can still show that the app lives.
+	keptLapsed = 10 * maxMessages
 )
 
 // queue is the one consumer through which all receives of a queue go. They are served
@@ -44,9 +46,9 @@ func (d *Door) attach(guard door.Guard) *queue {
 	q := &queue{serving: make(chan struct{}, 1), draining: d.draining, offered: wait.NewSignal()}
 	q.attachment = guard.Attach(q, door.Shared)
 	q.demand.setPrefetch = q.attachment.SetPrefetch
-	// No lapsed lease is kept, so every call on one is answered with 410.
+	// A lapsed lease takes no success, so every call on one is answered with 410.
 	q.leases = &lease.Holder[string]{
-		Table: d.leases, Attachment: q.attachment,
+		Table: d.leases, Attachment: q.attachment, KeepLapsed: keptLapsed,
 		Cause: func(length time.Duration) string { return fmt.Sprintf("a lease of %s passed", length) },
 		Ended: func(*lease.Lease[string]) { q.demand.settled() },
 	}

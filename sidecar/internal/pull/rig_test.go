@@ -32,6 +32,7 @@ type rig struct {
 	line       []delivery
 	offers     uint64
 	prefetches []int
+	heard      []uint64
 	verdicts   []door.Verdict
 }
 
@@ -74,7 +75,7 @@ func (r *rig) Attach(c door.Consumer, _ door.Feed) door.Attachment {
 
 func (r *rig) SetPrefetch(n int)       { r.update(func() { r.prefetches = append(r.prefetches, n) }) }
 func (r *rig) Grant(c door.Credit)     { r.update(func() { r.credit = c }) }
-func (r *rig) Heard(uint64)            {}
+func (r *rig) Heard(id uint64)         { r.update(func() { r.heard = append(r.heard, id) }) }
 func (r *rig) Revoke()                 { r.Grant(door.Credit{}) }
 func (r *rig) Detach() <-chan struct{} { return nil }
 

@@ -10,6 +10,7 @@ import (
 
 	"github.com/antidote-mq/antidote/internal/config"
 	"github.com/antidote-mq/antidote/internal/testbroker"
+	"github.com/antidote-mq/antidote/policy"
 	"github.com/antidote-mq/antidote/sidecar/operator"
 )
 
@@ -146,6 +147,25 @@ func TestALateAckIsASuccess(t *testing.T) {
 	say(t, app.conn, app.ask("1").expect("b", 1), "+ACK")
 	app.ask("1")
 	p.finish()
+}
+
+func TestAfterALateWordALapseIsAFailureAndNoCrash(t *testing.T) {
+	t.Parallel()
+	for _, word := range []string{"-NAK", "+TERM", "+WPI"} {
+		t.Run(word, func(t *testing.T) {
+			t.Parallel()
+			p := start(t, newQueue(t, nil, withAckWait), func(c *config.Config) { c.Policy.Mode = policy.ModePause })
+			p.publish("a")
+			app := p.puller().ask("3")
+			late := app.expect("a", 1)
+			app.expect("a", 2)
+			say(t, app.conn, late, word)
+			third := app.expect("a", 2)
+			equal(t, "the attempt after a charged lapse", third.Header.Get("Antidote-Attempt"), "2")
+			say(t, app.conn, third, "+ACK")
+			p.finish()
+		})
+	}
 }
 
 func TestAnAppThatMakesProgressLosesNothingToTheAckWait(t *testing.T) {

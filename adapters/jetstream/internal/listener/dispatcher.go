@@ -54,7 +54,7 @@ func (s *session) openDispatcher(queue string, guard door.Guard) *dispatcher {
 	d := &dispatcher{session: s, queue: s.openQueue(queue), wake: wait.NewSignal(), size: 1 << 10}
 	d.attachment = guard.Attach(d, door.Shared)
 	d.leases = &lease.Holder[leaseKey]{
-		Table: d.queue.leases, Attachment: d.attachment, Ended: d.leaseEnded, Buffered: true, KeepLapsed: maxHeld,
+		Table: d.queue.leases, Attachment: d.attachment, Ended: d.leaseEnded, Buffered: true, KeepLapsed: maxHeld, LateSuccess: true,
 		Cause: func(time.Duration) string { return "the ack wait passed" },
 	}
 	d.queue.mu.Lock()
