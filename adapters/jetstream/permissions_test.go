@@ -77,6 +77,12 @@ func (f *fixture) useEverything() {
 	must(t, f.Records().Put(t.Context(), ended))
 	equal(t, "the change", received(t, changes).Key, ended.Key)
 	equal(t, "records", f.endings(broker.EveryQueue), []broker.Record{ended})
+	tally := broker.Record{Key: broker.Key{Kind: broker.KindTally, Queue: f.their.Name, Item: "guard"}, Expires: time.Now().Add(time.Hour).UTC()}
+	must(t, f.Records().Put(t.Context(), tally))
+	equal(t, "the change", received(t, changes).Record, tally)
+	tallies, err := f.Records().List(t.Context(), f.their.Name, broker.KindTally)
+	must(t, err)
+	equal(t, "tallies", tallies, []broker.Record{tally})
 	must(t, errors.Join(f.Records().Delete(t.Context(), ended.Key), f.SetSwitch(t.Context(), broker.SwitchDisabled, true),
 		f.Append(t.Context(), broker.AuditActions, [][]byte{[]byte("did")}), f.Announce(t.Context(), "queue_paused", []byte("paused"))))
 	equal(t, "disabled", f.disabled(), true)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/nats-io/nats.go"
 	"go.uber.org/zap"
@@ -42,8 +43,9 @@ func (r *records) follow(s *recordStore) {
 	}
 	s.followed.Do(func() {
 		changed := *watcher
+		passed := passedTallies{}
 		s.link.listen(s.changes, func() { changed(s.anyChange()) }, func(_ *connection, m *nats.Msg) {
-			if change, genuine := s.verify(s.link.life, m.Data); genuine {
+			if change, genuine := s.verify(s.link.life, m.Data, passed); genuine {
 				changed(change)
 			}
 		})
@@ -58,7 +60,7 @@ func (s *recordStore) anyChange() broker.Change {
 // verify checks what was heard against the stream, as it may come from another
 // domain's stream, or from any client. A write that has been replaced since is passed
 // over, as the later one is heard next.
-func (s *recordStore) verify(ctx context.Context, heard []byte) (change broker.Change, genuine bool) {
+func (s *recordStore) verify(ctx context.Context, heard []byte, passed passedTallies) (change broker.Change, genuine bool) {
 	e, err := envelope.OpenEntry(heard)
 	if err != nil {
 		return s.anyChange(), true
@@ -66,9 +68,42 @@ func (s *recordStore) verify(ctx context.Context, heard []byte) (change broker.C
 	if change = (broker.Change{Record: e.Record, Deleted: e.Deleted}); !e.Of(s.queue) || e.Kind == kindSettled {
 		return change, false
 	}
+	if e.Kind == broker.KindTally && !e.Deleted {
+		return s.latestTally(ctx, e.Record, passed)
+	}
 	stored, err := s.read(ctx, e.Key)
 	if err != nil {
 		return s.anyChange(), !streamGone(err)
 	}
 	return change, bytes.Equal(stored, heard) || e.Deleted && stored == nil
+}
+
+// passedTallies holds the expiry of each writer's tally that the watcher has had. A later write expires later.
+type passedTallies map[broker.Key]time.Time
+
+// latestTally returns the stored tally in place of the one that was heard. Tallies can be rewritten faster than
+// they are checked, so none would be passed on otherwise, and other changes would wait behind the checks.
+func (s *recordStore) latestTally(ctx context.Context, heard broker.Record, passed passedTallies) (change broker.Change, isNew bool) {
+	if until, known := passed[heard.Key]; known && !heard.Expires.After(until) || !s.account.hasHandle(heard.Queue) {
+		return change, false
+	}
+	data, err := s.read(ctx, heard.Key)
+	if err != nil {
+		return s.anyChange(), !streamGone(err)
+	}
+	stored, err := envelope.OpenEntry(data)
+	if err != nil || stored.Key != heard.Key {
+		return change, false
+	}
+	now := time.Now()
+	passed[stored.Key] = stored.Expires
+	maps.DeleteFunc(passed, func(_ broker.Key, expires time.Time) bool { return now.After(expires) })
+	return broker.Change{Record: stored.Record, Deleted: stored.Deleted}, true
+}
+
+// hasHandle reports whether this process uses a queue. The bucket also tells of all the others.
+func (a *account) hasHandle(queue string) bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.queues[queue] != nil
 }

@@ -31,6 +31,8 @@ type store struct {
 	owner string // the user's queue, or "" for the shared store
 	net   *safetyNet
 	index index
+
+	tallyWrites tallyWrites
 	// singleActive says whether the user's queue has a single active consumer. It is nil until that has been checked.
 	singleActive atomic.Pointer[bool]
 

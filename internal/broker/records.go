@@ -20,6 +20,7 @@ type Records interface {
 	// process, for at least the queues that this one has prepared. It passes a Change
 	// with no kind each time it starts to listen, to all queues or to the one that
 	// the Change names, as any change may have been missed before. Expiry is silent.
+	// A write may be passed over if a later one of its key is passed.
 	// Watch is called at most once, and changed returns quickly.
 	Watch(changed func(Change))
 }

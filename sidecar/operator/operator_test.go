@@ -78,6 +78,21 @@ func TestReadingAndMistypingCreateNothing(t *testing.T) {
 	})
 }
 
+func TestRetireDeletesTheTallies(t *testing.T) {
+	t.Parallel()
+	testbroker.EachKind(t, func(t *testing.T, kind testbroker.Kind) {
+		q := testbroker.NewQueue(t, kind)
+		o := operatorOf(t, q)
+		must(t, o.Broker.Records().Put(t.Context(), broker.Record{Key: broker.Key{Kind: broker.KindTally, Queue: q.Name, Item: "guard"}}))
+		_, err := o.Retire(t.Context(), q.Name)
+		must(t, err)
+		left, err := o.Broker.Records().List(t.Context(), q.Name, broker.KindTally)
+		if err != nil || len(left) > 0 {
+			t.Errorf("left %v (%v)", left, err)
+		}
+	})
+}
+
 func TestAConfiguredQueueCanBeDisabledBeforeItExists(t *testing.T) {
 	t.Parallel()
 	testbroker.EachKind(t, func(t *testing.T, kind testbroker.Kind) {

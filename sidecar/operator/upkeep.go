@@ -69,7 +69,9 @@ func (o Operator) Retire(ctx context.Context, name string) (Retired, error) {
 // deleteRecords deletes a queue's records. While retry queues are kept, so are the
 // records that lead to them.
 func deleteRecords(ctx context.Context, q queue, keepRetries bool) error {
-	steps := [][]broker.Kind{{broker.KindConversation, broker.KindNotified, broker.KindTurn, broker.KindOutlasted, broker.KindDisabled, broker.KindEnabled}}
+	steps := [][]broker.Kind{{
+		broker.KindConversation, broker.KindNotified, broker.KindTurn, broker.KindTally, broker.KindOutlasted, broker.KindDisabled, broker.KindEnabled,
+	}}
 	if !keepRetries {
 		steps = append(steps, []broker.Kind{broker.KindQueue})
 	}

@@ -18,6 +18,7 @@ var forgetTests = topic{
 	"AnotherReplicaCanStillStore":  anotherReplicaCanStillStore,
 	"NoGoroutineIsLeft":            noGoroutineIsLeft,
 	"AHeldCopyKeepsAQueue":         aHeldCopyKeepsAQueue,
+	"ATallyKeepsNoQueue":           aTallyKeepsNoQueue,
 	"ARetryKeepsAQueue":            keptBy(func(d broker.Delivery) broker.Copy { return retry(d, time.Hour) }),
 	"ADueRetryKeepsAQueue":         keptBy(func(d broker.Delivery) broker.Copy { return retry(d, time.Millisecond) }),
 	"ACopyFirstInLineKeepsAQueue":  keptBy(first),
@@ -65,6 +66,13 @@ func aHeldCopyKeepsAQueue(w *world) {
 	equal(w, "forgotten", r.forget(), false)
 	held.Ack()
 	w.eventually("the queue to be forgotten", r.forget)
+}
+
+func aTallyKeepsNoQueue(w *world) {
+	r := w.start()
+	r.put(w.tally(1))
+	w.user.Delete(w)
+	equal(w, "forgotten", r.forget(), true)
 }
 
 func aDisabledQueueIsNotForgotten(w *world) {

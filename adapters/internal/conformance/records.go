@@ -20,6 +20,7 @@ var recordTests = topic{
 	"ExpiredRecordsAreNotListed": expiredRecordsAreNotListed,
 	"ReplicasWriteAtOnce":        replicasWriteAtOnce,
 	"WatchersHearOfEachChange":   watchersHearOfEachChange,
+	"WatchersFollowATally":       watchersFollowATally,
 	"SwitchesLast":               switchesLast,
 }
 
@@ -183,6 +184,52 @@ func watchersHearOfEachChange(w *world) {
 		await(broker.Key{Kind: broker.KindSwitch, Queue: w.user.Name, Item: string(broker.SwitchDisabled)})
 		equal(w, "the switch that the watcher finds", watcher.isOn(broker.SwitchDisabled), on)
 	}
+}
+
+// tally is a write of a guard's tally.
+func (w *world) tally(value int) broker.Record {
+	r := w.own(broker.KindTally, "guard")
+	r.Value, r.Expires = json.RawMessage(strconv.Itoa(value)), time.Now().Add(time.Hour).UTC()
+	return r
+}
+
+// watchersFollowATally writes as fast as the broker allows. A watcher may miss some, but must not wait for the last.
+func watchersFollowATally(w *world) {
+	const writes = 250
+	watcher, writer := w.start(), w.start()
+	var mu sync.Mutex
+	var listening bool
+	var heard []broker.Record
+	watcher.Records().Watch(func(c broker.Change) {
+		mu.Lock()
+		defer mu.Unlock()
+		if listening = true; c.Kind == broker.KindTally {
+			heard = append(heard, c.Record)
+		}
+	})
+	await := func(what string, done func() bool) {
+		w.eventually(what, func() bool {
+			mu.Lock()
+			defer mu.Unlock()
+			return done()
+		})
+	}
+	await("the watcher to listen", func() bool { return listening })
+	var last broker.Record
+	for n := range writes {
+		last = w.tally(n)
+		writer.put(last)
+	}
+	await("the last tally", func() bool { return len(heard) > 0 && string(heard[len(heard)-1].Value) == string(last.Value) })
+	mu.Lock()
+	all := slices.Clone(heard)
+	mu.Unlock()
+	equal(w, "the last that was heard", all[len(all)-1], last)
+	equal(w, "earlier ones were heard", len(all) > 1, true)
+	equal(w, "they came in order", slices.IsSortedFunc(all, func(a, b broker.Record) int { return a.Expires.Compare(b.Expires) }), true)
+	listed, err := w.connect().Records().List(w.ctx(), w.user.Name, broker.KindTally)
+	w.must(err)
+	equal(w, "tallies", listed, []broker.Record{last})
 }
 
 func switchesLast(w *world) {

@@ -81,6 +81,17 @@ func TestCopiesAreStoredAsBefore(t *testing.T) {
 	equal(t, string(roundTrip(t, suspect)), string(golden(t, "suspect.v1")))
 }
 
+func TestEvidenceIsStoredAsBefore(t *testing.T) {
+	weighed := broker.Copy{ID: "c5", Ledger: policy.Ledger{
+		Witness: policy.Witness{Others: 7, Before: true, Healthy: true, Count: 9, Run: 1767225600000000000},
+		Doubt:   policy.Doubt{Time: noon, Share: 0.7, Flaky: true},
+		Grace:   policy.Grace{Since: noon, Waits: 2, Until: noon.Add(time.Hour)},
+		Owed:    3, Together: 1, Apart: true, Refusals: 4, Slow: true, Trial: true, SecondTry: true,
+		History: []policy.Entry{{Time: noon, Attempt: 1, Outcome: policy.Failure, Replica: "pod-1", Spared: policy.SparedGroup, Rule: 2}},
+	}}
+	equal(t, string(roundTrip(t, weighed)), string(golden(t, "evidence.v1")))
+}
+
 func TestTheLongestHistoryOpensAndAForgedOneThatSwellsDoesNot(t *testing.T) {
 	// A control character takes six bytes in JSON.
 	failed := func(errorSize int) policy.Entry {

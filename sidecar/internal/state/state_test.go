@@ -25,6 +25,14 @@ func TestSharedFormats(t *testing.T) {
 		},
 		Event{Type: PoisonHandlingChanged, Time: at, Queue: "orders", Actor: "ana@desk", PoisonHandling: new(false)},
 		auditEntry{auditVersion, Event{Type: ConversationEnded, Time: at, Queue: "orders", Actor: "pod-1", Conversation: "cart-17", Code: 127}},
+		policy.Tally{
+			Time: at, Streak: policy.Streak{Since: at, Failures: []policy.Failed{{ID: 1, At: at, Rejected: true}}},
+			Groups:      map[string]policy.Streak{"orders.eu": {Out: true}},
+			Rates:       policy.Rates{Time: at, First: 9.5, FirstFailed: 3, RetriesFailed: 2, Recovered: 1},
+			LastSuccess: at, FailedAt: at, PausedAt: at, RecoveredAt: at, Rejects: policy.Period{From: at, To: at}, RejectsRetried: at,
+		},
+		Replica{ID: "pod-1", State: policy.Enabled, PausedGroups: []policy.PausedGroup{{Name: "orders.eu", Since: at}}, Rate: 2.5},
+		Event{Type: GroupPaused, Time: at, Queue: "orders", Actor: "pod-1", Group: "orders.eu"},
 	} {
 		if err := json.NewEncoder(&got).Encode(value); err != nil {
 			t.Fatal(err)
