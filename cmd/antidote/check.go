@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
 	"github.com/antidote-mq/antidote/internal/broker"
@@ -37,10 +39,13 @@ broker is not reached, 2 if a queue cannot be guarded, and 0 despite conflicts.`
 
 func (s *session) printReport(report operator.Report) {
 	s.list("Broker", cmp.Or(report.BrokerError, "It is reached, and the configuration is valid."))
+	if report.AppHealthURL != "" {
+		s.list("The app's health", "Every queue pauses while "+report.AppHealthURL+" fails.")
+	}
 	creates := slices.Clone(report.Creates)
 	var conflicts []string
 	for _, q := range report.Queues {
-		lines := scheduleLines(q.Schedule)
+		lines := append(scheduleLines(q.Schedule), exceptionLines(q.Schedule)...)
 		if q.Error != "" {
 			lines = append(lines, "Error: "+q.Error)
 		}
@@ -72,17 +77,77 @@ func scheduleLines(s operator.Schedule) []string {
 	if s.Attempts == nil {
 		return []string{"A failing message is tried again with no limit.", disable}
 	}
-	attempts := fmt.Sprintf("Attempts at a failing message: %d", *s.Attempts)
-	if s.Cycles > 0 {
-		attempts += fmt.Sprintf(", in %d cycles of %d, after waits of %s", s.Cycles+1, *s.AttemptsPerCycle, strings.Join(s.Delays, ", "))
-	}
-	if s.Cycles > len(s.Delays) {
-		attempts += " (the last repeats)"
-	}
-	return []string{attempts + ".", map[policy.Handling]string{
+	return []string{"Attempts at a failing message: " + attemptsOf(s.Budget) + ".", map[policy.Handling]string{
 		policy.HandlingMove:   "Then it moves to the dead letters.",
 		policy.HandlingDrop:   "Then it is dropped.",
 		policy.HandlingReject: "Then it is returned to its sender, or else dead-lettered.",
 		policy.HandlingFault:  "Then it stays first in line, and the queue is disabled.",
 	}[s.Then], disable}
+}
+
+func attemptsOf(b operator.Budget) string {
+	attempts := strconv.Itoa(*b.Attempts)
+	if b.Cycles > 0 {
+		attempts += fmt.Sprintf(", in %d cycles of %d, after waits of %s", b.Cycles+1, *b.AttemptsPerCycle, strings.Join(b.Delays, ", "))
+	}
+	if b.Cycles > len(b.Delays) {
+		attempts += " (the last repeats)"
+	}
+	return attempts
+}
+
+// exceptionLines says when a message does not follow the schedule.
+func exceptionLines(s operator.Schedule) []string {
+	lines := []string{fmt.Sprintf("outage_grace is %s, as %s.", s.OutageGrace, s.OutageGraceReason)}
+	if s.OutageGrace != "0" {
+		lines = append(lines, "A message that nothing shows to be at fault is retried for that long after its attempts.")
+	}
+	switch header, byHeader := strings.CutPrefix(s.GroupBy, "header:"); {
+	case s.QueueDisable != policy.ModePause:
+	case byHeader:
+		lines = append(lines, fmt.Sprintf("Messages are grouped by the header %s, and a group can pause by itself.", header))
+	case s.GroupBy == policy.BySubject:
+		lines = append(lines, "Messages are grouped by subject, and a group can pause by itself.")
+	default:
+		lines = append(lines, "Messages are not grouped, so only the whole queue pauses.")
+	}
+	if s.MaxRate != "" {
+		lines = append(lines, fmt.Sprintf("Each replica offers at most %s.", s.MaxRate))
+	}
+	for i, rule := range s.Rules {
+		lines = append(lines, fmt.Sprintf("Rule %d: if %s, then %s.", i+1, conditionsOf(rule), treatmentOf(rule)))
+	}
+	return lines
+}
+
+func conditionsOf(r operator.Rule) string {
+	var parts []string
+	if len(r.Statuses) > 0 {
+		parts = append(parts, "the status is "+english.WordSeries(convert(r.Statuses, strconv.Itoa), "or"))
+	}
+	matches := func(what, glob string) {
+		if glob != "" {
+			parts = append(parts, fmt.Sprintf("the %s matches %q", what, glob))
+		}
+	}
+	matches("error", r.Error)
+	matches("subject", r.Subject)
+	for _, name := range slices.Sorted(maps.Keys(r.Headers)) {
+		matches("header "+name, r.Headers[name])
+	}
+	return strings.Join(parts, " and ")
+}
+
+func treatmentOf(r operator.Rule) string {
+	if r.Budget == nil {
+		return map[policy.Then]string{
+			policy.ThenDeadLetter: "it is dead-lettered at once",
+			policy.ThenAck:        "it is acked, and no copy is kept",
+			policy.ThenWait:       "it waits, uncharged",
+		}[r.Then]
+	}
+	if r.Budget.Attempts == nil {
+		return "it is tried again with no limit"
+	}
+	return "its attempts are " + attemptsOf(*r.Budget)
 }

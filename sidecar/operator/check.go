@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/antidote-mq/antidote/internal/broker"
 	"github.com/antidote-mq/antidote/internal/config"
@@ -22,6 +24,8 @@ type Report struct {
 	// Before says what must be done before a login with only those permissions can work.
 	Before     string   `json:"before,omitzero"`
 	Unverified []string `json:"unverified"`
+	// AppHealthURL lacks its login and its query. It is not asked, as the app may be elsewhere.
+	AppHealthURL string `json:"app_health_url,omitzero"`
 }
 
 // QueueReport is about one entry of the list of queues. Of a glob it has only the policy.
@@ -33,19 +37,6 @@ type QueueReport struct {
 	Conflicts []string        `json:"conflicts"`
 }
 
-// Schedule is the life of a message that always fails.
-type Schedule struct {
-	// Attempts and AttemptsPerCycle are nil if there is no limit.
-	Attempts         *int `json:"attempts"`
-	AttemptsPerCycle *int `json:"attempts_per_cycle"`
-	Cycles           int  `json:"retry_cycles"`
-	// Delays come before the second and later cycles. The last repeats.
-	Delays       []string        `json:"delays"`
-	Then         policy.Handling `json:"then"`
-	QueueDisable policy.Mode     `json:"queue_disable"`
-	After        int             `json:"queue_disable_after"`
-}
-
 // Check looks at the configuration and the broker, and changes nothing. Its
 // error is that of the first thing that would keep `run` from working; the
 // report is complete all the same. A queue that is not there yet is a conflict.
@@ -54,6 +45,10 @@ func (o Operator) Check(ctx context.Context) (Report, error) {
 		Queues:     []QueueReport{},
 		Unverified: []string{"Whether this login has all of the permissions: only using them would show that."},
 	}
+	if url := o.Config.AppHealthURL; url != "" {
+		report.AppHealthURL = config.PublicURL(url)
+		report.cannotVerify("Whether the sidecar can reach app_health_url.")
+	}
 	reaching, cancel := context.WithTimeout(ctx, actionTimeout)
 	defer cancel()
 	failure := o.Broker.Ping(reaching)
@@ -61,14 +56,14 @@ func (o Operator) Check(ctx context.Context) (Report, error) {
 		report.BrokerError = failure.Error()
 	}
 	for _, entry := range o.Config.Queues {
-		q := describe(entry, o.Config.Notify)
+		q := describe(entry, o.Config)
 		if err := o.review(ctx, entry, &q, &report); err != nil {
 			q.Error, failure = err.Error(), cmp.Or(failure, err)
 		}
 		report.Queues = append(report.Queues, q)
 	}
 	for _, entry := range o.Config.GlobEntries() {
-		report.Queues = append(report.Queues, describe(entry, o.Config.Notify))
+		report.Queues = append(report.Queues, describe(entry, o.Config))
 		report.cannotVerify("The queues that a glob matches, as only apps name them. To see one, check it with --queue.")
 	}
 	// This comes last, as what the broker has shown can narrow the permissions.
@@ -91,7 +86,7 @@ func (o Operator) review(ctx context.Context, entry config.Queue, into *QueueRep
 	if err != nil {
 		return err
 	}
-	if into.Creates = q.Layout(entry.Policy.Delays()); report.BrokerError != "" {
+	if into.Creates = q.Layout(allDelays(entry.Policy)); report.BrokerError != "" {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, actionTimeout)
@@ -118,20 +113,28 @@ func needs(c config.Config) broker.Needs {
 }
 
 // describe returns what the configuration alone says of a queue.
-func describe(entry config.Queue, notify config.Notify) QueueReport {
-	p := entry.Policy
-	q := QueueReport{
-		Name: entry.Name, Creates: []broker.Object{}, Conflicts: []string{},
-		Schedule: Schedule{Cycles: p.MaxCycles, Delays: []string{}, Then: p.Handling, QueueDisable: p.Mode, After: p.After},
+func describe(entry config.Queue, c config.Config) QueueReport {
+	return QueueReport{Name: entry.Name, Schedule: scheduleOf(entry), Creates: []broker.Object{}, Conflicts: conflicts(entry, c)}
+}
+
+// conflicts names the settings that are valid, and will not do for this queue what they seem to.
+func conflicts(entry config.Queue, c config.Config) []string {
+	p, found := entry.Policy, []string{}
+	note := func(wrong bool, format string, args ...any) {
+		if wrong {
+			found = append(found, fmt.Sprintf(format, args...))
+		}
 	}
-	if p.RetryCount != policy.Unlimited {
-		q.Schedule.AttemptsPerCycle, q.Schedule.Attempts = new(p.RetryCount+1), new((p.RetryCount+1)*(p.MaxCycles+1))
+	note(len(c.Notify.Allow) == 0 && c.Notify.Fallback == "" && (p.Handling == policy.HandlingReject || p.ConversationHeader != ""),
+		"no sender can get a notice or a rejected message; set notify.allow or notify.fallback")
+	const needsPause = "%s does nothing, as queue_disable.mode is %s; it needs pause"
+	note(p.Mode != policy.ModePause && p.OutageGrace > 0, needsPause, "outage_grace", p.Mode)
+	note(p.Mode != policy.ModePause && strings.HasPrefix(p.GroupBy, "header:"), needsPause, "group_by", p.Mode)
+	note(p.KeepsOrder() && p.Grace() > 0, "later messages pass one that is in its outage_grace, despite max_retry_cycles: 0")
+	for i, rule := range p.Rules {
+		note(entry.Push == nil && len(rule.Statuses) > 0, "rule %d never matches, as only the push door has a status", i+1)
 	}
-	for _, delay := range p.Delays() {
-		q.Schedule.Delays = append(q.Schedule.Delays, config.FormatDuration(delay))
-	}
-	if len(notify.Allow) == 0 && notify.Fallback == "" && (p.Handling == policy.HandlingReject || p.ConversationHeader != "") {
-		q.Conflicts = append(q.Conflicts, "no sender can get a notice or a rejected message; set notify.allow or notify.fallback")
-	}
-	return q
+	note(c.Observe && c.AppHealthURL != "", "app_health_url is not checked while observing")
+	note(c.Observe && p.MaxRate > 0, "max_rate limits nothing while observing")
+	return found
 }
