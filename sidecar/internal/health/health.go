@@ -28,10 +28,7 @@ const (
 func Watch(url string, log *zap.Logger, report func(passes bool)) (stop func()) {
 	// A bare transport uses no proxy and follows no redirect. A fresh connection for
 	// each check shows that the app still accepts them.
-	return watch(&http.Transport{DisableKeepAlives: true}, url, log, report)
-}
-
-func watch(transport http.RoundTripper, url string, log *zap.Logger, report func(passes bool)) (stop func()) {
+	transport := &http.Transport{DisableKeepAlives: true}
 	ctx, cancel := context.WithCancel(context.Background())
 	log = log.With(zap.String("url", config.PublicURL(url)))
 	var running sync.WaitGroup
