@@ -50,6 +50,9 @@ type Doubt struct {
 // memory is how long what has happened still counts as recent.
 func (q *Queue) memory() time.Duration { return 4 * q.halfLife }
 
+// latestSuccess is that of any replica.
+func (q *Queue) latestSuccess() time.Time { return later(q.lastSuccess, q.others.LastSuccess) }
+
 func (q *Queue) noteSuccess(l *Ledger, m Message, now time.Time) {
 	q.lastSuccess, q.successes, q.inARow = q.settledAt, q.successes+1, q.inARow+1
 	if !q.weighsEvidence() {
@@ -135,7 +138,7 @@ func (q *Queue) witness(l *Ledger, now time.Time) {
 		w.Before = q.successes >= 5 && now.Sub(q.lastSuccess) < min(q.config.cycleDelay(0)/2, 5*time.Second)
 	case w.Run == run:
 		w.Others += q.successes - w.Count
-	case later(q.lastSuccess, q.others.LastSuccess).After(l.History[0].Time):
+	case q.latestSuccess().After(l.History[0].Time):
 		w.Others = max(w.Others, 1)
 	}
 	w.Count, w.Run, w.Healthy = q.successes, run, w.Healthy || q.health == passing
@@ -157,7 +160,7 @@ func (q *Queue) excuse(l *Ledger, c *Config, now time.Time) Spare {
 		return ""
 	case l.Doubt.Share > 0:
 		return SparedManyFail
-	case w.Others > 0, w.Before, q.health == passing, later(q.lastSuccess, q.others.LastSuccess).After(since):
+	case w.Others > 0, w.Before, q.health == passing, q.latestSuccess().After(since):
 		return ""
 	default:
 		return SparedNoEvidence

@@ -44,5 +44,5 @@ func (q *Queue) hasNews(l *Ledger) bool {
 		return true
 	}
 	// Where many fail and many succeed, one more success is no news.
-	return last.Spared != SparedManyFail && last.Spared != SparedBrownout && later(q.lastSuccess, q.others.LastSuccess).After(last.Time)
+	return last.Spared != SparedManyFail && last.Spared != SparedBrownout && q.latestSuccess().After(last.Time)
 }

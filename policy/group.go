@@ -159,37 +159,29 @@ func (q *Queue) resumeGroup(name string, g *group, now time.Time) {
 }
 
 // pausedGroup returns the message's group if that spares it now.
-func (q *Queue) pausedGroup(m Message, now time.Time) *group {
+func (q *Queue) pausedGroup(l *Ledger, m Message, now time.Time) *group {
 	if q.groups.out == 0 {
 		return nil
 	}
-	if g := q.groups.byName[q.groupOf(m)]; g != nil && g.Out && now.Sub(g.pausedAt) < q.config.MaxPause {
+	if g := q.groups.byName[q.groupOf(m)]; g != nil && g.Out && q.pauseSpares(l, g.pausedAt, g.Since, now) {
 		return g
 	}
 	return nil
 }
 
-// Hold is asked before every offer. It reports true, with how long to wait, for a message
-// of a paused group that is not to be its next probe.
-func (q *Queue) Hold(l *Ledger, m Message, now time.Time) (Decision, bool) {
-	if g := q.pausedGroup(m, now); g == nil || !now.Before(g.nextProbe) {
-		return Decision{}, false
-	}
-	return q.holdGroup(l, m, now)
-}
-
 func (q *Queue) holdGroup(l *Ledger, m Message, now time.Time) (Decision, bool) {
-	g := q.pausedGroup(m, now)
+	g := q.pausedGroup(l, m, now)
 	if g == nil {
 		return Decision{}, false
 	}
+	l.notePause(g.Since, now)
 	return waitOnBroker(l, q.config.revisit(now.Sub(g.pausedAt)), now), true
 }
 
 // probeGroup reports whether the message is a probe of its group. Probes grow rarer as
 // the outage lasts, and replicas share them, so that a sick app is not hammered.
-func (q *Queue) probeGroup(m Message, now time.Time) bool {
-	g := q.pausedGroup(m, now)
+func (q *Queue) probeGroup(l *Ledger, m Message, now time.Time) bool {
+	g := q.pausedGroup(l, m, now)
 	if g != nil {
 		interval := min(max(now.Sub(g.pausedAt)/8, q.config.ProbeInterval), slowestGroupProbes*q.config.ProbeInterval)
 		g.nextProbe = now.Add(interval * time.Duration(1+q.runningOthers(now)))

@@ -27,7 +27,9 @@ type Ledger struct {
 	Witness Witness `json:"witness,omitzero"`
 	Doubt   Doubt   `json:"doubt,omitzero"`
 	Grace   Grace   `json:"grace,omitzero"`
-	Owed    int     `json:"owed,omitzero"` // immediate retries that were skipped, which its last cycle makes up for
+	// PausedAt is when a pause first spared it, in the present outage.
+	PausedAt time.Time `json:"paused_at,omitzero"`
+	Owed     int       `json:"owed,omitzero"` // immediate retries that were skipped, which its last cycle makes up for
 	// Together counts failures at the same moment as another message's. Apart says that one was not.
 	Together  int  `json:"together,omitzero"`
 	Apart     bool `json:"apart,omitzero"`
@@ -127,5 +129,5 @@ func (l *Ledger) charge() {
 
 // renewBudget leaves a suspect a suspect, so that it takes no others with it again.
 func (l *Ledger) renewBudget() {
-	l.Attempts, l.Cycle, l.CycleAttempts, l.Owed, l.Grace = 0, 0, 0, 0, Grace{}
+	l.Attempts, l.Cycle, l.CycleAttempts, l.Owed, l.Grace, l.PausedAt = 0, 0, 0, 0, Grace{}, time.Time{}
 }

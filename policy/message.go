@@ -25,6 +25,18 @@ func (q *Queue) Refuse(l *Ledger, reason Reason, why string, now time.Time) Deci
 	return Decision{Action: DeadLetter, Reason: reason}
 }
 
+// Hold is asked before every offer. It reports true, with how long to wait, for a retry that a
+// brown-out has no room for, and for a message of a paused group that is not to be its next probe.
+func (q *Queue) Hold(l *Ledger, m Message, now time.Time) (Decision, bool) {
+	if q.throttled(l, now) {
+		return waitOnBroker(l, q.config.revisit(now.Sub(l.troubledSince(now))), now), true
+	}
+	if g := q.pausedGroup(l, m, now); g != nil && now.Before(g.nextProbe) {
+		return q.holdGroup(l, m, now)
+	}
+	return Decision{}, false
+}
+
 // Begin starts an attempt. Call it only while [Queue.Allowance] allows one, and [Queue.Hold]
 // does not keep the message. m may be nil, for a message that is in no group and matches no rule.
 func (q *Queue) Begin(l *Ledger, m Message, now time.Time) Attempt {
@@ -33,7 +45,7 @@ func (q *Queue) Begin(l *Ledger, m Message, now time.Time) Attempt {
 	if a.Probe {
 		q.probes.use(l)
 	}
-	if q.probeGroup(m, now) && a.spared == "" {
+	if q.probeGroup(l, m, now) && a.spared == "" {
 		a.Probe, a.spared = true, SparedGroup
 	}
 	a.Last = a.spared == "" && a.excuse == "" && q.schedule(a.rule).spends(l, l.CycleAttempts+1)
@@ -41,6 +53,7 @@ func (q *Queue) Begin(l *Ledger, m Message, now time.Time) Attempt {
 		q.rates.at(now, q.halfLife).First++
 	}
 	q.pacer.offer(q.config.MaxRate, now)
+	q.payForAttempt(l, now)
 	l.Parked = false
 	return a
 }
@@ -49,7 +62,7 @@ func (q *Queue) Begin(l *Ledger, m Message, now time.Time) Attempt {
 // takes the rule that matched the last failure to match the next too.
 func (q *Queue) attempt(l *Ledger, now time.Time) Attempt {
 	a := Attempt{Number: l.Attempts + 1, Cycle: l.Cycle, at: now, rule: l.latest().Rule}
-	if q.inOutage(now) {
+	if q.inOutage(l, now) {
 		a.spared = SparedPause
 	}
 	a.excuse = q.excuse(l, q.schedule(a.rule), now)
@@ -79,6 +92,9 @@ func (q *Queue) Settle(l *Ledger, a Attempt, v Verdict, now time.Time) Decision 
 	q.witness(l, now)
 	wasSuspect, wasDisabled := q.Suspect(l), q.status.State == Disabled
 	judged := q.judge(l, a, v, now)
+	if judged.Spared == SparedPause {
+		l.notePause(q.latestSuccess(), now)
+	}
 	l.record(Entry{
 		Time: q.settledAt, Attempt: a.Number, Cycle: a.Cycle, Outcome: v.Outcome, Error: v.Error,
 		Replica: q.replica, Charged: judged.Charged, Alone: v.Alone, Spared: judged.Spared, Rule: a.rule,
@@ -106,7 +122,7 @@ func (q *Queue) GiveBack(l *Ledger, now time.Time) Decision {
 	case q.Suspect(l):
 		l.Isolations++
 		return Decision{Action: Isolate}
-	case q.inOutage(now) && !q.config.KeepsOrder() && l.Failed() && now.Sub(l.latest().Time) < q.config.cycleDelay(0):
+	case q.inOutage(l, now) && !q.config.KeepsOrder() && l.Failed() && now.Sub(l.latest().Time) < q.config.cycleDelay(0):
 		return waitOnBroker(l, q.config.cycleDelay(0), now)
 	}
 	return Decision{Action: KeepFirst}
@@ -174,9 +190,9 @@ func (q *Queue) spare(l *Ledger, a Attempt, v Verdict, now time.Time) (d Decisio
 	switch d, held := q.holdGroup(l, a.message, now); {
 	case q.health == failing:
 		return q.GiveBack(l, now).spared(SparedHealth), true
-	case q.inOutage(now) && q.config.KeepsOrder():
+	case q.inOutage(l, now) && q.config.KeepsOrder():
 		return q.GiveBack(l, now).spared(SparedPause), true
-	case q.inOutage(now):
+	case q.inOutage(l, now):
 		return waitOnBroker(l, q.config.cycleDelay(0), now).spared(SparedPause), true
 	default:
 		return d.spared(SparedGroup), held && !obeyed

@@ -32,9 +32,24 @@ func (q *Queue) pause(now time.Time) {
 	q.probes = probes{next: now.Add(q.config.ProbeInterval)}
 }
 
-// inOutage reports whether the queue's run of failures now spares its messages.
-func (q *Queue) inOutage(now time.Time) bool {
-	return q.status.State == Paused && q.health != failing && now.Sub(q.status.Since) < q.config.MaxPause
+// inOutage reports whether the queue's run of failures now spares the message.
+func (q *Queue) inOutage(l *Ledger, now time.Time) bool {
+	return q.status.State == Paused && q.health != failing && q.pauseSpares(l, q.status.Since, q.latestSuccess(), now)
+}
+
+// pauseSpares reports whether a pause is younger than max_pause. A sidecar that restarts pauses
+// anew, so the message's first pause counts too, unless a success has ended that outage.
+func (q *Queue) pauseSpares(l *Ledger, pausedAt, lastSuccess, now time.Time) bool {
+	if l.PausedAt.After(lastSuccess) && l.PausedAt.Before(pausedAt) {
+		pausedAt = l.PausedAt
+	}
+	return now.Sub(pausedAt) < q.config.MaxPause
+}
+
+func (l *Ledger) notePause(lastSuccess, now time.Time) {
+	if !l.PausedAt.After(lastSuccess) {
+		l.PausedAt = now.UTC()
+	}
 }
 
 // NextTick returns when [Queue.Tick] is due, or the zero time if it is not.

@@ -47,8 +47,9 @@ type Queue struct {
 	// one, so that it orders them, and a message's first failure identifies it.
 	settledAt time.Time
 
-	probes probes
-	pacer  pacer
+	probes   probes
+	pacer    pacer
+	throttle throttle
 	evidence
 }
 
@@ -152,6 +153,7 @@ func (q *Queue) Succeed(l *Ledger, m Message, now time.Time) {
 		return
 	}
 	q.pacer.succeed(now)
+	q.throttle.earn(retriesPerSuccess)
 	q.noteSuccess(l, m, now)
 	if q.status.State == Paused && q.health != failing {
 		q.pacer.rampUp(now.Add(q.config.ProbeInterval))

@@ -76,7 +76,7 @@ func (q *Queue) countFailure(l *Ledger, a Attempt, o Outcome, now time.Time) {
 	}
 	switch {
 	case l.KnownBad:
-	case first.Before(later(q.lastSuccess, q.others.LastSuccess)) && q.proofs > 0:
+	case first.Before(q.latestSuccess()) && q.proofs > 0:
 		q.proofs--
 		l.KnownBad = true
 	default:

@@ -88,7 +88,7 @@ func (q *Queue) Tally(now time.Time) Tally {
 	q.due, q.streakDue, q.sharedAt, q.sharedStreak = time.Time{}, time.Time{}, now, q.streak.length() > 0
 	t := Tally{
 		Time: now.UTC(), Streak: q.streak.join(Streak{}), Rates: *q.rates.at(now, q.halfLife), FailedAt: q.failedAt,
-		LastSuccess: later(q.lastSuccess, q.others.LastSuccess), PausedAt: later(q.pausedAt, q.others.PausedAt),
+		LastSuccess: q.latestSuccess(), PausedAt: later(q.pausedAt, q.others.PausedAt),
 		RecoveredAt: later(q.recoveredAt, q.others.RecoveredAt),
 		Rejects:     q.owedRejects(), RejectsRetried: later(q.rejectsRetried, q.others.RejectsRetried),
 	}

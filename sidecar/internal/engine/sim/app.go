@@ -15,6 +15,7 @@ type nature string
 const (
 	good     nature = "good"
 	flaky    nature = "flaky"    // it fails twice, and asks for a delay
+	refused  nature = "refused"  // the app is too busy for it, five times
 	failing  nature = "failing"  // it always fails
 	poison   nature = "poison"   // the app rejects it
 	ending   nature = "ending"   // the app ends its conversation
@@ -35,8 +36,10 @@ type job struct {
 	// What the app has seen and done.
 	calls, successes, failures, rejections, crashes int
 	notBefore                                       time.Time // as it asked
+	publishedAt, failedAt, succeededAt, givenUpAt   time.Time // the latest of each
 
-	counted   int // failures while the queue was enabled throughout
+	counted   int // failures while the queue was enabled throughout, with no good reason to spare them
+	graces    int // failures that outage_grace has kept from being final
 	givenUp   int // dead letters, drops, returns and passes
 	exposures int // faults that met it in flight, each of which may double it
 	unlucky   int // faults from outside that met it during its turn
@@ -116,7 +119,10 @@ func (p *pod) forgetCalls() {
 func (p *pod) handle(call *call) {
 	j, c, life := call.job, call.consumer, p.life
 	p.calls = append(p.calls, call)
-	j.calls++
+	if j.calls++; p.work != nil {
+		p.work(p, call)
+		return
+	}
 	takes := p.upTo(oneOf(p.world, 5*time.Millisecond, 50*time.Millisecond, 400*time.Millisecond))
 	switch {
 	case p.ordered && p.chance(4):
@@ -134,18 +140,39 @@ func (p *pod) handle(call *call) {
 			})
 		}
 	}
-	p.after(takes, func() {
-		switch {
-		case p.life != life:
-		case j.nature == killer && !p.fixed:
-			j.crashes++
-			p.note("%s: %s kills the app", p.name, j)
-			p.crash(false)
-		default:
-			p.calls = without(p.calls, call)
-			c.finish(call, p.verdict(call))
+	p.finishAfter(takes, call)
+}
+
+// finishAfter ends a call as its message's nature has it.
+func (p *pod) finishAfter(takes time.Duration, call *call) {
+	p.unlessItDies(takes, func() {
+		if call.job.nature == killer && !p.fixed {
+			p.dieOf(call.job)
+		} else {
+			p.answer(call, p.verdict(call))
 		}
 	})
+}
+
+func (p *pod) unlessItDies(wait time.Duration, do func()) {
+	life := p.life
+	p.after(wait, func() {
+		if p.life == life {
+			do()
+		}
+	})
+}
+
+func (p *pod) dieOf(j *job) {
+	j.crashes, j.failedAt = j.crashes+1, p.now
+	p.note("%s: %s kills the app", p.name, j)
+	p.crash(false)
+}
+
+func (p *pod) answer(call *call, v door.Verdict) {
+	p.calls = without(p.calls, call)
+	call.job.answered(v, p.now)
+	call.consumer.finish(call, v)
 }
 
 func (p *pod) verdict(call *call) door.Verdict {
@@ -159,6 +186,8 @@ func (p *pod) verdict(call *call) door.Verdict {
 		if !p.ordered && p.chance(4) {
 			v.Delay = 7 * time.Second
 		}
+	case j.nature == refused && j.failures < 5:
+		v.Busy, v.Status, v.Delay = true, 429, oneOf(p.world, 0, time.Second)
 	case j.nature == poison:
 		v.Outcome, v.DeadLetterExchange = policy.Poison, call.consumer.kind == amqp
 	case j.nature == ending:
@@ -166,19 +195,18 @@ func (p *pod) verdict(call *call) door.Verdict {
 	default:
 		v.Outcome = policy.Success
 	}
-	j.answered(v, p.now)
 	return v
 }
 
 func (j *job) answered(v door.Verdict, now time.Time) {
 	switch v.Outcome {
 	case policy.Success:
-		j.successes++
+		j.successes, j.succeededAt = j.successes+1, now
 	case policy.Poison:
 		j.rejections++
-		j.failures++
+		fallthrough
 	case policy.Failure:
-		j.failures++
+		j.failures, j.failedAt = j.failures+1, now
 	default:
 	}
 	j.notBefore = now.Add(v.Delay)

@@ -39,7 +39,7 @@ func (g *guard) checkDrop(j *job, reason policy.Reason) {
 
 // checkGivenUp holds the budget from below: a message is given up on only for what it did.
 func (w *world) checkGivenUp(j *job, reason policy.Reason) {
-	j.givenUp++
+	j.givenUp, j.givenUpAt = j.givenUp+1, w.now
 	w.seen["given up as "+string(reason)]++
 	// A charged crash spends the rest of its cycle.
 	spent := w.policy.RetryCount != policy.Unlimited && j.failures+(j.crashes+j.unlucky)*w.perCycle() >= w.budget()
@@ -133,14 +133,14 @@ func (g *guard) checkDecision(call *call, e *engine.OfferEnded) {
 	j := call.job
 	switch e.Verdict.Outcome {
 	case policy.Success:
-		clear(g.failing)
+		g.succeededAt = g.now
 	case policy.Failure, policy.Poison:
-		if !call.mayBeFree && g.state == policy.Enabled {
+		if j.failedAt = g.now; !call.mayBeFree && g.state == policy.Enabled && !g.maySpare(j, e) {
 			j.counted++
 		}
-		g.failing[j] = true
+		g.checkLast(call, e)
 	case policy.Loss:
-		if g.failing[j] = true; g.draining && e.Decision.Charged {
+		if j.failedAt = g.now; g.draining && e.Decision.Charged {
 			g.violate("%s was charged for a loss in a drain", j)
 		}
 	default:
@@ -154,6 +154,53 @@ func (g *guard) checkDecision(call *call, e *engine.OfferEnded) {
 	}
 }
 
+// maySpare reports whether what has happened in the world bears out the reason for which a failure was spared.
+func (g *guard) maySpare(j *job, e *engine.OfferEnded) bool {
+	why, c := e.Decision.Spared, g.policy
+	if why != "" {
+		g.seen["spared for "+string(why)]++
+	}
+	switch why {
+	case policy.SparedPause: // It has tripped the pause, which is checked when it is told.
+		return g.core.Status().State == policy.Paused
+	case policy.SparedHealth:
+		return g.unhealthy
+	case policy.SparedBusy:
+		return e.Verdict.Busy && c.Mode == policy.ModePause
+	case policy.SparedRule:
+		return len(c.Rules) > 0 && e.Verdict.Status != 0
+	case policy.SparedGroup:
+		return g.troubled(time.Time{}, func(other *job) bool { return other.message.Subject == j.message.Subject }) >= c.After
+	case policy.SparedBrownout:
+		return c.Mode == policy.ModePause && g.troubled(time.Time{}, nil) >= min(c.After, 3)
+	case policy.SparedManyFail, policy.SparedNoEvidence:
+		j.graces++
+		return c.Grace() > 0 && j.graces <= 8*(1+j.exposures)
+	default:
+		return false
+	}
+}
+
+// checkLast holds that an attempt which is called the last is final, and that no other spends the budget.
+func (g *guard) checkLast(call *call, e *engine.OfferEnded) {
+	if final := e.Decision.Reason == policy.Exhausted; final && !call.offer.Attempt.Last && len(g.policy.Rules) == 0 {
+		g.violate("%s was given up on after an attempt that was not called its last", call.job)
+	} else if call.offer.Attempt.Last && e.Decision.Charged && (e.Decision.Action == policy.Wait || e.Decision.Action == policy.Offer) && len(g.policy.Rules) == 0 {
+		g.violate("%s goes on after its last attempt", call.job)
+	}
+}
+
+// troubled counts the queue's messages that have failed since a time, on any replica. A fault may double one.
+func (g *guard) troubled(since time.Time, only func(*job) bool) (n int) {
+	for _, j := range g.jobs {
+		failed := !j.failedAt.IsZero() && !j.failedAt.Before(since)
+		if j.queue == g.queue && (failed || j.exposures > 0) && (only == nil || only(j)) {
+			n += 1 + j.exposures
+		}
+	}
+	return n
+}
+
 func conversationOf(j *job) string {
 	if len(j.message.Headers) == 0 {
 		return ""
@@ -163,13 +210,7 @@ func conversationOf(j *job) string {
 
 // checkPause keeps a pause from excusing attempts that no run of failures led to.
 func (g *guard) checkPause() {
-	failures := 0
-	for _, j := range g.jobs {
-		if j.queue == g.queue && (g.failing[j] || j.exposures > 0) {
-			failures += 1 + j.exposures
-		}
-	}
-	if g.policy.Mode != policy.ModePause || failures < g.policy.After {
+	if failures := g.troubled(g.succeededAt, nil); g.policy.Mode != policy.ModePause || failures < g.policy.After {
 		g.violate("the queue paused after %d messages had failed", failures)
 	}
 }

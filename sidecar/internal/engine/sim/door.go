@@ -160,6 +160,8 @@ func (c *consumer) settle(call *call, v door.Verdict) (taken bool) {
 	event := engine.Settle{Consumer: c.attached, ID: call.offer.ID, Verdict: v}
 	if taken = c.core.Takes(event); taken && call.ended {
 		c.seen["a late success"]++
+	} else if call.ended && c.kind.hasLeases() {
+		c.step(engine.Heard{ID: call.offer.ID})
 	}
 	call.ended = true
 	c.step(event)

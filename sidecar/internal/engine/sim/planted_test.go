@@ -15,7 +15,7 @@ var plantedBugs = map[string]struct{ file, right, wrong, violation string }{
 		"../store.go", "if move.Err == nil {", "if true {", "acked with no success and no confirmed copy",
 	},
 	"the last cycle is skipped": {
-		"../../../../policy/message.go", "if l.Cycle < q.config.MaxCycles {", "if l.Cycle+1 < q.config.MaxCycles {", "was given up on as",
+		"../../../../policy/message.go", "lastCycle := l.Cycle >= c.MaxCycles", "if l.Cycle+1 == c.MaxCycles {\n\t\tl.Cycle++\n\t}\n\tlastCycle := l.Cycle >= c.MaxCycles", "was given up on as",
 	},
 	"cycles are not counted": {
 		"../../../../policy/message.go", "l.Cycle, l.CycleAttempts = l.Cycle+1, 0", "l.CycleAttempts = 0", "with a budget of",

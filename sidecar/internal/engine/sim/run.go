@@ -62,6 +62,10 @@ func (w *world) choosePolicy() {
 	if w.chance(3) {
 		c.ConversationHeader, c.EndConversation = "account", w.chance(2)
 	}
+	c.OutageGrace, c.MaxRate, w.checksHealth = oneOf(w, 0, time.Minute), oneOf(w, 0, 0, 0, 5.0), w.chance(5)
+	if w.chance(6) {
+		c.Rules = []policy.Rule{{Statuses: []int{429}, Then: policy.ThenWait}}
+	}
 	if w.chance(10) {
 		*c, _ = c.WithPreset("service-broker")
 	}
@@ -96,9 +100,9 @@ func (w *world) choosePods() {
 }
 
 func (w *world) chooseMessages() {
-	natures := []nature{flaky, failing, poison, ending, killer, slow, longHeld}
+	natures := []nature{flaky, failing, poison, ending, refused, killer, slow, longHeld}
 	if w.ordered {
-		natures = natures[:4]
+		natures = natures[:5]
 	}
 	// A run has only some of the natures, so that each combination gets runs to itself.
 	chosen := []nature{good, good, good, good}
@@ -114,7 +118,7 @@ func (w *world) chooseMessages() {
 		if w.policy.ConversationHeader != "" && !w.chance(4) {
 			j.message.Headers = []broker.Field{{Name: "account", Text: oneOf(w, "x", "y", "z")}}
 		}
-		j.message.Subject = oneOf(w, "", "sender")
+		j.message.Subject = oneOf(w, "", "sender", "another")
 		if w.chance(5) {
 			at = at.Add(w.upTo(faultTime.Truncate(time.Second) / 3))
 		}

@@ -23,18 +23,19 @@ type sidecar struct {
 	// fuse kills the sidecar just before that many more effects, if it is not zero.
 	fuse           int
 	dead, draining bool
+	unhealthy      bool // the app's latest health check failed
 	stopOnFetch    bool // it gets SIGTERM when it next fetches a suspect
 }
 
 // guard is a sidecar's shell around one [engine.Guard].
 type guard struct {
 	*sidecar
-	core      *engine.Guard
-	queue     *queue
-	lanes     [broker.LaneReady + 1]*source
-	consumers []*consumer
-	state     policy.State
-	failing   map[*job]bool // since the last success
+	core        *engine.Guard
+	queue       *queue
+	lanes       [broker.LaneReady + 1]*source
+	consumers   []*consumer
+	state       policy.State
+	succeededAt time.Time // of the latest success that it has heard of
 }
 
 func (p *pod) startSidecar() {
@@ -42,8 +43,10 @@ func (p *pod) startSidecar() {
 	s := &sidecar{world: w, pod: p, engine: engine.New(p.name, w.newID), link: &link{world: w}, started: w.now}
 	p.sidecar = s
 	for _, q := range w.queues {
-		g := &guard{sidecar: s, queue: q, state: policy.Enabled, failing: map[*job]bool{}}
-		g.core = s.engine.Add(engine.Options{Queue: q.name, Policy: w.policy, Address: address, Retiring: p.retiring, Removable: p.removable})
+		g := &guard{sidecar: s, queue: q, state: policy.Enabled}
+		g.core = s.engine.Add(engine.Options{
+			Queue: q.name, Policy: w.policy, Address: address, Retiring: p.retiring, Removable: p.removable, ChecksHealth: w.checksHealth,
+		})
 		s.guards = append(s.guards, g)
 		for lane := range broker.LaneReady + 1 {
 			g.lanes[lane] = s.link.open(q, lane, func(d *delivery) {
@@ -53,7 +56,25 @@ func (p *pod) startSidecar() {
 		}
 		g.request(func() {}, func() { g.step(engine.Prepared{}) })
 	}
-	p.openDoors()
+	if p.openDoors(); w.checksHealth && w.rand != nil {
+		s.pollHealth()
+	}
+}
+
+func (s *sidecar) pollHealth() {
+	s.after(s.upTo(time.Second), func() {
+		if !s.dead {
+			s.setHealth(s.pod.up && !s.during(s.outage))
+			s.pollHealth()
+		}
+	})
+}
+
+func (s *sidecar) setHealth(passes bool) {
+	s.unhealthy = !passes
+	for _, g := range s.guards {
+		g.step(engine.Health{Passes: passes})
+	}
 }
 
 func address(m *broker.Message) string { return m.Subject }
@@ -162,7 +183,7 @@ func (g *guard) statusChanged(e *engine.StatusChanged) {
 	}
 	g.tell("queue %s", e.State)
 	g.seen["a queue was "+string(e.State)]++
-	if g.state = e.State; e.State == policy.Paused {
+	if g.state = e.State; e.State == policy.Paused && !g.unhealthy {
 		g.checkPause()
 	}
 	for _, c := range g.open {

@@ -32,6 +32,11 @@ type world struct {
 	// Each fault lasts until its time.
 	stall, refusing, unanswered, recordsFail, outage time.Time
 
+	// work, if it is set, is what the app does with an offer.
+	work func(*pod, *call)
+
+	checksHealth bool // the app has a health URL, which fails in an outage
+
 	fixed   bool // the app has been mended, so that every message succeeds
 	ordered bool // the set-up promises that messages are offered in their order
 
