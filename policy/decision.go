@@ -39,9 +39,10 @@ type Attempt struct {
 
 	message Message
 	at      time.Time
-	rule    int   // that gave its schedule, from 1; zero for the queue's own
-	spared  Spare // why a failure will not be charged, if that is known already
-	excuse  Spare // why a failure will not be final, even if it spends the budget
+	probed  *group // the paused group that it tests
+	rule    int    // that gave its schedule, from 1; zero for the queue's own
+	spared  Spare  // why a failure will not be charged, if that is known already
+	excuse  Spare  // why a failure will not be final, even if it spends the budget
 }
 
 // Message is what rules and groups see of a message. It is asked only when they need it.

@@ -19,6 +19,8 @@ const (
 	sampledSuccesses = 64
 	// slowestGroupProbes, times probe_interval, is the most that passes between probes of a group.
 	slowestGroupProbes = 12
+	// longestGroupProbe, times probe_interval, is the most that an unanswered probe holds up the next.
+	longestGroupProbe = 60
 )
 
 // groups tracks the groups in which messages have failed.
@@ -97,7 +99,7 @@ func (gs *groups) forgetOldest() {
 
 func (q *Queue) noteGroupSuccess(m Message, now time.Time) {
 	gs := &q.groups
-	if len(gs.byName) == 0 && q.successes > sampledSuccesses && now.Sub(gs.lastSuccesses[0].at) < time.Second {
+	if m == nil || len(gs.byName) == 0 && q.successes > sampledSuccesses && now.Sub(gs.lastSuccesses[0].at) < time.Second {
 		return
 	}
 	name := q.groupOf(m)
@@ -119,7 +121,9 @@ func (q *Queue) countGroupFailure(l *Ledger, m Message, f Failed, now time.Time)
 		return false
 	}
 	if l.Attempts == 0 {
-		q.groups.track(name, now).add(f)
+		if g := q.groups.track(name, now); g.length() < max(q.config.After, maxStreak) {
+			g.add(f)
+		}
 	}
 	g := q.groups.byName[name]
 	return g != nil && q.reviewGroup(name, g, now)
@@ -178,15 +182,22 @@ func (q *Queue) holdGroup(l *Ledger, m Message, now time.Time) (Decision, bool) 
 	return waitOnBroker(l, q.config.revisit(now.Sub(g.pausedAt)), now), true
 }
 
-// probeGroup reports whether the message is a probe of its group. Probes grow rarer as
-// the outage lasts, and replicas share them, so that a sick app is not hammered.
-func (q *Queue) probeGroup(l *Ledger, m Message, now time.Time) bool {
+// probeGroup returns the message's group, if the message is a probe of it. A group has one probe at a time.
+func (q *Queue) probeGroup(l *Ledger, m Message, now time.Time) *group {
 	g := q.pausedGroup(l, m, now)
 	if g != nil {
-		interval := min(max(now.Sub(g.pausedAt)/8, q.config.ProbeInterval), slowestGroupProbes*q.config.ProbeInterval)
-		g.nextProbe = now.Add(interval * time.Duration(1+q.runningOthers(now)))
+		g.nextProbe = now.Add(longestGroupProbe * q.config.ProbeInterval)
 	}
-	return g != nil
+	return g
+}
+
+// endGroupProbe sets the time of the next. Probes grow rarer as the outage lasts, and replicas share
+// them, so that a sick app is not hammered. Slow ones take at most a quarter of one worker's time.
+func (q *Queue) endGroupProbe(a Attempt, now time.Time) {
+	if g := a.probed; g != nil {
+		interval := min(max(now.Sub(g.pausedAt)/8, q.config.ProbeInterval), slowestGroupProbes*q.config.ProbeInterval)
+		g.nextProbe = now.Add(max(interval*time.Duration(1+q.runningOthers(now)), 3*now.Sub(a.at)))
+	}
 }
 
 // GroupChanges returns the changes since it was last called.

@@ -45,7 +45,7 @@ func (q *Queue) Begin(l *Ledger, m Message, now time.Time) Attempt {
 	if a.Probe {
 		q.probes.use(l)
 	}
-	if q.probeGroup(l, m, now) && a.spared == "" {
+	if a.probed = q.probeGroup(l, m, now); a.probed != nil && a.spared == "" {
 		a.Probe, a.spared = true, SparedGroup
 	}
 	a.Last = a.spared == "" && a.excuse == "" && q.schedule(a.rule).spends(l, l.CycleAttempts+1)
@@ -72,7 +72,7 @@ func (q *Queue) attempt(l *Ledger, now time.Time) Attempt {
 // Settle ends an attempt: it updates the ledger and the queue, and decides
 // what becomes of the message.
 func (q *Queue) Settle(l *Ledger, a Attempt, v Verdict, now time.Time) Decision {
-	switch v.Outcome {
+	switch q.endGroupProbe(a, now); v.Outcome {
 	case Success:
 		q.Succeed(l, a.message, now)
 		return Decision{Action: Ack}
@@ -184,12 +184,15 @@ func (q *Queue) spare(l *Ledger, a Attempt, v Verdict, now time.Time) (d Decisio
 		// Also after the queue has resumed: this probe met the outage.
 		return waitOnBroker(l, q.config.cycleDelay(0), now).spared(a.spared), true
 	}
-	if q.health != failing {
-		q.countFailure(l, a, v.Outcome, now)
+	if q.health == failing {
+		return q.GiveBack(l, now).spared(SparedHealth), true
+	}
+	// The app has been told that this failure is final. Only a message's first yields to a pause that began meanwhile.
+	final := a.Last && (l.Failed() || q.status.State == Enabled && q.pausedGroup(l, a.message, now) == nil)
+	if q.countFailure(l, a, v.Outcome, now); final {
+		return Decision{}, false
 	}
 	switch d, held := q.holdGroup(l, a.message, now); {
-	case q.health == failing:
-		return q.GiveBack(l, now).spared(SparedHealth), true
 	case q.inOutage(l, now) && q.config.KeepsOrder():
 		return q.GiveBack(l, now).spared(SparedPause), true
 	case q.inOutage(l, now):

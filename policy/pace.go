@@ -9,15 +9,15 @@ import (
 const (
 	// The app's rate is sought once busyShare of recent answers, and several, have said that it is busy.
 	busyShare    = 0.15
-	busyAnswers  = 32 // about how many are recent
-	slowDown     = 0.7
+	busyAnswers  = 32  // about how many are recent
+	slowDown     = 0.7 // or by half, if nothing has succeeded since the last time
 	speedUp      = 0.1 // offers a second, for each success
-	slowestRate  = 0.05
+	slowestRate  = 0.1
 	calmDuration = time.Minute // with no refusal for so long, the rate is no longer limited
 	// catchUp is how far offers may fall behind their rate, as timers do, and still be made up for.
 	catchUp = 10 * time.Millisecond
 	// readAhead is how much work is worth fetching at a limited rate.
-	readAhead = 30 * time.Second
+	readAhead = 10 * time.Second
 	// countedRefusals is how many of one message's refusals say something of the app.
 	countedRefusals = 3
 )
@@ -29,6 +29,7 @@ type pacer struct {
 	rate      float64 // that the app has been found to take, or zero
 	busy      float64 // the share of recent answers
 	slowedAt  time.Time
+	worked    bool // an offer has succeeded since slowedAt
 	refusedAt time.Time
 	// successes are counted in this second and the last.
 	second    time.Time
@@ -85,7 +86,7 @@ func (p *pacer) succeed(now time.Time) {
 	p.busy -= p.busy / busyAnswers
 	p.count(now)
 	if p.successes[0]++; p.rate > 0 {
-		p.rate += speedUp
+		p.rate, p.worked = p.rate+speedUp, true
 	}
 }
 
@@ -106,14 +107,17 @@ func (p *pacer) refuse(l *Ledger, a Attempt, now time.Time) {
 	p.busy += (1 - p.busy) / busyAnswers
 	switch p.count(now); {
 	case p.rate == 0 && p.busy > busyShare:
-		p.rate = max(p.successes[0], p.successes[1], 1)
+		p.rate = max(p.successes[0], p.successes[1], 0.5)
 	case p.rate > 0 && a.at.After(p.slowedAt) && now.Sub(p.slowedAt) >= time.Second:
-		p.rate = max(p.rate*slowDown, slowestRate)
+		if p.rate *= slowDown; !p.worked {
+			p.rate *= slowDown
+		}
+		p.rate = max(p.rate, slowestRate)
 	default:
 		p.refusedAt = now
 		return
 	}
-	p.slowedAt, p.refusedAt = now, now
+	p.slowedAt, p.refusedAt, p.worked = now, now, false
 }
 
 // mayWait reports whether an answer that asks the message to wait is still free.

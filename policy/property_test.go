@@ -1,10 +1,13 @@
 package policy_test
 
 import (
+	"encoding/json"
 	"flag"
 	"fmt"
 	"math"
+	"runtime"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -149,7 +152,10 @@ func TestTheBudgetIsExact(t *testing.T) {
 			want = append(want, policy.Attempt{Number: i + 1, Cycle: i / (c.RetryCount + 1), Last: i+1 == budget(c)})
 		}
 		for _, m := range w.messages {
-			if !slices.Equal(m.attempts, want) || m.end.Reason != policy.Exhausted {
+			same := func(a, b policy.Attempt) bool {
+				return a.Number == b.Number && a.Cycle == b.Cycle && a.Last == b.Last && !a.Probe
+			}
+			if !slices.EqualFunc(m.attempts, want, same) || m.end.Reason != policy.Exhausted {
 				t.Fatalf("ended as %+v after\n%+v, want exhausted after\n%+v", m.end, m.attempts, want)
 			}
 		}
@@ -247,7 +253,10 @@ func TestAnOutageChargesNobodyOncePaused(t *testing.T) {
 		}
 		charged := map[*tracked]int{}
 		for _, m := range w.left() {
-			charged[m] = m.ledger.Attempts
+			// The app has been told that a failure of this one is final.
+			if m.attempt == nil || !m.attempt.Last || !m.ledger.Failed() {
+				charged[m] = m.ledger.Attempts
+			}
 		}
 		for range 100 {
 			w.step(w.anyMessage(), always(oneOf(t, "outcome", policy.Failure, policy.Poison, policy.Loss, policy.Unsent)))
@@ -264,25 +273,59 @@ func TestAnOutageChargesNobodyOncePaused(t *testing.T) {
 	})
 }
 
-func TestProbesDoubleUpTo64(t *testing.T) {
-	c := policy.Default()
-	c.After = 1
-	q := policy.New(c, "here")
-	fail := func(now time.Time) {
-		var l policy.Ledger
-		q.Settle(&l, q.Begin(&l, nil, now), policy.Verdict{Outcome: policy.Failure}, now)
-	}
-	fail(epoch)
-	for round, want := range []int{1, 2, 4, 8, 16, 32, 64, 64} {
-		now := q.NextTick()
-		q.Tick(now)
-		probes := 0
-		for offers, _ := q.Allowance(); offers > 0; offers, _ = q.Allowance() {
-			fail(now)
-			probes++
+func TestProbesDoubleUpToALimit(t *testing.T) {
+	for fresh, rounds := range map[bool][]int{
+		true:  {1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 512},
+		false: {1, 2, 4, 8, 16, 32, 64, 64},
+	} {
+		c := policy.Default()
+		c.After = 1
+		q, l := policy.New(c, "here"), policy.Ledger{}
+		fail := func(now time.Time) {
+			if fresh {
+				l = policy.Ledger{}
+			}
+			q.Settle(&l, q.Begin(&l, nil, now), policy.Verdict{Outcome: policy.Failure}, now)
 		}
-		if at := time.Duration(round+1) * c.ProbeInterval; probes != want || now.Sub(epoch) != at {
-			t.Fatalf("%d probes at %s, want %d at %s", probes, now.Sub(epoch), want, at)
+		fail(epoch)
+		for round, want := range rounds {
+			now := q.NextTick()
+			q.Tick(now)
+			probes := 0
+			for offers, _ := q.Allowance(); offers > 0; offers, _ = q.Allowance() {
+				fail(now)
+				probes++
+			}
+			if at := time.Duration(round+1) * c.ProbeInterval; probes != want || now.Sub(epoch) != at {
+				t.Fatalf("%d probes at %s, want %d at %s (new messages: %t)", probes, now.Sub(epoch), want, at, fresh)
+			}
+		}
+	}
+}
+
+func TestStateStaysBoundedHoweverManySubjectsFail(t *testing.T) {
+	heap := func() uint64 {
+		var stats runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&stats)
+		return stats.HeapAlloc
+	}
+	for _, subjects := range []int{100, 1 << 30} {
+		q, before := policy.New(policy.Default(), "here"), heap()
+		for i := range 60_000 {
+			now, l, m, v := epoch.Add(time.Duration(i)*time.Millisecond), policy.Ledger{}, subject("good"), policy.Success
+			if i%2 == 1 {
+				m, v = subject(strconv.Itoa(i%subjects)), policy.Failure
+			}
+			if _, held := q.Hold(&l, m, now); !held {
+				q.Settle(&l, q.Begin(&l, m, now), policy.Verdict{Outcome: v}, now)
+			}
+			q.GroupChanges()
+		}
+		grown := int64(heap()) - int64(before)
+		tally, err := json.Marshal(q.Tally(epoch))
+		if paused := len(q.PausedGroups()); err != nil || grown > 256<<10 || len(tally) > 128<<10 || paused > policy.MaxPausedGroups {
+			t.Errorf("%d subjects: %d bytes in memory, a tally of %d, %d groups paused, error %v", subjects, grown, len(tally), paused, err)
 		}
 	}
 }
@@ -360,6 +403,7 @@ func TestAnOutageOutlastsRestartsAndLuckySuccesses(t *testing.T) {
 func TestPoisonAmongSuccessesGetsItsBudgetAndNoPause(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		c := policy.Default()
+		c.OutageGrace = 0 // Most messages fail, so there would be a doubt.
 		w := newWorld(t, c, 40)
 		for poison := w.messages; len(poison) > 0; {
 			n := min(rapid.IntRange(1, c.After-1).Draw(t, "in a row"), len(poison))

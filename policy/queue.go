@@ -57,7 +57,7 @@ type Queue struct {
 func New(config Config, replica string) *Queue {
 	q := &Queue{config: config, replica: replica, status: Status{State: Enabled}}
 	for _, rule := range config.Rules {
-		q.schedules = append(q.schedules, rule.applyTo(config))
+		q.schedules = append(q.schedules, rule.ApplyTo(config))
 	}
 	var schedule time.Duration
 	for cycle := range min(config.MaxCycles, 16) {

@@ -40,7 +40,8 @@ func (r *Rule) matches(m Message, v Verdict) bool {
 	return r.Subject == nil || m != nil && r.Subject.MatchString(m.Subject())
 }
 
-func (r *Rule) applyTo(c Config) Config {
+// ApplyTo returns c with the parts of the schedule that the rule replaces.
+func (r *Rule) ApplyTo(c Config) Config {
 	if r.RetryCount != nil {
 		c.RetryCount = *r.RetryCount
 	}
@@ -54,10 +55,10 @@ func (r *Rule) applyTo(c Config) Config {
 }
 
 // match returns the number of the first rule that matches a failure, from 1, or zero. The
-// app's "this is poison" yields only to a rule that names its status or its error.
+// app's "this is poison" or "I am busy" yields only to a rule that has a then, or names its status or its error.
 func (c *Config) match(m Message, v Verdict) int {
 	return 1 + slices.IndexFunc(c.Rules, func(r Rule) bool {
-		obeyed := v.Outcome == Poison && c.OnReject != RejectRetry && r.Then == "" && len(r.Statuses) == 0 && r.Error == nil
+		obeyed := (v.Busy || v.Outcome == Poison && c.OnReject != RejectRetry) && r.Then == "" && len(r.Statuses) == 0 && r.Error == nil
 		return !obeyed && r.matches(m, v)
 	})
 }

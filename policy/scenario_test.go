@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strconv"
 	"strings"
 	"testing"
@@ -23,14 +24,18 @@ var update = flag.Bool("update", false, "rewrite the answers in testdata")
 //
 //	policy KEY=VALUE…      start afresh, from the defaults
 //	OUTCOME MESSAGE…       offer each message as soon as it is due, and settle it;
-//	                       times=N repeats, and retry-after=D, alone=true, ends=true, passable=true and
-//	                       dead-letter-exchange=true go into the verdict
+//	                       times=N repeats, and retry-after=D, alone=true, ends=true, passable=true,
+//	                       dead-letter-exchange=true, status=N, busy=true and error=TEXT go into the verdict
+//	rule KEY=VALUE…        add a rule, and start afresh
+//	evidence MESSAGE…      what their dead letters say
 //	redelivered MESSAGE…   the broker's mark; alone=true says that the message's turn was on record
 //	offer MESSAGE…         only offer; a later OUTCOME settles
 //	expire MESSAGE… in=D   give the messages an expiry
 //	sleep D                let time pass
 //	restart                a new sidecar takes up the same messages
-//	enable, disable, poison-handling on|off
+//	enable, disable, poison-handling on|off, health passes|fails
+//
+// A message's subject is what its name has before a dot.
 func TestScenarios(t *testing.T) {
 	paths, err := filepath.Glob("testdata/*.txt")
 	if err != nil || len(paths) == 0 {
@@ -77,7 +82,16 @@ type message struct {
 	attempt *policy.Attempt // while the app has it
 	due     time.Time
 	gone    bool
+	reason  policy.Reason
 }
+
+// subject implements [policy.Message].
+type subject string
+
+func (s subject) Subject() string    { return string(s) }
+func (subject) Header(string) string { return "" }
+
+func subjectOf(name string) subject { return subject(name[:max(strings.Index(name, "."), 0)]) }
 
 func (p *player) play(line string) {
 	p.out.WriteString(line)
@@ -104,11 +118,23 @@ func (p *player) command(name string, args []string) {
 	case "policy":
 		p.policy = p.config()
 		p.queue, p.now, p.messages = policy.New(p.policy, "here"), epoch, map[string]*message{}
+	case "rule":
+		p.policy.Rules = append(p.policy.Rules, p.rule())
+		p.queue = policy.New(p.policy, "here")
+	case "evidence":
+		for _, name := range args {
+			m := p.message(name)
+			p.say("%s: %s", name, m.ledger.Evidence(m.reason))
+		}
+	case "health":
+		p.queue.SetHealth(args[0] == "passes", p.now)
+		p.sayStatus()
 	case "restart":
 		p.queue, p.now = policy.New(p.policy, "here"), p.now.Add(time.Second)
 	case "success", "failure", "poison", "loss", "unsent":
 		verdict := policy.Verdict{
 			Outcome: policy.Outcome(name), Delay: p.duration(p.option("retry-after", "0s")),
+			Status: p.number(p.option("status", 0)), Busy: p.option("busy", "") == "true", Error: p.option("error", ""),
 			Alone:    p.option("alone", "") == "true",
 			Ends:     p.option("ends", "") == "true",
 			Passable: p.option("passable", "") == "true", DeadLetterExchange: p.option("dead-letter-exchange", "") == "true",
@@ -167,7 +193,11 @@ func (p *player) offer(name string) bool {
 			p.now = m.due
 		}
 		if d := p.queue.Admit(&m.ledger, p.now); d != (policy.Decision{Action: policy.Offer}) {
-			if p.say("%s comes up: %s", name, p.follow(m, d)); m.gone {
+			// A long wait is made of many short ones, which would fill the page.
+			if answer := p.follow(m, d); m.ledger.Grace.Until.IsZero() {
+				p.say("%s comes up: %s", name, answer)
+			}
+			if m.gone {
 				return false
 			}
 			continue
@@ -177,7 +207,11 @@ func (p *player) offer(name string) bool {
 			p.say("%s is not offered: %s", name, p.follow(m, p.queue.GiveBack(&m.ledger, p.now)))
 			return false
 		}
-		m.attempt = new(p.queue.Begin(&m.ledger, nil, p.now))
+		if d, held := p.queue.Hold(&m.ledger, subjectOf(name), p.now); held {
+			p.say("%s is held: %s", name, p.follow(m, d))
+			return false
+		}
+		m.attempt = new(p.queue.Begin(&m.ledger, subjectOf(name), p.now))
 	}
 	return true
 }
@@ -191,6 +225,9 @@ func (p *player) settle(name string, v policy.Verdict) {
 	free := failed && !m.ledger.History[len(m.ledger.History)-1].Charged
 	p.say("%s attempt %d, cycle %d%s%s%s: %s", name, a.Number, a.Cycle,
 		when(a.Probe, ", probe"), when(a.Last, ", last"), when(free, ", not charged"), decision)
+	for _, c := range p.queue.GroupChanges() {
+		p.say("group %s %s%s", c.Name, when(c.Paused, "paused"), when(!c.Paused, "resumed"))
+	}
 	if p.queue.Status() != before {
 		p.sayStatus()
 	}
@@ -198,8 +235,9 @@ func (p *player) settle(name string, v policy.Verdict) {
 
 // follow acts on a decision, and describes it.
 func (p *player) follow(m *message, d policy.Decision) string {
-	m.due, m.gone = p.now.Add(d.Delay), d.Action == policy.Ack || d.Reason != ""
-	return string(d.Action) + when(d.Delay > 0, " "+d.Delay.String()) + when(d.Reason != "", " as "+string(d.Reason))
+	m.due, m.gone, m.reason = p.now.Add(d.Delay), d.Action == policy.Ack || d.Reason != "", d.Reason
+	return string(d.Action) + when(d.Delay > 0, " "+d.Delay.String()) + when(d.Reason != "", " as "+string(d.Reason)) +
+		when(d.Spared != "", " ("+string(d.Spared)+")")
 }
 
 func (p *player) sayStatus() {
@@ -244,7 +282,26 @@ func (p *player) config() policy.Config {
 	c.Mode = policy.Mode(p.option("mode", c.Mode))
 	c.After = p.number(p.option("after", c.After))
 	c.MaxPause = p.duration(p.option("max_pause", c.MaxPause))
+	c.OutageGrace = p.duration(p.option("grace", c.OutageGrace))
+	c.GroupBy = p.option("group_by", c.GroupBy)
 	return c
+}
+
+func (p *player) rule() policy.Rule {
+	r := policy.Rule{Then: policy.Then(p.option("then", ""))}
+	if status := p.option("status", ""); status != "" {
+		r.Statuses = []int{p.number(status)}
+	}
+	if pattern := p.option("error", ""); pattern != "" {
+		r.Error = regexp.MustCompile(pattern)
+	}
+	if pattern := p.option("subject", ""); pattern != "" {
+		r.Subject = regexp.MustCompile(pattern)
+	}
+	if delay := p.option("delay", ""); delay != "" {
+		r.CycleDelays = []time.Duration{p.duration(delay)}
+	}
+	return r
 }
 
 // option uses up one of the command's options.

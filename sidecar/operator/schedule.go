@@ -57,7 +57,7 @@ func scheduleOf(entry config.Queue) Schedule {
 			rule.Headers[name] = config.GlobOf(pattern)
 		}
 		if r.Then == "" {
-			rule.Budget = new(budgetOf(underRule(p, r)))
+			rule.Budget = new(budgetOf(r.ApplyTo(p)))
 		}
 		s.Rules = append(s.Rules, rule)
 	}
@@ -92,21 +92,7 @@ func graceReason(entry config.Queue) string {
 func allDelays(p policy.Config) []time.Duration {
 	delays := slices.Clone(p.Delays())
 	for _, r := range p.Rules {
-		delays = append(delays, underRule(p, r).Delays()...)
+		delays = append(delays, r.ApplyTo(p).Delays()...)
 	}
 	return delays
-}
-
-// underRule returns p with the parts of its schedule that r replaces.
-func underRule(p policy.Config, r policy.Rule) policy.Config {
-	if r.RetryCount != nil {
-		p.RetryCount = *r.RetryCount
-	}
-	if r.MaxCycles != nil {
-		p.MaxCycles = *r.MaxCycles
-	}
-	if r.CycleDelays != nil {
-		p.CycleDelays = r.CycleDelays
-	}
-	return p
 }

@@ -30,6 +30,24 @@ func (g *Guard) giveBackUnwanted() {
 	if !lingering {
 		g.graceEnds = time.Time{}
 	}
+	g.giveBackSurplus()
+}
+
+// giveBackSurplus gives back what was read beyond a limited rate. An Own consumer keeps
+// more, as it reads its whole prefetch again each time.
+func (g *Guard) giveBackSurplus() {
+	if g.policy.Rate() == 0 || g.Policy.KeepsOrder() || g.stopped() {
+		return
+	}
+	_, window := g.policy.Allowance()
+	if main := &g.shared[rankMain]; main.len > 4*window {
+		g.giveBack(main)
+	}
+	for _, c := range g.consumers {
+		if main := &c.backlog[rankMain]; main.len > 16*window {
+			g.giveBack(main)
+		}
+	}
 }
 
 // giveBackAll reports whether it has emptied an owner's backlog, or must wait for the grace.

@@ -35,8 +35,9 @@ type job struct {
 
 	// What the app has seen and done.
 	calls, successes, failures, rejections, crashes int
+	publishedAt, firstCallAt                        time.Time
 	notBefore                                       time.Time // as it asked
-	publishedAt, failedAt, succeededAt, givenUpAt   time.Time // the latest of each
+	failedAt, succeededAt, givenUpAt                time.Time // the latest of each
 
 	counted   int // failures while the queue was enabled throughout, with no good reason to spare them
 	graces    int // failures that outage_grace has kept from being final
@@ -119,7 +120,10 @@ func (p *pod) forgetCalls() {
 func (p *pod) handle(call *call) {
 	j, c, life := call.job, call.consumer, p.life
 	p.calls = append(p.calls, call)
-	if j.calls++; p.work != nil {
+	if j.calls++; j.calls == 1 {
+		j.firstCallAt = p.now
+	}
+	if p.work != nil {
 		p.work(p, call)
 		return
 	}

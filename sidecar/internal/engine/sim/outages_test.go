@@ -105,6 +105,9 @@ func (s *stage) startPods(kind doorKind) {
 	s.note("%d × %s with %d workers, %d restarts, a warm-up of %d, one bad in %d", s.replicas, kind, s.workers, s.restarts, s.warmUp, s.badOneIn)
 	for i := range s.replicas {
 		p := &pod{world: s.world, name: "p" + strconv.Itoa(i+1), up: true, doors: []doorKind{kind}, workers: s.workers, prefetch: s.workers, lease: s.lease}
+		if kind == push {
+			p.prefetch *= 4
+		}
 		s.pods = append(s.pods, p)
 		p.startSidecar()
 	}
