@@ -63,6 +63,11 @@ SEEDS ?= 1000000
 simulate: ## Run the engine in a model world, from a million seeds. Options: SEED=first SEEDS=count
 	go test -count=1 -timeout=3h -v -run=TestSeedsKeepThePromises ./sidecar/internal/engine/sim -seed=$(SEED) -seeds=$(SEEDS)
 
+OUTAGE_SEEDS ?= 100
+
+simulate-outages: ## Run each outage in the model world, at the default delays. Options: SEED=first OUTAGE_SEEDS=count
+	go test -count=1 -timeout=3h -v -run=TestOutage ./sidecar/internal/engine/sim -seed=$(SEED) -outage-seeds=$(OUTAGE_SEEDS)
+
 test-crashes: ## Run every crash scenario through every door, with the slow ones and the comparison
 	scripts/with-rabbitmq go test -tags=long -count=1 -parallel=12 -timeout=40m -run=TestCrashes -v ./e2e $(TESTFLAGS)
 

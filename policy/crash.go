@@ -49,6 +49,7 @@ func LossCounts(draining, willBeMarked bool) bool { return !draining && !willBeM
 
 // lose decides about a loss. Only one that no other message can have caused is charged.
 func (q *Queue) lose(l *Ledger, a Attempt, v Verdict, now time.Time) Decision {
+	q.ExpectCrash(now)
 	blamed := v.Alone && q.Suspect(l)
 	if l.Losses++; l.Losses == suspectLosses {
 		l.Trial = v.Crowd >= crowd && q.weighsEvidence() && !q.config.KeepsOrder()

@@ -37,12 +37,13 @@ type Attempt struct {
 	Last   bool // a failure now spends the budget
 	Probe  bool // it tests whether a paused queue's app has recovered
 
-	message Message
-	at      time.Time
-	probed  *group // the paused group that it tests
-	rule    int    // that gave its schedule, from 1; zero for the queue's own
-	spared  Spare  // why a failure will not be charged, if that is known already
-	excuse  Spare  // why a failure will not be final, even if it spends the budget
+	message   Message
+	at        time.Time
+	successes int    // the queue's count of them then
+	probed    *group // the paused group that it tests
+	rule      int    // that gave its schedule, from 1; zero for the queue's own
+	spared    Spare  // why a failure will not be charged, if that is known already
+	excuse    Spare  // why a failure will not be final, even if it spends the budget
 }
 
 // Message is what rules and groups see of a message. It is asked only when they need it.

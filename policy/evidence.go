@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"math"
@@ -32,9 +33,10 @@ type evidence struct {
 
 // Witness is what has shown the app to work while a message failed. Its JSON form is a stored format.
 type Witness struct {
-	Others  int  `json:"others,omitzero"`  // at least so many messages have succeeded
-	Before  bool `json:"before,omitzero"`  // others had, until the moment of its first failure
-	Healthy bool `json:"healthy,omitzero"` // the app's health check passed
+	Since   time.Time `json:"since,omitzero"`   // the start of its first attempt that did not succeed
+	Others  int       `json:"others,omitzero"`  // at least so many messages have succeeded since
+	Before  bool      `json:"before,omitzero"`  // others had, until that moment
+	Healthy bool      `json:"healthy,omitzero"` // the app's health check passed
 	// Count is a replica's count of successes when the message last failed there, and Run tells that replica's run from others.
 	Count int   `json:"count,omitzero"`
 	Run   int64 `json:"run,omitzero"`
@@ -127,20 +129,22 @@ func (q *Queue) recoveredSince(t time.Time) bool {
 }
 
 // witness brings the ledger's count of others' successes up to date.
-func (q *Queue) witness(l *Ledger, now time.Time) {
+func (q *Queue) witness(l *Ledger, a Attempt, now time.Time) {
 	if q.started.IsZero() {
 		q.started = now
 	}
 	w, run := &l.Witness, q.started.UnixNano()
 	switch {
 	case len(l.History) == 0:
-		// The last messages before the traffic stops have no later success to show for it.
-		w.Before = q.successes >= 5 && now.Sub(q.lastSuccess) < min(q.config.cycleDelay(0)/2, 5*time.Second)
+		w.Since, w.Others = a.at.UTC(), q.successes-a.successes
 	case w.Run == run:
 		w.Others += q.successes - w.Count
-	case q.latestSuccess().After(l.History[0].Time):
+	case q.latestSuccess().After(l.troubledSince(now)):
 		w.Others = max(w.Others, 1)
 	}
+	// The last messages before the traffic stops have no later success to show for it.
+	gap := cmp.Or(w.Since, l.troubledSince(now)).Sub(q.latestSuccess())
+	w.Before = w.Before || gap >= 0 && gap < min(q.config.cycleDelay(0)/2, 5*time.Second) && q.successes+q.others.Proofs >= 5
 	w.Count, w.Run, w.Healthy = q.successes, run, w.Healthy || q.health == passing
 }
 

@@ -129,6 +129,12 @@ func (q *Queue) countGroupFailure(l *Ledger, m Message, f Failed, now time.Time)
 	return g != nil && q.reviewGroup(name, g, now)
 }
 
+// groupFailsSlowly reports whether the attempt's group may be out, and is keeping workers from other groups until that is known.
+func (q *Queue) groupFailsSlowly(a Attempt, now time.Time) bool {
+	g := q.groups.byName[q.groupOf(a.message)]
+	return g != nil && g.length() > 1 && now.Sub(a.at) > q.config.ProbeInterval
+}
+
 // reviewGroup pauses or resumes a group by what all replicas have seen of it, and reports whether it is paused.
 func (q *Queue) reviewGroup(name string, g *group, now time.Time) bool {
 	gs, pooled := &q.groups, g.join(q.others.Groups[name])

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"time"
@@ -92,12 +93,12 @@ func (l *Ledger) firstFailure(now time.Time) time.Time {
 // Failed reports whether any attempt has failed.
 func (l *Ledger) Failed() bool { return !l.firstFailure(time.Time{}).IsZero() }
 
-// troubledSince returns when an attempt first did not succeed, or now if none has ended.
+// troubledSince returns the time of the first attempt that did not succeed, or now if there is none.
 func (l *Ledger) troubledSince(now time.Time) time.Time {
 	if len(l.History) == 0 {
 		return now
 	}
-	return l.History[0].Time
+	return cmp.Or(l.Witness.Since, l.History[0].Time)
 }
 
 // latest returns the latest entry, which is zero if there is none.

@@ -49,7 +49,8 @@ func (q *Queue) Begin(l *Ledger, m Message, now time.Time) Attempt {
 		a.Probe, a.spared = true, SparedGroup
 	}
 	a.Last = a.spared == "" && a.excuse == "" && q.schedule(a.rule).spends(l, l.CycleAttempts+1)
-	if len(l.History) == 0 {
+	// A message that was lost counts again, as the sidecar that counted it may have died too.
+	if l.Refusals == 0 && !l.Failed() {
 		q.rates.at(now, q.halfLife).First++
 	}
 	q.pacer.offer(q.config.MaxRate, now)
@@ -61,7 +62,7 @@ func (q *Queue) Begin(l *Ledger, m Message, now time.Time) Attempt {
 // attempt returns what is known of the message's next attempt before it is made. It
 // takes the rule that matched the last failure to match the next too.
 func (q *Queue) attempt(l *Ledger, now time.Time) Attempt {
-	a := Attempt{Number: l.Attempts + 1, Cycle: l.Cycle, at: now, rule: l.latest().Rule}
+	a := Attempt{Number: l.Attempts + 1, Cycle: l.Cycle, at: now, successes: q.successes, rule: l.latest().Rule}
 	if q.inOutage(l, now) {
 		a.spared = SparedPause
 	}
@@ -89,7 +90,7 @@ func (q *Queue) Settle(l *Ledger, a Attempt, v Verdict, now time.Time) Decision 
 		l.NotBefore = now.Add(min(v.Delay, maxAskedDelay))
 	}
 	q.pacer.release(0)
-	q.witness(l, now)
+	q.witness(l, a, now)
 	wasSuspect, wasDisabled := q.Suspect(l), q.status.State == Disabled
 	judged := q.judge(l, a, v, now)
 	if judged.Spared == SparedPause {
@@ -218,7 +219,8 @@ func (c *Config) spends(l *Ledger, attempts int) bool {
 func (q *Queue) retry(l *Ledger, a Attempt, now time.Time) Decision {
 	c := q.schedule(a.rule)
 	lastCycle := l.Cycle >= c.MaxCycles
-	skip := l.Doubt.Share > 0 && c.RetryCount != Unlimited && (c.Grace() > 0 || l.Doubt.Flaky) && q.weighsEvidence()
+	skip := l.Doubt.Flaky || c.Grace() > 0 && (l.Doubt.Share > 0 || q.groupFailsSlowly(a, now))
+	skip = skip && c.RetryCount != Unlimited && q.weighsEvidence()
 	switch {
 	case lastCycle && (c.spends(l, l.CycleAttempts) || skip && a.excuse != ""), !lastCycle && c.cycleSpent(l.CycleAttempts):
 		return q.endCycle(l, c, a.excuse, Exhausted, now)

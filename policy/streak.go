@@ -8,6 +8,9 @@ import (
 // maxStreak is how many failures a streak remembers one by one, and so can share.
 const maxStreak = 64
 
+// noLuck is how many successes, with no pause since, are too many for an app in a crash loop.
+const noLuck = 10
+
 // Streak is the different messages that have failed since the last success, of a queue or of a
 // group. It tells an outage from bad messages. Its JSON form is a stored format.
 type Streak struct {
@@ -76,6 +79,9 @@ func (q *Queue) countFailure(l *Ledger, a Attempt, o Outcome, now time.Time) {
 	}
 	switch {
 	case l.KnownBad:
+	case o == Loss && l.troubledSince(now).Before(q.latestSuccess()) && q.proofs+q.others.Proofs >= noLuck:
+		// What was lost beside a killer has succeeded by the time of the killer's own turn.
+		l.KnownBad = true
 	case first.Before(q.latestSuccess()) && q.proofs > 0:
 		q.proofs--
 		l.KnownBad = true
@@ -89,7 +95,7 @@ func (q *Queue) countFailure(l *Ledger, a Attempt, o Outcome, now time.Time) {
 	// Its own streak pauses a sick replica, whatever succeeds on the others.
 	if pooled := q.streak.join(q.others.Streak); max(q.streak.length(), pooled.length()) >= q.config.After {
 		q.pause(now)
-		q.pausedAt, q.proofs = q.settledAt, 0
+		q.pausedAt, q.proofs, q.others.Proofs = q.settledAt, 0, 0
 		q.oweRejects(slices.Concat(pooled.Failures, q.streak.Failures))
 		q.shareBy(now)
 	}

@@ -26,6 +26,7 @@ type Tally struct {
 	Groups         map[string]Streak `json:"groups,omitzero"`
 	Rates          Rates             `json:"rates,omitzero"`
 	LastSuccess    time.Time         `json:"last_success,omitzero"`
+	Proofs         int               `json:"proofs,omitzero"` // about the successes since the last pause
 	FailedAt       time.Time         `json:"failed_at,omitzero"`
 	PausedAt       time.Time         `json:"paused_at,omitzero"`
 	RecoveredAt    time.Time         `json:"recovered_at,omitzero"`
@@ -70,6 +71,13 @@ func (q *Queue) shareSuccess(now time.Time) {
 	}
 }
 
+// ExpectCrash has this replica's successes shared at once, as its sidecar may die with the app.
+func (q *Queue) ExpectCrash(now time.Time) {
+	if q.lastSuccess.After(q.sharedAt) {
+		q.shareBy(now)
+	}
+}
+
 // TallyDue returns when [Queue.Tally] should next be shared, or the zero time.
 func (q *Queue) TallyDue() time.Time {
 	due := q.due
@@ -87,7 +95,7 @@ func (q *Queue) TallyDue() time.Time {
 func (q *Queue) Tally(now time.Time) Tally {
 	q.due, q.streakDue, q.sharedAt, q.sharedStreak = time.Time{}, time.Time{}, now, q.streak.length() > 0
 	t := Tally{
-		Time: now.UTC(), Streak: q.streak.join(Streak{}), Rates: *q.rates.at(now, q.halfLife), FailedAt: q.failedAt,
+		Time: now.UTC(), Streak: q.streak.join(Streak{}), Rates: *q.rates.at(now, q.halfLife), FailedAt: q.failedAt, Proofs: q.proofs,
 		LastSuccess: q.latestSuccess(), PausedAt: later(q.pausedAt, q.others.PausedAt),
 		RecoveredAt: later(q.recoveredAt, q.others.RecoveredAt),
 		Rejects:     q.owedRejects(), RejectsRetried: later(q.rejectsRetried, q.others.RejectsRetried),
@@ -146,6 +154,9 @@ func (q *Queue) pool(now time.Time) {
 		t := q.tallies[writer]
 		if !t.RecoveredAt.Before(later(o.RecoveredAt, q.recoveredAt)) {
 			o.Rates.add(*t.Rates.at(now, q.halfLife))
+		}
+		if t.LastSuccess.After(later(o.PausedAt, q.pausedAt)) {
+			o.Proofs += t.Proofs
 		}
 		if t.Rejects.To.After(o.RejectsRetried) {
 			o.Rejects = o.Rejects.join(t.Rejects)

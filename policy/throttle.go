@@ -4,7 +4,7 @@ import "time"
 
 const (
 	// A first attempt pays for one retry, and a success for retriesPerSuccess.
-	retriesPerSuccess = 4
+	retriesPerSuccess = 3
 	maxRetryCredit    = 100
 )
 

@@ -125,7 +125,7 @@ func (g *Guard) take(m *message, c *Consumer) {
 	case g.finishIfMoot(m):
 	case m.writeAhead:
 		g.writeAhead(m.list)
-	case g.policy.Suspect(&m.ledger) && !m.isolated:
+	case g.policy.Suspect(&m.ledger) && !m.isolated, m.isolated && m.list != &g.shared[rankAlone]:
 		g.decide(m, g.policy.GiveBack(&m.ledger, g.now()))
 	case held:
 		g.decide(m, hold)

@@ -133,11 +133,12 @@ func (g *Guard) awaitQuiet() {
 	switch latest := e.open.last; {
 	case !g.mayRead():
 		g.enter(closing)
-	case latest != nil && !g.reached(latest.offeredAt.Add(g.Policy.IsolationWait)), !g.reached(e.isolation.CalmAt()):
+	case latest != nil && !g.reached(latest.offeredAt.Add(g.Policy.IsolationWait)), !g.reached(e.isolation.CalmAt()), !g.tallies.current():
 		s.quietAt = time.Time{}
 	case g.anyAsks():
 		e.isolation.Quiet(e.now)
 		s.left--
+		g.policy.ExpectCrash(e.now)
 		g.enter(fetching)
 		g.emit(&FetchSuspect{})
 	default:

@@ -59,11 +59,14 @@ func (g *Guard) countSuspects() {
 
 func (n *CountSuspects) apply(g *Guard) {
 	s := &g.suspects
+	if n.Ready > 0 || n.Held > s.taken {
+		g.needTallies()
+	}
 	switch s.count.finish(); {
 	case n.Ready > 0:
 		s.left = n.Ready
 		g.enter(due)
-	case n.Held > s.taken && g.mayRead():
+	case n.Held > s.taken && g.mayRead() && g.tallies.current():
 		// If their holder has died they come marked, and may be charged with no offer.
 		g.enter(reclaiming)
 		g.emit(&FetchSuspect{})

@@ -18,7 +18,8 @@ func describeOffer(o door.Offer) string {
 }
 
 func describeDecision(d policy.Decision) string {
-	return string(d.Action) + wordIf(d.Delay > 0, d.Delay.String()) + wordIf(d.Reason != "", string(d.Reason)) + wordIf(d.Charged, "charged")
+	return string(d.Action) + wordIf(d.Delay > 0, d.Delay.String()) + wordIf(d.Reason != "", string(d.Reason)) +
+		wordIf(d.Charged, "charged") + wordIf(d.Spared != "" && d.Spared != policy.SparedNotAlone, string(d.Spared))
 }
 
 func wordIf(wanted bool, word string) string {

@@ -146,6 +146,8 @@ func (c *consumer) renew(call *call) {
 			// A call that outlasts its lease looks like a hang.
 			if call.job.exposures++; call.job.nature == slow {
 				call.job.crashes++
+			} else if c.work != nil {
+				call.job.unlucky++
 			}
 			c.seen["a lease ended"]++
 			c.settle(call, door.Verdict{Outcome: policy.Loss, Cause: "the lease ended", Lapsed: true})

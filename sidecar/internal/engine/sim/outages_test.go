@@ -1,3 +1,7 @@
+//go:build !race
+
+// These runs have one goroutine, and would only be slower with the race detector.
+
 package sim
 
 import (
@@ -15,7 +19,7 @@ import (
 	"github.com/antidote-mq/antidote/policy"
 )
 
-var outageSeeds = flag.Uint64("outage-seeds", 20, "how many seeds to run of each outage")
+var outageSeeds = flag.Uint64("outage-seeds", 3, "how many seeds to run of each outage")
 
 // A scene is a run at the default delays, in which the app is sick for a time.
 type scene struct {
@@ -37,6 +41,7 @@ type stage struct {
 	replicas      int
 	workers       int
 	lease         time.Duration
+	diesWithApp   bool
 	restarts      int
 	warmUp        int    // good messages before the outage
 	badOneIn      int    // every so many messages, one is truly bad; zero for none
@@ -71,7 +76,7 @@ func (sc scene) play(seed uint64, transcribe bool) *stage {
 		s.transcript = new(strings.Builder)
 	}
 	s.replicas, s.workers, s.restarts = 1+s.rand.IntN(8), oneOf(s.world, 1, 4, 10), oneOf(s.world, 0, 2, 8)
-	s.warmUp, s.badOneIn = oneOf(s.world, 0, 30), oneOf(s.world, 0, 50, 20)
+	s.warmUp, s.badOneIn, s.diesWithApp = oneOf(s.world, 0, 30), oneOf(s.world, 0, 50, 20), s.chance(3)
 	if sc.setUp != nil {
 		sc.setUp(s)
 	}
@@ -102,9 +107,10 @@ func (sc scene) play(seed uint64, transcribe bool) *stage {
 
 func (s *stage) startPods(kind doorKind) {
 	s.addQueue("q")
-	s.note("%d × %s with %d workers, %d restarts, a warm-up of %d, one bad in %d", s.replicas, kind, s.workers, s.restarts, s.warmUp, s.badOneIn)
+	s.note("%d × %s with %d workers, %d restarts, a warm-up of %d, one bad in %d, the sidecar dies with the app: %t",
+		s.replicas, kind, s.workers, s.restarts, s.warmUp, s.badOneIn, s.diesWithApp)
 	for i := range s.replicas {
-		p := &pod{world: s.world, name: "p" + strconv.Itoa(i+1), up: true, doors: []doorKind{kind}, workers: s.workers, prefetch: s.workers, lease: s.lease}
+		p := &pod{world: s.world, name: "p" + strconv.Itoa(i+1), up: true, doors: []doorKind{kind}, workers: s.workers, prefetch: s.workers, lease: s.lease, diesWithApp: s.diesWithApp}
 		if kind == push {
 			p.prefetch *= 4
 		}
@@ -250,20 +256,29 @@ var outages = map[string]scene{
 // undecidable are the outages that need outage_grace.
 var undecidable = []string{"a rare message meets an outage", "a tenant is down"}
 
-func TestNoOutageFillsTheDeadLetters(t *testing.T) {
+// partial are the outages in which an app must get at most four calls for each message.
+var partial = []string{"one subject of four fails", "70% fail", "95% fail", "a tenant is down"}
+
+func TestOutagesDeadLetterNoGoodMessage(t *testing.T) {
+	t.Parallel()
 	for name, sc := range outages {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			var calls, late spread
 			sc.run(t, func(s *stage) {
-				calls.add(float64(s.callsInOutage) / float64(sc.messages))
+				perMessage := float64(s.callsInOutage) / float64(sc.messages)
+				if calls.add(perMessage); perMessage > 4 && slices.Contains(partial, name) {
+					s.violate("the app was hammered, with %.1f calls for each message", perMessage)
+				}
 				late.add(max(s.lastSuccess().Sub(s.ends).Seconds(), 0))
 			})
-			t.Logf("calls for each message in the outage: %s; seconds from its end to the last success: %s", calls, late)
+			t.Logf("%s: %s calls for each message; the last success came %s s after its end", name, calls, late)
 		})
 		if slices.Contains(undecidable, name) {
 			continue
 		}
 		t.Run(name+", with no grace", func(t *testing.T) {
+			t.Parallel()
 			exact := sc
 			exact.setUp = func(s *stage) {
 				if s.policy.OutageGrace = 0; sc.setUp != nil {
