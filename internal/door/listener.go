@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"net"
+
+	"github.com/antidote-mq/antidote/policy"
 )
 
 // ErrNotListed says that the configuration leaves a queue alone.
@@ -40,8 +42,9 @@ type Host interface {
 // Sighting is the end of one delivery that went by untouched.
 type Sighting struct {
 	Queue     string
-	Key       uint64 // the same for every delivery of one message
-	MessageID string // for the log; it may be empty
+	Key       uint64         // the same for every delivery of one message
+	MessageID string         // for the log; it may be empty
+	Message   policy.Message // for groups and rules; nil if the listener did not see it go by
 	Verdict   Verdict
 }
 

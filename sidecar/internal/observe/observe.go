@@ -4,7 +4,6 @@
 package observe
 
 import (
-	"strings"
 	"sync"
 	"time"
 
@@ -15,6 +14,7 @@ import (
 	"github.com/antidote-mq/antidote/internal/config"
 	"github.com/antidote-mq/antidote/internal/door"
 	"github.com/antidote-mq/antidote/policy"
+	"github.com/antidote-mq/antidote/sidecar/internal/state"
 	"github.com/antidote-mq/antidote/sidecar/internal/telemetry"
 )
 
@@ -23,14 +23,17 @@ import (
 const (
 	maxFailing = 10_000
 	maxQueues  = 1000
-	maxShownID = 255
 )
+
+// maxDetail is how much of what the app says a guard keeps, and so how much a rule can match.
+const maxDetail = 1024
 
 // action is something that antidote would have done: its label in the metric, and its text in the log.
 type action struct{ label, text string }
 
 var (
 	messageActions = map[policy.Action]action{
+		policy.Ack:        {"ack", "would ack the message, as a rule says"},
 		policy.Offer:      {"retry", "would offer the message again"},
 		policy.Wait:       {"delay", "would move the message to the retry queue"},
 		policy.DeadLetter: {"dead-letter", "would dead-letter the message"},
@@ -38,11 +41,13 @@ var (
 		policy.Drop:       {"drop", "would drop the message"},
 		policy.Pass:       {"pass", "would pass the rejection to the broker"},
 	}
-	pause   = action{"pause", "would pause the queue"}
-	disable = action{"disable", "would disable the queue"}
+	pause       = action{"pause", "would pause the queue"}
+	disable     = action{"disable", "would disable the queue"}
+	pauseGroup  = action{"pause-group", "would pause the group"}
+	resumeGroup = action{"resume-group", "would resume the group"}
 )
 
-// spare labels a delivery of a message that would have been gone. It is counted, and not logged.
+// spare labels a delivery of a message that would have been gone, or waiting out its grace. It is counted, and not logged.
 const spare = "spare"
 
 // Observer judges the deliveries that pass through a listener. It is safe for concurrent use.
@@ -61,6 +66,7 @@ type queue struct {
 	log      *zap.Logger
 	attempts map[policy.Outcome]prometheus.Counter
 	actions  map[string]prometheus.Counter
+	spared   telemetry.SparedCounts
 }
 
 type messageKey struct {
@@ -94,10 +100,11 @@ func (o *Observer) Observe(s door.Sighting) {
 	switch {
 	case outcome == policy.Success:
 		o.failing.Remove(key)
-		q.policy.Settle(&policy.Ledger{}, policy.Attempt{}, policy.Verdict{Outcome: policy.Success}, time.Now())
-		// No operator enables a queue that was never disabled, so a success stands in for one.
-		q.policy.Enable(time.Now())
-	case known && m.gone:
+		if !known || m.gone {
+			m = &message{}
+		}
+		q.succeed(m, s)
+	case known && (m.gone || q.inGrace(m)):
 		q.actions[spare].Inc()
 	case outcome == policy.Loss:
 		// A loss is not judged: only a turn alone could tell a killer from the messages beside it.
@@ -108,6 +115,7 @@ func (o *Observer) Observe(s door.Sighting) {
 		}
 		q.judge(m, s)
 	}
+	q.reportGroups()
 }
 
 func (o *Observer) queue(name string) *queue {
@@ -115,40 +123,49 @@ func (o *Observer) queue(name string) *queue {
 		return q
 	}
 	entry, _ := o.config.Covering(name)
-	labels := []string{pause.label, disable.label, spare}
+	labels := []string{pause.label, disable.label, pauseGroup.label, resumeGroup.label, spare}
 	for _, a := range messageActions {
 		labels = append(labels, a.label)
 	}
 	q := &queue{
 		policy: policy.New(entry.Policy, ""), log: o.log.With(zap.String("queue", name)),
-		attempts: o.metrics.Attempts(name), actions: o.metrics.Actions(name, labels...),
+		attempts: o.metrics.Attempts(name), actions: o.metrics.Actions(name, labels...), spared: o.metrics.Spared(name),
 	}
 	q.log.Info("observing the queue")
 	o.queues[name] = q
 	return q
 }
 
+func (q *queue) succeed(m *message, s door.Sighting) {
+	now := time.Now()
+	// No operator enables a queue that was never disabled, so a success stands in for one.
+	if q.policy.Status().State == policy.Disabled {
+		q.policy.Enable(now)
+	}
+	q.policy.Settle(&m.ledger, q.policy.Begin(&m.ledger, s.Message, now), policy.Verdict{Outcome: policy.Success}, now)
+}
+
+// inGrace reports whether the message would be waiting for news that the app works.
+func (q *queue) inGrace(m *message) bool {
+	if m.ledger.Grace.Until.IsZero() {
+		return false
+	}
+	q.policy.Admit(&m.ledger, time.Now())
+	return !m.ledger.Grace.Until.IsZero()
+}
+
 func (q *queue) judge(m *message, s door.Sighting) {
 	now, was := time.Now(), q.policy.Status().State
-	attempt := q.policy.Begin(&m.ledger, nil, now)
+	attempt := q.policy.Begin(&m.ledger, s.Message, now)
 	d := q.policy.Settle(&m.ledger, attempt, policy.Verdict{
-		Outcome: s.Verdict.Outcome, Passable: true, DeadLetterExchange: s.Verdict.DeadLetterExchange,
+		Outcome: s.Verdict.Outcome, Error: errorOf(s.Verdict), Passable: true, DeadLetterExchange: s.Verdict.DeadLetterExchange,
 	}, now)
-	// Only the first entry of the history is kept. The policy identifies the message by it, and needs no other.
-	m.ledger.History, m.gone = []policy.Entry{m.ledger.History[0]}, d.Reason != ""
+	q.spared.Count(d.Spared)
+	m.gone = d.Reason != "" || d.Action == policy.Ack
+	m.shortenHistory()
 
 	if action, shown := messageActions[d.Action]; shown {
-		fields := []zap.Field{
-			zap.String("message_id", strings.ToValidUTF8(s.MessageID[:min(len(s.MessageID), maxShownID)], "?")),
-			zap.Int("attempt", attempt.Number), zap.String("cause", s.Verdict.Cause),
-		}
-		if d.Delay > 0 {
-			fields = append(fields, zap.Duration("delay", d.Delay))
-		}
-		if m.gone {
-			fields = append(fields, zap.String("reason", string(d.Reason)))
-		}
-		q.would(action, fields...)
+		q.would(action, m.describe(s, attempt, d)...)
 	}
 	switch is := q.policy.Status(); is.State {
 	case was, policy.Enabled:
@@ -156,6 +173,53 @@ func (q *queue) judge(m *message, s door.Sighting) {
 		q.would(pause, zap.String("reason", is.Reason))
 	case policy.Disabled:
 		q.would(disable, zap.String("reason", is.Reason))
+	}
+}
+
+// errorOf returns the error as rules match it.
+func errorOf(v door.Verdict) string {
+	if v.Detail == "" {
+		return v.Cause
+	}
+	return v.Cause + ": " + v.Detail[:min(len(v.Detail), maxDetail)]
+}
+
+// shortenHistory keeps the first entry, by which the policy identifies the message, and the latest. It needs no error again.
+func (m *message) shortenHistory() {
+	all := m.ledger.History
+	all[len(all)-1].Error = ""
+	if len(all) > 2 {
+		m.ledger.History = []policy.Entry{all[0], all[len(all)-1]}
+	}
+}
+
+// describe returns the fields of a decision's log line.
+func (m *message) describe(s door.Sighting, attempt policy.Attempt, d policy.Decision) []zap.Field {
+	fields := []zap.Field{
+		zap.String("message_id", state.ShownID(s.MessageID)), zap.Int("attempt", attempt.Number), zap.String("cause", s.Verdict.Cause),
+	}
+	if rule := m.ledger.History[len(m.ledger.History)-1].Rule; rule > 0 {
+		fields = append(fields, zap.Int("rule", rule))
+	}
+	if d.Spared != "" {
+		fields = append(fields, zap.String("spared", string(d.Spared)))
+	}
+	if d.Delay > 0 {
+		fields = append(fields, zap.Duration("delay", d.Delay))
+	}
+	if d.Reason != "" {
+		fields = append(fields, zap.String("reason", string(d.Reason)), zap.String("evidence", m.ledger.Evidence(d.Reason)))
+	}
+	return fields
+}
+
+func (q *queue) reportGroups() {
+	for _, c := range q.policy.GroupChanges() {
+		if c.Paused {
+			q.would(pauseGroup, zap.String("group", c.Name))
+		} else {
+			q.would(resumeGroup, zap.String("group", c.Name))
+		}
 	}
 }
 

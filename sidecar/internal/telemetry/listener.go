@@ -15,7 +15,7 @@ func (m *Metrics) Connections() prometheus.Gauge {
 }
 
 // Observed is the counts of observe mode.
-type Observed struct{ attempts, actions *prometheus.CounterVec }
+type Observed struct{ attempts, actions, spared *prometheus.CounterVec }
 
 // Observed adds the counts of observe mode. Call it once.
 func (m *Metrics) Observed() Observed {
@@ -27,6 +27,9 @@ func (m *Metrics) Observed() Observed {
 		actions: auto.NewCounterVec(prometheus.CounterOpts{
 			Name: "antidote_observed_actions_total", Help: "What antidote would have done, were it not only observing.",
 		}, []string{"queue", "action"}),
+		spared: auto.NewCounterVec(prometheus.CounterOpts{
+			Name: "antidote_observed_attempts_spared_total", Help: "Attempts that would not have been charged, or not been final, by why.",
+		}, []string{"queue", "reason"}),
 	}
 }
 
@@ -39,3 +42,6 @@ func (o Observed) Attempts(queue string) map[policy.Outcome]prometheus.Counter {
 func (o Observed) Actions(queue string, actions ...string) map[string]prometheus.Counter {
 	return series(o.actions.WithLabelValues, queueLabel(queue), actions...)
 }
+
+// Spared returns a queue's counts of attempts that would have been spared, which start at zero.
+func (o Observed) Spared(queue string) SparedCounts { return sparedCounts(o.spared, queueLabel(queue)) }

@@ -18,6 +18,7 @@ type Metrics struct {
 
 	attempts, deadLetters, dropped, retries, refused *prometheus.CounterVec
 	suspects, isolations, returned, undelivered      *prometheus.CounterVec
+	spared                                           *prometheus.CounterVec
 	state, holdingBack                               *prometheus.GaugeVec
 	handler                                          *prometheus.HistogramVec
 	eventsLost, webhookLost                          prometheus.Counter
@@ -37,6 +38,7 @@ func NewMetrics() *Metrics {
 	return &Metrics{
 		Registry:    registry,
 		attempts:    counter("antidote_attempts_total", "Offers that reached the app, by how they ended.", "outcome"),
+		spared:      counter("antidote_attempts_spared_total", "Attempts that were not charged, or not final, by why.", "reason"),
 		deadLetters: counter("antidote_dead_letters_total", "Messages moved to the dead letters.", "reason"),
 		dropped:     counter("antidote_dropped_total", "Messages discarded by receive_error_handling: drop."),
 		returned:    counter("antidote_returned_total", "Messages sent back by receive_error_handling: reject."),
@@ -63,6 +65,7 @@ func NewMetrics() *Metrics {
 // QueueMetrics is one queue's series, looked up once.
 type QueueMetrics struct {
 	Attempts                        map[policy.Outcome]prometheus.Counter
+	Spared                          SparedCounts
 	DeadLetters                     map[policy.Reason]prometheus.Counter
 	State                           map[policy.State]prometheus.Gauge
 	Isolations                      map[string]prometheus.Counter
@@ -78,6 +81,7 @@ func (m *Metrics) Queue(name string) *QueueMetrics {
 	name = queueLabel(name)
 	return &QueueMetrics{
 		Attempts:    series(m.attempts.WithLabelValues, name, policy.Success, policy.Failure, policy.Poison, policy.Loss),
+		Spared:      sparedCounts(m.spared, name),
 		DeadLetters: series(m.deadLetters.WithLabelValues, name, policy.Exhausted, policy.Rejected, policy.Expired, policy.Crashed, policy.Unreadable, policy.ConversationEnded),
 		Isolations:  series(m.isolations.WithLabelValues, name, "success", "failure", "poison", "loss", "held"),
 		Suspects:    m.suspects.WithLabelValues(name),
@@ -92,11 +96,31 @@ func (m *Metrics) Queue(name string) *QueueMetrics {
 	}
 }
 
+// SparedCounts is one queue's counts of spared attempts.
+type SparedCounts struct {
+	counts *prometheus.CounterVec
+	queue  string
+}
+
+func sparedCounts(counts *prometheus.CounterVec, queue string) SparedCounts {
+	series(counts.WithLabelValues, queue, policy.SparedPause, policy.SparedDisable, policy.SparedHealth, policy.SparedGroup, policy.SparedBusy,
+		policy.SparedRule, policy.SparedNotAlone, policy.SparedBrownout, policy.SparedManyFail, policy.SparedNoEvidence)
+	return SparedCounts{counts, queue}
+}
+
+// Count counts an attempt, if there is a reason for which it was spared.
+func (s SparedCounts) Count(why policy.Spare) {
+	if why != "" {
+		s.counts.WithLabelValues(s.queue, string(why)).Inc()
+	}
+}
+
 // Forget removes a queue's series.
 func (m *Metrics) Forget(name string) {
 	for _, v := range []*prometheus.MetricVec{
 		m.attempts.MetricVec, m.deadLetters.MetricVec, m.dropped.MetricVec, m.retries.MetricVec, m.refused.MetricVec, m.suspects.MetricVec,
 		m.isolations.MetricVec, m.returned.MetricVec, m.undelivered.MetricVec, m.state.MetricVec, m.holdingBack.MetricVec, m.handler.MetricVec,
+		m.spared.MetricVec,
 	} {
 		v.DeletePartialMatch(prometheus.Labels{"queue": queueLabel(name)})
 	}

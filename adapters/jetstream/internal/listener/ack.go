@@ -1,9 +1,6 @@
 package listener
 
 import (
-	"strconv"
-	"strings"
-
 	"github.com/antidote-mq/antidote/adapters/jetstream/internal/wire"
 	"github.com/antidote-mq/antidote/internal/broker"
 	"github.com/antidote-mq/antidote/internal/door"
@@ -65,18 +62,6 @@ func (s *session) answer(queue, reply string, acked broker.Delivery) {
 			s.deliver(sub, reply, nil, nil, nil)
 		}
 	})
-}
-
-// observe tells the host of an ack that passes through.
-func (s *session) observe(r wire.Receipt, a wire.Ack) {
-	if verdict, final := verdictOf(a); final && s.host.Lists(r.Queue) {
-		sighting := door.Sighting{Queue: r.Queue, Key: r.Sequence, Verdict: verdict}
-		if verdict.Outcome != policy.Success {
-			stream, _, _ := strings.Cut(r.Queue, ".")
-			sighting.MessageID = stream + ":" + strconv.FormatUint(r.Sequence, 10)
-		}
-		s.host.Observe(sighting)
-	}
 }
 
 // settle applies an ack to its lease. It returns the delivery if the guard has now acked it.

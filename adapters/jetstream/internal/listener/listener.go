@@ -20,6 +20,7 @@ import (
 	"sync"
 	"time"
 
+	lru "github.com/hashicorp/golang-lru/v2"
 	"github.com/nats-io/nats.go/jetstream"
 	"go.uber.org/zap"
 
@@ -60,6 +61,7 @@ type Listener struct {
 	account Account
 	host    door.Host
 	log     *zap.Logger
+	seen    *lru.Cache[seenKey, seenMessage] // unsettled deliveries, while observing
 
 	mu     sync.RWMutex
 	queues map[string]*queueState
@@ -67,7 +69,8 @@ type Listener struct {
 
 // New returns a listener that guards what host lists.
 func New(account Account, host door.Host, log *zap.Logger) *Listener {
-	return &Listener{account: account, host: host, log: log, queues: map[string]*queueState{}}
+	seen, _ := lru.New[seenKey, seenMessage](maxSeen) // it refuses only a size below one
+	return &Listener{account: account, host: host, log: log, seen: seen, queues: map[string]*queueState{}}
 }
 
 // Greeting is a server's INFO.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -14,6 +15,7 @@ import (
 
 	"github.com/antidote-mq/antidote/internal/config"
 	"github.com/antidote-mq/antidote/internal/testbroker"
+	"github.com/antidote-mq/antidote/policy"
 )
 
 func TestCoreNATSAndTheStoresPassThrough(t *testing.T) {
@@ -110,6 +112,22 @@ func TestObservingChangesNothingAndCountsAcks(t *testing.T) {
 			t.Errorf("the metrics lack %s", want)
 		}
 	}
+}
+
+func TestObservingKnowsAMessagesSubjectAndHeaders(t *testing.T) {
+	t.Parallel()
+	q := newQueue(t, nil, nil)
+	p := start(t, q, func(c *config.Config) {
+		c.Observe = true
+		c.Policy.Rules = []policy.Rule{{
+			Subject: regexp.MustCompile("^" + regexp.QuoteMeta(q.Subject) + "$"),
+			Headers: map[string]*regexp.Regexp{"tenant": regexp.MustCompile("^north$")}, Then: policy.ThenAck,
+		}}
+	})
+	p.Publish(t, testbroker.Message{ID: "a", Body: []byte("a"), Headers: map[string]string{"Tenant": "north"}})
+	app := p.puller().ask("1")
+	say(t, app.conn, app.next(), "-NAK")
+	p.awaitLog("would ack the message")
 }
 
 func TestAVerboseClientWithoutHeadersOrAStandingInbox(t *testing.T) {

@@ -179,7 +179,7 @@ func (s *session) intercept(f *wire.Frame) bool {
 	case !s.host.Observing():
 		return !isAck && s.request(subject, f)
 	case isAck:
-		s.observe(receipt, wire.ParseAck(f.Body))
+		s.observeAck(receipt, wire.ParseAck(f.Body))
 	}
 	return receipt.Guarded
 }
@@ -202,6 +202,9 @@ func (s *session) readServer() error {
 		case wire.Msg:
 			if s.answersCheck(f) {
 				continue
+			}
+			if s.host.Observing() {
+				s.observeDelivery(f)
 			}
 		case wire.Info:
 			g, err := ParseGreeting(f.Text)

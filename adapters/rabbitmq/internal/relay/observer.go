@@ -3,7 +3,9 @@ package relay
 import (
 	"cmp"
 	"hash/maphash"
+	"slices"
 
+	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/content"
 	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/tags"
 	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/wire"
 	"github.com/antidote-mq/antidote/internal/door"
@@ -151,6 +153,9 @@ func (c *observedChannel) hash(f wire.Frame) {
 		properties, _ := wire.ParseProperties(raw)
 		c.seen.MessageID = string(properties[wire.MessageID])
 		_, _ = c.key.WriteString(c.seen.MessageID)
+		if c.seen.consumer.queue != "" {
+			c.seen.Message = content.Routing{Key: c.arriving.RoutingKey, Headers: slices.Clone(properties.Table())}
+		}
 	} else {
 		_, _ = c.key.Write(f.Payload())
 	}

@@ -198,3 +198,13 @@ func TestObservingChangesNothingAndSaysWhatWouldHappen(t *testing.T) {
 		expect(t, "created", f.Node.QueuesUnder(t, f.Prefix), nil)
 	})
 }
+
+func TestObservingGroupsMessagesByAHeader(t *testing.T) {
+	f := classic(t, "--observe --queue-disable-mode=pause --queue-disable-after=2 --group-by=header:tenant")
+	for i, tenant := range []string{"north", "south", "north", "south"} {
+		f.Publish(t, testbroker.Message{ID: fmt.Sprint(tenant, i), Headers: map[string]string{"Tenant": tenant}})
+	}
+	held := take(t, f.consume(f.channel(), 4), "north0", "south1", "north2", "south3")
+	must(t, errors.Join(held[0].Ack(false), held[1].Nack(false, true), held[2].Ack(false), held[3].Nack(false, true)))
+	f.awaitLog("would pause the group", "group:south")
+}
