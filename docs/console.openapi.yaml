@@ -414,6 +414,7 @@ components:
               retrying: {type: integer}
               dead: {type: integer}
               poison_handling: {type: boolean}
+              paused_groups: {$ref: "#/components/schemas/PausedGroups"}
               silent_replicas:
                 description: Replicas that did not answer, and may be slow or dead.
                 type: array
@@ -435,6 +436,19 @@ components:
                     reason: {type: string}
                     since: {$ref: "#/components/schemas/Time"}
                     held: {type: integer}
+                    paused_groups: {$ref: "#/components/schemas/PausedGroups"}
+                    rate: {type: number, description: "The offers a second that it keeps to, if it has a limit."}
+
+    PausedGroups:
+      description: Groups whose messages wait on the broker, uncharged. A name is a producer's text.
+      type: array
+      items:
+        type: object
+        additionalProperties: false
+        required: [name, since]
+        properties:
+          name: {type: string}
+          since: {$ref: "#/components/schemas/Time"}
 
     Reading:
       description: The pass over the dead letters that the answer comes from.
@@ -513,13 +527,19 @@ components:
               replica: {type: string}
               charged: {type: boolean}
               alone: {type: boolean}
+              spared: {type: string, description: "Why it was not charged, or not final, such as `group_paused`. dead-letters.md lists the values."}
+              rule: {type: integer, description: "The rule that matched it, from 1."}
 
     DeadLetter:
       allOf:
         - $ref: "#/components/schemas/Message"
         - type: object
-          required: [reason, dead_at, replica]
-          properties: {reason: {type: string}, dead_at: {$ref: "#/components/schemas/Time"}, replica: {type: string}}
+          required: [reason, evidence, dead_at, replica]
+          properties:
+            reason: {type: string}
+            evidence: {type: string, description: "Why it is believed to be poison, or that nothing shows it."}
+            dead_at: {$ref: "#/components/schemas/Time"}
+            replica: {type: string}
 
     Waiting:
       allOf:

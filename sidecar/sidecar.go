@@ -108,6 +108,7 @@ func (s *sidecar) start() error {
 	s.log.Info("starting", zap.String("replica", s.guards.Replica), zap.String("broker", string(s.config.Broker.Kind)))
 	s.explainGrace()
 	s.metrics.WatchBroker(s.broker, s.guards.Queues, s.log)
+	s.metrics.WatchGuards(s.guards.Statuses)
 	if s.config.Observe {
 		s.log.Info("observing: nothing is changed or created on the broker")
 	} else if err := s.startGuards(); err != nil {

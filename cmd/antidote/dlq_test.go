@@ -1,12 +1,14 @@
 package main
 
 import (
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/antidote-mq/antidote/cmd/antidote/internal/terminal"
 	"github.com/antidote-mq/antidote/internal/testbroker"
+	"github.com/antidote-mq/antidote/policy"
 	"github.com/antidote-mq/antidote/sidecar/operator"
 )
 
@@ -63,6 +65,22 @@ func TestAMessageIsShownAsTextWhateverItHolds(t *testing.T) {
 		err := s.showMessage(messageView{body: []byte(body), lastError: "\x1b]0;title\a", headers: operator.Fields{{Name: "a\nb", Text: "\x9b"}}})
 		if err != nil || !strings.Contains(got.String(), want) || strings.ContainsAny(got.String(), "\x1b\a\r\u202e") || got.Len() > 5000 {
 			t.Errorf("%.20q: want %q in:\n%.500s", body, want, &got)
+		}
+	}
+}
+
+func TestHistorySaysWhyAnAttemptWasSpared(t *testing.T) {
+	t.Parallel()
+	for want, entry := range map[string]policy.Entry{
+		"failure":         {Charged: true},
+		"failure, rule 2": {Charged: true, Rule: 2},
+		"failure, free, spared: its group was paused":     {Spared: policy.SparedGroup},
+		"failure, free, rule 1, spared: the rule says so": {Spared: policy.SparedRule, Rule: 1},
+		"failure, spared: of_a_newer_release":             {Charged: true, Spared: "of_a_newer_release"},
+	} {
+		entry.Outcome = policy.Failure
+		if row := historyRow(entry); !slices.Contains(row, want) {
+			t.Errorf("got %q, want %q in it", row, want)
 		}
 	}
 }

@@ -122,10 +122,30 @@ func (s *session) showMessage(m messageView) error {
 	return err
 }
 
+// sparedWords says why an attempt was spared. The console's timeline.js has the same words.
+var sparedWords = map[policy.Spare]string{
+	policy.SparedPause:      "the queue was paused",
+	policy.SparedDisable:    "the queue was disabled",
+	policy.SparedHealth:     "the health check was failing",
+	policy.SparedGroup:      "its group was paused",
+	policy.SparedBusy:       "the app was busy",
+	policy.SparedRule:       "the rule says so",
+	policy.SparedNotAlone:   "it may not be the cause",
+	policy.SparedBrownout:   "good messages needed many tries",
+	policy.SparedManyFail:   "many others failed too",
+	policy.SparedNoEvidence: "nothing else had succeeded",
+}
+
 func historyRow(e policy.Entry) []string {
 	outcome := string(e.Outcome)
 	if !e.Charged {
 		outcome += ", free"
+	}
+	if e.Rule > 0 {
+		outcome += ", rule " + strconv.Itoa(e.Rule)
+	}
+	if e.Spared != "" {
+		outcome += ", spared: " + cmp.Or(sparedWords[e.Spared], string(e.Spared))
 	}
 	return []string{"#" + strconv.Itoa(e.Attempt), humanize.Time(e.Time), e.Replica, outcome, terminal.Clip(e.Error, maxTextCell)}
 }

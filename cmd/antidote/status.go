@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strconv"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -17,7 +18,7 @@ import (
 )
 
 // errNotEnabled only sets the exit code: the status has said the rest.
-var errNotEnabled = errors.New("a queue is paused or disabled, or has lost a place")
+var errNotEnabled = errors.New("a queue is paused or disabled, has a paused group, or has lost a place")
 
 func statusCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -27,7 +28,7 @@ func statusCommand() *cobra.Command {
 messages are, and which replicas are running. Without QUEUE it shows the queues
 that the configuration names or, if it names none, all that antidote knows on
 the broker. It changes nothing, and exits 3 if a queue is paused or disabled,
-or the broker has deleted one of its places.`,
+one of its groups is paused, or the broker has deleted one of its places.`,
 		Example: `  antidote status --broker amqp://localhost
   antidote status orders --config antidote.yaml --json`,
 	}
@@ -55,19 +56,16 @@ func printStatus(out io.Writer, status operator.Status) error {
 	fmt.Fprintln(table, "QUEUE\tSTATE\tWAITING\tRETRYING\tDEAD\tPOISON HANDLING\tREPLICAS")
 	for _, q := range status.Queues {
 		fmt.Fprintf(table, "%s\t%s\t%d\t%d\t%d\t%s\t%d\n",
-			terminal.Line(q.Name), q.State, q.Waiting, q.Retrying, q.Dead, onOrOff(q.PoisonHandling), len(q.Replicas))
+			terminal.Line(q.Name), shownState(q), q.Waiting, q.Retrying, q.Dead, onOrOff(q.PoisonHandling), len(q.Replicas))
 	}
 	for _, q := range status.Queues {
 		for _, r := range q.Silent {
 			fmt.Fprintf(table, "\n%s\n", terminal.Line(fmt.Sprintf("%s has a replica that did not answer, and may be slow or dead: %s", q.Name, r.ID)))
 		}
-		if q.State == policy.Enabled && q.Reason == "" {
-			continue
+		if q.State != policy.Enabled || q.Reason != "" {
+			printTrouble(table, q)
 		}
-		fmt.Fprintf(table, "\n%s\n", terminal.Line(explain(q)))
-		for _, r := range q.Replicas {
-			fmt.Fprintf(table, "  %s\t%s\tholds %d\t%s\n", terminal.Line(r.ID), terminal.Line(string(r.State)), r.Held, terminal.Line(r.Reason))
-		}
+		printRates(table, q)
 	}
 	for _, q := range status.Queues {
 		if len(q.Lost) > 0 {
@@ -78,7 +76,37 @@ func printStatus(out io.Writer, status operator.Status) error {
 	return table.Flush()
 }
 
+func shownState(q operator.QueueStatus) string {
+	if q.State == policy.Enabled && len(q.PausedGroups) > 0 {
+		return operator.PartlyPaused
+	}
+	return string(q.State)
+}
+
+func printTrouble(table io.Writer, q operator.QueueStatus) {
+	fmt.Fprintf(table, "\n%s\n", terminal.Line(explain(q)))
+	for _, g := range q.PausedGroups {
+		fmt.Fprintf(table, "  group %s is paused since %s\n", terminal.Line(strconv.Quote(g.Name)), g.Since.UTC().Format(time.RFC3339))
+	}
+	for _, r := range q.Replicas {
+		fmt.Fprintf(table, "  %s\t%s\tholds %d\t%s\n", terminal.Line(r.ID), terminal.Line(string(r.State)), r.Held, terminal.Line(r.Reason))
+	}
+}
+
+func printRates(table io.Writer, q operator.QueueStatus) {
+	heading := fmt.Sprintf("\n%s is offered at a limited rate, by max_rate or as the app is busy:\n", terminal.Line(q.Name))
+	for _, r := range q.Replicas {
+		if r.Rate > 0 {
+			fmt.Fprintf(table, "%s  %s\t%s a second\n", heading, terminal.Line(r.ID), shownRate(r.Rate))
+			heading = ""
+		}
+	}
+}
+
 func explain(q operator.QueueStatus) string {
+	if q.State == policy.Enabled && strings.HasPrefix(q.Reason, operator.PartlyPaused) {
+		return q.Name + " is " + q.Reason
+	}
 	text := fmt.Sprintf("%s is %s", q.Name, q.State)
 	if q.State != policy.Enabled && q.Since != nil {
 		text += " since " + q.Since.UTC().Format(time.RFC3339)
@@ -87,4 +115,12 @@ func explain(q operator.QueueStatus) string {
 		text += ", by " + q.Actor
 	}
 	return text + ": " + q.Reason
+}
+
+// shownRate keeps about three digits.
+func shownRate(rate float64) string {
+	if rate >= 100 {
+		return strconv.FormatFloat(rate, 'f', 0, 64)
+	}
+	return strconv.FormatFloat(rate, 'g', 3, 64)
 }

@@ -19,6 +19,14 @@ groups:
           summary: "{{ $labels.queue }} has been paused for 10 minutes"
           description: The app fails every message on the replicas that `antidote status` names. They resume by themselves when it recovers.
 
+      - alert: AntidoteGroupPausedForLong
+        expr: max by (namespace, job, queue) (antidote_paused_groups) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.queue }} has had a paused group for 10 minutes"
+          description: The app fails every message of the groups that `antidote status` names, while others succeed. They resume by themselves when it recovers.
+
       # The broker's count sees what a replica added just before it died, unscraped.
       # The counter sees what a redrive or an expiry has hidden from that count.
       - alert: AntidoteDeadLettersGrowing

@@ -37,6 +37,23 @@ tests:
               description: The app fails every message on the replicas that `antidote status` names. They resume by themselves when it recovers.
       - {alertname: AntidoteQueuePausedForLong, eval_time: 11m}
 
+  - name: a group that stays paused alerts, though its replica is replaced, and a short pause does not
+    interval: 1m
+    input_series:
+      - {series: 'antidote_paused_groups{job="billing", instance="a", queue="orders"}', values: 1x4 stale}
+      - {series: 'antidote_paused_groups{job="billing", instance="b", queue="orders"}', values: _x5 2x5 0}
+      - {series: 'antidote_paused_groups{job="billing", instance="b", queue="refunds"}', values: 1x4 0 1x5}
+    alert_rule_test:
+      - {alertname: AntidoteGroupPausedForLong, eval_time: 9m}
+      - alertname: AntidoteGroupPausedForLong
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: billing, queue: orders}
+            exp_annotations:
+              summary: orders has had a paused group for 10 minutes
+              description: The app fails every message of the groups that `antidote status` names, while others succeed. They resume by themselves when it recovers.
+      - {alertname: AntidoteGroupPausedForLong, eval_time: 11m}
+
   - name: a dead letter that no counter saw alerts for 15 minutes, and old ones do not
     interval: 1m
     input_series:

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/chromedp/chromedp"
@@ -90,7 +91,7 @@ func TestAnOperatorMendsAMessageAndRecoversAQueue(t *testing.T) {
 		b.see("3 dead letters with this error")
 		b.seeAsText("body")
 		push("bad-1")
-		b.see("Timeline")
+		b.see("Timeline", "Evidence", "The app called it poison.")
 		b.seeAsText("body", "header", "no price in")
 		run(b, chromedp.Reload())
 
@@ -168,4 +169,39 @@ func TestSignInThenSearchTryCancelAndDelete(t *testing.T) {
 	b.visit(r.StartConsole("--read-only").URL + "/queues/" + r.Queue.Name + "/dead-letters")
 	b.see("Read-only", "19 in "+r.Queue.Name)
 	b.check("no action is offered", `!document.querySelector('main button')`)
+}
+
+func TestAPausedGroupShowsAsTextUntilItResumes(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t, rig.Push, testbroker.NewQueue(t, testbroker.JetStream))
+	r.Set("--queue-disable-mode=pause", "--group-by=header:tenant", "--max-rate=50/s", "--max-retry-cycles=1000", "--retry-cycle-delay=1s")
+	r.Concurrency = 1
+	var mended atomic.Bool
+	r.Start(func(m rig.Message) rig.Reply {
+		if m.Is("stuck") && !mended.Load() {
+			return rig.Fail
+		}
+		return rig.Succeed
+	})
+	good, stuck := rig.Orders("good", 6), rig.Orders("stuck", 6)
+	for i := range good {
+		good[i].Headers, stuck[i].Headers = map[string]string{"tenant": "north"}, map[string]string{"tenant": "south " + markup}
+		r.Queue.Publish(t, good[i], stuck[i])
+		r.AwaitSuccess(good[i])
+	}
+	b := startChromium(t)
+	run(b, chromedp.EmulateViewport(360, 740))
+	b.visit(r.StartConsole().URL)
+	b.see(r.Queue.Name + " is partly paused")
+	b.click(r.Queue.Name)
+	b.see("Partly paused", "The messages of 1 group fail", "50/s")
+	b.seeAsText("south")
+	b.click("Replicas")
+	b.see("Has paused 1 group", "Offers at most 50/s")
+
+	mended.Store(true)
+	r.AwaitSuccess(stuck...)
+	b.click("Activity")
+	b.see("Enabled")
+	b.seeAsText("Group paused: south", "Group resumed: south")
 }

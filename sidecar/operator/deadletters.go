@@ -22,6 +22,7 @@ type DeadLetter struct {
 	Subject    string         `json:"subject"`
 	Reason     policy.Reason  `json:"reason"`
 	Error      string         `json:"error"`
+	Evidence   string         `json:"evidence"` // why it is believed to be poison, or that nothing shows it
 	Attempts   int            `json:"attempts"`
 	History    []policy.Entry `json:"history"`
 	DeadAt     time.Time      `json:"dead_at"`
@@ -38,7 +39,8 @@ func exported(d broker.DeadLetter) DeadLetter {
 	letter := DeadLetter{
 		ID: d.ID, MessageID: m.ID, Subject: m.Subject,
 		Reason: d.Death.Reason, DeadAt: d.Death.Time, Replica: d.Death.Replica,
-		Error: d.Ledger.LastError(), Attempts: d.Ledger.Attempts, History: orEmpty(d.Ledger.History),
+		Error: d.Ledger.LastError(), Evidence: d.Ledger.Evidence(d.Death.Reason),
+		Attempts: d.Ledger.Attempts, History: orEmpty(d.Ledger.History),
 		Headers: m.Headers, Properties: append(Fields{}, m.Properties...),
 		Body: orEmpty(m.Body), Format: exportFormat, Head: orEmpty(d.Original.Head),
 	}

@@ -26,8 +26,8 @@ type editLine struct {
 	Format     int             `json:"format"`
 
 	// The record of its failure, which a redrive leaves behind.
-	Reason, Error, Attempts, History, Replica json.RawMessage
-	DeadAt                                    json.RawMessage `json:"dead_at"`
+	Reason, Error, Evidence, Attempts, History, Replica json.RawMessage
+	DeadAt                                              json.RawMessage `json:"dead_at"`
 }
 
 // readText returns UTF-8, also from UTF-16 with a byte order mark.

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/antidote-mq/antidote/internal/broker"
@@ -18,6 +19,9 @@ import (
 )
 
 const queuesAtOnce = 8
+
+// PartlyPaused begins the reason of an enabled queue whose only trouble is a paused group.
+const PartlyPaused = "partly paused"
 
 // Status is the state of some queues.
 type Status struct {
@@ -36,15 +40,19 @@ type QueueStatus struct {
 	Dead           int             `json:"dead"`
 	PoisonHandling bool            `json:"poison_handling"`
 	Replicas       []state.Replica `json:"replicas"`
+	// PausedGroups lists the groups that any replica has paused, by name.
+	PausedGroups []policy.PausedGroup `json:"paused_groups,omitzero"`
 	// Silent lists the replicas that did not answer and may be running, so their pauses do not show.
 	Silent []state.Presence `json:"silent_replicas,omitempty"`
 	// Lost names antidote's places that the broker has deleted, with whatever they held.
 	Lost []string `json:"lost,omitzero"`
 }
 
-// AllWell reports whether no queue is paused or disabled, or has lost a place.
+// AllWell reports whether no queue is paused or disabled, has a paused group, or has lost a place.
 func (s Status) AllWell() bool {
-	return !slices.ContainsFunc(s.Queues, func(q QueueStatus) bool { return q.State != policy.Enabled || len(q.Lost) > 0 })
+	return !slices.ContainsFunc(s.Queues, func(q QueueStatus) bool {
+		return q.State != policy.Enabled || len(q.PausedGroups) > 0 || len(q.Lost) > 0
+	})
 }
 
 // Status reads the named queues or, given none, all that antidote knows on the
@@ -135,6 +143,9 @@ func (s *QueueStatus) sumUp(disabled bool, notes state.Notes) {
 		}
 	}
 	s.Reason = cmp.Or(holdingBack, s.Reason)
+	if s.PausedGroups = pausedGroups(s.Replicas); len(s.PausedGroups) > 0 {
+		s.Reason = cmp.Or(s.Reason, PartlyPaused+": the messages of "+english.Plural(len(s.PausedGroups), "group", "")+" fail, while others succeed")
+	}
 	if disabled {
 		note := notes[broker.KindDisabled]
 		s.State, s.Reason, s.Actor, since = policy.Disabled, note.Reason, note.Actor, note.Time
@@ -145,6 +156,17 @@ func (s *QueueStatus) sumUp(disabled bool, notes state.Notes) {
 	if !since.IsZero() {
 		s.Since = &since
 	}
+}
+
+// pausedGroups lists each group once, with the start of its earliest pause.
+func pausedGroups(replicas []state.Replica) (all []policy.PausedGroup) {
+	for _, r := range replicas {
+		all = append(all, r.PausedGroups...)
+	}
+	slices.SortFunc(all, func(a, b policy.PausedGroup) int {
+		return cmp.Or(strings.Compare(a.Name, b.Name), a.Since.Compare(b.Since))
+	})
+	return slices.CompactFunc(all, func(a, b policy.PausedGroup) bool { return a.Name == b.Name })
 }
 
 // Queues names, in order, those that are configured or that antidote knows on

@@ -4,6 +4,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/google/go-cmp/cmp"
+
 	"github.com/antidote-mq/antidote/internal/broker"
 	"github.com/antidote-mq/antidote/policy"
 	"github.com/antidote-mq/antidote/sidecar/internal/state"
@@ -44,5 +46,23 @@ func TestReplicasAreSummedUp(t *testing.T) {
 		if s.State != c.state || s.Reason != c.reason || !s.Since.Equal(at(c.since)) {
 			t.Errorf("%s: got %s, %q since %d; want %s, %q since %d", name, s.State, s.Reason, s.Since.Unix(), c.state, c.reason, c.since)
 		}
+	}
+}
+
+func TestAQueueWithAPausedGroupIsNotWell(t *testing.T) {
+	t.Parallel()
+	type groups = []policy.PausedGroup
+	s := QueueStatus{Replicas: []state.Replica{
+		{State: policy.Enabled, PausedGroups: groups{{Name: "b", Since: at(5)}}},
+		{State: policy.Enabled},
+		{State: policy.Enabled, PausedGroups: groups{{Name: "a", Since: at(7)}, {Name: "b", Since: at(3)}}},
+	}}
+	s.sumUp(false, nil)
+	if diff := cmp.Diff(groups{{Name: "a", Since: at(7)}, {Name: "b", Since: at(3)}}, s.PausedGroups); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
+	}
+	well := Status{Queues: []QueueStatus{s}}.AllWell()
+	if well || s.State != policy.Enabled || s.Reason != "partly paused: the messages of 2 groups fail, while others succeed" {
+		t.Errorf("got %s, %q; all is well: %t", s.State, s.Reason, well)
 	}
 }

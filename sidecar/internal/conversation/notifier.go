@@ -193,6 +193,7 @@ func (c Clearing) Run(ctx context.Context) error {
 			c.Cleared(state.Event{
 				Type: state.MessageDeadLettered, Time: now, Queue: c.Queue.Name, Actor: c.Actor, Reason: string(reason),
 				ID: w.ID, MessageID: state.ShownID(w.Message.ID), Attempts: w.Ledger.Attempts, Conversation: e.ID,
+				Evidence: w.Ledger.Evidence(reason),
 			})
 		}
 		return remove, err

@@ -177,13 +177,18 @@ func (s *Set) Changed(c broker.Change) {
 	}
 }
 
+// Statuses returns this replica's view of each queue, by the queue's name.
+func (s *Set) Statuses() map[string]state.Replica {
+	statuses := map[string]state.Replica{}
+	for _, g := range s.all() {
+		statuses[g.queue.Name] = g.status()
+	}
+	return statuses
+}
+
 // Answer is this replica's reply to a status request.
 func (s *Set) Answer() []byte {
-	answer := state.Answer{Queues: map[string]state.Replica{}}
-	for _, g := range s.all() {
-		answer.Queues[g.queue.Name] = g.status()
-	}
-	reply, _ := json.Marshal(answer) // it holds only strings, numbers and recent times
+	reply, _ := json.Marshal(state.Answer{Queues: s.Statuses()}) // it holds only strings, numbers and recent times
 	return reply
 }
 

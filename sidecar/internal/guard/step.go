@@ -47,6 +47,7 @@ func (g *Guard) carryOut(effect engine.Effect, now time.Time) {
 		if e.Verdict.Outcome != policy.Unsent {
 			g.metrics.Attempts[e.Verdict.Outcome].Inc()
 			g.metrics.Handler.Observe(e.Took.Seconds())
+			g.metrics.Spared.Count(e.Decision.Spared)
 		}
 		s.spans[e.ID].End(e.Verdict, e.Decision, now)
 		delete(s.spans, e.ID)

@@ -46,6 +46,7 @@ type Event struct {
 	Attempts       int       `json:"attempts,omitzero"`
 	Outcome        string    `json:"outcome,omitzero"` // of a suspect's turn alone
 	Cause          string    `json:"cause,omitzero"`
+	Evidence       string    `json:"evidence,omitzero"` // of a dead letter
 	PoisonHandling *bool     `json:"poison_handling,omitzero"`
 	Count          int       `json:"count,omitzero"`
 	IDs            []string  `json:"ids,omitzero"` // of the first of Count dead letters

@@ -33,6 +33,7 @@ func TestSharedFormats(t *testing.T) {
 		},
 		Replica{ID: "pod-1", State: policy.Enabled, PausedGroups: []policy.PausedGroup{{Name: "orders.eu", Since: at}}, Rate: 2.5},
 		Event{Type: GroupPaused, Time: at, Queue: "orders", Actor: "pod-1", Group: "orders.eu"},
+		Event{Type: MessageDeadLettered, Time: at, Queue: "orders", Actor: "pod-1", Evidence: "the app called it poison"},
 	} {
 		if err := json.NewEncoder(&got).Encode(value); err != nil {
 			t.Fatal(err)

@@ -3,13 +3,15 @@ import { disable, enable, endConversation, remove } from './actions.js';
 import { Problem, get, path } from './api.js';
 import { decode } from './body.js';
 import { h } from './dom.js';
-import { ago, at, capital, count, number } from './format.js';
+import { ago, at, capital, count, number, rate } from './format.js';
 import { action, badge, crumbs, facts, figure, notice } from './parts.js';
 import { links } from './router.js';
 import { attemptsOf } from './timeline.js';
 
 const LINE_SHOWN = 3;
 const PREVIEW = 240;
+// This begins the reason of a queue whose only trouble is a paused group.
+const PARTLY = 'partly paused: ';
 
 /** What is wrong with a queue, or null. A lower rank is worse. */
 export function trouble(q) {
@@ -19,6 +21,7 @@ export function trouble(q) {
   }
   if (q.state === 'disabled') return { rank: 0, tone: 'disabled', label: 'Disabled', short: 'is disabled', why: q.reason };
   if (q.state === 'paused') return { rank: 1, tone: 'paused', label: 'Paused', short: 'is paused', why: q.reason };
+  if (q.reason.startsWith(PARTLY)) return { rank: 2, tone: 'paused', label: 'Partly paused', short: 'is partly paused', why: q.reason.slice(PARTLY.length) };
   if (q.reason) return { rank: 2, tone: 'paused', label: 'Held up', short: 'is held up', why: q.reason };
   if (!q.replicas.length && q.waiting) return { rank: 3, tone: 'paused', label: 'No replica', short: 'has no replica', why: 'messages are waiting, and no sidecar is running for it' };
   return null;
@@ -71,7 +74,11 @@ function firstInLine(queue, waiting, { messages, error }) {
 const ADVICE = {
   Disabled: 'No message is offered until it is enabled. None is lost meanwhile.',
   Paused: 'This looks like an outage. Antidote keeps probing the app, and resumes by itself at the first success.',
+  'Partly paused': 'Their messages wait on the broker, and are charged no attempt. Antidote keeps probing, and resumes a group at its first success.',
 };
+
+const pausedGroups = (groups) => h('ul.paused-groups', { 'aria-label': 'Paused groups' },
+  groups.map((group) => h('li', h('bdi.name', group.name), h('span.faint', ' was paused ', ago(group.since)))));
 
 function incident({ status, line }) {
   const wrong = trouble(status);
@@ -81,12 +88,14 @@ function incident({ status, line }) {
     h('header',
       h('', h('h2', wrong.label, ' ', h('span.faint', since(status))), h('p', capital(wrong.why)), h('p.faint', ADVICE[wrong.label])),
       status.state === 'disabled' && action('Enable', () => enable(status.name, caution), 'primary'),
-      status.state === 'paused' && action('Resume now', () => enable(status.name))),
+      (status.state === 'paused' || wrong.label === 'Partly paused') && action('Resume now', () => enable(status.name))),
+    status.paused_groups && pausedGroups(status.paused_groups),
     line && firstInLine(status.name, status.waiting, line));
 }
 
 export function queueFrame(data, { queue, section }, ...content) {
   const { status } = data;
+  const limit = status.replicas.every((r) => r.rate) ? status.replicas.reduce((sum, r) => sum + r.rate, 0) : 0;
   const tab = (name, href, ...text) => h('a', { href, 'aria-current': name === section && 'page' }, text);
   return [
     crumbs(),
@@ -95,6 +104,7 @@ export function queueFrame(data, { queue, section }, ...content) {
       status.state !== 'disabled' && action('Disable', () => disable(queue), 'risky')),
     facts('figures', [
       ['Waiting', figure(status.waiting)], ['Retrying', figure(status.retrying)], ['Dead', figure(status.dead)], ['Replicas', figure(status.replicas.length)],
+      limit > 0 && ['Limited to', rate(limit)],
     ]),
     incident(data),
     h('nav.tabs', { 'aria-label': 'Queue' },

@@ -12,6 +12,20 @@ const REASONS = {
   unreadable: 'The broker’s client cannot read it.',
 };
 
+// The commands have the same words.
+const SPARED = {
+  queue_paused: 'the queue was paused',
+  queue_disabled: 'the queue was disabled',
+  app_unhealthy: 'the health check was failing',
+  group_paused: 'its group was paused',
+  app_busy: 'the app was busy',
+  rule: 'the rule says so',
+  not_alone: 'it may not be the cause',
+  brownout: 'good messages needed many tries',
+  many_fail: 'many others failed too',
+  no_evidence: 'nothing else had succeeded',
+};
+
 /** A message that disabled its queue has a fresh budget, so only its history tells how often it was tried. */
 export const attemptsOf = ({ attempts, history }) => count(Math.max(attempts, history.at(-1)?.attempt ?? 0), 'attempt');
 
@@ -24,7 +38,12 @@ function attempt(entry, before) {
     loss: entry.alone ? 'The app crashed, with only this message' : 'The app was lost while it had the message',
     unsent: 'Not offered',
   }[entry.outcome] ?? words(entry.outcome);
-  const notes = [entry.replica !== before?.replica && entry.replica && `On ${entry.replica}`, !entry.charged && entry.outcome !== 'unsent' && 'Not counted'];
+  const notes = [
+    entry.replica !== before?.replica && entry.replica && `On ${entry.replica}`,
+    !entry.charged && entry.outcome !== 'unsent' && 'Not counted',
+    entry.rule && `Matched rule ${entry.rule}`,
+    entry.spared && `Spared: ${Object.hasOwn(SPARED, entry.spared) ? SPARED[entry.spared] : words(entry.spared)}`,
+  ];
   const repeated = entry.error === before?.error;
   return step(entry.outcome === 'loss' ? 'disabled' : 'paused', title, entry.time,
     entry.error && !repeated && h('p.error', entry.error),

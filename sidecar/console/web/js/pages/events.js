@@ -7,13 +7,15 @@ import { loadQueue, queueFrame } from '../queue.js';
 import { links } from '../router.js';
 
 const KINDS = {
-  states: ['queue_disabled', 'queue_enabled', 'queue_paused', 'queue_resumed', 'poison_handling_changed'],
+  states: ['queue_disabled', 'queue_enabled', 'queue_paused', 'queue_resumed', 'group_paused', 'group_resumed', 'poison_handling_changed'],
   repairs: ['dead_letters_redriven', 'dead_letters_deleted', 'dead_letter_edited', 'message_removed', 'conversation_ended', 'conversation_reopened'],
   messages: ['message_dead_lettered', 'message_dropped', 'message_returned', 'message_suspected', 'message_isolated'],
 };
 const CHOICES = [['', 'All'], ['states', 'Queue states'], ['repairs', 'Repairs'], ['messages', 'Messages']];
 
-const TONES = { queue_disabled: 'disabled', queue_paused: 'paused', queue_enabled: 'enabled', queue_resumed: 'enabled' };
+const TONES = {
+  queue_disabled: 'disabled', queue_paused: 'paused', group_paused: 'paused', queue_enabled: 'enabled', queue_resumed: 'enabled', group_resumed: 'enabled',
+};
 
 function sentence(e) {
   const message = e.id ? h('a', { href: links.letter(e.queue, e.id) }, e.message_id) : e.message_id;
@@ -26,6 +28,7 @@ function sentence(e) {
     case 'dead_letter_edited': return `${e.message_id} was edited`;
     case 'dead_letters_redriven': return `${count(e.count, 'dead letter')} redriven`;
     case 'dead_letters_deleted': return `${count(e.count, 'dead letter')} deleted`;
+    case 'group_paused': case 'group_resumed': return [capital(words(e.type)), ': ', h('bdi', e.group)];
     case 'poison_handling_changed': return `Poison handling turned ${e.poison_handling ? 'on' : 'off'}`;
     default: return [capital(words(e.type)), (e.conversation || e.message_id) && `: ${e.conversation || e.message_id}`];
   }
@@ -33,7 +36,7 @@ function sentence(e) {
 
 function details(e) {
   const reason = e.type.startsWith('message_') && e.reason ? words(e.reason) : e.reason;
-  const notes = [reason, e.attempts && count(e.attempts, 'attempt'), e.outcome, e.cause, e.code && `code ${e.code}`].filter(Boolean);
+  const notes = [reason, e.attempts && count(e.attempts, 'attempt'), e.outcome, e.cause, e.evidence, e.code && `code ${e.code}`].filter(Boolean);
   return [
     notes.length > 0 && h('p.faint.small.clamp', capital(notes.join(' · '))),
     e.old_body_sha256 && facts('hashes', [['Old body', e.old_body_sha256], ['New body', e.new_body_sha256]]),
@@ -53,7 +56,7 @@ function log({ total, events }, { queue, query: { kind } }) {
   return [
     h('.toolbar', choices('Kind of event', 'kind', CHOICES)),
     h('.card', total
-      ? table('events', columns.filter(Boolean), events, (e) => e.time + e.type)
+      ? table('events', columns.filter(Boolean), events, (e) => e.time + e.type + (e.group ?? ''))
       : empty(kind ? 'Nothing of this kind' : 'Nothing has happened yet', 'Pauses, dead letters and all that people do are written here, with who did it and when.')),
     pager(total),
   ];

@@ -3,7 +3,7 @@ import { Problem, get, path } from '../api.js';
 import { decode, hexDump, layOut } from '../body.js';
 import { h } from '../dom.js';
 import { edit } from '../editor.js';
-import { ago, size, words } from '../format.js';
+import { ago, capital, size, words } from '../format.js';
 import { propose } from '../jobs.js';
 import { action, badge, crumbs, facts, toast } from '../parts.js';
 import { lineActions } from '../queue.js';
@@ -66,6 +66,7 @@ function messageView({ message, content }, { queue, query }, { trail = [], state
     h('header.heading', h('', h('.title', h('h1', message.message_id), state), h('p.faint', summary)), h('.actions', actions)),
     note,
     message.error && h('section.last-error', h('h2', 'Last error'), h('p', message.error)),
+    message.evidence && h('section.evidence', h('h2', 'Evidence'), h('p', capital(message.evidence), '.')),
     h('.columns',
       h('', bodyCard(message, content, query.as), fieldsCard('Headers', message.headers), fieldsCard('Properties', { ...ids, ...message.properties })),
       h('section.card', h('header', h('h2', 'Timeline')), timeline(message))),

@@ -1,14 +1,19 @@
 // The sidecars that are running for a queue, and the switch that they all follow.
 import { setPoisonHandling } from '../actions.js';
 import { h } from '../dom.js';
-import { ago, capital } from '../format.js';
+import { ago, capital, count, rate } from '../format.js';
 import { action, badge, empty, figure, table } from '../parts.js';
 import { loadQueue, queueFrame } from '../queue.js';
 
 const STATES = ['enabled', 'paused', 'disabled'];
 
 const COLUMNS = [
-  ['Replica', (r) => [h('span.name', r.id), r.reason && h('p.small', capital(r.reason))], 'lead'],
+  ['Replica', (r) => [
+    h('span.name', r.id),
+    r.reason && h('p.small', capital(r.reason)),
+    r.paused_groups && h('p.small', `Has paused ${count(r.paused_groups.length, 'group')}`),
+    r.rate > 0 && h('p.small', `Offers at most ${rate(r.rate)}, by max_rate or as the app is busy`),
+  ], 'lead'],
   ['State', (r) => badge(STATES.includes(r.state) ? r.state : 'idle', capital(r.state)), 'state'],
   ['Changed', (r) => (r.since ? ago(r.since) : h('span.faint', r.state === 'silent' ? 'unknown' : 'never')), 'when'],
   ['Holds', (r) => (r.state === 'silent' ? h('span.faint', 'unknown') : figure(r.held)), 'number'],

@@ -1,0 +1,41 @@
+package telemetry
+
+import (
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/antidote-mq/antidote/sidecar/internal/state"
+)
+
+var (
+	pausedGroupsDesc = prometheus.NewDesc("antidote_paused_groups", "Groups that are paused on this replica.", []string{"queue"}, nil)
+	groupPausedDesc  = prometheus.NewDesc("antidote_group_paused",
+		"1 for each group that is paused on this replica. The series goes when the group resumes.", []string{"queue", "group"}, nil)
+	rateLimitDesc = prometheus.NewDesc("antidote_rate_limit",
+		"The offers a second that this replica keeps to, by max_rate or as the app is busy; 0 for no limit.", []string{"queue"}, nil)
+)
+
+// guardCollector asks the guards when it is scraped, so no series outlives what it tells of.
+type guardCollector func() map[string]state.Replica
+
+// WatchGuards adds the metrics that are read from this replica's status of each queue. Call it once.
+func (m *Metrics) WatchGuards(statuses func() map[string]state.Replica) {
+	m.Registry.MustRegister(guardCollector(statuses))
+}
+
+func (guardCollector) Describe(descs chan<- *prometheus.Desc) {
+	descs <- pausedGroupsDesc
+	descs <- groupPausedDesc
+	descs <- rateLimitDesc
+}
+
+func (statuses guardCollector) Collect(metrics chan<- prometheus.Metric) {
+	for name, status := range statuses() {
+		queue := queueLabel(name)
+		metrics <- prometheus.MustNewConstMetric(pausedGroupsDesc, prometheus.GaugeValue, float64(len(status.PausedGroups)), queue)
+		metrics <- prometheus.MustNewConstMetric(rateLimitDesc, prometheus.GaugeValue, status.Rate, queue)
+		for _, g := range status.PausedGroups {
+			// The policy keeps a group's name short, and valid UTF-8.
+			metrics <- prometheus.MustNewConstMetric(groupPausedDesc, prometheus.GaugeValue, 1, queue, g.Name)
+		}
+	}
+}
