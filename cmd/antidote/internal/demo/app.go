@@ -30,9 +30,10 @@ type call struct {
 
 // app is the billing app. It has no code for retries: it only answers 200 or 500.
 type app struct {
-	databaseDown atomic.Bool
-	mu           sync.Mutex
-	calls        []call
+	databaseDown, vouchersDown atomic.Bool
+
+	mu    sync.Mutex
+	calls []call
 }
 
 func (a *app) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -46,6 +47,8 @@ func (a *app) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	switch {
 	case a.databaseDown.Load():
 		c.failure = "the database is down"
+	case a.vouchersDown.Load() && r.Header.Get("Antidote-Subject") == voucherSubject:
+		c.failure = "the voucher service is down"
 	case err != nil:
 		c.failure = "cannot parse the amount"
 	case o.Bank == slowBank && c.cycle == 0:

@@ -14,6 +14,7 @@ var scenes = []scene{
 	{"A flaky order", "Its bank is slow for a moment, so trying again at once does not help.", (*stage).flaky},
 	{"A poison order", "It can never be billed. Left to the broker, it would come back for ever.", (*stage).poison},
 	{"An outage", "Every order fails, and none is to blame.", (*stage).outage},
+	{"One group's outage", "Only the orders of one subject fail, as a service that they need is down.", (*stage).groupOutage},
 	{"A repair", "The poison order is still owed. Someone corrects it and sends it back.", (*stage).repair},
 	{"A killer order", "Its invoice runs the app out of memory, so there is no error to count.", (*stage).killer},
 	{"The accounts", "The broker's counts, against what the app saw.", (*stage).accounts},
@@ -52,6 +53,7 @@ func (s *stage) poison(ctx context.Context) {
 	s.fail(s.operator.List(ctx, queue, operator.Filter{}, func(d operator.DeadLetter) error {
 		s.say("%s is a dead letter (%s). `antidote dlq export` has it whole:", d.MessageID, d.Reason)
 		s.show("  body     %s", d.Body)
+		s.show("  evidence %s", d.Evidence)
 		label := "history"
 		for _, e := range d.History {
 			s.show("  %-7s  %s  attempt %d  %s", label, e.Time.Local().Format(time.TimeOnly), e.Attempt, e.Error)
@@ -81,6 +83,29 @@ func (s *stage) outage(ctx context.Context) {
 	s.say("a probe succeeds, and the queue resumes by itself")
 	s.awaitBilled(ctx, orders)
 	s.say("all %d orders are billed", len(orders))
+}
+
+func (s *stage) groupOutage(ctx context.Context) {
+	const each = 10
+	dead := s.status(ctx).Dead
+	s.app.vouchersDown.Store(true)
+	s.say("the voucher service is down, and every other order is on %s", voucherSubject)
+	var vouchers []string
+	for range each {
+		vouchers = append(vouchers, s.placeOrdersOn(ctx, voucherSubject, 1, goodOrder)...)
+		s.awaitBilled(ctx, s.placeOrders(ctx, 1, goodOrder))
+	}
+	paused := s.followEvents(ctx, "the group to be paused", func(e operator.Event) bool { return e.Type == "group_paused" })
+	s.say("antidote pauses only %s, and the %d other orders are billed", paused.Group, each)
+	s.show("`antidote status`: %s", s.status(ctx).Reason)
+	before := len(s.app.callsFor(vouchers...))
+	s.waitUntil(ctx, "a probe", func() bool { return len(s.app.callsFor(vouchers...)) > before })
+	s.say("a probe of the group fails, which costs its order no attempt")
+	s.app.vouchersDown.Store(false)
+	s.awaitEvent(ctx, "group_resumed")
+	s.say("the service is back, a probe succeeds, and the group resumes by itself")
+	s.awaitBilled(ctx, vouchers)
+	s.say("all %d voucher orders are billed, and %d became dead letters", len(vouchers), s.status(ctx).Dead-dead)
 }
 
 func (s *stage) repair(ctx context.Context) {

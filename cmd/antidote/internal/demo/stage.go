@@ -30,6 +30,8 @@ const (
 	consumer = "billing"
 	queue    = stream + "." + consumer
 	subject  = "orders.placed"
+	// voucherSubject is that of the orders which are paid by voucher.
+	voucherSubject = "orders.voucher"
 )
 
 // stage holds the broker, the apps and the sidecar that the scenes use. One goroutine uses it.
@@ -155,7 +157,7 @@ func (s *stage) openShop(ctx context.Context, c config.Broker) error {
 	if s.shop, err = natsjs.New(conn); err != nil {
 		return err
 	}
-	return s.createQueue(ctx, natsjs.StreamConfig{Name: stream, Subjects: []string{subject}}, consumer)
+	return s.createQueue(ctx, natsjs.StreamConfig{Name: stream, Subjects: []string{subject, voucherSubject}}, consumer)
 }
 
 // createQueue creates a consumer, and its stream unless that is there.

@@ -23,6 +23,10 @@ func (s *stage) fail(err error) { s.err = cmp.Or(s.err, err) }
 
 // placeOrders publishes n orders with the given body, and returns their ids.
 func (s *stage) placeOrders(ctx context.Context, n int, body string) []string {
+	return s.placeOrdersOn(ctx, subject, n, body)
+}
+
+func (s *stage) placeOrdersOn(ctx context.Context, subject string, n int, body string) []string {
 	for range n {
 		id := fmt.Sprintf("order-%d", len(s.orders)+1)
 		if _, err := s.shop.Publish(ctx, subject, []byte(body), natsjs.WithMsgID(id)); err != nil {
