@@ -144,15 +144,15 @@ func TestEveryByteSurvivesInAHeader(t *testing.T) {
 func TestTheStatusDecides(t *testing.T) {
 	t.Parallel()
 	failure := func(status int, delay time.Duration) door.Verdict {
-		return door.Verdict{Outcome: policy.Failure, Cause: fmt.Sprint("HTTP ", status), Detail: "why", Delay: delay}
+		return door.Verdict{Outcome: policy.Failure, Cause: fmt.Sprint("HTTP ", status), Detail: "why", Delay: delay, Status: status, Busy: delay > 0}
 	}
 	for status, want := range map[int]door.Verdict{
 		200: {Outcome: policy.Success}, 204: {Outcome: policy.Success}, 299: {Outcome: policy.Success},
-		101: {Outcome: policy.Failure, Cause: "HTTP 101"},
+		101: {Outcome: policy.Failure, Cause: "HTTP 101", Status: 101},
 		301: failure(301, 0), 302: failure(302, 0), 307: failure(307, 0), 308: failure(308, 0),
 		400: failure(400, 0), 404: failure(404, 0), 500: failure(500, 0),
 		429: failure(429, 7*time.Second), 503: failure(503, 7*time.Second),
-		422: {Outcome: policy.Poison, Cause: "HTTP 422", Detail: "why"},
+		422: {Outcome: policy.Poison, Cause: "HTTP 422", Detail: "why", Status: 422},
 	} {
 		d := caller(t, func(w http.ResponseWriter, r *http.Request) {
 			if r.URL.Path != "/orders" {
@@ -165,6 +165,16 @@ func TestTheStatusDecides(t *testing.T) {
 		})
 		if got := d.call(t.Context(), offerOf(broker.Message{})); got != want {
 			t.Errorf("%d: %+v, want %+v", status, got, want)
+		}
+	}
+}
+
+func TestWithNoRetryAfterOnlyA429IsBusy(t *testing.T) {
+	t.Parallel()
+	for status, want := range map[int]bool{429: true, 503: false} {
+		d := caller(t, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(status) })
+		if got := d.call(t.Context(), offerOf(broker.Message{})); got.Busy != want || got.Outcome != policy.Failure {
+			t.Errorf("%d: %+v", status, got)
 		}
 	}
 }
