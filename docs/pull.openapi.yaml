@@ -331,7 +331,7 @@ components:
         subject: {type: string, description: The routing key or subject.}
         attempt: {type: integer, minimum: 1}
         cycle: {type: integer, minimum: 0}
-        last_attempt: {type: boolean, description: A failure now spends the message's budget.}
+        last_attempt: {type: boolean, description: A failure now would be final.}
         content_type: {type: string}
         traceparent: {type: string, description: "With tracing on, this attempt's span: the parent for the app's own."}
         tracestate: {type: string, description: "With tracing on, the producer's, if it sent one."}
