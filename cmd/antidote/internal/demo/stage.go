@@ -169,9 +169,10 @@ func (s *stage) createQueue(ctx context.Context, c natsjs.StreamConfig, consumer
 	return err
 }
 
-// pushedQueue configures a queue whose messages are posted to url.
+// pushedQueue configures a queue whose messages are posted to url. So few are in flight that a crash
+// never loses a crowd, whose messages would get one more try together.
 func pushedQueue(name string, p policy.Config, url string) config.Queue {
-	return config.Queue{Name: name, Policy: p, Push: &config.Push{URL: url, Concurrency: 4, Prefetch: 16, Timeout: stepTimeout}}
+	return config.Queue{Name: name, Policy: p, Push: &config.Push{URL: url, Concurrency: 2, Prefetch: 16, Timeout: stepTimeout}}
 }
 
 // startSidecar starts one with the operator's configuration as it is now.
