@@ -9,11 +9,11 @@ import (
 )
 
 const (
-	// maxGroups is how many groups with failures are tracked, and MaxPausedGroups how many can be
-	// paused. The failures of any more count against the whole queue.
-	maxGroups       = 256
+	// MaxPausedGroups is how many groups can be paused. The failures of any more count against the whole queue.
 	MaxPausedGroups = 32
-	maxGroupName    = 255
+	// maxGroups is how many groups with failures are tracked.
+	maxGroups    = 256
+	maxGroupName = 255
 	// While no group has failed, a success's group is looked at only for the first
 	// sampledSuccesses and then once a second, so healthy messages need not be decoded.
 	sampledSuccesses = 64

@@ -47,6 +47,7 @@ type Queue struct {
 	// one, so that it orders them, and a message's first failure identifies it.
 	settledAt time.Time
 
+	late     late
 	probes   probes
 	pacer    pacer
 	throttle throttle

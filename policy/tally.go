@@ -21,17 +21,18 @@ const (
 // Tally is what a replica has seen of the app. Replicas share theirs while any message fails, so that
 // each judges by all the traffic, and a new one by what came before it. Its JSON form is a stored format.
 type Tally struct {
-	Time           time.Time         `json:"time"`
-	Streak         Streak            `json:"streak,omitzero"`
-	Groups         map[string]Streak `json:"groups,omitzero"`
-	Rates          Rates             `json:"rates,omitzero"`
-	LastSuccess    time.Time         `json:"last_success,omitzero"`
-	Proofs         int               `json:"proofs,omitzero"` // about the successes since the last pause
-	FailedAt       time.Time         `json:"failed_at,omitzero"`
-	PausedAt       time.Time         `json:"paused_at,omitzero"`
-	RecoveredAt    time.Time         `json:"recovered_at,omitzero"`
-	Rejects        Period            `json:"rejects,omitzero"` // that led to a pause
-	RejectsRetried time.Time         `json:"rejects_retried,omitzero"`
+	Time           time.Time          `json:"time"`
+	Streak         Streak             `json:"streak,omitzero"`
+	Groups         map[string]Streak  `json:"groups,omitzero"`
+	Rates          Rates              `json:"rates,omitzero"`
+	LastSuccess    time.Time          `json:"last_success,omitzero"`
+	Proofs         int                `json:"proofs,omitzero"` // about the successes since the last pause
+	FailedAt       time.Time          `json:"failed_at,omitzero"`
+	PausedAt       time.Time          `json:"paused_at,omitzero"`
+	RecoveredAt    time.Time          `json:"recovered_at,omitzero"`
+	Late           map[string]Outcome `json:"late,omitzero"`    // answers that came after their leases, by tag
+	Rejects        Period             `json:"rejects,omitzero"` // that led to a pause
+	RejectsRetried time.Time          `json:"rejects_retried,omitzero"`
 }
 
 // sharing holds the tallies of other replicas, and knows when this one's is due.
@@ -95,7 +96,7 @@ func (q *Queue) TallyDue() time.Time {
 func (q *Queue) Tally(now time.Time) Tally {
 	q.due, q.streakDue, q.sharedAt, q.sharedStreak = time.Time{}, time.Time{}, now, q.streak.length() > 0
 	t := Tally{
-		Time: now.UTC(), Streak: q.streak.join(Streak{}), Rates: *q.rates.at(now, q.halfLife), FailedAt: q.failedAt, Proofs: q.proofs,
+		Time: now.UTC(), Streak: q.streak.join(Streak{}), Rates: *q.rates.at(now, q.halfLife), FailedAt: q.failedAt, Proofs: q.proofs, Late: q.late.shared(),
 		LastSuccess: q.latestSuccess(), PausedAt: later(q.pausedAt, q.others.PausedAt),
 		RecoveredAt: later(q.recoveredAt, q.others.RecoveredAt),
 		Rejects:     q.owedRejects(), RejectsRetried: later(q.rejectsRetried, q.others.RejectsRetried),
@@ -138,12 +139,17 @@ func (q *Queue) Hear(writer string, t Tally, now time.Time) {
 }
 
 func (q *Queue) pool(now time.Time) {
-	o, writers := Tally{Groups: map[string]Streak{}, Rates: Rates{Time: now}}, slices.Sorted(maps.Keys(q.tallies))
+	o, writers := Tally{Groups: map[string]Streak{}, Late: map[string]Outcome{}, Rates: Rates{Time: now}}, slices.Sorted(maps.Keys(q.tallies))
 	for _, writer := range writers {
 		t := q.tallies[writer]
 		o.Streak = o.Streak.join(t.Streak)
 		for name, g := range t.Groups {
 			o.Groups[name] = o.Groups[name].join(g)
+		}
+		for tag, outcome := range t.Late {
+			if o.Late[tag] != Success {
+				o.Late[tag] = outcome
+			}
 		}
 		o.LastSuccess, o.FailedAt = later(o.LastSuccess, t.LastSuccess), later(o.FailedAt, t.FailedAt)
 		o.PausedAt, o.RecoveredAt = later(o.PausedAt, t.PausedAt), later(o.RecoveredAt, t.RecoveredAt)

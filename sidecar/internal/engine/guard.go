@@ -31,7 +31,6 @@ type Guard struct {
 	wake              alarm
 
 	policy   *policy.Queue
-	late     policy.Late
 	reported policy.Status // as last told to logs, metrics and events
 	obstacle Obstacle
 

@@ -102,6 +102,7 @@ func (g *Guard) reportStored(m *message) {
 	case broker.PlaceDead:
 		event := g.messageEvent(state.MessageDeadLettered, m, c.Death.Reason)
 		event.Time, event.ID, event.Conversation = c.Death.Time, c.ID, m.move.conversation
+		event.Evidence = c.Ledger.Evidence(c.Death.Reason)
 		g.publish(event)
 	default:
 	}
@@ -154,12 +155,6 @@ func (g *Guard) reportStatus() {
 	}
 }
 
-// GroupChanged says that a group has been paused on this replica, or has resumed.
-type GroupChanged struct {
-	effect
-	policy.GroupChange
-}
-
 func (g *Guard) reportGroups() {
 	for _, c := range g.policy.GroupChanges() {
 		event, group := g.event(state.GroupResumed, "", g.now()), zap.String("group", c.Name)
@@ -169,7 +164,6 @@ func (g *Guard) reportGroups() {
 		} else {
 			g.log(zap.InfoLevel, "group resumed", group, zap.Duration("paused_for", g.now().Sub(c.Since)))
 		}
-		g.emit(&GroupChanged{GroupChange: c})
 		g.publish(event)
 	}
 }

@@ -24,8 +24,10 @@ type Heard struct{ ID uint64 }
 
 func (h Heard) apply(g *Guard) {
 	m := g.engine.byOffer[h.ID]
+	if m == nil || m.turn == policy.TurnLapsed {
+		g.policy.AnswerLate(h.ID, policy.Failure, g.now())
+	}
 	if m == nil {
-		g.late.Answer(h.ID, policy.Failure)
 		return
 	}
 	if m.turn == policy.TurnSilent {
@@ -46,6 +48,7 @@ type lapse struct {
 func (g *Guard) awaitWitnesses(m *message, v door.Verdict) {
 	e := g.engine
 	m.turn = policy.TurnLapsed
+	g.policy.Lapse(m.offer, &m.ledger)
 	l := policy.Lapse{Offer: m.offer, LastWitness: e.lastOffer, OfferedAt: m.offeredAt, At: e.now}
 	e.isolation.lapses = append(e.isolation.lapses, lapse{l, m, v})
 }

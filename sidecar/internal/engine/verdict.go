@@ -23,7 +23,7 @@ type Settle struct {
 func (g *Guard) Takes(s Settle) bool {
 	m := g.engine.byOffer[s.ID]
 	if m == nil || m.consumer != s.Consumer {
-		return g.late.Takes(s.ID, s.Verdict.Outcome)
+		return g.policy.TakesLate(s.ID, s.Verdict.Outcome)
 	}
 	return m.turn != policy.TurnLapsed || s.Verdict.Outcome == policy.Success
 }
@@ -32,8 +32,7 @@ func (s Settle) apply(g *Guard) {
 	switch m := g.engine.byOffer[s.ID]; {
 	case !g.Takes(s):
 	case m == nil:
-		if g.late.Answer(s.ID, policy.Success) {
-			g.policy.Succeed(&policy.Ledger{}, nil, g.now())
+		if g.policy.AnswerLate(s.ID, policy.Success, g.now()) {
 			g.count(LateSuccess)
 			g.finishMootBacklog()
 		}
@@ -82,9 +81,9 @@ func (g *Guard) weigh(m *message, v door.Verdict) policy.Outcome {
 	if outcome == policy.Loss {
 		if v.Lapsed {
 			m.tag()
-			g.late.Lapse(m.offer, &m.ledger)
+			g.policy.Lapse(m.offer, &m.ledger)
 		}
-		if v.Lapsed && !e.draining && g.policy.LapseIsFailure(&g.late, &m.ledger) {
+		if v.Lapsed && !e.draining && g.policy.LapseIsFailure(&m.ledger) {
 			outcome = policy.Failure
 		} else if !e.draining {
 			g.noteLoss(m, v.Lapsed)
@@ -93,7 +92,7 @@ func (g *Guard) weigh(m *message, v door.Verdict) policy.Outcome {
 			outcome = policy.Unsent
 		}
 	}
-	if g.late.Succeeded(&m.ledger) {
+	if g.policy.SucceededLate(&m.ledger) {
 		return policy.Success
 	}
 	return outcome
@@ -128,7 +127,7 @@ func (g *Guard) followFailure(m *message, outcome policy.Outcome, d policy.Decis
 
 // decide carries out a decision that follows no offer.
 func (g *Guard) decide(m *message, d policy.Decision) {
-	if g.late.Succeeded(&m.ledger) {
+	if g.policy.SucceededLate(&m.ledger) {
 		d = policy.Decision{Action: policy.Ack}
 	}
 	if d = g.overrule(m, d); d.Action == policy.DeadLetter {
@@ -140,7 +139,7 @@ func (g *Guard) decide(m *message, d policy.Decision) {
 // finishIfMoot ends a message that has succeeded late, or whose conversation has ended,
 // and reports whether it did. It is asked when a message arrives, and before every offer.
 func (g *Guard) finishIfMoot(m *message) bool {
-	if _, ended := g.endingOf(m); !ended && !g.late.Succeeded(&m.ledger) {
+	if _, ended := g.endingOf(m); !ended && !g.policy.SucceededLate(&m.ledger) {
 		return false
 	}
 	g.decide(m, policy.Decision{Action: policy.Offer})

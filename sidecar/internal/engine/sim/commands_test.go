@@ -26,6 +26,8 @@ func (p *player) command(name string, args []string) {
 		s.drain(p.duration(p.option("timeout", "30s")), func() { p.note("%s: the sidecar has stopped", s.pod.name) })
 	case "kill":
 		p.sidecar().pod.killFromOutside()
+	case "health":
+		p.sidecar().setHealth(args[0] == "passes")
 	case "wait":
 		p.runUntil(p.now.Add(p.duration(args[0])))
 	case "attach":

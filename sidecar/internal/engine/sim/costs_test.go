@@ -70,7 +70,8 @@ func (s *stage) longestWait(from time.Time, chosen func(*job) bool) (longest tim
 
 func TestOutageCostsAMessageThatIsAlwaysRefusedSlowsNoOther(t *testing.T) {
 	t.Parallel()
-	scene{messages: 200, every: 100 * time.Millisecond, doors: []doorKind{push}, lasts: time.Minute,
+	scene{
+		messages: 200, every: 100 * time.Millisecond, doors: []doorKind{push}, lasts: time.Minute,
 		setUp: func(s *stage) { s.badOneIn, s.restarts, s.warmUp = 0, 0, 0 },
 		sick: func(s *stage, p *pod, c *call) bool {
 			return c.job.index == 0 && s.reply(p, c, s.quickly(), door.Verdict{Outcome: policy.Failure, Status: 429, Busy: true})
@@ -98,7 +99,8 @@ func TestOutageCostsAGoodMessageSoonGetsPastPoison(t *testing.T) {
 	t.Parallel()
 	for poisoned, limit := range map[int]time.Duration{5: 11 * time.Second, 1000: time.Minute} {
 		var waits spread
-		scene{messages: poisoned + 1, lasts: 2 * time.Minute,
+		scene{
+			messages: poisoned + 1, lasts: 2 * time.Minute,
 			setUp: func(s *stage) { s.badOneIn, s.restarts, s.replicas = 0, 0, oneOf(s.world, 1, 1, 3) },
 			sick: func(s *stage, p *pod, c *call) bool {
 				return c.job != s.jobs[len(s.jobs)-1] && s.reply(p, c, s.upTo(2*time.Millisecond), failure)

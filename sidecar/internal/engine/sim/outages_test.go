@@ -233,7 +233,7 @@ var outages = map[string]scene{
 	},
 	"calls outlast their lease": {
 		messages: 20, doors: []doorKind{nats, pull}, lasts: longOutage, setUp: func(s *stage) { s.lease = 10 * time.Second },
-		sick: func(s *stage, p *pod, c *call) bool {
+		sick: func(_ *stage, p *pod, c *call) bool {
 			p.finishAfter(12*time.Second, c)
 			return true
 		},

@@ -14,11 +14,11 @@ var plantedBugs = map[string]struct{ file, right, wrong, violation string }{
 	"a refused copy is taken for stored": {
 		"../store.go", "if move.Err == nil {", "if true {", "acked with no success and no confirmed copy",
 	},
-	"the last cycle is skipped": {
-		"../../../../policy/message.go", "lastCycle := l.Cycle >= c.MaxCycles", "if l.Cycle+1 == c.MaxCycles {\n\t\tl.Cycle++\n\t}\n\tlastCycle := l.Cycle >= c.MaxCycles", "was given up on as",
+	"a cycle has one attempt too few": {
+		"../../../../policy/config.go", "attempts > c.RetryCount", "attempts >= c.RetryCount", "was given up on as",
 	},
-	"cycles are not counted": {
-		"../../../../policy/message.go", "l.Cycle, l.CycleAttempts = l.Cycle+1, 0", "l.CycleAttempts = 0", "with a budget of",
+	"a cycle has one attempt too many": {
+		"../../../../policy/config.go", "attempts > c.RetryCount", "attempts > c.RetryCount+1", "with a budget of",
 	},
 	"a suspect does not wait for the app to be quiet": {
 		"../isolation.go", "case latest != nil && !g.reached(", "case latest != nil && false && !g.reached(", "were with the app together",

@@ -28,6 +28,7 @@ var update = flag.Bool("update", false, "rewrite the answers in testdata")
 //	policy KEY=VALUE…    start afresh, from the defaults; queues=2 adds q2, and ordered=true checks the order of offers
 //	start                start a sidecar; removable=true lets its guards end
 //	drain, kill          SIGTERM, with timeout=D, and SIGKILL
+//	health passes|fails  an answer of the health URL, which health=true in the policy gives the app
 //	wait D               let time pass
 //
 //	publish MESSAGE…     size=N, expires=D, conversation=ID; marked=true says that they come redelivered
@@ -191,7 +192,8 @@ func (p *player) beginScenario() {
 		world: newWorld(p.config()), consumers: map[string]*consumer{}, ended: map[*job]*call{},
 		peaks: map[*guard]int{}, watched: map[string]bool{}, holds: map[string]*hold{},
 	}
-	p.transcript, p.ordered = new(strings.Builder), p.flag("ordered")
+	p.transcript, p.ordered, p.checksHealth = new(strings.Builder), p.flag("ordered"), p.flag("health")
+	p.policy.MaxRate = float64(p.number(p.option("max_rate", 0)))
 	p.onEffect, p.onEvent = p.seeEffect, p.seeEvent
 	for i := range p.number(p.option("queues", 1)) {
 		p.addQueue("q" + strconv.Itoa(i+1))
