@@ -49,9 +49,6 @@ type Doubt struct {
 	Flaky bool      `json:"flaky,omitzero"` // and many of them succeeded on a later try
 }
 
-// memory is how long what has happened still counts as recent.
-func (q *Queue) memory() time.Duration { return 4 * q.halfLife }
-
 // latestSuccess is that of any replica.
 func (q *Queue) latestSuccess() time.Time { return later(q.lastSuccess, q.others.LastSuccess) }
 
@@ -155,7 +152,7 @@ func (q *Queue) excuse(l *Ledger, c *Config, now time.Time) Spare {
 	}
 	q.noteDoubt(l, now)
 	since, w := l.troubledSince(now), l.Witness
-	paused := now.Sub(later(q.pausedAt, q.others.PausedAt)) < q.memory()
+	paused := now.Sub(later(q.pausedAt, q.others.PausedAt)) < q.memory
 	unlucky := l.Doubt.Flaky && math.Pow(min(l.Doubt.Share, 0.97), float64(l.Attempts+1)) > negligible
 	switch {
 	case now.Sub(since) < c.MaxPause && (unlucky || paused && q.pooledRates(now).undecided()):

@@ -147,7 +147,7 @@ func (q *Queue) reviewGroup(name string, g *group, now time.Time) bool {
 	if other.name == name {
 		other = gs.lastSuccesses[1]
 	}
-	othersWork := other.at.After(gs.lastOut) && now.Sub(other.at) < q.memory()
+	othersWork := other.at.After(gs.lastOut) && now.Sub(other.at) < q.memory
 	if !g.Out && (othersWork || pooled.Out) && gs.out < MaxPausedGroups && q.weighsEvidence() {
 		g.Out, g.pausedAt, g.nextProbe = true, now, now.Add(q.config.ProbeInterval)
 		gs.out, gs.lastOut = gs.out+1, now

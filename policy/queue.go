@@ -36,8 +36,9 @@ const (
 // concurrent use.
 type Queue struct {
 	config      Config
-	schedules   []Config // config as each rule changes it
-	halfLife    time.Duration
+	schedules   []Config      // config as each rule changes it
+	memory      time.Duration // how long what has happened still counts as recent
+	halfLife    time.Duration // of rates
 	replica     string
 	status      Status
 	handlingOff bool
@@ -64,7 +65,8 @@ func New(config Config, replica string) *Queue {
 	for cycle := range min(config.MaxCycles, 16) {
 		schedule += config.cycleDelay(cycle)
 	}
-	q.halfLife = max(min(schedule/4, time.Hour), 4*config.ProbeInterval)
+	q.memory = max(min(schedule, 4*time.Hour), 16*config.ProbeInterval)
+	q.halfLife = max(q.memory/4, shortestHalfLife)
 	return q
 }
 

@@ -12,6 +12,8 @@ const (
 	brownoutShare = 0.4
 	// negligible is the chance, of blaming a good message, that the policy accepts.
 	negligible = 1e-6
+	// shortestHalfLife lets rare successes add up, however short the schedule is.
+	shortestHalfLife = 20 * time.Second
 )
 
 // Rates counts recent attempts. Each count halves in a set time. Its JSON form is a stored format.

@@ -67,7 +67,7 @@ func (q *Queue) shareSuccess(now time.Time) {
 	others := q.others.Streak.Failures
 	if q.sharedStreak || len(others) > 0 && slices.ContainsFunc(others, func(f Failed) bool { return f.At.After(q.streak.Since) }) {
 		q.shareBy(now)
-	} else if q.due.IsZero() && now.Sub(later(q.failedAt, q.others.FailedAt)) < q.memory() {
+	} else if q.due.IsZero() && now.Sub(later(q.failedAt, q.others.FailedAt)) < q.memory {
 		q.shareBy(now.Add(q.config.ProbeInterval))
 	}
 }

@@ -238,7 +238,7 @@ var outages = map[string]scene{
 			return true
 		},
 	},
-	"a deploy rejects everything": {messages: 40, every: time.Second, doors: []doorKind{push, pull, nats}, lasts: longOutage, sick: func(s *stage, p *pod, c *call) bool {
+	"a deploy rejects everything": {messages: 40, every: time.Second, lasts: longOutage, sick: func(s *stage, p *pod, c *call) bool {
 		return s.reply(p, c, s.quickly(), door.Verdict{Outcome: policy.Poison})
 	}},
 	"batches fail for one message": {
