@@ -129,7 +129,7 @@ func freezeApp(r *run) {
 
 // sendKiller lasts until the message that crashes the apps is a dead letter.
 func sendKiller(r *run) {
-	r.fault(history.Fault{Sidecars: cycles + 4}, func() {
+	r.fault(history.Fault{Sidecars: r.history.Rules.Crashes()}, func() {
 		r.change(func() { r.killers++ })
 		testbroker.Eventually(r.t, "the killer to be sent", func() bool { return read(&r.load, func() bool { return r.killers == 0 }) })
 		r.awaitBroker()

@@ -254,6 +254,11 @@ func (l *load) noteLetters(letters []rig.DeadLetter) {
 
 // notePauses puts those of one sidecar's log into the history. The caller has the mutex.
 func (l *load) notePauses(log string) {
+	l.notePausesOf("queue", log)
+	l.notePausesOf("group", log) // All messages have one subject, so there is only one.
+}
+
+func (l *load) notePausesOf(what, log string) {
 	paused := false
 	for line := range strings.Lines(log) {
 		var entry struct {
@@ -266,8 +271,8 @@ func (l *load) notePauses(log string) {
 		at := entry.TS.Sub(l.began)
 		if paused {
 			l.history.Pauses[len(l.history.Pauses)-1].To = at
-			paused = entry.Msg != "queue resumed" && entry.Msg != "queue enabled"
-		} else if paused = strings.HasPrefix(entry.Msg, "queue paused"); paused {
+			paused = entry.Msg != what+" resumed" && entry.Msg != what+" enabled"
+		} else if paused = strings.HasPrefix(entry.Msg, what+" paused"); paused {
 			l.history.Pauses = append(l.history.Pauses, history.Span{From: at, To: at})
 		}
 	}

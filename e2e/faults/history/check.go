@@ -160,8 +160,8 @@ func (c *checker) checkAttempts(n int) {
 	case Poison:
 		budget = 1
 	case Killer:
-		// Each cycle takes one crash while it is alone.
-		if got := len(m.Offers); got > max(m.Ends(), 1)*(rules.Cycles+4) || m.Ends() > 0 && got < rules.Cycles+1 {
+		// Each cycle takes one crash while it is alone. A pause may spare one.
+		if got := len(m.Offers); got > max(m.Ends(), 1)*(rules.Crashes()+m.countMet(c.Pauses)) || m.Ends() > 0 && got < rules.Cycles+1 {
 			c.breach(Miscounted, n)
 		}
 		return

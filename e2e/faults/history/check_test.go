@@ -58,7 +58,7 @@ func TestCheck(t *testing.T) {
 		"every class at its end": {History{Messages: []Message{
 			sent(0, Good, Succeeded), sent(0, Flaky, Failed, Failed, Succeeded), sent(0, Bad, times(6, Failed)...).dead(1),
 			sent(0, Bad, append(times(5, Failed), Dropped)...), sent(0, Poison, Rejected).dead(1),
-			sent(0, Mendable, Rejected, Succeeded), sent(0, Killer, times(6, Crashed)...).dead(1),
+			sent(0, Mendable, Rejected, Succeeded), sent(0, Killer, times(7, Crashed)...).dead(1),
 		}}, nil},
 
 		"never offered":     {History{Messages: one(sent(10*s, Good)), Faults: cut}, []Breach{Lost}},
@@ -114,7 +114,10 @@ func TestCheck(t *testing.T) {
 		"dead early, in a deletion": {History{Messages: one(sent(10*s, Bad, Failed).dead(1)), Faults: deletes(Anything)}, []Breach{Miscounted}},
 		"dead with no offer":        {History{Messages: one(sent(10*s, Poison).dead(1)), Faults: cut}, []Breach{Miscounted}},
 		"a killer dead early":       {History{Messages: one(sent(10*s, Killer, Crashed, Crashed).dead(1)), Faults: cut}, []Breach{Miscounted}},
-		"a crash too many":          {History{Messages: one(sent(10*s, Killer, times(7, Crashed)...).dead(1)), Faults: cut}, []Breach{Miscounted}},
+		"a crash too many":          {History{Messages: one(sent(10*s, Killer, times(8, Crashed)...).dead(1)), Faults: cut}, []Breach{Miscounted}},
+		"a crash in a pause":        {History{Messages: one(sent(10*s, Killer, times(8, Crashed)...).dead(1)), Pauses: []Span{{10 * s, 11 * s}}}, nil},
+		"a reject's second try":     {History{Messages: one(sent(10*s, Poison, Rejected, Rejected).dead(1)), Pauses: []Span{{10 * s, 11 * s}}}, nil},
+		"one without a pause":       {History{Messages: one(sent(10*s, Poison, Rejected, Rejected).dead(1))}, []Breach{Miscounted}},
 
 		"never resumed":          {History{Faults: fault(0).with(func(f *Fault) { f.Resumed = 0 })}, []Breach{Stalled}},
 		"resumed late":           {History{Faults: slow}, []Breach{Stalled}},

@@ -18,7 +18,7 @@ type History struct {
 	// Stalls are the times when the machine or the broker did not serve the
 	// harness itself, which passes no sidecar and no proxy.
 	Stalls []Span
-	// Pauses are the times when a sidecar took failures for an outage, and did not count them.
+	// Pauses are the times when a sidecar took failures for an outage of the queue or of a group, and did not count them.
 	Pauses []Span `json:",omitempty"`
 	// GaveUp is when the pods were replaced, as they would not drain the queue. Zero is never.
 	GaveUp Time `json:",omitempty"`
@@ -30,6 +30,10 @@ type Rules struct {
 	InFlight                 int // the most that one sidecar holds: its prefetch and pending moves
 	ResumeWithin             time.Duration
 }
+
+// Crashes returns the most that a killer causes: two that make it a suspect, one in a batch
+// of suspects, one in each cycle, and one that a dying app does not report.
+func (r Rules) Crashes() int { return 2 + 1 + (r.Cycles + 1) + 1 }
 
 // Class says how the app treats a message.
 type Class string
