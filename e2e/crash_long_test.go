@@ -15,7 +15,7 @@ import (
 	"github.com/antidote-mq/antidote/internal/testbroker"
 )
 
-func init() { everyCrashRow = true }
+func init() { everyRow = true }
 
 // meter keeps the times of successes.
 type meter struct {
@@ -132,7 +132,7 @@ func TestCrashesUnderTheBrokersOwnLimits(t *testing.T) {
 }
 
 func TestCrashesNameASlowKiller(t *testing.T) {
-	crashRows().Where(func(row rig.Row) bool { return row.Door.Listener }).Run(t, func(t *testing.T, r *rig.Rig) {
+	someRows().Where(func(row rig.Row) bool { return row.Door.Listener }).Run(t, func(t *testing.T, r *rig.Rig) {
 		setCycles(r, 3)
 		good, killers := publishKillers(t, r, 1)
 		expectOnlyKillersDead(t, r, 3, good, killers, startMortal(r, mortal(4*workTime), false))

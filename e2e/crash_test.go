@@ -12,13 +12,13 @@ import (
 	"github.com/antidote-mq/antidote/internal/testbroker"
 )
 
-// everyCrashRow is set by `make test-crashes`.
-var everyCrashRow bool
+// everyRow is set by `make test-crashes` and `make test-outages`.
+var everyRow bool
 
-// crashRows returns the rows that are named as DOOR/KIND, or all of them.
-func crashRows(names ...string) rig.Table {
+// someRows returns the rows that are named as DOOR/KIND, or all of them.
+func someRows(names ...string) rig.Table {
 	return rig.EveryDoor.Where(func(row rig.Row) bool {
-		return everyCrashRow || slices.Contains(names, row.Door.Name+"/"+string(row.Kind))
+		return everyRow || slices.Contains(names, row.Door.Name+"/"+string(row.Kind))
 	})
 }
 
@@ -93,9 +93,14 @@ func expectOnlyKillersDead(t *testing.T, r *rig.Rig, cycles int, good, killers [
 			expect(t, id+"'s outcome", loss.Outcome, "loss")
 			charged = append(charged, loss.Charged)
 		}
-		expect(t, id+"'s charged losses", charged, append([]bool{false, false}, slices.Repeat([]bool{true}, cycles+1)...))
-		if t.Logf("%s: %d crashes", id, len(calls[id])); len(calls[id]) > cycles+4 {
-			t.Errorf("want at most %d", cycles+4)
+		// Two losses make a suspect. If the second was among five or more, a batch is tried first.
+		free := 2
+		if len(good)+len(killers) >= 5 && slices.Index(charged, true) == 3 {
+			free = 3
+		}
+		expect(t, id+"'s charged losses", charged, append(make([]bool, free), slices.Repeat([]bool{true}, cycles+1)...))
+		if t.Logf("%s: %d crashes", id, len(calls[id])); len(calls[id]) > free+cycles+2 {
+			t.Errorf("want at most %d", free+cycles+2)
 		}
 	}
 	for _, m := range good {
@@ -106,7 +111,7 @@ func expectOnlyKillersDead(t *testing.T, r *rig.Rig, cycles int, good, killers [
 }
 
 func TestCrashesNameOneKiller(t *testing.T) {
-	crashRows("push/quorum", "pull/jetstream", "amqp/classic", "nats/jetstream").Run(t, func(t *testing.T, r *rig.Rig) {
+	someRows("push/quorum", "pull/jetstream", "amqp/classic", "nats/jetstream").Run(t, func(t *testing.T, r *rig.Rig) {
 		const cycles = 3
 		setCycles(r, cycles)
 		r.Race = r.Door == rig.Push
@@ -121,7 +126,7 @@ func TestCrashesNameOneKiller(t *testing.T) {
 }
 
 func TestCrashesNameThreeKillers(t *testing.T) {
-	crashRows("push/classic", "nats/jetstream").Run(t, func(t *testing.T, r *rig.Rig) {
+	someRows("push/classic", "nats/jetstream").Run(t, func(t *testing.T, r *rig.Rig) {
 		setCycles(r, 1)
 		good, killers := publishKillers(t, r, 3)
 		expectOnlyKillersDead(t, r, 1, good, killers, startMortal(r, mortal(workTime/5), false))
@@ -129,7 +134,7 @@ func TestCrashesNameThreeKillers(t *testing.T) {
 }
 
 func TestCrashesAreCountedOverReplicas(t *testing.T) {
-	crashRows("push/jetstream", "amqp/quorum").Run(t, func(t *testing.T, r *rig.Rig) {
+	someRows("push/jetstream", "amqp/quorum").Run(t, func(t *testing.T, r *rig.Rig) {
 		setCycles(r, 2)
 		handle := mortal(workTime / 5)
 		one, other := startMortal(r, handle, false), startMortal(r, handle, false)
@@ -141,7 +146,7 @@ func TestCrashesAreCountedOverReplicas(t *testing.T) {
 }
 
 func TestCrashesSpareAnotherQueue(t *testing.T) {
-	crashRows("pull/classic", "amqp/classic").Run(t, func(t *testing.T, r *rig.Rig) {
+	someRows("pull/classic", "amqp/classic").Run(t, func(t *testing.T, r *rig.Rig) {
 		setCycles(r, 1)
 		another, others := r.Queue.Another(t), rig.Orders("other", 200)
 		r.Guard(another, nil)
@@ -154,7 +159,7 @@ func TestCrashesSpareAnotherQueue(t *testing.T) {
 }
 
 func TestCrashesAreCountedWhenTheSidecarDiesToo(t *testing.T) {
-	crashRows("push/jetstream", "pull/quorum", "amqp/classic").Run(t, func(t *testing.T, r *rig.Rig) {
+	someRows("push/jetstream", "pull/quorum", "amqp/classic").Run(t, func(t *testing.T, r *rig.Rig) {
 		setCycles(r, 1)
 		good, killers := publishKillers(t, r, 1)
 		expectOnlyKillersDead(t, r, 1, good, killers, startMortal(r, mortal(workTime/5), true))
@@ -162,11 +167,11 @@ func TestCrashesAreCountedWhenTheSidecarDiesToo(t *testing.T) {
 }
 
 func TestCrashesSpareWhatIsHeldOnPurpose(t *testing.T) {
-	crashRows("pull/jetstream", "amqp/quorum").Run(t, func(t *testing.T, r *rig.Rig) { holdOnPurpose(t, r, false) })
+	someRows("pull/jetstream", "amqp/quorum").Run(t, func(t *testing.T, r *rig.Rig) { holdOnPurpose(t, r, false) })
 }
 
 func TestCrashesSpareWhatIsHeldOnPurposeWhenTheSidecarDiesToo(t *testing.T) {
-	crashRows("amqp/classic").Run(t, func(t *testing.T, r *rig.Rig) { holdOnPurpose(t, r, true) })
+	someRows("amqp/classic").Run(t, func(t *testing.T, r *rig.Rig) { holdOnPurpose(t, r, true) })
 }
 
 // holdOnPurpose has no cycles, so one wrong charge makes a dead letter.
@@ -200,7 +205,7 @@ func holdOnPurpose(t *testing.T, r *rig.Rig, together bool) {
 }
 
 func TestCrashesAreFreeWithoutCrashDetection(t *testing.T) {
-	crashRows("push/classic").Run(t, func(t *testing.T, r *rig.Rig) {
+	someRows("push/classic").Run(t, func(t *testing.T, r *rig.Rig) {
 		setCycles(r, 0)
 		r.Set("--receive-retry-count=0", "--crash-detection=false")
 		const crashes = 5

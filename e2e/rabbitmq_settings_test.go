@@ -62,8 +62,8 @@ func TestARetryKeepsItsPriority(t *testing.T) {
 			}
 			return sent
 		}
-		pod := r.Start(func(rig.Message) rig.Reply { return rig.Fail })
 		retries := append(send("low", 3, 1), send("high", 1, 9)...)
+		pod := r.Start(always(rig.Fail))
 		pod.AwaitMetric(len(retries), "antidote_retries_scheduled_total")
 		pod.Stop()
 		backlog := send("middle", 30, 5)

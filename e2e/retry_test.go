@@ -119,7 +119,7 @@ func TestAskedDelayIsHonoured(t *testing.T) {
 		// The sidecar waits out the short one. The long one waits on the broker.
 		delays := map[string]time.Duration{"busy-0": time.Second, "busy-1": 5 * time.Second}
 		pod := r.Start(func(m rig.Message) rig.Reply {
-			if m.Attempt == 1 {
+			if len(r.Calls()[m.ID]) == 1 {
 				return rig.Reply{Outcome: rig.Failure, Delay: delays[m.ID]}
 			}
 			return rig.Succeed
@@ -130,9 +130,13 @@ func TestAskedDelayIsHonoured(t *testing.T) {
 		pod.AwaitMetric(1, "antidote_retries_scheduled_total")
 		r.Finish(rig.Counts{})
 		r.ExpectOffers(2, busy...)
+		next := 2
+		if r.Door == rig.Push {
+			next = 1 // Its delay comes with a 429, which costs no attempt.
+		}
 		for id, calls := range r.Calls() {
 			expectGap(t, calls[0], calls[1], delays[id], delays[id]+lateness)
-			expect(t, id+"'s attempt and cycle", []int{calls[1].Attempt, calls[1].Cycle}, []int{2, 0})
+			expect(t, id+"'s attempt and cycle", []int{calls[1].Attempt, calls[1].Cycle}, []int{next, 0})
 		}
 	})
 }

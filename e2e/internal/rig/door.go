@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/antidote-mq/antidote/internal/testbroker"
 )
@@ -37,6 +38,16 @@ type Wiring struct {
 	Domain      string // of JetStream, if it is not the server's own
 	Queues      []string
 	Concurrency int
+	// Silent is an app that never asks for more time. Its leases last as long as an ack wait.
+	Silent bool
+}
+
+// heartbeat fires when an app that works on a message asks for more time.
+func (w Wiring) heartbeat(limit time.Duration) <-chan time.Time {
+	if w.Silent {
+		return nil
+	}
+	return time.After(limit / 8)
 }
 
 // Row is a door on a kind of queue.

@@ -41,7 +41,7 @@ var NATS = &Door{
 		for _, queue := range w.Queues {
 			// One queue that is not there yet does not keep the app from the others.
 			queues.Go(func() error {
-				return keepRunning(ctx, func() error { return fetchNATS(ctx, js, queue, w.Concurrency, handle) })
+				return keepRunning(ctx, func() error { return fetchNATS(ctx, js, queue, w, handle) })
 			})
 		}
 		return queues.Wait()
@@ -49,13 +49,13 @@ var NATS = &Door{
 }
 
 // fetchNATS asks for as many messages as it has idle workers.
-func fetchNATS(ctx context.Context, js jetstream.JetStream, queue string, workers int, handle Handler) error {
+func fetchNATS(ctx context.Context, js jetstream.JetStream, queue string, w Wiring, handle Handler) error {
 	stream, name, _ := strings.Cut(queue, ".")
 	consumer, err := js.Consumer(ctx, stream, name)
 	if err != nil {
 		return err
 	}
-	busy := make(chan struct{}, workers)
+	busy := make(chan struct{}, w.Concurrency)
 	for {
 		select {
 		case busy <- struct{}{}:
@@ -63,7 +63,7 @@ func fetchNATS(ctx context.Context, js jetstream.JetStream, queue string, worker
 		case <-ctx.Done():
 			return ctx.Err()
 		}
-		batch, err := consumer.Fetch(workers-len(busy), jetstream.FetchContext(ctx), jetstream.FetchHeartbeat(time.Second))
+		batch, err := consumer.Fetch(w.Concurrency-len(busy), jetstream.FetchContext(ctx), jetstream.FetchHeartbeat(time.Second))
 		if err != nil {
 			return err
 		}
@@ -71,7 +71,7 @@ func fetchNATS(ctx context.Context, js jetstream.JetStream, queue string, worker
 			busy <- struct{}{}
 			go func() {
 				defer func() { <-busy }()
-				processNATS(ctx, queue, m, handle)
+				processNATS(ctx, queue, w, m, handle)
 			}()
 		}
 		if err := batch.Error(); err != nil {
@@ -81,7 +81,7 @@ func fetchNATS(ctx context.Context, js jetstream.JetStream, queue string, worker
 }
 
 // processNATS leaves an ack that cannot be sent to the sidecar: the message comes again.
-func processNATS(ctx context.Context, queue string, m jetstream.Msg, handle Handler) {
+func processNATS(ctx context.Context, queue string, w Wiring, m jetstream.Msg, handle Handler) {
 	replied := make(chan Reply, 1)
 	go func() { replied <- handle(natsMessage(queue, m)) }()
 	for {
@@ -98,7 +98,7 @@ func processNATS(ctx context.Context, queue string, m jetstream.Msg, handle Hand
 				_ = m.Nak()
 			}
 			return
-		case <-time.After(testbroker.AckWait / 8):
+		case <-w.heartbeat(testbroker.AckWait):
 			_ = m.InProgress()
 		case <-ctx.Done():
 			return

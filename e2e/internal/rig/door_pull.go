@@ -23,7 +23,7 @@ var Pull = &Door{
 		defer client.CloseIdleConnections()
 		failures := make(chan error, w.Concurrency*len(w.Queues))
 		for _, queue := range w.Queues {
-			worker := puller{client: client, base: "http://" + w.HTTP + "/v1/", queue: queue, handle: handle}
+			worker := puller{client: client, wiring: w, queue: queue, handle: handle}
 			// Each worker finds the sidecar again by itself, while others may be busy.
 			for range w.Concurrency {
 				go func() { failures <- keepRunning(ctx, func() error { return worker.work(ctx) }) }()
@@ -38,9 +38,10 @@ const PullLease = 4 * time.Second
 
 // puller is a worker that takes one message at a time.
 type puller struct {
-	client      *http.Client
-	base, queue string
-	handle      Handler
+	client *http.Client
+	wiring Wiring
+	queue  string
+	handle Handler
 }
 
 // Leased is a message in the pull door's answer.
@@ -59,8 +60,12 @@ type Leased struct {
 }
 
 func (p puller) work(ctx context.Context) error {
+	lease := PullLease
+	if p.wiring.Silent {
+		lease = testbroker.AckWait
+	}
 	for {
-		text, err := p.post(ctx, fmt.Sprintf("queues/%s/receive?wait=20s&lease=%s", url.PathEscape(p.queue), PullLease), nil)
+		text, err := p.post(ctx, fmt.Sprintf("queues/%s/receive?wait=20s&lease=%s", url.PathEscape(p.queue), lease), nil)
 		if err != nil {
 			return err
 		}
@@ -94,7 +99,7 @@ func (p puller) process(ctx context.Context, m Leased) error {
 			text, _ := json.Marshal(body)
 			_, err := p.post(ctx, lease+verb, text)
 			return err
-		case <-time.After(PullLease / 8):
+		case <-p.wiring.heartbeat(PullLease):
 			// The worker stays busy, whatever has become of the lease.
 			_, _ = p.post(ctx, lease+"/extend", nil)
 		case <-ctx.Done():
@@ -104,7 +109,7 @@ func (p puller) process(ctx context.Context, m Leased) error {
 }
 
 func (p puller) post(ctx context.Context, path string, body []byte) ([]byte, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, p.base+path, bytes.NewReader(body))
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+p.wiring.HTTP+"/v1/"+path, bytes.NewReader(body))
 	if err != nil {
 		return nil, err
 	}

@@ -21,6 +21,7 @@ type Status struct {
 	PoisonHandling bool      `json:"poison_handling"`
 	Replicas       []Replica `json:"replicas"`
 	Lost           []string  `json:"lost"`
+	PausedGroups   []Group   `json:"paused_groups"`
 	Counts
 }
 
@@ -39,6 +40,11 @@ type Replica struct {
 	Held   int    `json:"held"`
 }
 
+// Group is a group that some replica has paused.
+type Group struct {
+	Name string `json:"name"`
+}
+
 // DeadLetter is a line of `antidote dlq export`.
 type DeadLetter struct {
 	ID         string         `json:"id"`
@@ -46,6 +52,7 @@ type DeadLetter struct {
 	Subject    string         `json:"subject"`
 	Reason     string         `json:"reason"`
 	Error      string         `json:"error"`
+	Evidence   string         `json:"evidence"`
 	Attempts   int            `json:"attempts"`
 	History    []Attempt      `json:"history"`
 	DeadAt     time.Time      `json:"dead_at"`
@@ -92,7 +99,7 @@ func (r *Rig) Statuses(args ...string) []Status {
 		r.t.Fatalf("status gave no JSON (%v): %+v", err, result)
 	}
 	want := 0
-	if slices.ContainsFunc(answer.Queues, func(s Status) bool { return s.State != "enabled" || len(s.Lost) > 0 }) {
+	if slices.ContainsFunc(answer.Queues, func(s Status) bool { return s.State != "enabled" || len(s.PausedGroups) > 0 || len(s.Lost) > 0 }) {
 		want = 3
 	}
 	if result.Code != want {
