@@ -96,24 +96,21 @@ func (q *queue) countLane(ctx context.Context, leaf string) (ready, held int, er
 	}
 	line := q.streams[roleLine]
 	name := line.consumerOf(leaf)
-	// In a cluster, the consumer may be on a replica that has yet to store what the stream's leader has confirmed.
+	// A consumer counts a message some time after the stream has confirmed it, also on a single server. The stream is
+	// asked first, or an ack between the two questions would make up for a message that the consumer has yet to count.
 	for began := time.Now(); ; wait.Sleep(ctx, lagPause) {
-		info, err := conn.ownConsumerInfo(ctx, name)
-		ready, held = int(info.NumPending), info.NumAckPending
-		if err == nil && !conn.clustered.Load() {
-			return ready, held, nil
+		stream, err := conn.streamInfo(ctx, line.name, line.root+leaf)
+		stored := int(stream.State.Subjects[line.root+leaf])
+		var info jetstream.ConsumerInfo
+		if err == nil && stored > 0 {
+			info, err = conn.ownConsumerInfo(ctx, name)
 		}
-		var stream jetstream.StreamInfo
-		gone := missing(err)
-		if err == nil || gone {
-			stream, err = conn.streamInfo(ctx, line.name, line.root+leaf)
-		}
-		switch stored := int(stream.State.Subjects[line.root+leaf]); {
-		case err != nil && !missing(err):
-			return 0, 0, fmt.Errorf("counting %s: %w", name, err)
-		case gone:
+		switch ready, held = int(info.NumPending), info.NumAckPending; {
+		case missing(err):
 			// A stream keeps its messages when their consumer is deleted.
 			return stored, 0, nil
+		case err != nil:
+			return 0, 0, fmt.Errorf("counting %s: %w", name, err)
 		case ready+held >= stored, time.Since(began) > maxLag:
 			return ready, held, nil
 		}
