@@ -15,9 +15,13 @@ import (
 	"github.com/antidote-mq/antidote/internal/wait"
 )
 
-// lastDeliveryWait is how long a consumer that is ending waits for a message that it
-// has credit for. None comes if the queue has a single active consumer elsewhere.
-const lastDeliveryWait = 100 * time.Millisecond
+const (
+	// lastDeliveryWait is how long a consumer that is ending waits for a message that it has credit for,
+	// before it counts again. None comes if the queue has a single active consumer elsewhere.
+	lastDeliveryWait = 100 * time.Millisecond
+	// slowAckWait is how long it goes on so, if the queue may have yet to act on its acks.
+	slowAckWait = 5 * time.Second
+)
 
 // consumer is one basic.consume of a source. Its deliveries outlive it.
 type consumer struct {
@@ -78,20 +82,23 @@ func (c *consumer) Activity() watchdog.Activity {
 func (c *consumer) Restart() { c.restart.Wake() }
 
 // cancel ends the consumer, once all that is on its way has arrived. A quorum queue takes back what reaches a cancelled
-// consumer and marks it redelivered, as if it were lost.
-func (c *consumer) cancel() error {
+// consumer and marks it redelivered, as if it were lost. One that looks dropped does not wait for a slow queue.
+func (c *consumer) cancel(dropped bool) error {
 	c.channel.calling.Lock()
 	defer c.channel.calling.Unlock()
 	c.withholdAcks(true)
 	defer c.withholdAcks(false)
 	_ = c.channel.acks.flush()
-	for c.hasCredit() {
+	for began := time.Now(); c.hasCredit(); {
 		// The answer comes behind what the queue has sent to this channel.
 		found, err := c.channel.QueueDeclarePassive(c.source.from, false, false, false, false, nil)
 		if err != nil {
 			return err
 		}
-		if !c.receive(found.Messages) {
+		if c.receive(found.Messages) {
+			continue
+		}
+		if dropped || time.Since(began) >= c.patience(found) || !c.awaitDelivery() {
 			break
 		}
 	}
@@ -118,6 +125,34 @@ func (c *consumer) receive(n int) bool {
 		}
 	}
 	return n > 0
+}
+
+// patience returns how long messages may still come, if a count was followed by none.
+func (c *consumer) patience(found amqp.Queue) time.Duration {
+	switch {
+	case found.Messages+found.Consumers == 0:
+		// A true count includes this consumer. A quorum queue that is slow answers with zeros, and would hold up the cancel too.
+		return idleConsumerWait
+	case found.Messages > 0 && found.Consumers > 0 && c.received.Load() > 0:
+		// An ack gives credit only once it is in the queue's log, and a count does not wait for that.
+		return slowAckWait
+	}
+	return 0
+}
+
+// awaitDelivery waits a moment for a message, and reports whether the broker still seems to have the consumer.
+func (c *consumer) awaitDelivery() bool {
+	select {
+	case d, open := <-c.deliveries:
+		if open {
+			c.deliver(d)
+		}
+		return open
+	case <-c.restart:
+		return false
+	case <-time.After(lastDeliveryWait):
+		return true
+	}
 }
 
 func (c *consumer) hasCredit() bool { return int(c.holding.Load()) < c.window }

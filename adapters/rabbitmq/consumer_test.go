@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/antidote-mq/antidote/internal/broker"
 	"github.com/antidote-mq/antidote/internal/testbroker"
@@ -38,6 +39,30 @@ func TestChangingTheWindowMarksNoMessage(t *testing.T) {
 	testbroker.Eventually(t, "every message", func() bool { return sink.received.Load() == messages })
 	if marked := sink.marked.Load(); marked > 0 {
 		t.Errorf("%d messages that were never handed out came marked redelivered", marked)
+	}
+}
+
+func TestChangingTheWindowMarksNoMessageOfASlowQueue(t *testing.T) {
+	t.Parallel()
+	const messages, window = 20, 5
+	user := testbroker.NewQueue(t, testbroker.Quorum)
+	user.Publish(t, make([]testbroker.Message, messages)...)
+	arrived := make(arrivals, messages)
+	source := openQueue(t, user, user.URL).Source(broker.LaneMain, arrived)
+	defer source.Close()
+	source.SetWindow(window)
+	testbroker.Eventually(t, "a full window", func() bool { return len(arrived) == window })
+
+	resume := user.Node.Stall(t, user.Name)
+	for range window {
+		(<-arrived).Ack()
+	}
+	source.SetWindow(messages)
+	time.Sleep(time.Second) // The stall outlasts the 250 ms after which the broker answers a count with zeros.
+	resume()
+	testbroker.Eventually(t, "the other messages", func() bool { return len(arrived) == messages-window })
+	for range messages - window {
+		expect(t, "redelivered", (<-arrived).Redelivered(), false)
 	}
 }
 

@@ -194,7 +194,8 @@ func (s *source) consume(ctx context.Context, ch *sourceChannel) error {
 		defer s.queue.watchdog.Watch(s.from, c)()
 	}
 	s.sink.Trouble(nil)
-	for restart := false; !restart && ctx.Err() == nil && s.credit() == window; {
+	restart := false
+	for !restart && ctx.Err() == nil && s.credit() == window {
 		select {
 		case <-c.restart:
 			restart = true
@@ -222,7 +223,7 @@ func (s *source) consume(ctx context.Context, ch *sourceChannel) error {
 	if s.lane == broker.LaneFirst {
 		defer s.queue.lockLine()()
 	}
-	return c.cancel()
+	return c.cancel(restart)
 }
 
 func rawOf(d amqp.Delivery) content.Raw {
