@@ -246,15 +246,49 @@ func TestRetireRefusesWhileAnythingIsLeft(t *testing.T) {
 	})
 }
 
+// freezeWithNoLock stops a sidecar between its readings of records. On RabbitMQ, one that is stopped during
+// a reading keeps its lock, and so holds up other readers until the broker misses its heartbeats.
+func freezeWithNoLock(t *testing.T, r *rig.Rig, pod *rig.Pod) {
+	t.Helper()
+	testbroker.Eventually(t, "the sidecar to hold no lock", func() bool {
+		must(t, syscall.Kill(pod.Sidecar.PID(), syscall.SIGSTOP))
+		if q := r.Queue; q.Kind == testbroker.JetStream || len(q.Node.QueuesUnder(t, q.Prefix+".lock.")) == 0 {
+			return true
+		}
+		must(t, syscall.Kill(pod.Sidecar.PID(), syscall.SIGCONT))
+		return false
+	})
+}
+
+func TestRetireNamesAFrozenReplicaThoughTheRecordsAreLocked(t *testing.T) {
+	rig.EveryBroker.Run(t, func(t *testing.T, r *rig.Rig) {
+		pod := r.Start(rig.Healthy)
+		r.Do("disable", r.Queue.Name)
+		pod.AwaitState("disabled")
+		freezeWithNoLock(t, r, pod)
+		if q := r.Queue; q.Kind != testbroker.JetStream {
+			// If this is refused, the sidecar has got the lock after all.
+			const exclusive = true
+			_, _ = q.AMQP(t).QueueDeclare(q.Prefix+".lock.records."+q.Name, false, false, exclusive, false, nil)
+			expect(t, "locks on the records", len(q.Node.QueuesUnder(t, q.Prefix+".lock.records.")), 1)
+		}
+		result := r.Try("retire", r.Queue.Name)
+		expect(t, "the exit code", result.Code, 1)
+		expectText(t, "the refusal", result.Stderr, "does not answer")
+		must(t, syscall.Kill(pod.Sidecar.PID(), syscall.SIGKILL))
+	})
+}
+
 func TestRetireRefusesWhileAReplicaIsFrozen(t *testing.T) {
 	rig.EveryBroker.Run(t, func(t *testing.T, r *rig.Rig) {
 		pod := r.Start(rig.Healthy)
 		r.Do("disable", r.Queue.Name)
 		pod.AwaitState("disabled")
-		must(t, syscall.Kill(pod.Sidecar.PID(), syscall.SIGSTOP))
+		freezeWithNoLock(t, r, pod)
 		result := r.Try("retire", r.Queue.Name)
 		expect(t, "the exit code", result.Code, 1)
 		expectText(t, "the refusal", result.Stderr, "does not answer")
+		freezeWithNoLock(t, r, pod) // Its request for a lock may have been on its way.
 		expectText(t, "the status", r.Try("status").Stdout, "disabled", "did not answer")
 
 		must(t, syscall.Kill(pod.Sidecar.PID(), syscall.SIGCONT))

@@ -66,7 +66,11 @@ func (o Operator) find(ctx context.Context, name string) (queue, error) {
 		return q, err
 	}
 	// What a command finds, or does not, means less after a loss. Counts reports a broker that cannot be asked.
-	if lost, _ := q.Lost(ctx); len(lost) > 0 {
+	lost, err := q.Lost(ctx)
+	if err != nil && ctx.Err() != nil {
+		return q, err // It says what took the time, which Counts could not.
+	}
+	if len(lost) > 0 {
 		o.Log.Error("messages or records of the queue may be lost: an expires policy or a person has deleted some of antidote's queues",
 			zap.String("queue", name), zap.Strings("deleted", lost))
 	}

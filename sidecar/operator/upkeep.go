@@ -40,9 +40,13 @@ type Retired struct {
 // and the audit log. It refuses while any of that holds a message, or a replica
 // may guard the queue. It is safe to interrupt and repeat.
 func (o Operator) Retire(ctx context.Context, name string) (Retired, error) {
-	q, err := o.find(ctx, name)
+	// The replicas are asked first, as one that is frozen may hold a lock that find would wait for.
+	q, err := o.open(name)
 	if err == nil {
 		err = o.checkUnguarded(ctx, name)
+	}
+	if err == nil {
+		q, err = o.find(ctx, name)
 	}
 	if err != nil {
 		return Retired{}, err
