@@ -28,7 +28,22 @@ func fullPipe(t *testing.T) *os.File {
 	return writer
 }
 
-func TestMessagesFlowWhileStandardErrorBlocks(t *testing.T) {
+// brokenPipe returns the writing end of a pipe whose reader has gone.
+func brokenPipe(t *testing.T) *os.File {
+	reader, writer, err := os.Pipe()
+	if err != nil {
+		t.Fatal(err)
+	}
+	_ = reader.Close()
+	t.Cleanup(func() { _ = writer.Close() })
+	return writer
+}
+
+func TestMessagesFlowWhileStandardErrorBlocks(t *testing.T) { testFlowWithStandardError(t, fullPipe) }
+
+func TestMessagesFlowOnceStandardErrorIsClosed(t *testing.T) { testFlowWithStandardError(t, brokenPipe) }
+
+func testFlowWithStandardError(t *testing.T, pipe func(*testing.T) *os.File) {
 	rig.EveryKind.Run(t, func(t *testing.T, r *rig.Rig) {
 		app := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 			_, _ = io.Copy(io.Discard, request.Body)
@@ -44,7 +59,7 @@ func TestMessagesFlowWhileStandardErrorBlocks(t *testing.T) {
 				"run", "--broker", r.Queue.URL, "--prefix", r.Queue.Prefix, "--queue", r.Queue.Name, "--push", app.URL,
 				"--http=off", "--max-retry-cycles=0",
 			},
-			Stderr: fullPipe(t),
+			Stderr: pipe(t),
 		}.Start(t)
 		r.AwaitCounts(rig.Counts{Dead: 1})
 		sidecar.Stop()

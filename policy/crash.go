@@ -67,7 +67,9 @@ func (q *Queue) lose(l *Ledger, a Attempt, v Verdict, now time.Time) Decision {
 // crash decides about a suspect that was lost alone. If different suspects each crash the
 // app and none succeeds, the app is at fault. A failed health check spares none: that is what a crash looks like.
 func (q *Queue) crash(l *Ledger, a Attempt, now time.Time) Decision {
-	q.observe(l, a, now)
+	// It is left out of the rates, as a sidecar that dies too loses its count of the messages that did no harm.
+	q.failedAt = q.settledAt
+	q.shareBy(now)
 	if a.spared == "" {
 		q.countFailure(l, a, Loss, now)
 	}

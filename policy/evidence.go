@@ -34,19 +34,21 @@ type evidence struct {
 // Witness is what has shown the app to work while a message failed. Its JSON form is a stored format.
 type Witness struct {
 	Since   time.Time `json:"since,omitzero"`   // the start of its first attempt that did not succeed
-	Others  int       `json:"others,omitzero"`  // at least so many messages have succeeded since
+	Others  int       `json:"others,omitzero"`  // about so many messages have succeeded since
 	Before  bool      `json:"before,omitzero"`  // others had, until that moment
 	Healthy bool      `json:"healthy,omitzero"` // the app's health check passed
 	// Count is a replica's count of successes when the message last failed there, and Run tells that replica's run from others.
 	Count int   `json:"count,omitzero"`
 	Run   int64 `json:"run,omitzero"`
+	All   int   `json:"all,omitzero"` // the count of all replicas at its second failure, by when it is known
 }
 
 // Doubt says that a message failed while too many others did. Its JSON form is a stored format.
 type Doubt struct {
-	Time  time.Time `json:"time,omitzero"`
-	Share float64   `json:"share,omitzero"`
-	Flaky bool      `json:"flaky,omitzero"` // and many of them succeeded on a later try
+	Time   time.Time `json:"time,omitzero"`
+	Share  float64   `json:"share,omitzero"`
+	Failed int       `json:"failed,omitzero"` // the most messages that were failing at once
+	Flaky  bool      `json:"flaky,omitzero"`  // and many of them succeeded on a later try
 }
 
 // latestSuccess is that of any replica.
@@ -112,12 +114,17 @@ func (q *Queue) observe(l *Ledger, a Attempt, now time.Time) {
 
 // noteDoubt keeps in the ledger that many fail. The rates forget that, and may have by the message's last attempt.
 func (q *Queue) noteDoubt(l *Ledger, now time.Time) {
-	if q.recoveredSince(l.Doubt.Time) {
+	// A cluster of poison is told by the successes that follow it.
+	diluted := !l.Doubt.Flaky && float64(l.Doubt.Failed) <= 1.5*poisonShare*float64(l.Doubt.Failed+l.Witness.Others)
+	if diluted || q.recoveredSince(l.Doubt.Time) {
 		l.Doubt = Doubt{}
 	}
 	if r := q.pooledRates(now); r.manyFail() {
 		flaky := r.share() >= brownoutShare && r.Recovered >= float64(min(q.config.After, 5))/2
-		l.Doubt = Doubt{Time: now.UTC(), Share: math.Round(r.share()*100) / 100, Flaky: flaky || l.Doubt.Flaky}
+		l.Doubt = Doubt{
+			Time: now.UTC(), Share: math.Round(r.share()*100) / 100,
+			Failed: max(int(r.FirstFailed), l.Doubt.Failed), Flaky: flaky || l.Doubt.Flaky,
+		}
 	}
 }
 
@@ -131,13 +138,17 @@ func (q *Queue) witness(l *Ledger, a Attempt, now time.Time) {
 		q.started = now
 	}
 	w, run := &l.Witness, q.started.UnixNano()
-	switch {
-	case len(l.History) == 0:
+	if len(l.History) == 0 {
 		w.Since, w.Others = a.at.UTC(), q.successes-a.successes
-	case w.Run == run:
+	} else if w.Run == run {
 		w.Others += q.successes - w.Count
-	case q.latestSuccess().After(l.troubledSince(now)):
-		w.Others = max(w.Others, 1)
+	}
+	all := q.witnessed + q.others.Successes
+	if len(l.History) == 1 {
+		w.All = all
+	}
+	if len(l.History) > 0 && q.latestSuccess().After(l.troubledSince(now)) {
+		w.Others = max(w.Others, all-w.All, 1)
 	}
 	// The last messages before the traffic stops have no later success to show for it.
 	gap := cmp.Or(w.Since, l.troubledSince(now)).Sub(q.latestSuccess())
@@ -188,17 +199,17 @@ func (l *Ledger) Evidence(reason Reason) string {
 	default:
 		return fmt.Sprintf("no evidence: it was not given up on for its failures (%s)", reason)
 	}
-	atLeast := ""
+	about := ""
 	if slices.ContainsFunc(l.History, func(e Entry) bool { return e.Replica != last.Replica }) {
-		atLeast = "at least "
+		about = "about "
 	}
 	switch {
 	case l.Doubt.Share > 0:
 		return fmt.Sprintf("no evidence: it %s while %.0f%% of all messages failed", did, 100*l.Doubt.Share)
 	case w.Others == 1:
-		return fmt.Sprintf("%s while %s1 other succeeded", did, atLeast)
+		return did + " while another succeeded"
 	case w.Others > 1:
-		return fmt.Sprintf("%s while %s%s others succeeded", did, atLeast, humanize.Comma(int64(w.Others)))
+		return fmt.Sprintf("%s while %s%s others succeeded", did, about, humanize.Comma(int64(w.Others)))
 	case w.Healthy:
 		return did + " while the app's health check passed"
 	case w.Before:

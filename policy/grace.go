@@ -44,5 +44,6 @@ func (q *Queue) hasNews(l *Ledger) bool {
 		return true
 	}
 	// Where many fail and many succeed, one more success is no news.
-	return last.Spared != SparedManyFail && last.Spared != SparedBrownout && q.latestSuccess().After(last.Time)
+	mixed := (last.Spared == SparedManyFail || last.Spared == SparedBrownout) && l.Witness.Others > 0
+	return !mixed && q.latestSuccess().After(last.Time)
 }

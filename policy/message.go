@@ -193,14 +193,16 @@ func (q *Queue) spare(l *Ledger, a Attempt, v Verdict, now time.Time) (d Decisio
 	if q.countFailure(l, a, v.Outcome, now); final {
 		return Decision{}, false
 	}
-	switch d, held := q.holdGroup(l, a.message, now); {
+	switch {
 	case q.inOutage(l, now) && q.config.KeepsOrder():
 		return q.GiveBack(l, now).spared(SparedPause), true
 	case q.inOutage(l, now):
 		return waitOnBroker(l, q.config.cycleDelay(0), now).spared(SparedPause), true
-	default:
-		return d.spared(SparedGroup), held && !obeyed
+	case obeyed:
+		return Decision{}, false
 	}
+	d, spared = q.holdGroup(l, a.message, now)
+	return d.spared(SparedGroup), spared
 }
 
 // passes reports whether a reject goes to the broker. One that the broker's own

@@ -46,10 +46,10 @@ func (r Rates) share() float64 {
 	return r.FirstFailed / max(r.First, r.FirstFailed)
 }
 
-// manyFail reports whether over a tenth fail, and more than chance would make of a [poisonShare]: four standard deviations.
+// manyFail reports whether over a tenth fail, and more than chance would make of a [poisonShare].
 func (r Rates) manyFail() bool {
 	expected := poisonShare * r.First
-	return r.share() > 2*poisonShare && r.FirstFailed > expected+4*math.Sqrt(expected)+2
+	return r.share() > 2*poisonShare && r.FirstFailed > max(expected+3*math.Sqrt(expected)+1.5, 4)
 }
 
 // undecided reports whether most messages fail, and too few retries have failed to show that they always will.

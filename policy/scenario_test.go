@@ -26,6 +26,7 @@ var update = flag.Bool("update", false, "rewrite the answers in testdata")
 //	OUTCOME MESSAGE…       offer each message as soon as it is due, and settle it;
 //	                       times=N repeats, and retry-after=D, alone=true, ends=true, passable=true,
 //	                       dead-letter-exchange=true, status=N, busy=true and error=TEXT go into the verdict
+//	succeed N              N other messages succeed
 //	rule KEY=VALUE…        add a rule, and start afresh
 //	evidence MESSAGE…      what their dead letters say
 //	redelivered MESSAGE…   the broker's mark; alone=true says that the message's turn was on record
@@ -118,6 +119,11 @@ func (p *player) command(name string, args []string) {
 	case "policy":
 		p.policy = p.config()
 		p.queue, p.now, p.messages = policy.New(p.policy, "here"), epoch, map[string]*message{}
+	case "succeed":
+		for range p.number(args[0]) {
+			var l policy.Ledger
+			p.queue.Settle(&l, p.queue.Begin(&l, nil, p.now), policy.Verdict{Outcome: policy.Success}, p.now)
+		}
 	case "rule":
 		p.policy.Rules = append(p.policy.Rules, p.rule())
 		p.queue = policy.New(p.policy, "here")

@@ -79,7 +79,7 @@ func (q *Queue) countFailure(l *Ledger, a Attempt, o Outcome, now time.Time) {
 	}
 	switch {
 	case l.KnownBad:
-	case o == Loss && l.troubledSince(now).Before(q.latestSuccess()) && q.proofs+q.others.Proofs >= noLuck:
+	case o == Loss && (l.Witness.Others >= noLuck || l.Witness.Others > 0 && q.proofs+q.others.Proofs >= noLuck):
 		// What was lost beside a killer has succeeded by the time of the killer's own turn.
 		l.KnownBad = true
 	case first.Before(q.latestSuccess()) && q.proofs > 0:

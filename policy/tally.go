@@ -26,7 +26,8 @@ type Tally struct {
 	Groups         map[string]Streak  `json:"groups,omitzero"`
 	Rates          Rates              `json:"rates,omitzero"`
 	LastSuccess    time.Time          `json:"last_success,omitzero"`
-	Proofs         int                `json:"proofs,omitzero"` // about the successes since the last pause
+	Successes      int                `json:"successes,omitzero"` // while messages were failing
+	Proofs         int                `json:"proofs,omitzero"`    // about the successes since the last pause
 	FailedAt       time.Time          `json:"failed_at,omitzero"`
 	PausedAt       time.Time          `json:"paused_at,omitzero"`
 	RecoveredAt    time.Time          `json:"recovered_at,omitzero"`
@@ -37,9 +38,10 @@ type Tally struct {
 
 // sharing holds the tallies of other replicas, and knows when this one's is due.
 type sharing struct {
-	tallies  map[string]Tally // by their writers
-	others   Tally            // all of them together
-	failedAt time.Time        // of this replica's latest failure
+	tallies   map[string]Tally // by their writers
+	others    Tally            // all of them together
+	witnessed int              // successes while messages were failing
+	failedAt  time.Time        // of this replica's latest failure
 
 	due, streakDue time.Time // zero if nothing is
 	sharedAt       time.Time
@@ -64,10 +66,13 @@ func (s *sharing) shareStreak(o Outcome, now time.Time) {
 // shareSuccess is told before a streak ends. That is urgent if others count on a streak which it ends.
 func (q *Queue) shareSuccess(now time.Time) {
 	q.streakDue = time.Time{}
-	others := q.others.Streak.Failures
+	others, failing := q.others.Streak.Failures, now.Sub(later(q.failedAt, q.others.FailedAt)) < q.memory
+	if failing {
+		q.witnessed++
+	}
 	if q.sharedStreak || len(others) > 0 && slices.ContainsFunc(others, func(f Failed) bool { return f.At.After(q.streak.Since) }) {
 		q.shareBy(now)
-	} else if q.due.IsZero() && now.Sub(later(q.failedAt, q.others.FailedAt)) < q.memory {
+	} else if q.due.IsZero() && failing {
 		q.shareBy(now.Add(q.config.ProbeInterval))
 	}
 }
@@ -96,7 +101,7 @@ func (q *Queue) TallyDue() time.Time {
 func (q *Queue) Tally(now time.Time) Tally {
 	q.due, q.streakDue, q.sharedAt, q.sharedStreak = time.Time{}, time.Time{}, now, q.streak.length() > 0
 	t := Tally{
-		Time: now.UTC(), Streak: q.streak.join(Streak{}), Rates: *q.rates.at(now, q.halfLife), FailedAt: q.failedAt, Proofs: q.proofs, Late: q.late.shared(),
+		Time: now.UTC(), Streak: q.streak.join(Streak{}), Rates: *q.rates.at(now, q.halfLife), FailedAt: q.failedAt, Successes: q.witnessed, Proofs: q.proofs, Late: q.late.shared(),
 		LastSuccess: q.latestSuccess(), PausedAt: later(q.pausedAt, q.others.PausedAt),
 		RecoveredAt: later(q.recoveredAt, q.others.RecoveredAt),
 		Rejects:     q.owedRejects(), RejectsRetried: later(q.rejectsRetried, q.others.RejectsRetried),
@@ -142,7 +147,7 @@ func (q *Queue) pool(now time.Time) {
 	o, writers := Tally{Groups: map[string]Streak{}, Late: map[string]Outcome{}, Rates: Rates{Time: now}}, slices.Sorted(maps.Keys(q.tallies))
 	for _, writer := range writers {
 		t := q.tallies[writer]
-		o.Streak = o.Streak.join(t.Streak)
+		o.Streak, o.Successes = o.Streak.join(t.Streak), o.Successes+t.Successes
 		for name, g := range t.Groups {
 			o.Groups[name] = o.Groups[name].join(g)
 		}

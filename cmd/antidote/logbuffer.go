@@ -2,7 +2,9 @@ package main
 
 import (
 	"io"
+	"os/signal"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -30,6 +32,7 @@ type logBuffer struct {
 // bufferLog is the PreRun of a command that serves. Other commands print their log
 // in order with their questions and notes.
 func bufferLog(cmd *cobra.Command, _ []string) {
+	signal.Ignore(syscall.SIGPIPE) // or the end of the log's reader would be the end of the process
 	cmd.SetErr(&logBuffer{to: cmd.ErrOrStderr(), log: zap.NewNop()})
 }
 

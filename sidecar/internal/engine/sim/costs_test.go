@@ -20,8 +20,13 @@ func TestOutageCostsPoisonAmongHealthyTrafficDiesOnSchedule(t *testing.T) {
 			t.Run(name+", "+string(bad), func(t *testing.T) {
 				scene{messages: 300, every: every, subjects: 4, lasts: schedule, setUp: func(s *stage) {
 					s.bad, s.badOneIn, s.lease = bad, oneOf(s.world, 20, 20, 100), 5*time.Second
+					s.badInARow = oneOf(s.world, 1, 1, 3)
 					if s.warmUp = 30; bad == killer {
 						s.restarts = 0
+					}
+					// A sidecar that dies with the app forgets its latest successes.
+					if bad == killer && s.diesWithApp {
+						s.goodAtEnd = 10
 					}
 				}}.run(t, func(s *stage) {
 					for _, j := range s.jobs {

@@ -45,6 +45,8 @@ type stage struct {
 	restarts      int
 	warmUp        int    // good messages before the outage
 	badOneIn      int    // every so many messages, one is truly bad; zero for none
+	goodAtEnd     int    // so many of the last messages are good
+	badInARow     int    // they come in clusters of so many
 	bad           nature // what such a message does
 	callsInOutage int
 
@@ -71,7 +73,7 @@ func (s *stage) failIf(condition bool, p *pod, c *call) bool {
 
 // play runs a scene to its end.
 func (sc scene) play(seed uint64, transcribe bool) *stage {
-	s := &stage{world: newWorld(policy.Default()), batches: map[*pod][]*call{}, lease: 30 * time.Second, bad: failing}
+	s := &stage{world: newWorld(policy.Default()), batches: map[*pod][]*call{}, lease: 30 * time.Second, bad: failing, badInARow: 1}
 	if s.rand = rand.New(rand.NewPCG(seed, 1)); transcribe {
 		s.transcript = new(strings.Builder)
 	}
@@ -136,7 +138,7 @@ func (s *stage) publish(sc scene) (last time.Time) {
 		n, at := good, s.begins.Add(time.Duration(i)*sc.every)
 		if i < 0 {
 			at = s.begins.Add(time.Duration(i) * max(sc.every, time.Second))
-		} else if s.badOneIn > 0 && (i+offset)%s.badOneIn == 0 {
+		} else if s.badOneIn > 0 && i < sc.messages-s.goodAtEnd && (i+offset)%(s.badOneIn*s.badInARow) < s.badInARow {
 			n = s.bad
 		}
 		j := q.publish(fmt.Sprintf("%s%d", n, len(s.jobs)), n)
@@ -181,6 +183,12 @@ func failAtRandom(percent int) scene {
 func oneSubjectFails(takes time.Duration) scene {
 	return scene{messages: 400, every: 2 * time.Second, subjects: 4, lasts: longOutage, sick: func(s *stage, p *pod, c *call) bool {
 		return c.job.message.Subject == "s0" && s.reply(p, c, takes+s.quickly(), failure)
+	}}
+}
+
+func tenantIsDown(messages int, every time.Duration) scene {
+	return scene{messages: messages, every: every, subjects: 4, lasts: 13 * time.Minute, sick: func(s *stage, p *pod, c *call) bool {
+		return s.failIf(rand.New(rand.NewPCG(uint64(c.job.index), 2)).IntN(10) < 3, p, c)
 	}}
 }
 
@@ -248,13 +256,12 @@ var outages = map[string]scene{
 	"a rare message meets an outage": {messages: 6, every: 5 * time.Minute, lasts: 15 * time.Minute, sick: func(s *stage, p *pod, c *call) bool {
 		return s.failIf(true, p, c)
 	}},
-	"a tenant is down": {messages: 800, every: time.Second, subjects: 4, lasts: 13 * time.Minute, sick: func(s *stage, p *pod, c *call) bool {
-		return s.failIf(rand.New(rand.NewPCG(uint64(c.job.index), 2)).IntN(10) < 3, p, c)
-	}},
+	"a tenant is down":                  tenantIsDown(800, time.Second),
+	"a tenant of a quiet queue is down": tenantIsDown(160, 5*time.Second),
 }
 
 // undecidable are the outages that need outage_grace.
-var undecidable = []string{"a rare message meets an outage", "a tenant is down"}
+var undecidable = []string{"a rare message meets an outage", "a tenant is down", "a tenant of a quiet queue is down"}
 
 // partial are the outages in which an app must get at most four calls for each message.
 var partial = []string{"one subject of four fails", "70% fail", "95% fail", "a tenant is down"}
