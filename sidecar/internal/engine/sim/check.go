@@ -163,8 +163,6 @@ func (g *guard) maySpare(j *job, e *engine.OfferEnded) bool {
 	switch why {
 	case policy.SparedPause: // It has tripped the pause, which is checked when it is told.
 		return g.core.Status().State == policy.Paused
-	case policy.SparedHealth:
-		return g.unhealthy
 	case policy.SparedBusy:
 		return e.Verdict.Busy && c.Mode == policy.ModePause
 	case policy.SparedRule:

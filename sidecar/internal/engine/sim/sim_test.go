@@ -18,7 +18,7 @@ var covered = []string{
 	"a sidecar was killed", "a lease ended", "a late success", "a duplicate", "a queue was paused", "a queue was disabled",
 	"a copy (refused)", "a copy (no answer)", "message_isolated success", "message_isolated loss", "message_isolated held",
 	"message_returned ", "message_dropped ", "given up as exhausted", "given up as crashed", "given up as rejected",
-	"given up as conversation_ended", "spared for app_busy", "spared for app_unhealthy", "spared for rule", "spared for group_paused",
+	"given up as conversation_ended", "spared for app_busy", "spared for rule", "spared for group_paused",
 	"spared for no_evidence",
 }
 
