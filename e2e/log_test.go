@@ -41,7 +41,9 @@ func brokenPipe(t *testing.T) *os.File {
 
 func TestMessagesFlowWhileStandardErrorBlocks(t *testing.T) { testFlowWithStandardError(t, fullPipe) }
 
-func TestMessagesFlowOnceStandardErrorIsClosed(t *testing.T) { testFlowWithStandardError(t, brokenPipe) }
+func TestMessagesFlowOnceStandardErrorIsClosed(t *testing.T) {
+	testFlowWithStandardError(t, brokenPipe)
+}
 
 func testFlowWithStandardError(t *testing.T, pipe func(*testing.T) *os.File) {
 	rig.EveryKind.Run(t, func(t *testing.T, r *rig.Rig) {
