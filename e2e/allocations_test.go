@@ -18,7 +18,7 @@ var allocationBudgets = map[string]float64{
 
 func TestAHealthyMessageKeepsToItsAllocations(t *testing.T) {
 	const messages = 1000
-	rig.EveryDoor.Where(func(row rig.Row) bool { return row.Kind != testbroker.Quorum }).Run(t, func(t *testing.T, r *rig.Rig) {
+	rig.EveryDoor.Where(func(row rig.Row) bool { return row.Kind != testbroker.Quorum }).RunAlone(t, func(t *testing.T, r *rig.Rig) {
 		r.Concurrency = 1 // so that no cost is shared by a batch, whose size would vary
 		pod := r.Start(rig.Healthy)
 		allocatedAfter := func(orders []testbroker.Message) float64 {

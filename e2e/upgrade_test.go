@@ -98,7 +98,11 @@ func (l *legacy) upgrade() *rig.Pod {
 		return nil
 	})
 	expect(t, "the switches", []any{is.State, is.Reason, is.Since, is.PoisonHandling}, []any{"disabled", disabledFor, was.Since, false})
-	expect(t, "the dead letters", l.DeadLetters(), l.letters)
+	letters := l.DeadLetters()
+	for i := range letters {
+		letters[i].Evidence = "" // The last release shows none.
+	}
+	expect(t, "the dead letters", letters, l.letters)
 	expect(t, "the messages in line", l.peek(), l.line)
 	expect(t, "the ended conversations", endedConversations(t, l.Rig), l.conversations)
 	events := l.events()

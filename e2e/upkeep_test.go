@@ -288,8 +288,12 @@ func TestRetireRefusesWhileAReplicaIsFrozen(t *testing.T) {
 		result := r.Try("retire", r.Queue.Name)
 		expect(t, "the exit code", result.Code, 1)
 		expectText(t, "the refusal", result.Stderr, "does not answer")
-		freezeWithNoLock(t, r, pod) // Its request for a lock may have been on its way.
-		expectText(t, "the status", r.Try("status").Stdout, "disabled", "did not answer")
+		// Its request for a lock may have been on its way. The broker then frees that with its connection.
+		if result = r.Try("status"); result.Stdout == "" {
+			t.Log("the first status was held up:", result.Stderr)
+			result = r.Try("status")
+		}
+		expectText(t, "the status", result.Stdout+result.Stderr, "disabled", "did not answer")
 
 		must(t, syscall.Kill(pod.Sidecar.PID(), syscall.SIGCONT))
 		r.Finish(rig.Counts{})

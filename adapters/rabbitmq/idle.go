@@ -82,19 +82,23 @@ func (v *vhost) withIdleConsumer(ctx context.Context, name string, during func(c
 	defer cancel()
 	defer context.AfterFunc(v.ctx, cancel)()
 	on3, err := v.on3(ctx)
-	switch {
-	case err != nil:
-		return err
-	case on3:
-		err = v.withIdleConsumerOn3(ctx, name, during)
-	default:
-		err = v.withIdleConsumerOn4(ctx, name, during)
-	}
-	if ignore(err, errNoAMQP10) == nil {
+	if err != nil {
 		return err
 	}
-	if there, lookErr := v.hasQueue(ctx, name); lookErr == nil && !there {
-		return fmt.Errorf("queue %q: %w", name, broker.ErrNoQueue)
+	attach := v.withIdleConsumerOn4
+	if on3 {
+		attach = v.withIdleConsumerOn3
+	}
+	// The first try fails if the queue is deleted and made again meanwhile, as a migration does.
+	for range 2 {
+		if err = attach(ctx, name, during); ignore(err, errNoAMQP10) == nil {
+			return err
+		}
+		if there, lookErr := v.hasQueue(ctx, name); lookErr != nil {
+			break
+		} else if !there {
+			return fmt.Errorf("queue %q: %w", name, broker.ErrNoQueue)
+		}
 	}
 	return fmt.Errorf("queue %q does not answer; it may be slow, or most of its nodes down: %w", name, err)
 }

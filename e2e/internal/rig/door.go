@@ -86,6 +86,12 @@ func (table Table) Where(keep func(Row) bool) Table {
 func (table Table) Run(t *testing.T, test func(*testing.T, *Rig)) {
 	t.Helper()
 	t.Parallel()
+	table.RunAlone(t, test)
+}
+
+// RunAlone is Run with no other test beside it, for one that measures.
+func (table Table) RunAlone(t *testing.T, test func(*testing.T, *Rig)) {
+	t.Helper()
 	for _, row := range table {
 		t.Run(row.Door.Name+"/"+string(row.Kind), func(t *testing.T) {
 			t.Parallel()
