@@ -1,7 +1,6 @@
 package policy
 
 import (
-	"cmp"
 	"math"
 	"time"
 )
@@ -52,7 +51,10 @@ func (q *Queue) NextOffer() time.Time {
 func (q *Queue) Rate() float64 { return q.pacer.limit(q.config.MaxRate) }
 
 func (p *pacer) limit(ceiling float64) float64 {
-	return min(cmp.Or(p.rate, ceiling), cmp.Or(ceiling, p.rate))
+	if p.rate == 0 || ceiling > 0 && ceiling < p.rate {
+		return ceiling
+	}
+	return p.rate
 }
 
 // window moves in steps, as a new one is costly.

@@ -10,11 +10,10 @@ import (
 	"github.com/antidote-mq/antidote/sidecar/internal/engine"
 )
 
-// The one allocation is the engine's record of the message.
-func TestAHealthyMessageCostsOneAllocation(t *testing.T) {
+func TestAHealthyMessageCostsNoAllocation(t *testing.T) {
 	for name, feed := range map[string]door.Feed{"shared": door.Shared, "own": door.Own} {
-		if allocations := testing.AllocsPerRun(1000, newHealthyQueue(t, feed).serve); allocations != 1 {
-			t.Errorf("%s: a message costs %v allocations, want 1", name, allocations)
+		if allocations := testing.AllocsPerRun(1000, newHealthyQueue(t, feed).serve); allocations != 0 {
+			t.Errorf("%s: a message costs %v allocations, want none", name, allocations)
 		}
 	}
 }

@@ -62,7 +62,8 @@ type Grant struct {
 	Credit   door.Credit
 }
 
-func (grant Grant) apply(*Guard) {
+func (grant Grant) apply(g *Guard) {
+	g.engine.routine = true
 	credit := &grant.Consumer.credit
 	credit.Messages += grant.Credit.Messages
 	credit.Bytes += min(grant.Credit.Bytes, door.AnySize-credit.Bytes)

@@ -9,6 +9,7 @@ import (
 func (g *Guard) delay(m *message) {
 	g.reserve(m, 1)
 	m.become(delayed, &g.delayed)
+	g.reached(m.dueAt) // for its alarm, as an advance may be past the point at which it looks at delays
 	g.delayed.sortLast(func(a, b *message) bool { return a.dueAt.Before(b.dueAt) })
 }
 

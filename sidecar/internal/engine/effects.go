@@ -61,7 +61,11 @@ type Ack struct {
 	message  *message
 }
 
-func (a Ack) apply(g *Guard) { g.release(a.message) }
+func (a Ack) apply(g *Guard) {
+	g.engine.routine = a.message.healthy()
+	g.release(a.message)
+	g.engine.keepSpare(a.message)
+}
 
 // SetFlow tells a consumer whether to expect messages from the user's queue.
 type SetFlow struct {

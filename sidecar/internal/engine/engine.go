@@ -30,7 +30,9 @@ type Engine struct {
 	now     time.Time
 	wake    alarm
 	touched []*Guard // have yet to advance in this step
+	routine bool     // the event of this step is; see [Guard.advanceRoutinely]
 	effects effects
+	spares  []*message
 }
 
 // New returns an engine with no guards. newID returns text of lower-case letters and
@@ -45,8 +47,9 @@ func New(replica string, newID func() string) *Engine {
 func Step[E Event](g *Guard, now time.Time, event E) []Effect {
 	e := g.engine
 	e.begin(now)
-	event.apply(g)
-	g.touch()
+	if event.apply(g); !e.routine || !g.advanceRoutinely() {
+		g.touch()
+	}
 	return e.advance()
 }
 
@@ -89,7 +92,7 @@ func (e *Engine) Add(o Options) *Guard {
 }
 
 func (e *Engine) begin(now time.Time) {
-	e.now = now
+	e.now, e.routine = now, false
 	e.effects.reset()
 }
 

@@ -27,7 +27,7 @@ type Guard struct {
 	Options
 	engine            *Engine
 	prepared, removed bool
-	touched           bool
+	touched, steady   bool
 	wake              alarm
 
 	policy   *policy.Queue
@@ -97,6 +97,7 @@ func (g *Guard) advance() {
 	g.countLine()
 	g.countSuspects()
 	g.checkRemoval()
+	g.steady = g.isSteady()
 }
 
 // touch has the guard advance before the step ends.

@@ -58,6 +58,9 @@ func (m *message) become(s messageState, l *list) {
 	counts := &m.guard.engine.counts
 	counts[m.state]--
 	counts[s]++
+	if s == delayed || s == copying {
+		m.guard.steady = false
+	}
 	if m.list != nil {
 		m.list.remove(m)
 	}
@@ -112,7 +115,8 @@ func (g *Guard) hold(d broker.Delivery, owner *Consumer) *message {
 	if owner != nil {
 		owner.held++
 	}
-	m := &message{guard: g, delivery: d, owner: owner}
+	m := g.engine.newMessage()
+	m.guard, m.delivery, m.owner = g, d, owner
 	m.ledger, m.stored = d.Ledger()
 	return m
 }

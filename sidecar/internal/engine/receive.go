@@ -41,6 +41,7 @@ func (g *Guard) receive(m *message, r rank, wasAlone bool) {
 	case m.stored:
 		g.admit(m, r)
 	default:
+		g.engine.routine = r == rankMain && (m.owner == nil && g.sharedPrefetch > 0 || m.owner != nil && m.owner.Wants())
 		m.wait(r)
 	}
 }

@@ -39,6 +39,7 @@ func (s Settle) apply(g *Guard) {
 	case s.Verdict.Lapsed && m.turn.InDoubt():
 		g.awaitWitnesses(m, s.Verdict)
 	default:
+		g.engine.routine = s.Verdict.Outcome == policy.Success && m.healthy()
 		g.settle(m, s.Verdict)
 	}
 }

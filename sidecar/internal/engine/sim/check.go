@@ -213,6 +213,21 @@ func (g *guard) checkPause() {
 	}
 }
 
+// checkShortcut holds that a routine step has left nothing for a full advance, which an event of no meaning brings about.
+// It looks only now and then, as that would also make up for what was left.
+func (g *guard) checkShortcut(event engine.Event) {
+	switch event.(type) {
+	case engine.Delivered, engine.Settle, engine.Ack, engine.Grant:
+		if wake := g.engine.NextWake(); g.dead || !g.during(wake) || !g.chance(8) {
+			return
+		}
+		if left := engine.Step(g.core, g.now, engine.Changed{Record: broker.Record{Key: broker.Key{Kind: broker.KindReplica}}}); len(left) > 0 {
+			g.violate("%T left %T undone", event, left[0])
+		}
+		g.carryOut(nil)
+	}
+}
+
 // checkCleanStop holds that a drain leaves the broker nothing to mark.
 func (s *sidecar) checkCleanStop() {
 	for _, source := range s.link.sources {

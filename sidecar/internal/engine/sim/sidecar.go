@@ -82,6 +82,7 @@ func address(m *broker.Message) string { return m.Subject }
 func (g *guard) step(event engine.Event) {
 	if !g.dead && (g.onEvent == nil || !g.onEvent(g, event)) {
 		g.carryOut(engine.Step(g.core, g.now, event))
+		g.checkShortcut(event)
 	}
 }
 

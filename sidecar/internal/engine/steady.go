@@ -1,0 +1,53 @@
+package engine
+
+import "github.com/antidote-mq/antidote/policy"
+
+// maxSpares is how many ended messages the engine keeps, to use their memory again.
+const maxSpares = 512
+
+// A healthy message takes four steps, and each would advance all of its guard. So those events
+// say that they are routine, and a guard that is steady then does only what they can call for.
+// The simulation checks that a full advance would have done no more.
+
+// isSteady is asked after a full advance.
+func (g *Guard) isSteady() bool {
+	return (g.obstacle == NoCredit || g.obstacle == NoMessage) && g.policy.Status().State == policy.Enabled && g.policy.Rate() == 0 &&
+		g.suspects.phase == idle && !g.catchUp.behind && !g.catchUp.readyDue && g.shared[rankReady].empty() && g.graceEnds.IsZero()
+}
+
+// advanceRoutinely reports false if a full advance is needed after all.
+func (g *Guard) advanceRoutinely() bool {
+	if !g.steady || g.touched {
+		return false
+	}
+	g.reportGroups()
+	largest := g.windows.largest
+	if g.largestWindow() != largest {
+		return false
+	}
+	if g.dispatch() && g.largestWindow() != largest {
+		return false
+	}
+	g.shareTallies()
+	return g.steady
+}
+
+func (e *Engine) newMessage() *message {
+	n := len(e.spares) - 1
+	if n < 0 {
+		return new(message)
+	}
+	m := e.spares[n]
+	e.spares = e.spares[:n]
+	return m
+}
+
+// keepSpare is given a message that has been acked. Nothing refers to one that has never been in trouble.
+func (e *Engine) keepSpare(m *message) {
+	if m.healthy() && len(e.spares) < maxSpares {
+		*m = message{}
+		e.spares = append(e.spares, m)
+	}
+}
+
+func (m *message) healthy() bool { return len(m.ledger.History) == 0 && !m.isolated }
