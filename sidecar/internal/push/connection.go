@@ -2,6 +2,7 @@ package push
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -37,6 +38,9 @@ type connection struct {
 	keptAlive        bool // it has carried an earlier call
 	answered         bool // the last exchange read at least a byte
 	reusable         bool // the last exchange left nothing unsent or unread
+
+	lastReply []byte         // as much as came at once
+	repeated  *http.Response // its meaning, if it was whole and a success
 }
 
 // newConnection returns a connection that closes, at the latest, when ctx ends.
@@ -127,7 +131,16 @@ func (c *connection) receive(read func(*http.Response)) error {
 	if c.answered = err == nil; err != nil {
 		return err
 	}
-	for {
+	// Most apps answer each success with the same bytes, but for a date. A repeat need not be parsed.
+	arrived, _ := c.replies.Peek(c.replies.Buffered())
+	if c.repeated != nil && bytes.Equal(arrived, c.lastReply) {
+		_, _ = c.replies.Discard(len(arrived))
+		read(c.repeated)
+		c.reusable = true
+		return nil
+	}
+	c.lastReply, c.repeated = append(c.lastReply[:0], arrived...), nil
+	for unread := c.limited.N; ; {
 		response, err := http.ReadResponse(c.replies, nil) //nolint:bodyclose // Close would read a body of any length
 		if err != nil {
 			return err
@@ -142,6 +155,9 @@ func (c *connection) receive(read func(*http.Response)) error {
 		}
 		read(response)
 		c.reusable = !switched && !response.Close && (bodiless || drained(response.Body)) && c.replies.Buffered() == 0
+		if c.reusable && response.StatusCode/100 == 2 && c.limited.N == unread {
+			c.repeated = response
+		}
 		return nil
 	}
 }

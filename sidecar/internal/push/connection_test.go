@@ -3,6 +3,7 @@ package push
 import (
 	"bufio"
 	"bytes"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -91,6 +92,28 @@ func TestAConnectionIsUsedAgainOnlyAfterAWholeReply(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+func TestAReplyThatDiffersFromTheLastIsJudgedAfresh(t *testing.T) {
+	t.Parallel()
+	statuses := []int{200, 200, 500, 500, 200, 200, 422}
+	d, connections := rawCaller(t, func(conn net.Conn) {
+		requests := bufio.NewReader(conn)
+		for _, status := range statuses {
+			if _, err := http.ReadRequest(requests); err == nil {
+				_, _ = fmt.Fprintf(conn, "HTTP/1.1 %d X\r\nContent-Length: 2\r\n\r\nhi", status)
+			}
+		}
+	})
+	for i, status := range statuses {
+		v := d.call(t.Context(), offerOf(broker.Message{}))
+		if failed := status != 200; failed != (v.Outcome != policy.Success) || failed && (v.Status != status || v.Detail != "hi") {
+			t.Errorf("reply %d, with the status %d: %+v", i, status, v)
+		}
+	}
+	if n := connections.Load(); n != 1 {
+		t.Errorf("%d connections, want 1", n)
 	}
 }
 
