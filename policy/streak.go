@@ -8,7 +8,7 @@ import (
 // maxStreak is how many failures a streak remembers one by one, and so can share.
 const maxStreak = 64
 
-// noLuck is how many successes, with no pause since, are too many for an app in a crash loop.
+// noLuck is how many successes, with no pause since, are too many for an app that is out.
 const noLuck = 10
 
 // Streak is the different messages that have failed since the last success, of a queue or of a
@@ -81,6 +81,9 @@ func (q *Queue) countFailure(l *Ledger, a Attempt, o Outcome, now time.Time) {
 	case l.KnownBad:
 	case o == Loss && (l.Witness.Others >= noLuck || l.Witness.Others > 0 && q.proofs+q.others.Proofs >= noLuck):
 		// What was lost beside a killer has succeeded by the time of the killer's own turn.
+		l.KnownBad = true
+	case l.Witness.Others >= noLuck && l.PausedAt.IsZero():
+		// The ledger knows of successes that a sidecar which has restarted does not.
 		l.KnownBad = true
 	case first.Before(q.latestSuccess()) && q.proofs > 0:
 		q.proofs--

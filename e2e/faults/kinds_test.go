@@ -34,7 +34,7 @@ var kinds = []kind{
 	{"app-term", nil, endApp(syscall.SIGTERM)},
 	{"app-stop", nil, freezeApp},
 	{"pod-kill", nil, killPod},
-	{"killer-message", nil, sendKiller},
+	{history.KillerFault, nil, sendKiller},
 
 	{"cut", nil, cut},
 	{"stall", nil, stall},

@@ -173,9 +173,14 @@ func (c *checker) checkAttempts(n int) {
 	}
 	met := c.faultsMet(m)
 	faults := len(met) + m.countMet(c.longStalls) + m.countMet(c.Pauses)
+	// A killer can lose the answers to a message beside it three times, the last in its trial, which is more than a cycle.
+	lost := 0
+	if slices.ContainsFunc(met, func(i int) bool { return c.Faults[i].Kind == KillerFault }) {
+		lost = max(3-rules.AttemptsPerCycle, 0)
+	}
 	// A duplicate may have gone with a deleted queue, and left its attempts without an end.
 	deleted := slices.ContainsFunc(met, func(i int) bool { return c.Faults[i].Deletes != "" })
-	if got := len(m.Offers); got < budget || !deleted && got > m.Ends()*(budget+faults*rules.AttemptsPerCycle) {
+	if got := len(m.Offers); got < budget || !deleted && got > m.Ends()*(budget+faults*rules.AttemptsPerCycle+lost) {
 		c.breach(Miscounted, n)
 	}
 }

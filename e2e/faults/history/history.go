@@ -104,6 +104,9 @@ type Fault struct {
 	Forgets bool `json:",omitempty"`
 }
 
+// KillerFault is the kind of fault that sends a [Killer].
+const KillerFault = "killer-message"
+
 // NoFault is the kind of a control. It touches nothing, so it shows what the measure of a resume costs by itself.
 const NoFault = "none"
 

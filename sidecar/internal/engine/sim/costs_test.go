@@ -25,7 +25,7 @@ func TestOutageCostsPoisonAmongHealthyTrafficDiesOnSchedule(t *testing.T) {
 						s.restarts = 0
 					}
 					// A sidecar that dies with the app forgets its latest successes.
-					if bad == killer && s.diesWithApp {
+					if s.goodAtEnd = s.badInARow - 1; bad == killer && s.diesWithApp {
 						s.goodAtEnd = 10
 					}
 				}}.run(t, func(s *stage) {
