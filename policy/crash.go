@@ -73,7 +73,7 @@ func (q *Queue) crash(l *Ledger, a Attempt, now time.Time) Decision {
 	if a.spared == "" {
 		q.countFailure(l, a, Loss, now)
 	}
-	if a.spared != "" || q.inOutage(l, now) && !l.KnownBad {
+	if a.spared != "" || q.inOutage(l, now) {
 		// Each try takes the app down again, so they grow rare unless something succeeds.
 		l.Grace.Until = now.Add(min(q.config.cycleDelay(0)<<min(l.Losses-suspectLosses-1, 16), longestCrashWait))
 		return q.await(l, now).spared(cmp.Or(a.spared, SparedPause))

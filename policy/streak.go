@@ -77,18 +77,7 @@ func (q *Queue) countFailure(l *Ledger, a Attempt, o Outcome, now time.Time) {
 	if o == Failure && q.countGroupFailure(l, a.message, f, now) {
 		return
 	}
-	switch {
-	case l.KnownBad:
-	case o == Loss && (l.Witness.Others >= noLuck || l.Witness.Others > 0 && q.proofs+q.others.Proofs >= noLuck):
-		// What was lost beside a killer has succeeded by the time of the killer's own turn.
-		l.KnownBad = true
-	case l.Witness.Others >= noLuck && l.PausedAt.IsZero():
-		// The ledger knows of successes that a sidecar which has restarted does not.
-		l.KnownBad = true
-	case first.Before(q.latestSuccess()) && q.proofs > 0:
-		q.proofs--
-		l.KnownBad = true
-	default:
+	if l.KnownBad = l.KnownBad || q.shownBad(l, o, first); !l.KnownBad {
 		// A new message that fails right after a success is marked at once, as its retry may
 		// reach a sidecar that has seen no success. It counts here, as it may begin an outage.
 		l.KnownBad = q.streak.length() == 0 && q.lastSuccess.After(q.pausedAt) && first.After(q.lastSuccess)
@@ -101,6 +90,27 @@ func (q *Queue) countFailure(l *Ledger, a Attempt, o Outcome, now time.Time) {
 		q.pausedAt, q.proofs, q.others.Proofs = q.settledAt, 0, 0
 		q.oweRejects(slices.Concat(pooled.Failures, q.streak.Failures))
 		q.shareBy(now)
+	}
+}
+
+// shownBad reports whether other messages have succeeded since this one first failed, and not by luck.
+// For a crash that is since its first loss: what was lost beside a killer has succeeded by the killer's own turn.
+func (q *Queue) shownBad(l *Ledger, o Outcome, firstFailure time.Time) bool {
+	since, proofs := firstFailure, q.proofs
+	if o == Loss && len(l.History) > 0 {
+		since = l.History[0].Time
+		// A sidecar that died with the app has left its proofs in its tally.
+		proofs += q.others.Proofs
+	}
+	switch {
+	case l.Witness.Others >= noLuck && l.PausedAt.IsZero():
+		// The ledger knows of successes that a sidecar which has restarted does not.
+		return true
+	case proofs > 0 && since.Before(q.latestSuccess()):
+		q.proofs = max(q.proofs-1, 0)
+		return true
+	default:
+		return false
 	}
 }
 

@@ -36,6 +36,6 @@ func (q *Queue) payForAttempt(l *Ledger, now time.Time) {
 	case t.credit > 0:
 		t.credit--
 	default:
-		t.nextFree = now.Add(q.config.ProbeInterval * time.Duration(1+q.runningOthers(now)))
+		t.nextFree = now.Add(2 * q.config.ProbeInterval * time.Duration(1+q.runningOthers(now)))
 	}
 }

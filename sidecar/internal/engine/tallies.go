@@ -57,7 +57,9 @@ func (g *Guard) shareTallies() {
 		t.writing = true
 		g.emit(&WriteTally{Record: broker.Record{Key: key, Value: value, Expires: g.now().Add(policy.TallyKept).UTC()}})
 	}
-	if period, owed := g.policy.RejectsToRetry(); owed && !t.retrying && !g.stopped() && !g.mover.working && g.reached(t.notBefore) {
+	// The dead letters are read only once, so other replicas get the time to store theirs.
+	period, owed := g.policy.RejectsToRetry()
+	if owed && !t.retrying && !g.stopped() && !g.mover.working && g.reached(t.notBefore) && g.reached(period.To.Add(slowConfirm)) {
 		t.retrying = true
 		g.emit(&RetryRejects{Period: period})
 	}

@@ -297,6 +297,18 @@ func TestOutagesDeadLetterNoGoodMessage(t *testing.T) {
 	}
 }
 
+// In these seeds a message is with the app beside the last success before a crash loop, and sidecars then restart.
+func TestOutageOfCrashesSparesItsFirstMessage(t *testing.T) {
+	t.Parallel()
+	for _, seed := range []uint64{30, 46, 94} {
+		for _, j := range outages["a deploy dies on anything"].play(seed, false).jobs {
+			if j.nature == good && j.givenUp > 0 {
+				t.Errorf("seed %d: %s was given up on", seed, j)
+			}
+		}
+	}
+}
+
 func (s *stage) lastSuccess() (last time.Time) {
 	for _, j := range s.jobs {
 		if j.succeededAt.After(last) {
