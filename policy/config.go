@@ -54,6 +54,7 @@ type Config struct {
 	IsolationWait  time.Duration // the longest that a suspect waits for others, or they for it
 
 	ConversationHeader string        // groups messages; "" for no conversations
+	Ordered            bool          // a message waits for the earlier ones of its conversation
 	EndConversation    bool          // a dead letter ends its conversation
 	ConversationTTL    time.Duration // how long an end is remembered
 
@@ -78,17 +79,17 @@ const (
 )
 
 // BuiltInGrace as the OutageGrace means a day with the built-in schedule, and nothing with
-// any other, so that a schedule which someone has chosen is exact.
+// any other, so that a schedule which someone has chosen is exact. An ordered queue has a day with any.
 const BuiltInGrace time.Duration = -1
 
 // Grace returns the outage_grace in force.
 func (c Config) Grace() time.Duration {
 	switch {
-	case c.Mode != ModePause:
+	case c.Mode != ModePause && !c.Ordered, c.Mode != ModePause && c.Handling == HandlingFault:
 		return 0
 	case c.OutageGrace != BuiltInGrace:
 		return c.OutageGrace
-	case c.MaxCycles == len(builtInDelays) && slices.Equal(c.CycleDelays, builtInDelays[:]):
+	case c.Ordered, c.MaxCycles == len(builtInDelays) && slices.Equal(c.CycleDelays, builtInDelays[:]):
 		return 24 * time.Hour
 	default:
 		return 0
@@ -134,8 +135,8 @@ func (c Config) WithPreset(name string) (Config, bool) {
 	return c, true
 }
 
-// KeepsOrder reports whether later messages must wait for one that is retried.
-func (c Config) KeepsOrder() bool { return c.MaxCycles == 0 }
+// KeepsOrder reports whether all later messages must wait for one that is retried, in a queue that is not Ordered.
+func (c Config) KeepsOrder() bool { return c.MaxCycles == 0 && !c.Ordered }
 
 // Delays returns the waits between cycles. The last repeats for any further cycle.
 func (c Config) Delays() []time.Duration { return c.CycleDelays[:min(c.MaxCycles, len(c.CycleDelays))] }

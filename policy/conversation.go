@@ -46,16 +46,18 @@ type Ending struct {
 	Time    time.Time `json:"ended_at"`
 	Actor   string    `json:"actor"`
 	Expires time.Time `json:"expires_at"`
+	// Kept: it is of an ordered conversation, and outlasts Expires for as long as it has dead letters.
+	Kept bool `json:"kept,omitzero"`
 }
 
 // Holds reports whether the conversation is still ended. No zero Ending holds.
-func (e Ending) Holds(now time.Time) bool { return now.Before(e.Expires) }
+func (e Ending) Holds(now time.Time) bool { return e.Kept || now.Before(e.Expires) }
 
 // End returns the ending of a conversation that actor ends now. It cuts a
 // description that is too long.
 func (c Config) End(f Fault, actor string, now time.Time) Ending {
 	f.Description = fmt.Sprintf("%.*s", MaxDescription, strings.ToValidUTF8(f.Description, "\uFFFD"))
-	return Ending{Fault: f, Time: now.UTC(), Actor: actor, Expires: now.Add(c.ConversationTTL).UTC()}
+	return Ending{Fault: f, Time: now.UTC(), Actor: actor, Expires: now.Add(c.ConversationTTL).UTC(), Kept: c.Ordered}
 }
 
 // ConversationID returns the id of the conversation that a header's value
@@ -75,7 +77,7 @@ func FaultOf(reason Reason) Fault {
 
 // DeathEnds reports whether a dead letter for reason ends its conversation.
 func (c Config) DeathEnds(reason Reason) bool {
-	return c.EndConversation && reason != ConversationEnded
+	return c.EndConversation && reason != ConversationEnded && reason != Removed
 }
 
 // Abandon decides about a message whose conversation has ended.

@@ -39,6 +39,11 @@ type Ledger struct {
 	Trial     bool `json:"trial,omitzero"`      // its second loss was among many, so only its third makes it a suspect
 	SecondTry bool `json:"second_try,omitzero"` // it is back from the dead letters, as its reject had led to a pause
 
+	// Of a message of an ordered conversation, once it has been copied.
+	Conversation string    `json:"conversation,omitzero"`
+	Position     int64     `json:"position,omitzero"` // in the conversation, lowest first; see [NextPosition]
+	DueAt        time.Time `json:"due_at,omitzero"`   // the end of its wait among the blocked
+
 	History []Entry `json:"history,omitzero"`
 }
 

@@ -54,6 +54,7 @@ type Queue interface {
 
 // common is the part of a [Queue] that both a guard and an operator use.
 type common interface {
+	Ownable
 	// Prepare checks the user's queue and sets up what guarding it needs. Places may
 	// be made at their first use. It is safe to repeat, and to run on several replicas at once.
 	Prepare(ctx context.Context) error
@@ -135,6 +136,7 @@ const (
 type Counts struct {
 	Waiting  int // in the user's queue, first in line, a suspect, or back from a delay
 	Retrying int // waiting out a delay
+	Blocked  int // in a conversation that waits for its first message
 	Dead     int
 }
 

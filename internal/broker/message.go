@@ -53,6 +53,8 @@ const (
 	PlaceSuspects Place = "suspects"
 	PlaceDead     Place = "dead"
 	PlaceReady    Place = "ready" // where a retry goes when its delay is over
+	// PlaceBlocked holds the messages of ordered conversations that must wait. See [Tenure].
+	PlaceBlocked Place = "blocked"
 )
 
 // Copy is a message to be stored, with its ledger.

@@ -51,6 +51,10 @@ const (
 
 	KindConversation Kind = "conversation" // a conversation has ended; Item is its id
 	KindNotified     Kind = "notified"     // its sender has been told
+
+	KindOwner   Kind = "owner"   // a replica has begun to own the queue, and has not ended that cleanly
+	KindRequest Kind = "request" // something is asked of the owner; Item names the request
+	KindAnswer  Kind = "answer"  // the owner's answer to the request of that Item
 )
 
 // Key names a record. Its JSON form is a stored format.

@@ -22,7 +22,7 @@ type Repairs interface {
 // gone meanwhile is no error. It can be called until the batch's visit returns.
 type Remove func(ctx context.Context, positions []int) error
 
-// Waiting is a stored copy of PlaceFirst or PlaceSuspects.
+// Waiting is a stored copy of PlaceFirst, PlaceSuspects or PlaceBlocked.
 type Waiting struct {
 	ID       string // of the Copy
 	Place    Place

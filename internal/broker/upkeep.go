@@ -31,6 +31,7 @@ type Object struct {
 type Findings struct {
 	Conflicts  []string // settings that can lose messages, or keep antidote from working
 	Unverified []string // what the broker does not show
+	Disorder   []string // settings with which an ordered queue can lose its order
 }
 
 // Retired says what Retire has done.

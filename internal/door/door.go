@@ -50,6 +50,9 @@ const (
 	Open
 	// Quiet: no. An Own consumer should stop reading.
 	Quiet
+	// Supplied: yes, from the guard's own reading. An Own consumer must not read, as the
+	// order of an ordered queue holds only for a single reader. It is never told Open.
+	Supplied
 )
 
 // Offer is one attempt at a message.

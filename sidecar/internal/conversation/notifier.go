@@ -73,7 +73,10 @@ func (n *Notifier) notify(ctx context.Context, e Ended, header string, m *broker
 	}{e.Event().Type, e.NoticeID(), e.Queue, e.ID, e.Fault, e.Time})
 	notice := broker.Notice{
 		To: n.Address(m), ID: e.NoticeID(), JSON: body, CorrelationID: broker.Find(m.Properties, correlationID),
-		Headers: append(headers(e.Queue, e.Fault, m), field(headerConversation, e.ID), field(header, e.ID)),
+		Headers: append(headers(e.Queue, e.Fault, m), field(headerConversation, e.ID)),
+	}
+	if !strings.EqualFold(header, policy.SubjectKey) {
+		notice.Headers = append(notice.Headers, field(header, e.ID))
 	}
 	// It is no loss if whoever listens there does not say so.
 	if err := n.send(ctx, notice); !errors.Is(err, broker.ErrUnconfirmed) {

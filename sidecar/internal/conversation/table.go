@@ -23,8 +23,11 @@ const correlationID = "correlation_id"
 
 // Of returns the id of the message's conversation, or "" if it is in none.
 func Of(m *broker.Message, header string) string {
-	if header == "" {
+	switch {
+	case header == "":
 		return ""
+	case strings.EqualFold(header, policy.SubjectKey):
+		return policy.ConversationID(m.Subject)
 	}
 	value := broker.Find(m.Headers, header)
 	if strings.EqualFold(header, correlationID) {
@@ -61,7 +64,11 @@ func (e Ended) Receipt() broker.Record {
 }
 
 func (e Ended) record(kind broker.Kind, value []byte) broker.Record {
-	return broker.Record{Key: broker.Key{Kind: kind, Queue: e.Queue, Item: e.ID}, Value: value, Expires: e.Expires}
+	r := broker.Record{Key: broker.Key{Kind: kind, Queue: e.Queue, Item: e.ID}, Value: value}
+	if !e.Kept {
+		r.Expires = e.Expires
+	}
+	return r
 }
 
 // Event returns the event of the ending, with no description: that may be the app's words.

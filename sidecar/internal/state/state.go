@@ -30,7 +30,21 @@ type Replica struct {
 
 	PausedGroups []policy.PausedGroup `json:"paused_groups,omitzero"`
 	Rate         float64              `json:"rate,omitzero"` // offers a second, while they are limited
+
+	// Of a queue on which one replica works at a time.
+	Role                 Role   `json:"role,omitzero"`
+	BlockedConversations int    `json:"blocked_conversations,omitzero"`
+	Disorder             string `json:"disorder,omitzero"` // why an ordered queue's order is not kept
 }
+
+// Role says whether a replica is the one that works on a queue.
+type Role string
+
+// The roles. A replica whose app wants no messages has none.
+const (
+	Owner   Role = "owner"
+	Standby Role = "standby"
+)
 
 // HoldingBack begins the reason of a replica whose copies the broker refuses.
 const HoldingBack = "holding back: "
