@@ -33,6 +33,8 @@ var topics = map[string]topic{
 	"Notices":     noticeTests,
 	"Forgetting":  forgetTests,
 	"Outages":     outageTests,
+	"Tenures":     tenureTests,
+	"Blocked":     blockedTests,
 }
 
 // Run runs the suite as parallel subtests named TOPIC/TEST, each on a fresh queue.
