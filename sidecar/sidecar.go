@@ -111,6 +111,9 @@ func (s *sidecar) start() error {
 	s.metrics.WatchGuards(s.guards.Statuses)
 	if s.config.Observe {
 		s.log.Info("observing: nothing is changed or created on the broker")
+		if names := s.entries(func(q config.Queue) bool { return q.Policy.Ordered }); len(names) > 0 {
+			s.log.Warn("no order is kept while observing", zap.Strings("queues", names))
+		}
 	} else if err := s.startGuards(); err != nil {
 		return err
 	}
@@ -121,14 +124,19 @@ func (s *sidecar) start() error {
 	return nil
 }
 
-// explainGrace names, in one line, the queues whose written schedule has cost them the built-in outage_grace.
-func (s *sidecar) explainGrace() {
-	var names []string
+// entries names the configuration's queues and globs that meet a condition.
+func (s *sidecar) entries(meets func(config.Queue) bool) (names []string) {
 	for _, q := range slices.Concat(s.config.Queues, s.config.GlobEntries()) {
-		if q.GraceOffBy != "" && q.Policy.Mode == policy.ModePause {
+		if meets(q) {
 			names = append(names, q.Name)
 		}
 	}
+	return names
+}
+
+// explainGrace names, in one line, the queues whose written schedule has cost them the built-in outage_grace.
+func (s *sidecar) explainGrace() {
+	names := s.entries(func(q config.Queue) bool { return q.GraceOffBy != "" && q.Policy.Mode == policy.ModePause })
 	if len(names) > 0 {
 		s.log.Info("outage_grace is 0, as a retry schedule is written; set it to keep retrying messages that nothing shows to be at fault",
 			zap.Strings("queues", names))

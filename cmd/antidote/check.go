@@ -45,7 +45,7 @@ func (s *session) printReport(report operator.Report) {
 	creates := slices.Clone(report.Creates)
 	var conflicts []string
 	for _, q := range report.Queues {
-		lines := append(scheduleLines(q.Schedule), exceptionLines(q.Schedule)...)
+		lines := slices.Concat(orderLines(q.Schedule), scheduleLines(q.Schedule), exceptionLines(q.Schedule))
 		if q.Error != "" {
 			lines = append(lines, "Error: "+q.Error)
 		}
@@ -67,6 +67,25 @@ func (s *session) printReport(report operator.Report) {
 }
 
 func objectLine(o broker.Object) string { return fmt.Sprintf("%s (%s)", o.Name, o.Kind) }
+
+func orderLines(s operator.Schedule) []string {
+	switch {
+	case !s.Ordered && s.Cycles == 0:
+		return []string{"It is not ordered. With no retry cycle, one failing message holds up a replica; for an order that holds across replicas, set ordered."}
+	case !s.Ordered:
+		return nil
+	case s.ConversationHeader == "":
+		return []string{"It is ordered, as one sequence, and one replica works on it at a time.", "After a dead letter, the later messages go on."}
+	}
+	key, after := "the header "+s.ConversationHeader, "After a dead letter, its conversation goes on."
+	if s.ConversationHeader == policy.SubjectKey {
+		key = "subject"
+	}
+	if s.EndConversation {
+		after = "A dead letter ends its conversation, and the later messages follow it."
+	}
+	return []string{"It is ordered by " + key + ", and one replica works on it at a time.", after}
+}
 
 func scheduleLines(s operator.Schedule) []string {
 	disable := map[policy.Mode]string{

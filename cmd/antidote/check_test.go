@@ -23,6 +23,13 @@ func TestCheckExplainsWhatThePolicyWillDo(t *testing.T) {
 		"--app-health-url http://hunter2:hunter2@app/up?key=hunter2":                 {"pauses while http://app/up fails.", "!hunter2"},
 		"--app-health-url http://app/ --max-rate 1/s --observe --listen 127.0.0.1:0": {"is not checked while observing", "limits nothing while observing"},
 
+		"--ordered --max-retry-cycles 0":           {"ordered, as one sequence", "outage_grace is 24h, as the queue is ordered.", "!Conflicts"},
+		"--ordered --conversation-header :subject": {"ordered by subject", "A dead letter ends its conversation"},
+		"--ordered --preset msmq":                  {"outage_grace is 0, as queue_disable.mode is off and receive_error_handling is fault."},
+		"--ordered --observe --listen 127.0.0.1:0": {"orders: no order is kept while observing"},
+
+		"--ordered --preset service-broker --outage-grace 1h": {"outage_grace is 1h, as it is written.", "!Conflicts"},
+
 		rules: {
 			"Rule 1: if the status is 400 or 404, then it is dead-lettered at once.", "orders: rule 1 never matches",
 			`Rule 2: if the error matches "*lock*" and the subject matches "a.?" and the header tier matches "x*", ` +

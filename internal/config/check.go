@@ -104,9 +104,8 @@ func (l *loader) checkQueue(q Queue, e entry, kind BrokerKind, named map[string]
 
 // checkConversations refuses a policy that would end conversations and has none.
 func (l *loader) checkConversations(p policy.Config, own settings) {
-	const path = "policy.end_conversation"
 	if p.EndConversation && p.ConversationHeader == "" {
-		l.fail(cmp.Or(own[path].origin, l.top[path].origin), "needs policy.conversation_header, to tell which messages belong together")
+		l.fail(cmp.Or(own[endPath].origin, l.top[endPath].origin), "needs policy.conversation_header, to tell which messages belong together")
 	}
 }
 
@@ -123,7 +122,7 @@ func (l *loader) checkRules(q Queue, own settings) {
 		hasCycles := r.MaxCycles != nil && *r.MaxCycles > 0
 		if q.Policy.KeepsOrder() && (hasCycles || r.CycleDelays != nil) {
 			l.fail(r.origin, "a retry cycle lets later messages pass, and %s keeps their order with max_retry_cycles: 0; "+
-				"give the queue a cycle, or the rule only receive_retry_count", queue)
+				"set ordered, or give the queue a cycle, or the rule only receive_retry_count", queue)
 		}
 	}
 }

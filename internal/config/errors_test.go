@@ -48,6 +48,7 @@ func TestErrorsSayWhereAndWhatWouldBeRight(t *testing.T) {
 		{variables: "ANTIDOTE_BROKER=amqp://a ANTIDOTE_BROKER_URL=amqp://b"}: "ANTIDOTE_BROKER gives another value",
 
 		{flags: "--drain-timeout 5"}:                 "--drain-timeout: drain_timeout: want a duration with a unit",
+		{flags: "--conversation-header :topic"}:      `--conversation-header: policy.conversation_header: want a header's name, or ":subject"`,
 		{flags: "--push http://app/"}:                "--push: queues[].push.url: say which queue",
 		{flags: "--queue a --queue b"}:               "--queue: queues[].name: give it once",
 		{flags: "--broker nats://a --queue orders"}:  "--queue: queues[].name: want STREAM.consumer",

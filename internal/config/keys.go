@@ -80,12 +80,15 @@ func (d *draft) keys() []key {
 			"when the app calls a message poison: auto, dead-letter, retry or pass"),
 		scalar("policy.crash_detection", &p.CrashDetection, boolean, "offer a message alone once the app has lost it twice, and charge it for a crash"),
 		scalar("policy.isolation_wait", &p.IsolationWait, duration(time.Millisecond, day), "the longest that a suspect waits for other messages, or they for it"),
-		scalar("policy.conversation_header", &p.ConversationHeader, headerName, "the header that groups messages; correlation_id means the AMQP property"),
-		scalar("policy.end_conversation", &p.EndConversation, boolean, "end a message's conversation when it is dead-lettered, with code 127"),
+		scalar("policy.conversation_header", &p.ConversationHeader, conversationKey,
+			"the header that groups messages; correlation_id means the AMQP property, and :subject the subject or routing key"),
+		scalar("policy.ordered", &p.Ordered, boolean, "offer each conversation's messages in order; with no conversation_header, the whole queue's"),
+		scalar(endPath, &p.EndConversation, boolean,
+			"end a message's conversation when it is dead-lettered, with code 127 (default: only if ordered, with a conversation_header)"),
 		scalar("policy.conversation_ttl", &p.ConversationTTL, duration(time.Second, 10*year), "how long an ended conversation is remembered"),
 		scalar("policy.group_by", &p.GroupBy, grouping, "what messages share when they can have an outage of their own: subject, header:NAME or none"),
 		scalar("policy.outage_grace", &p.OutageGrace, grace,
-			"how long a message is still retried after its last attempt, if nothing shows it to be at fault (default: 24h with the built-in schedule, else 0)"),
+			"how long a message is still retried after its last attempt, if nothing shows it to be at fault (default: 24h if ordered or with the built-in schedule, else 0)"),
 		scalar("policy.max_rate", &p.MaxRate, rate, "the most messages that one replica offers, such as 2/s or 100/m (default: unlimited)"),
 		newKey(rulesPath, "yaml", "failures that are treated differently, such as '[{status: [400, 404], then: dead-letter}]'", nil),
 		scalar("policy.queue_disable.mode", &p.Mode, choice(policy.ModePause, policy.ModeDisable, policy.ModeOff),
@@ -116,6 +119,7 @@ const (
 	cyclesPath  = "policy.max_retry_cycles"
 	delayPath   = "policy.retry_cycle_delay"
 	rulesPath   = "policy.rules"
+	endPath     = "policy.end_conversation"
 
 	deadLetterTTLPath = "storage.dead_letter_ttl"
 )

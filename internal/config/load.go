@@ -191,7 +191,10 @@ func resolve(top, own settings) *draft {
 			}
 		}
 	}
-	if d.Policy.OutageGrace != policy.BuiltInGrace {
+	if top[endPath].texts == nil && own[endPath].texts == nil {
+		d.Policy.EndConversation = d.Policy.Ordered && d.Policy.ConversationHeader != ""
+	}
+	if d.Policy.OutageGrace != policy.BuiltInGrace || d.Policy.Ordered {
 		d.GraceOffBy = ""
 	} else if d.GraceOffBy != "" {
 		d.Policy.OutageGrace = 0

@@ -171,6 +171,33 @@ queues:
 	}, c.Queues)
 }
 
+func TestAnOrderedQueueWithAKeyEndsConversationsUnlessThatIsWritten(t *testing.T) {
+	for layers, want := range map[[2]string]bool{
+		{"ordered: true", ""}:                                                false,
+		{"conversation_header: a", ""}:                                       false,
+		{"ordered: true", "conversation_header: a"}:                          true,
+		{"ordered: true, conversation_header: a", "ordered: false"}:          false,
+		{"ordered: true, conversation_header: a", `conversation_header: ""`}: false,
+		{"ordered: true, conversation_header: a", "end_conversation: false"}: false,
+		{"end_conversation: false", "ordered: true, conversation_header: a"}: false,
+		{"ordered: true, conversation_header: a", "preset: service-broker"}:  true,
+	} {
+		q := input{file: "policy: {" + layers[0] + "}\nqueues: [{name: a, policy: {" + layers[1] + "}}]"}.mustLoad(t).Queues[0]
+		if q.Policy.EndConversation != want {
+			t.Errorf("%q: end_conversation is %v", layers, !want)
+		}
+	}
+	want := policy.Default()
+	want.Ordered, want.ConversationHeader, want.EndConversation = true, policy.SubjectKey, true
+	for _, in := range []input{
+		{file: "policy:\n  ordered: yes\n  conversation_header: :subject"},
+		{variables: "ANTIDOTE_ORDERED=true ANTIDOTE_CONVERSATION_HEADER=:SUBJECT"},
+		{flags: "--ordered --conversation-header :Subject"},
+	} {
+		wantEqual(t, want, in.mustLoad(t).Policy)
+	}
+}
+
 func TestFlagsChangeAListedQueueOrAddOne(t *testing.T) {
 	const file = "queues: [{name: a, push: 'http://app/'}]"
 	for _, flags := range []string{"--push-concurrency 2", "--queue a --push-concurrency 2"} {

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/antidote-mq/antidote/policy"
 )
 
 // Notify says where notices, returned messages and events go.
@@ -26,6 +28,16 @@ var headerName = syntax[string]{kind: "name", parse: func(s string) (string, err
 		return "", want(s, "a header's name: up to 255 ASCII characters, with no space or colon")
 	}
 	return s, nil
+}}
+
+var conversationKey = syntax[string]{kind: "name", parse: func(s string) (string, error) {
+	switch {
+	case strings.EqualFold(s, policy.SubjectKey):
+		return policy.SubjectKey, nil
+	case strings.HasPrefix(s, ":"):
+		return "", errors.New(`want a header's name, or ":subject" for the subject or routing key; no other name begins with a colon`)
+	}
+	return headerName.parse(s)
 }}
 
 var globs = syntax[string]{kind: "glob", parse: text("glob").parse, optional: true}

@@ -137,6 +137,9 @@ func TestAWrittenScheduleTurnsTheGraceOff(t *testing.T) {
 		{"outage_grace: 1h", "max_retry_cycles: 1"}:      {Length: time.Hour},
 		{"max_retry_cycles: 1", "outage_grace: 1h"}:      {Length: time.Hour},
 		{"outage_grace: 1h", "outage_grace: 0"}:          {},
+		{"ordered: true", "max_retry_cycles: 1"}:         {Length: day},
+		{"preset: service-broker", "ordered: true"}:      {Length: day},
+		{"ordered: true", "outage_grace: 0"}:             {},
 	} {
 		q := input{file: "policy: {" + layers[0] + "}\nqueues: [{name: a, policy: {" + layers[1] + "}}]"}.mustLoad(t).Queues[0]
 		if diff := cmp.Diff(want, grace{q.Policy.Grace(), q.GraceOffBy}); diff != "" {

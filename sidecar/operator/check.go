@@ -94,6 +94,9 @@ func (o Operator) review(ctx context.Context, entry config.Queue, into *QueueRep
 	findings, err := q.Review(ctx)
 	report.cannotVerify(findings.Unverified...)
 	into.Conflicts = append(into.Conflicts, findings.Conflicts...)
+	if entry.Policy.Ordered {
+		into.Conflicts = append(into.Conflicts, findings.Disorder...)
+	}
 	if errors.Is(err, broker.ErrNoQueue) {
 		into.Conflicts = append(into.Conflicts, "the queue does not exist; antidote waits until something declares it")
 		return nil
@@ -128,13 +131,14 @@ func conflicts(entry config.Queue, c config.Config) []string {
 	note(len(c.Notify.Allow) == 0 && c.Notify.Fallback == "" && (p.Handling == policy.HandlingReject || p.ConversationHeader != ""),
 		"no sender can get a notice or a rejected message; set notify.allow or notify.fallback")
 	const needsPause = "%s does nothing, as queue_disable.mode is %s; it needs pause"
-	note(p.Mode != policy.ModePause && p.OutageGrace > 0, needsPause, "outage_grace", p.Mode)
+	note(!canGrace(p) && p.OutageGrace > 0, needsPause, "outage_grace", p.Mode)
 	note(p.Mode != policy.ModePause && strings.HasPrefix(p.GroupBy, "header:"), needsPause, "group_by", p.Mode)
-	note(p.KeepsOrder() && p.Grace() > 0, "later messages pass one that is in its outage_grace, despite max_retry_cycles: 0")
+	note(p.KeepsOrder() && p.Grace() > 0, "later messages pass one that is in its outage_grace, despite max_retry_cycles: 0; to keep their order, set ordered")
 	for i, rule := range p.Rules {
 		note(entry.Push == nil && len(rule.Statuses) > 0, "rule %d never matches, as only the push door has a status", i+1)
 	}
 	note(c.Observe && c.AppHealthURL != "", "app_health_url is not checked while observing")
 	note(c.Observe && p.MaxRate > 0, "max_rate limits nothing while observing")
+	note(c.Observe && p.Ordered, "no order is kept while observing")
 	return found
 }

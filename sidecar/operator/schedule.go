@@ -20,6 +20,10 @@ type Schedule struct {
 	GroupBy           string          `json:"group_by"`
 	MaxRate           string          `json:"max_rate,omitzero"`
 	Rules             []Rule          `json:"rules"`
+
+	Ordered            bool   `json:"ordered"`
+	ConversationHeader string `json:"conversation_header,omitzero"`
+	EndConversation    bool   `json:"end_conversation"`
 }
 
 // Budget is the attempts that a message gets, and the waits between them.
@@ -47,6 +51,7 @@ func scheduleOf(entry config.Queue) Schedule {
 	s := Schedule{
 		Budget: budgetOf(p), Then: p.Handling, QueueDisable: p.Mode, After: p.After,
 		OutageGrace: config.FormatDuration(p.Grace()), OutageGraceReason: graceReason(entry), GroupBy: p.GroupBy, Rules: []Rule{},
+		Ordered: p.Ordered, ConversationHeader: p.ConversationHeader, EndConversation: p.EndConversation,
 	}
 	if p.MaxRate > 0 {
 		s.MaxRate = config.FormatRate(p.MaxRate)
@@ -77,8 +82,12 @@ func budgetOf(p policy.Config) Budget {
 
 func graceReason(entry config.Queue) string {
 	switch p := entry.Policy; {
-	case p.Mode != policy.ModePause:
+	case !p.Ordered && !canGrace(p):
 		return "queue_disable.mode is " + string(p.Mode)
+	case !canGrace(p):
+		return "queue_disable.mode is " + string(p.Mode) + " and receive_error_handling is " + string(p.Handling)
+	case p.Ordered && p.OutageGrace == policy.BuiltInGrace:
+		return "the queue is ordered"
 	case entry.GraceOffBy != "":
 		return strings.TrimPrefix(entry.GraceOffBy, "policy.") + " is written and outage_grace is not"
 	case p.OutageGrace == policy.BuiltInGrace:
@@ -86,6 +95,12 @@ func graceReason(entry config.Queue) string {
 	default:
 		return "it is written"
 	}
+}
+
+// canGrace reports whether an outage_grace would have any effect.
+func canGrace(p policy.Config) bool {
+	p.OutageGrace = time.Hour
+	return p.Grace() > 0
 }
 
 // allDelays returns the waits of the queue's own schedule and of its rules'.
