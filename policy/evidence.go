@@ -21,6 +21,7 @@ type evidence struct {
 	sharing
 
 	started, lastSuccess  time.Time
+	workedAt              time.Time // when the latest offer was made that has succeeded
 	successes, inARow     int
 	pausedAt, recoveredAt time.Time
 	// proofs is how many more messages the successes so far can show to be bad.
@@ -36,6 +37,7 @@ type Witness struct {
 	Since   time.Time `json:"since,omitzero"`   // the start of its first attempt that did not succeed
 	Others  int       `json:"others,omitzero"`  // about so many messages have succeeded since
 	Before  bool      `json:"before,omitzero"`  // others had, until that moment
+	Beside  bool      `json:"beside,omitzero"`  // in an ordered queue: one that was offered after it had failed has succeeded
 	Healthy bool      `json:"healthy,omitzero"` // the app's health check passed
 	// Count is a replica's count of successes when the message last failed there, and Run tells that replica's run from others.
 	Count int   `json:"count,omitzero"`
@@ -153,12 +155,13 @@ func (q *Queue) witness(l *Ledger, a Attempt, now time.Time) {
 	// The last messages before the traffic stops have no later success to show for it.
 	gap := cmp.Or(w.Since, l.troubledSince(now)).Sub(q.latestSuccess())
 	w.Before = w.Before || gap >= 0 && gap < min(q.config.cycleDelay(0)/2, 5*time.Second) && q.successes+q.others.Proofs >= 5
+	w.Beside = q.config.Ordered && q.worksBeside(l, now)
 	w.Count, w.Run, w.Healthy = q.successes, run, w.Healthy || q.health == passing
 }
 
 // excuse returns why the message must not be given up on yet, or "".
 func (q *Queue) excuse(l *Ledger, c *Config, now time.Time) Spare {
-	if !q.weighsEvidence() || l.Cycle < c.MaxCycles {
+	if q.handlingOff || c.Mode != ModePause && !c.Ordered || l.Cycle < c.MaxCycles {
 		return ""
 	}
 	q.noteDoubt(l, now)
@@ -172,7 +175,9 @@ func (q *Queue) excuse(l *Ledger, c *Config, now time.Time) Spare {
 		return ""
 	case l.Doubt.Share > 0:
 		return SparedManyFail
-	case w.Others > 0, w.Before, q.health == passing, q.latestSuccess().After(since):
+	case q.health == passing, c.Ordered && q.worksBeside(l, now):
+		return ""
+	case !c.Ordered && (w.Others > 0 || w.Before || q.latestSuccess().After(since)):
 		return ""
 	default:
 		return SparedNoEvidence

@@ -18,11 +18,18 @@ func (g Grace) over(length time.Duration, now time.Time) bool {
 }
 
 // putOff decides about a message that has spent its budget, and has an excuse.
-func (q *Queue) putOff(l *Ledger, c *Config, excuse Spare, now time.Time) Decision {
+func (q *Queue) putOff(l *Ledger, c *Config, excuse Spare, reason Reason, now time.Time) Decision {
 	g := &l.Grace
 	if excuse == SparedBrownout {
 		g.Until = now.Add(c.cycleDelay(max(c.MaxCycles-1, 0))).UTC()
 		return q.await(l, now)
+	}
+	if c.Ordered && excuse == SparedNoEvidence && reason != Crashed {
+		if g.Waits == 0 {
+			g.Waits, g.Since = 1, now.UTC()
+		}
+		g.Until = now.Add(min(probeDelay(now.Sub(g.Since)), g.Since.Add(c.Grace()).Sub(now))).UTC()
+		return waitOnBroker(l, max(g.Until.Sub(now), time.Millisecond), now)
 	}
 	if g.Waits++; g.Waits == 1 {
 		g.Since = now.UTC()

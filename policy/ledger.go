@@ -43,6 +43,7 @@ type Ledger struct {
 	Conversation string    `json:"conversation,omitzero"`
 	Position     int64     `json:"position,omitzero"` // in the conversation, lowest first; see [NextPosition]
 	DueAt        time.Time `json:"due_at,omitzero"`   // the end of its wait among the blocked
+	Handed       bool      `json:"handed,omitzero"`   // the broker had handed it out before, while it was behind another
 
 	History []Entry `json:"history,omitzero"`
 }

@@ -75,6 +75,7 @@ func (q *Queue) attempt(l *Ledger, now time.Time) Attempt {
 func (q *Queue) Settle(l *Ledger, a Attempt, v Verdict, now time.Time) Decision {
 	switch q.endGroupProbe(a, now); v.Outcome {
 	case Success:
+		q.workedAt = later(q.workedAt, a.at)
 		q.Succeed(l, a.message, now)
 		return Decision{Action: Ack}
 	case Unsent:
@@ -246,7 +247,7 @@ func (q *Queue) endCycle(l *Ledger, c *Config, excuse Spare, reason Reason, now 
 		return waitOnBroker(l, delay, now)
 	}
 	if excuse != "" {
-		return q.putOff(l, c, excuse, now).spared(excuse)
+		return q.putOff(l, c, excuse, reason, now).spared(excuse)
 	}
 	switch c.Handling {
 	case HandlingDrop:

@@ -30,3 +30,22 @@ func (l *Ledger) Redriven(conversation string, died time.Time) Ledger {
 	}
 	return Ledger{Conversation: conversation, Position: position}
 }
+
+// Hurry ends every wait of a message that an operator wants offered now.
+func (l *Ledger) Hurry() { l.DueAt, l.NotBefore, l.Grace.Until = time.Time{}, time.Time{}, time.Time{} }
+
+// worksBeside reports whether the app has succeeded with a message that it was offered after this one had
+// failed. One that it already had may have ended just before an outage began.
+func (q *Queue) worksBeside(l *Ledger, now time.Time) bool {
+	since := l.firstFailure(now)
+	if l.latest().Outcome == Loss {
+		since = l.History[0].Time
+	}
+	return l.Witness.Beside || q.workedAt.After(since)
+}
+
+// probeDelay is the wait of a head that nothing shows to be at fault. It may be all that there is to
+// offer, so unlike other messages in their grace it is tried often enough to notice an outage's end.
+func probeDelay(troubled time.Duration) time.Duration {
+	return min(max(troubled/4, time.Second), 5*time.Minute)
+}

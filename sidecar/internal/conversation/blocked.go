@@ -56,6 +56,8 @@ type Blocked struct {
 	Messages int    `json:"messages"` // with the head
 	Head
 	Entries []Entry `json:"-"` // in their order
+	// Losses is as much of the head's ledger as tells whether it is a suspect.
+	Losses policy.Ledger `json:"-"`
 }
 
 // ReadBlocked returns the blocked conversations, in the order of their heads' positions. It fails at a copy that it cannot
@@ -73,7 +75,7 @@ func ReadBlocked(ctx context.Context, t broker.Tenure) ([]*Blocked, error) {
 			byID[b.ID] = b
 		}
 		if b.Messages++; b.Messages == 1 || w.Ledger.Position < b.Position {
-			b.Head = HeadOf(w.Message.ID, &w.Ledger)
+			b.Head, b.Losses = HeadOf(w.Message.ID, &w.Ledger), policy.Ledger{Losses: w.Ledger.Losses, Trial: w.Ledger.Trial}
 		}
 		b.Entries = append(b.Entries, Entry{w.ID, w.Ledger.Position})
 	})

@@ -78,3 +78,22 @@ func (r Request) Events(stored []Entry) []state.Event {
 	}
 	return []state.Event{redriven, reopened}
 }
+
+// Forget deletes those of some endings that have no dead letters.
+func Forget(ctx context.Context, q state.Queue, letters broker.Repairs, header string, ids []string) error {
+	dead := map[string]bool{}
+	err := letters.DeadLetters(ctx, func(d broker.DeadLetter) error {
+		if d.Err == nil {
+			dead[OfLetter(&d, header)] = true
+		}
+		return d.Err
+	})
+	for _, id := range ids {
+		for _, kind := range []broker.Kind{broker.KindConversation, broker.KindNotified} {
+			if err == nil && !dead[id] {
+				err = q.Records.Delete(ctx, broker.Key{Kind: kind, Queue: q.Name, Item: id})
+			}
+		}
+	}
+	return err
+}

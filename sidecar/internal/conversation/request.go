@@ -2,6 +2,9 @@ package conversation
 
 import (
 	"encoding/json"
+	"maps"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/antidote-mq/antidote/internal/broker"
@@ -37,6 +40,7 @@ type Request struct {
 	Action       Action `json:"action"`
 	Conversation string `json:"conversation,omitzero"`
 	Position     int64  `json:"position,omitzero"`
+	Owner        string `json:"owner,omitzero"` // that is to yield
 	Actor        string `json:"actor"`
 }
 
@@ -71,4 +75,38 @@ func RequestOf(record broker.Record) (r Request, ok bool) {
 	ok = json.Unmarshal(record.Value, &r) == nil
 	r.Queue, r.Name = record.Queue, record.Item
 	return r, ok
+}
+
+// Owner returns the replica that has last recorded that it owns the queue, or "".
+func (t Table) Owner() string { return *t.owner }
+
+// Request returns the request of that name.
+func (t Table) Request(name string) (r Request, found bool) {
+	r, found = t.requests[name]
+	return r, found
+}
+
+// Requests returns all that stand, by name.
+func (t Table) Requests() []Request {
+	if len(t.requests) == 0 {
+		return nil
+	}
+	return slices.SortedFunc(maps.Values(t.requests), func(a, b Request) int { return strings.Compare(a.Name, b.Name) })
+}
+
+// Reopening reports whether a request to redrive the conversation stands.
+func (t Table) Reopening(id string) bool {
+	return slices.ContainsFunc(t.Requests(), func(r Request) bool {
+		return r.Conversation == id && (r.Action == Reopen || r.Action == SecondTry)
+	})
+}
+
+// Skipping returns the request to skip the conversation's message at that position, if one stands.
+func (t Table) Skipping(id string, position int64) (Request, bool) {
+	for _, r := range t.Requests() {
+		if r.Action == Skip && r.Conversation == id && r.Position == position {
+			return r, true
+		}
+	}
+	return Request{}, false
 }

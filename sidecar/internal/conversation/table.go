@@ -76,19 +76,23 @@ func (e Ended) Event() state.Event {
 	return state.Event{Type: state.ConversationEnded, Time: e.Time, Queue: e.Queue, Actor: e.Actor, Conversation: e.ID, Code: e.Code}
 }
 
-// Table holds one queue's ended conversations. It is not safe for concurrent use.
+// Table holds one queue's ended conversations, its owner and the requests to that. It is not safe for concurrent use.
 type Table struct {
 	ended    map[string]Ended
 	notified map[string]string // the id of the notice that was sent
+	requests map[string]Request
+	owner    *string
 }
 
 // NewTable returns an empty table.
-func NewTable() Table { return Table{ended: map[string]Ended{}, notified: map[string]string{}} }
+func NewTable() Table {
+	return Table{ended: map[string]Ended{}, notified: map[string]string{}, requests: map[string]Request{}, owner: new(string)}
+}
 
 // Read returns a queue's table, as the broker has it.
 func Read(ctx context.Context, q state.Queue) (Table, error) {
 	t := NewTable()
-	records, err := q.Records.List(ctx, q.Name, broker.KindConversation, broker.KindNotified)
+	records, err := q.Records.List(ctx, q.Name, broker.KindConversation, broker.KindNotified, broker.KindRequest, broker.KindOwner)
 	if err != nil {
 		return t, fmt.Errorf("reading the ended conversations: %w", err)
 	}
@@ -106,6 +110,15 @@ func (t Table) Apply(c broker.Change) (e Ended, isNew bool) {
 	switch {
 	case c.Kind == broker.KindNotified:
 		t.notified[c.Item] = strings.Trim(string(c.Value), `"`)
+	case c.Kind == broker.KindOwner:
+		var note state.Note
+		_ = json.Unmarshal(c.Value, &note) // A deletion has no value.
+		*t.owner = note.Actor
+	case c.Kind == broker.KindRequest:
+		delete(t.requests, c.Item)
+		if r, ok := RequestOf(c.Record); ok && !c.Deleted {
+			t.requests[c.Item] = r
+		}
 	case c.Kind != broker.KindConversation:
 	case c.Deleted:
 		delete(t.ended, c.Item)

@@ -19,7 +19,11 @@ type Consumer struct {
 	backlog  backlog // of its own deliveries
 	held     int     // its own deliveries in the guard's care
 	detached bool
+	supplied bool // see [door.Supplied]
 }
+
+// readsItself reports whether the consumer's messages from the user's queue are its own deliveries.
+func (c *Consumer) readsItself() bool { return c.Feed == door.Own && !c.supplied }
 
 // Wants reports whether any message is worth holding for the consumer.
 func (c *Consumer) Wants() bool { return c.prefetch > 0 }
@@ -27,7 +31,9 @@ func (c *Consumer) Wants() bool { return c.prefetch > 0 }
 // asks reports whether the consumer wants a message, and has credit for one.
 func (c *Consumer) asks() bool { return c.Wants() && c.credit.Messages > c.reserved }
 
-func (g *Guard) anyAsks() bool { return slices.ContainsFunc(g.consumers, (*Consumer).asks) }
+func (g *Guard) anyAsks() bool {
+	return slices.ContainsFunc(g.consumers, func(c *Consumer) bool { return c.asks() && g.mayServe(c) })
+}
 
 // Attach adds a consumer.
 type Attach struct{ Consumer *Consumer }
@@ -35,6 +41,7 @@ type Attach struct{ Consumer *Consumer }
 func (a Attach) apply(g *Guard) {
 	c, prefetch := a.Consumer, a.Consumer.prefetch
 	c.flow, c.prefetch = -1, 0 // It is told its first flow, whatever that is.
+	c.supplied = c.Feed == door.Own && g.Policy.Ordered
 	g.consumers = append(g.consumers, c)
 	SetPrefetch{c, prefetch}.apply(g)
 }
@@ -50,7 +57,7 @@ func (s SetPrefetch) apply(g *Guard) {
 	if c.detached {
 		return
 	}
-	if g.prefetch += s.Prefetch - c.prefetch; c.Feed == door.Shared {
+	if g.prefetch += s.Prefetch - c.prefetch; !c.readsItself() {
 		g.sharedPrefetch += s.Prefetch - c.prefetch
 	}
 	c.prefetch = s.Prefetch

@@ -14,19 +14,24 @@ import (
 // each change is announced with its record.
 const endingsPoll = 10 * time.Minute
 
+// fullEndingsWait is how long a head waits for room among the ended conversations, before it is tried again.
+const fullEndingsWait = time.Minute
+
 // endings follows the queue's ended conversations.
 type endings struct {
 	conversation.Table
 	reading
-	meanwhile []broker.Change      // heard during a reading, which may have missed them
-	unwritten []conversation.Ended // by this replica, oldest first
-	unseen    bool                 // an ending is new, and no one else takes its messages out of line
-	clearings int                  // how often the mover has been asked to; the line is not read meanwhile
+	meanwhile  []broker.Change      // heard during a reading, which may have missed them
+	unwritten  []conversation.Ended // by this replica, oldest first
+	unseen     bool                 // an ending is new, and no one else takes its messages out of line
+	forgetAt   time.Time            // see [Guard.forgetEndings]
+	forgetting bool
+	clearings  int // how often the mover has been asked to; the line is not read meanwhile
 }
 
 func newEndings(c policy.Config) endings {
 	e := endings{Table: conversation.NewTable()}
-	if c.ConversationHeader != "" {
+	if c.ConversationHeader != "" || c.Ordered {
 		e.invalidate()
 	}
 	return e
@@ -41,7 +46,7 @@ func (e *endings) remember(c broker.Change) {
 	}
 }
 
-func (g *Guard) hasConversations() bool { return g.Policy.ConversationHeader != "" }
+func (g *Guard) hasConversations() bool { return g.Policy.ConversationHeader != "" || g.Policy.Ordered }
 
 func (g *Guard) endingChanged(c broker.Change) {
 	switch {
@@ -58,8 +63,12 @@ func (g *Guard) endingChanged(c broker.Change) {
 
 func (g *Guard) applyEnding(c broker.Change) {
 	g.endings.remember(c)
+	if r, found := g.endings.Request(c.Item); found && c.Kind == broker.KindRequest {
+		g.stirAfter(r.Conversation)
+	}
 	if e, isNew := g.endings.Apply(c); isNew {
 		g.endings.unseen = g.endings.unseen || !e.Cleared
+		g.stirAfter(e.ID)
 		g.finishMootBacklog()
 	}
 }
@@ -88,6 +97,10 @@ func (r *ReadEndings) apply(g *Guard) {
 	for _, e := range table.All(g.now()) {
 		_, known := s.Find(e.ID, g.now())
 		s.unseen = s.unseen || !known && !e.Cleared
+		g.stirAfter(e.ID)
+	}
+	for _, r := range s.Requests() {
+		g.stirAfter(r.Conversation)
 	}
 	s.Table, s.meanwhile = table, nil
 	g.finishMootBacklog()
@@ -100,7 +113,10 @@ func (g *Guard) Ending(id string, now time.Time) (e conversation.Ended, ended, t
 }
 
 func (g *Guard) conversationOf(m *message) string {
-	if !g.hasConversations() {
+	if m.fetched && m.ledger.Conversation != policy.WholeQueue {
+		return m.ledger.Conversation // Its header may have been edited.
+	}
+	if g.Policy.ConversationHeader == "" {
 		return ""
 	}
 	return conversation.Of(m.delivery.Message(), g.Policy.ConversationHeader)
@@ -126,6 +142,9 @@ func (g *Guard) end(m *message, f policy.Fault) {
 		return
 	}
 	if g.endings.Full(policy.MaxEnded, g.now()) {
+		if m.sequence != nil {
+			return // See [Guard.cannotEnd].
+		}
 		g.log(zap.ErrorLevel, "the conversation goes on, as too many are ended; reopen some, or lower policy.conversation_ttl",
 			zap.String("conversation", id), zap.Int("limit", policy.MaxEnded))
 		return
@@ -136,6 +155,50 @@ func (g *Guard) end(m *message, f policy.Fault) {
 	g.endings.Apply(broker.Change{Record: e.Record()})
 	g.endings.unseen = true
 	g.touch()
+}
+
+// cannotEnd reports whether a head must stay, as its dead letter would end its conversation and too many are ended.
+func (g *Guard) cannotEnd(m *message, reason policy.Reason) bool {
+	id := g.conversationOf(m)
+	_, ended := g.endings.Find(id, g.now())
+	if id == "" || ended || !g.Policy.DeathEnds(reason) && reason != policy.ConversationEnded || !g.endings.Full(policy.MaxEnded, g.now()) {
+		return false
+	}
+	g.log(zap.ErrorLevel, "the conversation stays blocked, as too many are ended; reopen some",
+		zap.String("conversation", id), zap.Int("limit", policy.MaxEnded))
+	return true
+}
+
+// ForgetEndings is the call that deletes those of some endings that have no dead letters.
+type ForgetEndings struct {
+	effect
+	IDs []string
+	Err error
+}
+
+// forgetEndings looks at the endings that have outlasted their time. See [policy.Ending].
+func (g *Guard) forgetEndings() {
+	s := &g.endings
+	if s.Empty() || !s.current() || s.forgetting || g.stopped() || !g.reached(s.forgetAt) {
+		return
+	}
+	call := &ForgetEndings{}
+	s.forgetAt = g.now().Add(min(max(g.Policy.ConversationTTL, time.Second), endingsPoll))
+	for _, e := range s.All(g.now()) {
+		if e.Kept && g.now().After(e.Expires) && g.order.byID[e.ID] == nil {
+			call.IDs = append(call.IDs, e.ID)
+		}
+	}
+	if g.reached(s.forgetAt); len(call.IDs) > 0 {
+		s.forgetting = true
+		g.emit(call)
+	}
+}
+
+func (f *ForgetEndings) apply(g *Guard) {
+	if g.endings.forgetting = false; f.Err != nil {
+		g.log(zap.DebugLevel, "cannot tell which ended conversations still have dead letters", zap.Error(f.Err))
+	}
 }
 
 // endByApp reports false if there is no conversation to end.

@@ -12,6 +12,7 @@ type Obstacle string
 const (
 	Draining        Obstacle = "the sidecar is draining"
 	Disabled        Obstacle = "the queue is disabled"
+	StandingBy      Obstacle = "this replica is not the queue's owner"
 	Paused          Obstacle = "the queue is paused until the next probe"
 	ReadingEndings  Obstacle = "the ended conversations are being read"
 	ReadingSwitches Obstacle = "the queue's state is being read"
@@ -38,6 +39,8 @@ func (g *Guard) queueObstacle() Obstacle {
 		return Draining
 	case g.policy.Status().State == policy.Disabled:
 		return Disabled
+	case g.standsBy():
+		return StandingBy
 	case g.stopped():
 		return Paused
 	case !g.endings.current():
@@ -69,7 +72,7 @@ func (g *Guard) dispatch() (took bool) {
 		}
 		g.served = (g.served + 1) % len(g.consumers)
 		c := g.consumers[g.served]
-		if !c.asks() {
+		if !c.asks() || !g.mayServe(c) {
 			continue
 		}
 		var m *message
@@ -92,7 +95,7 @@ func (g *Guard) nextFor(c *Consumer) (*message, Obstacle) {
 			return nil, CatchingUp
 		}
 		m := c.backlog[r].first
-		if m == nil && (c.Feed == door.Shared || r != rankMain) {
+		if m == nil && (!c.readsItself() || r != rankMain) {
 			m = g.shared[r].first
 		}
 		if r == rankMain {
@@ -120,7 +123,7 @@ func (g *Guard) take(m *message, c *Consumer) {
 		g.touch() // The spell waits for what becomes of it.
 	}
 	switch hold, held := g.policy.Hold(&m.ledger, m, g.now()); {
-	case !m.delivery.Alive():
+	case !m.alive():
 		g.release(m)
 	case g.finishIfMoot(m):
 	case m.writeAhead:
@@ -167,7 +170,7 @@ func (g *Guard) offer(m *message, c *Consumer) {
 		To: c, FirstTrace: m.ledger.Trace, message: m,
 		Offer: door.Offer{
 			ID: m.offer, Delivery: m.delivery, Attempt: m.attempt, Suspect: m.isolated,
-			Again: len(m.ledger.History) > 0 || m.delivery.Redelivered(),
+			Again: len(m.ledger.History) > 0 || m.marked || m.ledger.Handed,
 		},
 	}))
 }

@@ -63,6 +63,7 @@ type Ack struct {
 
 func (a Ack) apply(g *Guard) {
 	g.engine.routine = a.message.healthy()
+	g.noteSettled(a.message, nil)
 	g.release(a.message)
 	g.engine.keepSpare(a.message)
 }

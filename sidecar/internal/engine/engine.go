@@ -7,6 +7,7 @@
 package engine
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -26,6 +27,7 @@ type Engine struct {
 	lastOffer uint64
 	offeredAt time.Time // of lastOffer
 	isolation isolation
+	spreadAt  time.Time // see [Guard.spread]
 
 	now     time.Time
 	wake    alarm
@@ -86,6 +88,7 @@ func (e *Engine) Busy() bool { return slices.ContainsFunc(e.guards, (*Guard).bus
 func (e *Engine) Add(o Options) *Guard {
 	g := &Guard{Options: o, engine: e, policy: policy.New(o.Policy, e.replica), endings: newEndings(o.Policy)}
 	g.reported, g.unchecked = g.policy.Status(), o.ChecksHealth
+	g.ownership.needed, g.MaxBlocked = o.Policy.Ordered, cmp.Or(o.MaxBlocked, policy.MaxBlocked)
 	g.switches.invalidate()
 	e.guards = append(e.guards, g)
 	return g

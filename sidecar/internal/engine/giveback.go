@@ -23,7 +23,7 @@ func (g *Guard) giveBackUnwanted() {
 		g.giveBack(&g.shared[rankMain])
 	}
 	for _, c := range g.consumers {
-		if c.Feed == door.Own && (stopped || c.prefetch == 0) && !g.giveBackAll(&c.backlog, c) {
+		if c.Feed == door.Own && (stopped || c.prefetch == 0 || !g.mayServe(c)) && !g.giveBackAll(&c.backlog, c) {
 			lingering = true
 		}
 	}
@@ -36,7 +36,7 @@ func (g *Guard) giveBackUnwanted() {
 // giveBackSurplus gives back what was read beyond a limited rate. An Own consumer keeps
 // more, as it reads its whole prefetch again each time.
 func (g *Guard) giveBackSurplus() {
-	if g.policy.Rate() == 0 || g.Policy.KeepsOrder() || g.stopped() {
+	if g.policy.Rate() == 0 || g.Policy.KeepsOrder() || g.Policy.Ordered || g.stopped() {
 		return
 	}
 	_, window := g.policy.Allowance()

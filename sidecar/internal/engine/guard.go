@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"fmt"
 	"time"
 
 	"github.com/antidote-mq/antidote/internal/broker"
@@ -20,6 +21,8 @@ type Options struct {
 	Removable bool
 	// ChecksHealth makes the guard wait for its first [Health].
 	ChecksHealth bool
+	// MaxBlocked replaces [policy.MaxBlocked], unless it is zero.
+	MaxBlocked int
 }
 
 // Guard is the state of one queue's protection.
@@ -55,19 +58,27 @@ type Guard struct {
 	tallies   tallies
 	apart     apart
 	losses    losses
+	ownership ownership
+	order     order
+	priority  int  // of the first message of an ordered queue, plus one
 	unchecked bool // the app has a health URL, which has not been asked yet
+	unhealthy bool
 }
 
 // Prepared says that the queue exists, and that its sources can be given windows.
-type Prepared struct{}
+type Prepared struct {
+	SingleActive bool // the queue asks for one consumer at a time
+}
 
-func (Prepared) apply(g *Guard) { g.prepared = true }
+func (p Prepared) apply(g *Guard) {
+	g.prepared, g.ownership.needed = true, g.ownership.needed || p.SingleActive
+}
 
 // Health is an answer of the app's health URL.
 type Health struct{ Passes bool }
 
 func (h Health) apply(g *Guard) {
-	g.unchecked = false
+	g.unchecked, g.unhealthy = false, !h.Passes
 	g.policy.SetHealth(h.Passes, g.now())
 }
 
@@ -82,6 +93,7 @@ func (g *Guard) advance() {
 	g.reportGroups()
 	g.endDelays()
 	g.considerClearing()
+	g.advanceOrder()
 	g.isolate()
 	// Windows come before offers, as opening one starts the wait for those first
 	// in line; and again after, as offers can end that wait or a round of probes.
@@ -89,10 +101,13 @@ func (g *Guard) advance() {
 	for g.dispatch() {
 		g.setWindows()
 	}
+	g.noteHunger()
 	g.giveBackUnwanted()
 	g.runMover()
+	g.advanceOwnership()
 	g.readSwitches()
 	g.readEndings()
+	g.forgetEndings()
 	g.shareTallies()
 	g.countLine()
 	g.countSuspects()
@@ -121,7 +136,10 @@ func (g *Guard) reached(t time.Time) bool {
 }
 
 // stopped reports whether nothing may be offered for some time.
-func (g *Guard) stopped() bool {
+func (g *Guard) stopped() bool { return g.halted() || g.standsBy() }
+
+// halted is stopped, whoever owns the queue.
+func (g *Guard) halted() bool {
 	offers, _ := g.policy.Allowance()
 	return offers == 0 || g.engine.draining
 }
@@ -134,12 +152,18 @@ func (g *Guard) mayRead() bool {
 }
 
 func (g *Guard) busy() bool {
-	return g.held > 0 || g.switches.toDisable != nil || g.suspects.phase > due || g.suspects.taken > 0 || g.tallies.writing
+	return g.holdsAny() || g.tallies.writing || g.engine.draining && g.ownership.standing != outside
+}
+
+// holdsAny reports whether the guard has a message, is fetching a suspect, or owes the broker a disable.
+func (g *Guard) holdsAny() bool {
+	return g.held > 0 || g.switches.toDisable != nil || g.suspects.phase > due || g.suspects.taken > 0
 }
 
 // Ready reports whether a message that is read from the user's queue now could be offered or copied.
+// Of a queue that has one owner, it is the guard that says who reads.
 func (g *Guard) Ready() bool {
-	return g.switches.current() && g.endings.letRead() && !g.stopped() && !g.holdingBack() && !g.Retiring && !g.removal.running
+	return !g.ownership.needed && g.switches.current() && g.endings.letRead() && !g.stopped() && !g.holdingBack() && !g.Retiring && !g.removal.running
 }
 
 // Status returns this replica's view of the queue.
@@ -147,8 +171,14 @@ func (g *Guard) Status() state.Replica {
 	status := g.policy.Status()
 	r := state.Replica{ID: g.engine.replica, State: status.State, Reason: status.Reason, Since: status.Since.UTC(), Held: g.held}
 	r.PausedGroups, r.Rate = g.policy.PausedGroups(), g.policy.Rate()
+	r.Role, r.BlockedConversations = g.role(), g.order.conversations
+	if g.order.disorder != nil {
+		r.Disorder = g.order.disorder.Error()
+	}
 	if g.holdingBack() {
 		r.Reason = state.HoldingBack + g.mover.refusal.Error()
+	} else if g.order.full {
+		r.Reason = fmt.Sprintf("%s%d messages are blocked, and the limit is %d", state.HoldingBack, g.order.messages, g.MaxBlocked)
 	}
 	return r
 }

@@ -140,7 +140,7 @@ func (g *Guard) awaitQuiet() {
 		s.left--
 		g.policy.ExpectCrash(e.now)
 		g.enter(fetching)
-		g.emit(&FetchSuspect{})
+		g.fetchSuspect()
 	default:
 		if s.quietAt.IsZero() {
 			s.quietAt = e.now

@@ -12,6 +12,7 @@ type messageState int
 
 const (
 	done    messageState = iota // not in the guard's care, or not yet
+	queued                      // behind another of its conversation, or for the copy that anchors it
 	waiting                     // for credit, in a backlog
 	offered                     // the app has it
 	delayed                     // it waits out a short delay
@@ -32,14 +33,24 @@ type message struct {
 	owner    *Consumer // the Own consumer that read it, or nil
 	stored   bool      // it is a copy that antidote made
 	unsaved  bool      // its ledger is ahead of the broker's
+	marked   bool      // the broker may have handed it out before
 	isolated bool      // it was fetched from among the suspects
 	// writeAhead: its count of losses must be stored before it is offered.
 	// leftToMark: its owner lost it, and the broker's mark will say so.
 	writeAhead, leftToMark bool
 	cause                  string    // the door's account of its last failure
-	readyAt                time.Time // when it began to wait at rankReady
+	readyAt                time.Time // when it began to wait at rankReady, or behind another
 	dueAt                  time.Time // the end of a delay that the guard enforces
 	move                   *move     // while copying
+
+	// In an ordered queue.
+	sequence *sequence
+	rank     rank // at which it will wait, once it is the head
+	tenured  bool // its delivery lasts only as long as the tenure
+	fetched  bool // its delivery is of the first of its sequence's blocked messages
+	anchored bool // see [Guard.anchor]
+	void     bool // its tenure has broken, so it is the next owner's
+	deferred *policy.Decision
 
 	// Of the latest offer.
 	offer         uint64
@@ -68,6 +79,9 @@ func (m *message) become(s messageState, l *list) {
 		l.insert(m, l.last)
 	}
 }
+
+// alive reports whether m is still the guard's to settle.
+func (m *message) alive() bool { return !m.void && m.delivery.Alive() }
 
 // backlog returns where m waits for credit.
 func (m *message) backlog() *backlog {
@@ -116,14 +130,16 @@ func (g *Guard) hold(d broker.Delivery, owner *Consumer) *message {
 		owner.held++
 	}
 	m := g.engine.newMessage()
-	m.guard, m.delivery, m.owner = g, d, owner
+	m.guard, m.delivery, m.owner, m.marked = g, d, owner, d.Redelivered()
 	m.ledger, m.stored = d.Ledger()
 	return m
 }
 
 // release ends the guard's care of m.
 func (g *Guard) release(m *message) {
-	m.become(done, nil)
+	if m.become(done, nil); m.sequence != nil {
+		g.noteDead(m)
+	}
 	g.held--
 	if m.isolated {
 		g.emit(&CloseSuspect{Delivery: m.delivery, message: m})

@@ -55,24 +55,37 @@ func (g *Guard) startMove(m *message, d policy.Decision) {
 	m.become(copying, &g.mover.pending)
 	m.move = &move{returning: d.Action == policy.Return && g.Address(m.delivery.Message()) != ""}
 	c := &m.move.copy
-	switch d.Action {
-	case policy.Wait:
+	if m.sequence != nil {
+		g.place(m)
+	}
+	switch a := d.Action; {
+	case m.sequence != nil && blocks(a):
+		if c.Place = broker.PlaceBlocked; g.policy.Suspect(&m.ledger) {
+			// Each of its stays has a name of its own, for the record of its turn.
+			m.tag()
+			m.ledger.Isolations++
+		}
+	case a == policy.Wait:
 		c.Place, c.Delay = broker.PlaceRetry, d.Delay
-	case policy.DeadLetter, policy.Return:
+	case a == policy.DeadLetter, a == policy.Return:
 		c.Place, c.Death = broker.PlaceDead, &broker.Death{Reason: d.Reason, Time: g.now().UTC(), Replica: g.engine.replica}
 		if !m.move.returning {
 			g.followDeath(m)
 		}
-	case policy.Isolate:
+	case a == policy.Isolate:
 		m.tag()
 		c.Place = broker.PlaceSuspects
 		g.mover.toSuspects++
 	default:
-		c.Place = broker.PlaceFirst
-		g.mover.toFirst++
-		g.catchUp.expected++
+		g.putFirst(m)
 	}
 	c.ID, c.Ledger = g.engine.newID(), m.ledger
+}
+
+func (g *Guard) putFirst(m *message) {
+	m.move.copy.Place = broker.PlaceFirst
+	g.mover.toFirst++
+	g.catchUp.expected++
 }
 
 // finishMove releases a message that has been acked, or that the broker will deliver again.
@@ -137,7 +150,7 @@ func (g *Guard) startBatch() bool {
 // dropDeadMoves gives up on deliveries that can no longer be acked. They come again, so a copy would double them.
 func (g *Guard) dropDeadMoves() {
 	g.mover.batch = slices.DeleteFunc(g.mover.batch, func(m *message) bool {
-		if m.delivery.Alive() || m.move.insist && !g.engine.draining {
+		if m.alive() || m.move.insist && !g.engine.draining {
 			return false
 		}
 		g.finishMove(m)
@@ -195,6 +208,5 @@ func (g *Guard) holdBack(refusal error) {
 	default:
 		return
 	}
-	g.emit(&StatusChanged{State: g.reported.State, HoldingBack: refusal != nil})
-	g.touch()
+	g.reportHoldingBack()
 }

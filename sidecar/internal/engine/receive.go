@@ -3,6 +3,7 @@ package engine
 import (
 	"github.com/antidote-mq/antidote/internal/broker"
 	"github.com/antidote-mq/antidote/policy"
+	"github.com/antidote-mq/antidote/sidecar/internal/state"
 )
 
 // Delivered is a message from one of the guard's sources or, with an Owner, one
@@ -16,9 +17,20 @@ type Delivered struct {
 var rankOfLane = [...]rank{broker.LaneFirst: rankFirst, broker.LaneMain: rankMain, broker.LaneReady: rankReady}
 
 func (d Delivered) apply(g *Guard) {
-	if !g.removed && (d.Owner == nil || !d.Owner.detached) {
-		g.catchUp.arrived(d.Lane)
-		g.receive(g.hold(d.Delivery, d.Owner), rankOfLane[d.Lane], false)
+	// What a broken tenure still delivers is the next owner's.
+	tenured := g.Policy.Ordered && d.Lane == broker.LaneMain
+	if g.removed || d.Owner != nil && d.Owner.detached || tenured && g.role() != state.Owner {
+		return
+	}
+	g.catchUp.arrived(d.Lane)
+	m := g.hold(d.Delivery, d.Owner)
+	if m.tenured = tenured; tenured {
+		g.notePriority(m)
+	}
+	if id := g.sequenceID(m); id != "" {
+		g.enqueue(m, id, rankOfLane[d.Lane])
+	} else {
+		g.receive(m, rankOfLane[d.Lane], false)
 	}
 }
 
@@ -37,7 +49,7 @@ func (g *Guard) receive(m *message, r rank, wasAlone bool) {
 		m.cause = err.Error()
 		g.decide(m, g.policy.Refuse(&m.ledger, policy.Unreadable, m.cause, g.now()))
 	case g.finishIfMoot(m):
-	case m.delivery.Redelivered() && g.countMark(m, r, wasAlone):
+	case m.marked && g.countMark(m, r, wasAlone):
 	case m.stored:
 		g.admit(m, r)
 	default:

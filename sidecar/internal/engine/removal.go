@@ -34,7 +34,7 @@ func (g *Guard) checkRemoval() {
 	r := &g.removal
 	switch {
 	case !g.Removable || r.running:
-	case g.prefetch > 0 || g.busy() || g.suspects.count.running || g.mover.working || g.engine.draining:
+	case g.prefetch > 0 || g.busy() || g.ownership.standing != outside || g.suspects.count.running || g.mover.working || g.engine.draining:
 		r.wait = 0
 	case r.wait == 0:
 		r.wait, r.next = firstCheck, g.now().Add(firstCheck)

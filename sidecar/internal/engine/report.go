@@ -91,7 +91,11 @@ func (g *Guard) reportDecision(m *message, outcome policy.Outcome, d policy.Deci
 	if d.Reason != "" {
 		level, fields = zap.WarnLevel, append(fields, zap.String("reason", string(d.Reason)))
 	}
-	g.log(level, decisionTexts[d.Action], fields...)
+	text := decisionTexts[d.Action]
+	if m.sequence != nil && blocks(d.Action) {
+		text, fields = "the message waits, and blocks its conversation", append(fields, zap.String("conversation", m.sequence.id))
+	}
+	g.log(level, text, fields...)
 }
 
 // reportStored tells of a copy that the broker has confirmed.
@@ -99,6 +103,10 @@ func (g *Guard) reportStored(m *message) {
 	switch c := &m.move.copy; c.Place {
 	case broker.PlaceRetry:
 		g.count(RetryStored)
+	case broker.PlaceBlocked:
+		if m.unsaved && !c.Ledger.DueAt.IsZero() {
+			g.count(RetryStored)
+		}
 	case broker.PlaceDead:
 		event := g.messageEvent(state.MessageDeadLettered, m, c.Death.Reason)
 		event.Time, event.ID, event.Conversation = c.Death.Time, c.ID, m.move.conversation
@@ -137,7 +145,7 @@ func (g *Guard) reportStatus() {
 		return
 	}
 	g.reported = is
-	g.emit(&StatusChanged{State: is.State, HoldingBack: g.holdingBack()})
+	g.emit(g.statusChange())
 	switch {
 	case is.State == policy.Disabled:
 		if own := g.switches.toDisable; own != nil {
@@ -153,6 +161,15 @@ func (g *Guard) reportStatus() {
 	default:
 		g.log(zap.InfoLevel, "queue enabled")
 	}
+}
+
+func (g *Guard) statusChange() *StatusChanged {
+	return &StatusChanged{State: g.reported.State, HoldingBack: g.holdingBack() || g.order.full}
+}
+
+func (g *Guard) reportHoldingBack() {
+	g.emit(g.statusChange())
+	g.touch()
 }
 
 func (g *Guard) reportGroups() {

@@ -11,7 +11,7 @@ const maxSpares = 512
 
 // isSteady is asked after a full advance.
 func (g *Guard) isSteady() bool {
-	return (g.obstacle == NoCredit || g.obstacle == NoMessage) && g.policy.Status().State == policy.Enabled && g.policy.Rate() == 0 &&
+	return !g.Policy.Ordered && (g.obstacle == NoCredit || g.obstacle == NoMessage) && g.policy.Status().State == policy.Enabled && g.policy.Rate() == 0 &&
 		g.suspects.phase == idle && !g.catchUp.behind && !g.catchUp.readyDue && g.shared[rankReady].empty() && g.graceEnds.IsZero()
 }
 

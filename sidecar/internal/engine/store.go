@@ -64,7 +64,8 @@ type Remove struct {
 func (r *Remove) add(m *message) {
 	r.messages, r.Originals = append(r.messages, m), append(r.Originals, m.delivery)
 	place, outlet := m.move.copy.Place, m.delivery.Outlet()
-	if (place == broker.PlaceFirst || place == broker.PlaceSuspects) && !slices.Contains(r.Flush, outlet) {
+	soon := place == broker.PlaceFirst || place == broker.PlaceSuspects || place == broker.PlaceBlocked && !m.healthy()
+	if soon && !slices.Contains(r.Flush, outlet) {
 		r.Flush = append(r.Flush, outlet)
 	}
 }
@@ -72,6 +73,7 @@ func (r *Remove) add(m *message) {
 func (r *Remove) apply(g *Guard) {
 	v := &g.mover
 	for _, m := range r.messages {
+		g.noteSettled(m, &m.move.copy)
 		g.finishMove(m)
 	}
 	v.calling, v.batch = false, slices.DeleteFunc(v.batch, func(m *message) bool { return m.state == done })

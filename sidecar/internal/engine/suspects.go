@@ -59,7 +59,7 @@ func (g *Guard) countSuspects() {
 
 func (n *CountSuspects) apply(g *Guard) {
 	s := &g.suspects
-	if n.Ready > 0 || n.Held > s.taken {
+	if n.Ready += g.order.suspects.Len(); n.Ready > 0 || n.Held > s.taken {
 		g.needTallies()
 	}
 	switch s.count.finish(); {
@@ -76,14 +76,41 @@ func (n *CountSuspects) apply(g *Guard) {
 // FetchSuspect is the call that reads one suspect, with a source of its own that then stops.
 type FetchSuspect struct {
 	effect
+	// Tenure is set for a suspect that is blocked, with its ID and whether it is Marked.
+	Tenure   broker.Tenure
+	ID       string
+	Marked   bool
+	sequence *sequence
+
 	Delivery broker.Delivery // the result, which is nil if none came
 	WasAlone bool            // it is marked, and a record says that its turn had begun
+}
+
+func (g *Guard) fetchSuspect() {
+	f := &FetchSuspect{}
+	if o := &g.order; o.suspects.Len() > 0 {
+		s := o.suspects.take()
+		f.Tenure, f.ID, f.Marked, f.sequence, s.fetching = g.ownership.tenure, s.blocked[0].ID, s.marked, s, true
+	}
+	g.emit(f)
 }
 
 func (f *FetchSuspect) apply(g *Guard) {
 	s := &g.suspects
 	var m *message
-	if f.Delivery != nil {
+	if f.sequence != nil {
+		f.sequence.fetching = false
+	}
+	switch {
+	case f.sequence != nil && (f.Delivery == nil || g.ownership.standing == broken):
+		Broken{f.Tenure, errDeadDelivery}.apply(g)
+	case f.sequence != nil && (!g.endings.current() || g.endings.Reopening(f.sequence.id)):
+		g.stir(f.sequence)
+	case f.sequence != nil:
+		s.taken++
+		g.order.inMemory++
+		m = g.takeFetched(f.sequence, f.Delivery, rankAlone, f.WasAlone)
+	case f.Delivery != nil:
 		m = g.hold(f.Delivery, nil)
 		m.isolated = true
 		s.taken++

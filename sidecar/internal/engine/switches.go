@@ -35,7 +35,7 @@ func (c Changed) apply(g *Guard) {
 		g.hear(c.Record)
 	case broker.KindSwitch:
 		g.switches.refresh()
-	case broker.KindConversation, broker.KindNotified:
+	case broker.KindConversation, broker.KindNotified, broker.KindRequest, broker.KindOwner:
 		g.endingChanged(broker.Change(c))
 	case "":
 		g.tallies.refresh()

@@ -66,7 +66,8 @@ func (g *Guard) settle(m *message, v door.Verdict) {
 	ends := outcome == policy.Poison && v.End != nil && g.endByApp(m, *v.End)
 	d := g.policy.Settle(&m.ledger, m.attempt, policy.Verdict{
 		Outcome: outcome, Error: describe(v), Delay: v.Delay, Alone: g.endTurn(m, outcome),
-		Passable: !m.stored, DeadLetterExchange: v.DeadLetterExchange, Ends: ends, Status: v.Status, Busy: v.Busy, Crowd: crowd,
+		Passable: !m.stored, DeadLetterExchange: v.DeadLetterExchange && m.sequence == nil,
+		Ends: ends, Status: v.Status, Busy: v.Busy, Crowd: crowd,
 	}, e.now)
 	d = g.overrule(m, d)
 	g.emit(e.effects.ends.add(OfferEnded{ID: m.offer, Took: e.now.Sub(m.offeredAt), Verdict: v, Decision: d}))
@@ -149,6 +150,16 @@ func (g *Guard) finishIfMoot(m *message) bool {
 
 // act moves m to the state that a decision asks for.
 func (g *Guard) act(m *message, d policy.Decision) {
+	if m.void {
+		g.release(m)
+		return
+	}
+	if m.sequence != nil {
+		var goesOn bool
+		if d, goesOn = g.actInOrder(m, d); !goesOn {
+			return
+		}
+	}
 	switch d.Action {
 	case policy.Offer:
 		if m.dueAt = g.now().Add(d.Delay); d.Delay > 0 {

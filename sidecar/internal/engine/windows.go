@@ -36,7 +36,7 @@ func (w *windows) noteSize(size int) {
 // setWindows tells each source, the consumers' own too, how much to read.
 func (g *Guard) setWindows() {
 	w, flow, lanes := &g.windows, door.Pending, laneWindows{}
-	if g.stopped() || g.holdingBack() {
+	if g.halted() || g.holdingBack() || g.standsBy() && !g.mayOwnSoon() {
 		flow = door.Quiet
 	}
 	if g.setReading(g.mayRead()) {
@@ -57,9 +57,12 @@ func (g *Guard) setWindows() {
 	w.lineClosing = lanes[broker.LaneFirst] == 0 && (w.lineClosing || w.lanes[broker.LaneFirst] > 0)
 	w.lanes = lanes
 	for _, c := range g.consumers {
-		if g.Retiring && c.Feed == door.Own && flow == door.Open {
+		switch {
+		case flow == door.Open && c.supplied:
+			g.setFlow(c, door.Supplied)
+		case flow == door.Open && c.Feed == door.Own && (g.Retiring || !g.mayServe(c)):
 			g.setFlow(c, door.Quiet)
-		} else {
+		default:
 			g.setFlow(c, flow)
 		}
 	}
@@ -88,7 +91,11 @@ func (g *Guard) readingWindows() (lanes laneWindows) {
 	if g.merge.yielded {
 		wanted = max(wanted, yieldingWindow)
 	}
-	if lanes[broker.LaneReady] = min(powerOfTwo(wanted), largest, limit); !g.Retiring {
+	switch lanes[broker.LaneReady] = min(powerOfTwo(wanted), largest, limit); {
+	case g.Retiring:
+	case g.Policy.Ordered:
+		lanes[broker.LaneMain] = g.orderedMainWindow()
+	default:
 		lanes[broker.LaneMain] = min(g.sharedPrefetch, largest, limit)
 	}
 	return lanes

@@ -60,7 +60,7 @@ func (g *Guard) call(ctx context.Context, call engine.Call) {
 			return err
 		}, g.debug("cannot count the suspects"))
 	case *engine.FetchSuspect:
-		c.Delivery, c.WasAlone = g.fetchSuspect(ctx)
+		g.fetchSuspect(ctx, c)
 	case *engine.CloseSuspect:
 		g.closeSuspect(ctx, c.Delivery)
 	case *engine.RecordTurn:
@@ -84,7 +84,7 @@ func (g *Guard) call(ctx context.Context, call engine.Call) {
 	case *engine.AwaitLine:
 		ctx, cancel := context.WithTimeout(ctx, flushWait)
 		defer cancel()
-		g.lanes[broker.LaneFirst].AwaitPause(ctx)
+		g.source(broker.LaneFirst).AwaitPause(ctx)
 	case *engine.Store:
 		g.store(ctx, c.Moves)
 	case *engine.Remove:
@@ -103,6 +103,8 @@ func (g *Guard) call(ctx context.Context, call engine.Call) {
 		c.IDs, c.Err = g.retryRejects(ctx, c.Period)
 	case *engine.ClearLine:
 		g.clearLine(ctx)
+	default:
+		g.callAsOwner(ctx, call)
 	}
 }
 
@@ -134,11 +136,15 @@ func (g *Guard) store(ctx context.Context, moves []engine.Move) {
 	for i := range moves {
 		copies[i] = moves[i].Copy()
 	}
-	g.storing.Lock()
-	defer g.storing.Unlock()
-	for i, err := range g.queue.Store(ctx, copies) {
+	for i, err := range g.storeCopies(ctx, copies) {
 		moves[i].Err = err
 	}
+}
+
+func (g *Guard) storeCopies(ctx context.Context, copies []broker.Copy) []error {
+	g.storing.Lock()
+	defer g.storing.Unlock()
+	return g.queue.Store(ctx, copies)
 }
 
 // flush returns when the acks sent by these outlets would outlast the process.

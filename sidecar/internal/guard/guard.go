@@ -36,16 +36,19 @@ type Guard struct {
 	stopWork context.CancelFunc
 	workers  sync.WaitGroup
 	storing  sync.Mutex // is held over Store, which takes one caller at a time
+	fetching sync.Mutex // and this over Fetch
 	signedIn bool       // is set by a worker, and read once all have ended
 
 	// Under the set's mutex.
-	removed                        bool
-	lanes                          map[broker.Lane]broker.Source     // empty until the queue is prepared
-	suspects                       map[broker.Delivery]broker.Source // each has a source of its own
-	attachments                    map[*engine.Consumer]*attachment
-	checked                        chan struct{} // closes when a running [engine.Forget] has been answered
-	laneTroubles                   [broker.LaneReady + 1]error
-	switchesTrouble, endingTrouble error
+	removed                                      bool
+	lanes                                        map[broker.Lane]broker.Source     // empty until the queue is prepared
+	suspects                                     map[broker.Delivery]broker.Source // each has a source of its own
+	attachments                                  map[*engine.Consumer]*attachment
+	tenure                                       broker.Tenure      // until it is ended
+	withdraw                                     context.CancelFunc // cuts a running [engine.Own] short
+	checked                                      chan struct{}      // closes when a running [engine.Forget] has been answered
+	laneTroubles                                 [broker.LaneReady + 1]error
+	switchesTrouble, endingTrouble, ownerTrouble error
 }
 
 // startGuard is called with the mutex held.
@@ -79,7 +82,10 @@ func (g *Guard) prepare(ctx context.Context) {
 	main.Trouble(nil)
 	lanes := map[broker.Lane]broker.Source{}
 	for _, lane := range []broker.Lane{broker.LaneFirst, broker.LaneReady, broker.LaneMain} {
-		lanes[lane] = g.queue.Source(lane, sink{g, lane})
+		// An ordered queue is read by each tenure's own source.
+		if lane != broker.LaneMain || !g.core.Policy.Ordered {
+			lanes[lane] = g.queue.Source(lane, sink{g, lane})
+		}
 	}
 	g.set.mu.Lock()
 	g.lanes = lanes
@@ -87,7 +93,10 @@ func (g *Guard) prepare(ctx context.Context) {
 	g.workers.Go(func() { g.staySignedIn(ctx) })
 	g.log.Info("guarding the queue")
 	g.passOnHealth()
-	step(g, engine.Prepared{})
+	prepared := engine.Prepared{SingleActive: g.queue.SingleActive()}
+	if step(g, prepared); !g.core.Policy.Ordered && !prepared.SingleActive {
+		g.workers.Go(func() { g.watchForBlocked(ctx) })
+	}
 
 	wait.Retry(ctx, func() error {
 		return g.queue.Register(ctx, state.Note{Time: time.Now().UTC(), Actor: g.set.Replica})
@@ -137,10 +146,19 @@ func (g *Guard) status() state.Replica {
 	if g.core.Obstacle() == engine.ReadingEndings {
 		troubles = append(troubles, g.endingTrouble)
 	}
+	if r.Role == state.Standby {
+		troubles = append(troubles, g.ownerTrouble)
+	}
 	if err := cmp.Or(troubles...); r.Reason == "" && err != nil {
 		r.Reason = "not reading: " + err.Error()
 	}
 	return r
+}
+
+func (g *Guard) source(lane broker.Lane) broker.Source {
+	g.set.mu.Lock()
+	defer g.set.mu.Unlock()
+	return g.lanes[lane]
 }
 
 func (g *Guard) sources() []broker.Source {
@@ -153,6 +171,7 @@ func (g *Guard) sources() []broker.Source {
 func (g *Guard) close() {
 	g.stopWork()
 	g.workers.Wait()
+	g.endTenure()
 	for _, source := range g.sources() {
 		source.Close()
 	}

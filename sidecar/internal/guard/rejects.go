@@ -2,9 +2,11 @@ package guard
 
 import (
 	"context"
+	"time"
 
 	"github.com/antidote-mq/antidote/internal/broker"
 	"github.com/antidote-mq/antidote/policy"
+	"github.com/antidote-mq/antidote/sidecar/internal/conversation"
 )
 
 // retryRejects redrives the dead letters that get a second try, and returns their ids.
@@ -13,7 +15,12 @@ func (g *Guard) retryRejects(ctx context.Context, period policy.Period) (ids []s
 		var picked []int
 		var copies []broker.Copy
 		for i, letter := range batch {
-			if ledger, owed := period.SecondTry(letter.Ledger, letter.Death.Reason); owed {
+			switch ledger, owed := period.SecondTry(letter.Ledger, letter.Death.Reason); {
+			case owed && ledger.Position != 0:
+				if err := g.retryConversation(ctx, letter); err != nil {
+					return err
+				}
+			case owed:
 				// Two replicas that do this at once make the same copy, by which JetStream knows a repeat.
 				copies = append(copies, broker.Copy{ID: letter.ID + "2", Place: broker.PlaceReady, Ledger: ledger, Original: letter.Original})
 				picked = append(picked, i)
@@ -22,11 +29,7 @@ func (g *Guard) retryRejects(ctx context.Context, period policy.Period) (ids []s
 		if len(picked) == 0 {
 			return nil
 		}
-		return broker.Move(picked, func([]int) []error {
-			g.storing.Lock()
-			defer g.storing.Unlock()
-			return g.queue.Store(ctx, copies)
-		}, func(sent []int) error {
+		return broker.Move(picked, func([]int) []error { return g.storeCopies(ctx, copies) }, func(sent []int) error {
 			for _, i := range sent {
 				ids = append(ids, batch[i].ID)
 			}
@@ -34,4 +37,18 @@ func (g *Guard) retryRejects(ctx context.Context, period policy.Period) (ids []s
 		})
 	})
 	return ids, err
+}
+
+// retryConversation asks for the second try of a letter that has ended its ordered conversation.
+// One that has not stays dead, as later messages have passed it.
+func (g *Guard) retryConversation(ctx context.Context, letter broker.DeadLetter) error {
+	id, now := letter.Ledger.Conversation, time.Now()
+	g.set.mu.Lock()
+	e, ended, _ := g.core.Ending(id, now)
+	g.set.mu.Unlock()
+	if !ended || e.Time.After(letter.Death.Time.Add(time.Second)) {
+		return nil
+	}
+	r := conversation.Request{Queue: g.queue.Name, Name: letter.ID, Action: conversation.SecondTry, Conversation: id, Actor: g.set.Replica}
+	return g.queue.Records.Put(ctx, r.Record(now))
 }

@@ -67,6 +67,10 @@ func (g *Guard) carryOut(effect engine.Effect, now time.Time) {
 		delete(g.attachments, e.Consumer)
 	case *engine.Removed:
 		s.remove(g)
+	case *engine.Own:
+		g.startOwn(e)
+	case *engine.Withdraw:
+		g.withdraw()
 	case *engine.Forget:
 		g.startForget(e)
 	case engine.Call:

@@ -7,6 +7,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/antidote-mq/antidote/internal/broker"
+	"github.com/antidote-mq/antidote/sidecar/internal/engine"
 )
 
 // While a suspect that was counted does not come, the guard counts again every
@@ -16,34 +17,44 @@ const (
 	fetchLimit = 10 * time.Second
 )
 
-// fetchSuspect returns nil if none comes. A suspect gets the benefit of any doubt about its turn.
-func (g *Guard) fetchSuspect(ctx context.Context) (d broker.Delivery, wasAlone bool) {
+// fetchSuspect gives a suspect the benefit of any doubt about its turn.
+func (g *Guard) fetchSuspect(ctx context.Context, c *engine.FetchSuspect) {
+	if c.Tenure == nil {
+		c.Delivery = g.readSuspect(ctx)
+	} else if fetched, err := g.fetchBlocked(ctx, c.Tenure, []string{c.ID}); err == nil {
+		c.Delivery = fetched[0]
+	}
+	if c.Delivery == nil || !c.Marked && !c.Delivery.Redelivered() {
+		return
+	}
+	ledger, _ := c.Delivery.Ledger()
+	err := briefly(ctx, func(ctx context.Context) (err error) {
+		c.WasAlone, err = g.queue.WasAlone(ctx, &ledger)
+		return err
+	})
+	if err != nil {
+		c.WasAlone = false
+		g.log.Warn("cannot tell whether a suspect was alone, so its loss is free", zap.Error(err))
+	}
+}
+
+// readSuspect returns nil if none comes.
+func (g *Guard) readSuspect(ctx context.Context) broker.Delivery {
 	arrived := make(oneDelivery, 1)
 	source := g.queue.Source(broker.LaneSuspects, arrived)
 	source.SetWindow(1)
-	d = g.awaitSuspect(ctx, arrived)
+	d := g.awaitSuspect(ctx, arrived)
 	if source.Stop(ctx); d == nil && len(arrived) > 0 {
 		d = <-arrived
 	}
 	if d == nil {
 		source.Close()
-		return nil, false
+		return nil
 	}
 	g.set.mu.Lock()
+	defer g.set.mu.Unlock()
 	g.suspects[d] = source
-	g.set.mu.Unlock()
-	if !d.Redelivered() {
-		return d, false
-	}
-	ledger, _ := d.Ledger()
-	err := briefly(ctx, func(ctx context.Context) (err error) {
-		wasAlone, err = g.queue.WasAlone(ctx, &ledger)
-		return err
-	})
-	if err != nil {
-		g.log.Warn("cannot tell whether a suspect was alone, so its loss is free", zap.Error(err))
-	}
-	return d, wasAlone && err == nil
+	return d
 }
 
 // awaitSuspect gives up only a while after none is left. A source that stopped
@@ -86,5 +97,7 @@ func (g *Guard) closeSuspect(ctx context.Context, d broker.Delivery) {
 	source := g.suspects[d]
 	delete(g.suspects, d)
 	g.set.mu.Unlock()
-	source.Close()
+	if source != nil { // One that was blocked has none.
+		source.Close()
+	}
 }

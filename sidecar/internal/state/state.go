@@ -13,7 +13,7 @@ import (
 )
 
 // Note says who changed a queue's state, when and why. It is the stored value
-// of the records of kinds queue, disabled and enabled.
+// of the records of kinds queue, disabled, enabled and owner.
 type Note struct {
 	Reason string    `json:"reason,omitzero"`
 	Time   time.Time `json:"time"`
@@ -126,4 +126,18 @@ func (q Queue) put(ctx context.Context, kind broker.Kind, note Note) error {
 		return fmt.Errorf("encoding a note: %w", err)
 	}
 	return q.Records.Put(ctx, broker.Record{Key: broker.Key{Kind: kind, Queue: q.Name}, Value: value})
+}
+
+// BeginOwning records the queue's new owner, and reports whether the last one left without [Queue.EndOwning].
+func (q Queue) BeginOwning(ctx context.Context, note Note) (unclean bool, err error) {
+	last, err := q.Records.List(ctx, q.Name, broker.KindOwner)
+	if err != nil {
+		return false, err
+	}
+	return len(last) > 0, q.put(ctx, broker.KindOwner, note)
+}
+
+// EndOwning records that the owner has given back all that it held.
+func (q Queue) EndOwning(ctx context.Context) error {
+	return q.Records.Delete(ctx, broker.Key{Kind: broker.KindOwner, Queue: q.Name})
 }

@@ -39,6 +39,8 @@ type job struct {
 	notBefore                                       time.Time // as it asked
 	failedAt, succeededAt, givenUpAt                time.Time // the latest of each
 
+	skipped, hurried bool // by an operator
+
 	counted   int // failures while the queue was enabled throughout, with no good reason to spare them
 	graces    int // failures that outage_grace has kept from being final
 	givenUp   int // dead letters, drops, returns and passes
@@ -69,7 +71,6 @@ type pod struct {
 	life        int  // changes when the app forgets its calls
 	diedOutside bool // no message caused the app's latest death
 	calls       []*call
-	furthest    int // the highest index of a message that was offered
 }
 
 // openDoors is called when the sidecar or the app has started.

@@ -6,6 +6,7 @@ import (
 
 	"github.com/antidote-mq/antidote/internal/broker"
 	"github.com/antidote-mq/antidote/policy"
+	"github.com/antidote-mq/antidote/sidecar/internal/conversation"
 	"github.com/antidote-mq/antidote/sidecar/internal/state"
 )
 
@@ -13,11 +14,14 @@ import (
 type queue struct {
 	world    *world
 	name     string
-	lanes    [broker.LaneSuspects + 1][]*stored // what is handed out keeps its position
+	lanes    [laneBlocked + 1][]*stored // what is handed out keeps its position
 	retrying int
 	dead     []deadLetter
 	sources  []*source
 	deleted  bool
+
+	owner      *tenure
+	contenders []*guard
 
 	switches   state.Switches
 	disabledAt time.Time
@@ -42,9 +46,11 @@ func turnOf(l *policy.Ledger) turnRecord { return turnRecord{l.Tag, l.Isolations
 
 // stored is a message on the broker.
 type stored struct {
+	id             string // of one that is blocked
 	job            *job
 	ledger         policy.Ledger
 	isCopy, marked bool
+	anchors        bool // it was blocked while the app had it
 	holder         *delivery
 }
 
@@ -95,9 +101,11 @@ func (q *queue) deliver() {
 
 var laneOfPlace = map[broker.Place]broker.Lane{broker.PlaceFirst: broker.LaneFirst, broker.PlaceSuspects: broker.LaneSuspects}
 
-func (q *queue) store(j *job, c broker.Copy) {
-	m := &stored{job: j, ledger: c.Ledger, isCopy: true}
+func (g *guard) keep(j *job, c broker.Copy) {
+	q, m := g.queue, &stored{job: j, ledger: c.Ledger, isCopy: true}
 	switch c.Place {
+	case broker.PlaceBlocked:
+		g.block(j, c)
 	case broker.PlaceDead:
 		q.dead = append(q.dead, deadLetter{c, j})
 		q.world.checkGivenUp(j, c.Death.Reason)
@@ -115,6 +123,10 @@ func (q *queue) store(j *job, c broker.Copy) {
 func (q *queue) retryRejects(p policy.Period) (ids []string) {
 	q.dead = slices.DeleteFunc(q.dead, func(d deadLetter) bool {
 		ledger, owed := p.SecondTry(d.Ledger, d.Death.Reason)
+		if owed && ledger.Position != 0 {
+			q.request(conversation.SecondTry, ledger.Conversation)
+			return false
+		}
 		if owed {
 			q.world.note("%s gets a second try", d.job)
 			ids, d.job.givenUp, d.job.counted = append(ids, d.ID), d.job.givenUp-1, 0

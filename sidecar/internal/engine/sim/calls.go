@@ -42,13 +42,19 @@ func (g *guard) write(do func()) error {
 func (g *guard) call(call engine.Call) {
 	finish := func() { g.step(call) }
 	switch c := call.(type) {
+	case *engine.Own:
+		g.contend(c)
+	case *engine.Resign:
+		g.resign(c)
+	case *engine.AwaitSources:
+		g.roundTrip(g.tenure.link, time.Second, func() { g.roundTrip(g.link, time.Second, finish) })
 	case *engine.FetchSuspect:
 		if g.fetchSuspect(c); g.stopOnFetch {
 			g.after(g.upTo(8*time.Millisecond), func() { g.pod.drain(30 * time.Second) })
 		}
 	case *engine.CloseSuspect:
 		source := c.Delivery.(*delivery).source
-		g.roundTrip(g.link, time.Second, func() {
+		g.roundTrip(source.link, time.Second, func() {
 			source.close()
 			finish()
 		})
@@ -121,6 +127,8 @@ func (g *guard) serve(call engine.Call) {
 		g.tell("clear the line")
 	case *engine.Forget:
 		c.Gone = q.deleted && q.waiting() == 0 && len(q.dead) == 0 && !q.switches.Disabled
+	default:
+		g.serveOwner(call)
 	}
 }
 
@@ -133,11 +141,11 @@ func (g *guard) store(m *engine.Move) {
 	case g.during(g.unanswered):
 		if m.Err = errUnanswered; g.chance(2) {
 			d.stored.job.exposures++
-			g.queue.store(d.stored.job, c)
+			g.keep(d.stored.job, c)
 		}
 	default:
 		d.replaced = true
-		g.queue.store(d.stored.job, c)
+		g.keep(d.stored.job, c)
 	}
 	g.seen["a copy"+failed(m.Err)]++
 	if g.transcript != nil {
@@ -180,6 +188,14 @@ func (g *guard) remove(c *engine.Remove) {
 
 // fetchSuspect opens a source for a moment, and keeps it only if a suspect came.
 func (g *guard) fetchSuspect(c *engine.FetchSuspect) {
+	if t, blocked := c.Tenure.(*tenure); blocked {
+		g.request(func() {
+			if fetched, err := t.fetch(c.ID); err == nil {
+				c.Delivery, c.WasAlone = fetched[0], c.Marked && g.queue.hasTurn(&fetched[0].(*delivery).stored.ledger)
+			}
+		}, func() { g.step(c) })
+		return
+	}
 	var first *delivery
 	source := g.link.open(g.queue, broker.LaneSuspects, func(d *delivery) {
 		if g.checkRead(d); first == nil {
@@ -203,6 +219,13 @@ func (g *guard) fetchSuspect(c *engine.FetchSuspect) {
 // blameChance excuses the suspects that a fault from outside meets in their turns: that is
 // charged to them, as the manual says.
 func (s *sidecar) blameChance() {
+	for _, g := range s.guards {
+		for _, m := range g.queue.lanes[laneBlocked] {
+			if m.holder != nil && m.ledger.Isolations > 0 && g.queue.owner == g.tenure {
+				m.job.unlucky++
+			}
+		}
+	}
 	for _, source := range s.link.sources {
 		for _, d := range slices.Clone(source.unsettled) {
 			if source.lane == broker.LaneSuspects {

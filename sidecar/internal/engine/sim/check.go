@@ -53,6 +53,8 @@ func (w *world) checkGivenUp(j *job, reason policy.Reason) {
 		deserved = j.rejections > 0
 	case policy.Expired:
 		deserved = !j.message.ExpiresAt.IsZero() && w.now.After(j.message.ExpiresAt)
+	case policy.Removed:
+		deserved = j.skipped
 	case policy.Unreadable:
 		deserved = j.unreadable != nil
 	case policy.ConversationEnded:
@@ -71,6 +73,9 @@ func sameField(a, b broker.Field) bool { return a.Text == b.Text }
 
 func (g *guard) checkCopy(d *delivery, c broker.Copy) {
 	j, was := d.stored.job, d.stored.ledger
+	if n := len(c.Ledger.History); c.Place == broker.PlaceBlocked && n > 0 {
+		c.Delay = c.Ledger.DueAt.Sub(c.Ledger.History[n-1].Time) + time.Millisecond
+	}
 	switch {
 	case c.Ledger.Cycle < was.Cycle && g.policy.Handling != policy.HandlingFault:
 		g.violate("3: a copy of %s went back from cycle %d to %d", j, was.Cycle, c.Ledger.Cycle)
@@ -81,7 +86,7 @@ func (g *guard) checkCopy(d *delivery, c broker.Copy) {
 
 func (g *guard) checkWindow(e *engine.SetWindow) {
 	shared := slices.ContainsFunc(g.consumers, func(c *consumer) bool { return c.own == nil })
-	if e.Lane == broker.LaneMain && e.Window > 0 && !shared {
+	if e.Lane == broker.LaneMain && e.Window > 0 && !shared && !g.policy.Ordered {
 		g.violate("5: the sidecar reads the user's queue with its own login, for apps that have theirs")
 	}
 }
@@ -96,20 +101,22 @@ func (g *guard) checkRead(d *delivery) {
 func (c *consumer) checkOffer(call *call) {
 	j, d, q := call.job, call.offer.Delivery.(*delivery), c.queue
 	switch {
-	case j.queue != q, d.source.link != c.link && d.source != c.own:
+	case j.queue != q, d.source.link != c.link && d.source != c.own && (c.tenure == nil || d.source.link != c.tenure.link):
 		c.violate("5: %s was offered to a consumer that did not read it", j)
 	case c.credit <= 0 || c.prefetch == 0 || c.draining:
 		c.violate("%s was offered to a consumer that did not ask", j)
 	case call.offer.Attempt.Cycle < d.stored.ledger.Cycle:
 		c.violate("3: %s went back to cycle %d", j, call.offer.Attempt.Cycle)
-	case j.exposures == 0 && c.during(j.notBefore):
+	case j.exposures == 0 && !j.hurried && c.during(j.notBefore):
 		c.violate("%s came %s sooner than the app asked", j, j.notBefore.Sub(c.now))
 	case j.exposures == 0 && j.successes+j.givenUp > 0:
 		c.violate("2: %s was offered after its end, with no fault", j)
-	case c.ordered && j.index < c.pod.furthest:
-		c.violate("order: %s came after %s", j, c.jobs[c.pod.furthest])
+	case c.ordered && j.index < c.furthest:
+		c.violate("order: %s came after %s", j, c.jobs[c.furthest])
 	}
-	c.pod.furthest = max(c.pod.furthest, j.index)
+	c.furthest = max(c.furthest, j.index)
+	c.checkOwner(j)
+	c.checkOrder(j, &d.stored.ledger)
 	c.checkAlone(call)
 }
 
@@ -173,7 +180,7 @@ func (g *guard) maySpare(j *job, e *engine.OfferEnded) bool {
 		return c.Mode == policy.ModePause && g.troubled(time.Time{}, nil) >= min(c.After, 3)
 	case policy.SparedManyFail, policy.SparedNoEvidence:
 		j.graces++
-		return c.Grace() > 0 && j.graces <= 8*(1+j.exposures)
+		return c.Grace() > 0 && (j.graces <= 8*(1+j.exposures) || c.Ordered)
 	default:
 		return false
 	}

@@ -93,6 +93,8 @@ func (c *consumer) released() {
 func (c *consumer) Flow(f door.Flow) {
 	switch {
 	case c.own == nil || f == door.Pending:
+	case f == door.Open && c.policy.Ordered:
+		c.violate("order: a consumer was told to read an ordered queue itself")
 	case f == door.Open:
 		c.after(0, func() { c.own.setWindow(c.prefetch) })
 	default:

@@ -1,9 +1,11 @@
 package sim
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/antidote-mq/antidote/internal/broker"
+	"github.com/antidote-mq/antidote/sidecar/internal/conversation"
 )
 
 // fault happens to one pod, or to all that share its broker.
@@ -31,7 +33,18 @@ var harshFaults = []fault{
 	{"a broken connection", func(p *pod) {
 		p.sidecar.blameChance()
 		p.sidecar.link.cut(false)
+		for _, g := range p.sidecar.guards {
+			g.tenure.end(false)
+		}
 		p.sidecar.changed(nil, broker.Change{})
+	}},
+	{"a lost tenure", func(p *pod) { oneOf(p.world, p.queues...).breakTenure() }},
+	{"a request to the owner", func(p *pod) {
+		if p.policy.Ordered {
+			action := oneOf(p.world, conversation.List, conversation.Retry, conversation.Skip, conversation.Reopen, conversation.Reopen)
+			j := oneOf(p.world, p.jobs...)
+			j.queue.request(action, cmp.Or(p.sequenceOf(j), "x"))
+		}
 	}},
 	{"refused copies", func(p *pod) { p.refusing = p.now.Add(p.upTo(6 * time.Second)) }},
 	{"unanswered copies", func(p *pod) { p.unanswered = p.now.Add(p.upTo(3 * time.Second)) }},

@@ -29,6 +29,12 @@ var plantedBugs = map[string]struct{ file, right, wrong, violation string }{
 	"a delayed message lets others overtake it": {
 		"../delay.go", "if g.Policy.KeepsOrder() {", "if false {", "order: ",
 	},
+	"a message is blocked before its head is": {
+		"../spill.go", "case len(s.blocked) > 0, head == nil && g.endings.Reopening(s.id):", "case true:", "order: ",
+	},
+	"a new owner starts with the user's queue": {
+		"../sequence.go", "	case len(s.blocked) > 0:\n		g.scheduleFetch(s)", "	case len(s.blocked) > 0 && m == nil:\n		g.scheduleFetch(s)", "order: ",
+	},
 	"a drain does not wait for a suspect that is being fetched": {
 		"../guard.go", " || g.suspects.phase > due || g.suspects.taken > 0", "", "a clean stop left",
 	},

@@ -72,13 +72,19 @@ func (w *world) choosePolicy() {
 	if w.ordered {
 		c.MaxCycles, c.Mode = 0, oneOf(w, policy.ModeDisable, policy.ModeOff)
 	}
+	if c.Ordered, w.singleActive = !w.ordered && w.chance(3), w.chance(oneOf(w, 3, 12)); c.Ordered {
+		c.ConversationHeader, w.maxBlocked = oneOf(w, "account", "account", "account", ""), oneOf(w, 0, 0, 5)
+		c.EndConversation = c.ConversationHeader != "" && !w.chance(3)
+	}
 	w.note("policy %+v", *c)
 }
 
 func (w *world) choosePods() {
 	queues, pods, workers := 1+w.rand.IntN(2), 1+w.rand.IntN(3), oneOf(w, 1, 2, 8)
 	if w.ordered {
-		queues, pods, workers = 1, 1, 1
+		if queues, workers = 1, 1; !w.singleActive {
+			pods = 1
+		}
 	}
 	for i := range queues {
 		w.addQueue("q" + strconv.Itoa(i+1))
@@ -87,6 +93,9 @@ func (w *world) choosePods() {
 		p := &pod{
 			world: w, name: "p" + strconv.Itoa(i+1), up: true, diesWithApp: w.chance(3),
 			workers: workers, prefetch: workers * oneOf(w, 1, 3), lease: oneOf(w, 2*time.Second, 6*time.Second),
+		}
+		if w.ordered && i > 0 {
+			p.prefetch = w.pods[0].prefetch // A replica holds all that another has given back only then.
 		}
 		for range queues {
 			p.doors = append(p.doors, oneOf(w, push, pull, nats, amqp))

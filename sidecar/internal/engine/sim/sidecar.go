@@ -24,6 +24,7 @@ type sidecar struct {
 	fuse           int
 	dead, draining bool
 	unhealthy      bool // the app's latest health check failed
+	stalled        bool // a handover gave up waiting for its source
 	stopOnFetch    bool // it gets SIGTERM when it next fetches a suspect
 }
 
@@ -34,6 +35,8 @@ type guard struct {
 	queue       *queue
 	lanes       [broker.LaneReady + 1]*source
 	consumers   []*consumer
+	claim       *engine.Own // that waits
+	tenure      *tenure     // its latest
 	state       policy.State
 	succeededAt time.Time // of the latest success that it has heard of
 }
@@ -46,6 +49,7 @@ func (p *pod) startSidecar() {
 		g := &guard{sidecar: s, queue: q, state: policy.Enabled}
 		g.core = s.engine.Add(engine.Options{
 			Queue: q.name, Policy: w.policy, Address: address, Retiring: p.retiring, Removable: p.removable, ChecksHealth: w.checksHealth,
+			MaxBlocked: w.maxBlocked,
 		})
 		s.guards = append(s.guards, g)
 		for lane := range broker.LaneReady + 1 {
@@ -54,7 +58,7 @@ func (p *pod) startSidecar() {
 				g.step(engine.Delivered{Delivery: d, Lane: lane})
 			})
 		}
-		g.request(func() {}, func() { g.step(engine.Prepared{}) })
+		g.request(func() {}, func() { g.step(engine.Prepared{SingleActive: w.singleActive}) })
 	}
 	if p.openDoors(); w.checksHealth && w.rand != nil {
 		s.pollHealth()
@@ -141,6 +145,8 @@ func (g *guard) carryOutOne(effect engine.Effect) {
 		g.statusChanged(e)
 	case *engine.Publish:
 		g.published(e.Event)
+	case *engine.Withdraw:
+		g.withdraw()
 	case *engine.Removed:
 		g.tell("guard removed")
 	case engine.Call:
@@ -206,6 +212,7 @@ func (s *sidecar) kill() {
 	s.dead, s.pod.sidecar = true, nil
 	s.link.cut(true)
 	for _, g := range s.guards {
+		g.tenure.end(false)
 		for _, c := range g.consumers {
 			if c.own != nil {
 				c.own.link.cut(true)
@@ -232,7 +239,7 @@ func (s *sidecar) drain(timeout time.Duration, stopped func()) {
 			s.pod.closeDoors()
 			s.whenIdle(s.now.Add(3*time.Second), func(stored bool) {
 				s.roundTrip(s.link, time.Second, func() {
-					if !quiet || !idle || !stored || s.during(s.stall) {
+					if !quiet || s.stalled || !idle || !stored || s.during(s.stall) {
 						s.blameChance()
 					} else {
 						s.checkCleanStop()

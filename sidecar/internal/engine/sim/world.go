@@ -37,8 +37,12 @@ type world struct {
 
 	checksHealth bool // the app has a health URL, which fails in an outage
 
-	fixed   bool // the app has been mended, so that every message succeeds
-	ordered bool // the set-up promises that messages are offered in their order
+	singleActive bool // the queues ask for one consumer at a time
+	maxBlocked   int
+
+	fixed    bool // the app has been mended, so that every message succeeds
+	ordered  bool // the set-up promises that all messages are offered in their order, with no policy.ordered
+	furthest int  // the highest index of a message that was offered
 
 	// A transcript sees each effect and event first, and returns true to hold it up.
 	onEffect func(*guard, engine.Effect) bool

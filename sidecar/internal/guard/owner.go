@@ -1,0 +1,117 @@
+package guard
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/antidote-mq/antidote/internal/broker"
+	"github.com/antidote-mq/antidote/internal/wait"
+	"github.com/antidote-mq/antidote/sidecar/internal/conversation"
+	"github.com/antidote-mq/antidote/sidecar/internal/engine"
+	"github.com/antidote-mq/antidote/sidecar/internal/state"
+)
+
+// fetchWait bounds a fetch of blocked messages. The tenure ends with it, and the next reads them anew.
+const fetchWait = time.Minute
+
+// startOwn makes a call that [engine.Withdraw] can cut short. The mutex is held.
+func (g *Guard) startOwn(c *engine.Own) {
+	ctx, withdraw := context.WithCancel(g.working)
+	g.withdraw = withdraw
+	g.workers.Go(func() {
+		defer withdraw()
+		g.retry(ctx, &g.ownerTrouble, "whether this replica can own the queue", func() error { return g.own(ctx, c) })
+		if step(g, c); c.Tenure != nil && wait.For(g.working, c.Tenure.Broken()) {
+			step(g, engine.Broken{Tenure: c.Tenure, Err: c.Tenure.Err()})
+		}
+	})
+}
+
+// own fills in the call's results, or leaves no tenure behind.
+func (g *Guard) own(ctx context.Context, c *engine.Own) error {
+	tenure, err := g.queue.Own(ctx)
+	if err != nil {
+		return err
+	}
+	var source broker.Source
+	if !g.core.Policy.Ordered {
+		err = g.releaseBlocked(ctx, tenure)
+	} else if c.Blocked, err = conversation.ReadBlocked(ctx, tenure); err == nil {
+		c.Unclean, err = g.queue.BeginOwning(ctx, state.Note{Time: time.Now().UTC(), Actor: g.set.Replica})
+		source = tenure.Source(sink{g, broker.LaneMain}, broker.InOrder{
+			Window: g.core.SteadyWindow(), Disorder: func(err error) { step(g, engine.Disorder{Err: err}) },
+		})
+	}
+	if err != nil {
+		tenure.End()
+		return err
+	}
+	g.set.mu.Lock()
+	defer g.set.mu.Unlock()
+	if c.Tenure, g.tenure = tenure, tenure; source != nil {
+		g.lanes[broker.LaneMain] = source
+	}
+	return nil
+}
+
+func (g *Guard) endTenure() {
+	g.set.mu.Lock()
+	tenure := g.tenure
+	if g.tenure = nil; g.core.Policy.Ordered {
+		delete(g.lanes, broker.LaneMain)
+		g.laneTroubles[broker.LaneMain] = nil
+	}
+	g.set.mu.Unlock()
+	if tenure != nil {
+		tenure.End()
+	}
+}
+
+func (g *Guard) callAsOwner(ctx context.Context, call engine.Call) {
+	q, header := g.queue, g.core.Policy.ConversationHeader
+	switch c := call.(type) {
+	case *engine.AwaitSources:
+		ctx, cancel := context.WithTimeout(ctx, flushWait)
+		defer cancel()
+		for _, source := range g.sources() {
+			source.AwaitPause(ctx)
+		}
+	case *engine.Resign:
+		if c.Clean && g.core.Policy.Ordered {
+			if err := briefly(ctx, q.EndOwning); err != nil {
+				g.log.Debug("cannot record a clean handover, so the next owner may count one loss too many", zap.Error(err))
+			}
+		}
+		g.endTenure()
+	case *engine.FetchBlocked:
+		c.Deliveries, c.Err = g.fetchBlocked(ctx, c.Tenure, c.IDs)
+	case *engine.Redrive:
+		redrive := conversation.Redrive{Request: c.Request, Header: header, Repairs: g.repairs, Records: q.Records, Store: g.storeCopies}
+		c.Stored, c.Err = redrive.Run(ctx)
+	case *engine.ForgetEndings:
+		c.Err = conversation.Forget(ctx, q, g.repairs, header, c.IDs)
+	case *engine.WriteRecords:
+		c.Err = briefly(ctx, func(ctx context.Context) (err error) {
+			for _, r := range c.Put {
+				err = cmp.Or(err, q.Records.Put(ctx, r))
+			}
+			for _, key := range c.Delete {
+				if err == nil {
+					err = q.Records.Delete(ctx, key)
+				}
+			}
+			return err
+		})
+	}
+}
+
+func (g *Guard) fetchBlocked(ctx context.Context, tenure broker.Tenure, ids []string) ([]broker.Delivery, error) {
+	ctx, cancel := context.WithTimeout(ctx, fetchWait)
+	defer cancel()
+	g.fetching.Lock()
+	defer g.fetching.Unlock()
+	return tenure.Fetch(ctx, ids)
+}
