@@ -58,9 +58,12 @@ func (a *acks) flush() (err error) {
 	frames := a.joiner.Take()
 	a.mu.Unlock()
 	for _, m := range frames {
-		if m.Method == wire.BasicAck {
+		switch {
+		case m.Method == wire.BasicAck:
 			err = cmp.Or(err, a.channel.Ack(m.Tag, m.Multiple))
-		} else {
+		case m.Requeue:
+			err = cmp.Or(err, a.channel.Nack(m.Tag, false, true))
+		default:
 			err = cmp.Or(err, a.channel.Reject(m.Tag, false))
 		}
 	}

@@ -31,6 +31,7 @@ type consumer struct {
 	window     int
 	deliveries <-chan amqp.Delivery
 	restart    wait.Signal
+	emptied    wait.Signal // holding has fallen to zero
 	received   atomic.Uint64
 	holding    atomic.Int64 // how much of the window is used
 
@@ -40,7 +41,7 @@ type consumer struct {
 }
 
 func (s *source) startConsumer(ch *sourceChannel, window int) (c *consumer, err error) {
-	c = &consumer{source: s, channel: ch, tag: s.queue.names.inbox(), window: window, restart: wait.NewSignal()}
+	c = &consumer{source: s, channel: ch, tag: s.queue.names.inbox(), window: window, restart: wait.NewSignal(), emptied: wait.NewSignal()}
 	ch.calling.Lock()
 	defer ch.calling.Unlock()
 	if err = ch.Qos(window, 0, false); err != nil {
@@ -83,7 +84,10 @@ func (c *consumer) Restart() { c.restart.Wake() }
 
 // cancel ends the consumer, once all that is on its way has arrived. A quorum queue takes back what reaches a cancelled
 // consumer and marks it redelivered, as if it were lost. One that looks dropped does not wait for a slow queue.
-func (c *consumer) cancel(dropped bool) error {
+func (c *consumer) cancel(dropped bool) error { return c.afterArrivals(dropped, c.end) }
+
+// afterArrivals calls then once the consumer's credit is used up or the queue is empty. It gives no credit meanwhile.
+func (c *consumer) afterArrivals(dropped bool, then func() error) error {
 	c.channel.calling.Lock()
 	defer c.channel.calling.Unlock()
 	c.withholdAcks(true)
@@ -102,6 +106,10 @@ func (c *consumer) cancel(dropped bool) error {
 			break
 		}
 	}
+	return then()
+}
+
+func (c *consumer) end() error {
 	if err := c.channel.Cancel(c.tag, false); err != nil {
 		return err
 	}
@@ -161,7 +169,7 @@ func (c *consumer) withholdAcks(on bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, m := range c.withheld {
-		c.channel.acks.send(m)
+		c.send(m)
 	}
 	c.withholding, c.withheld = on, nil
 }
@@ -169,12 +177,20 @@ func (c *consumer) withholdAcks(on bool) {
 func (c *consumer) settle(m wire.Settle) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.withholding {
+	switch {
+	case c.source.entitled.Err() != nil:
+	case c.withholding:
 		c.withheld = append(c.withheld, m)
-		return
+	default:
+		c.send(m)
 	}
-	c.holding.Add(-1)
+}
+
+func (c *consumer) send(m wire.Settle) {
 	c.channel.acks.send(m)
+	if c.holding.Add(-1) == 0 {
+		c.emptied.Wake()
+	}
 }
 
 // delivery implements [broker.Delivery]. Its tag is good on its channel alone.
@@ -186,8 +202,11 @@ type delivery struct {
 }
 
 func (d *delivery) Unreadable() error { return cmp.Or(d.unreadable, d.Content.Unreadable()) }
-func (d *delivery) Alive() bool       { return !d.consumer.channel.IsClosed() }
 func (d *delivery) Ack()              { d.consumer.settle(wire.Settle{Method: wire.BasicAck, Tag: d.tag}) }
 func (d *delivery) Reject()           { d.consumer.settle(wire.Settle{Method: wire.BasicReject, Tag: d.tag}) }
+
+func (d *delivery) Alive() bool {
+	return !d.consumer.channel.IsClosed() && d.consumer.source.entitled.Err() == nil
+}
 
 func (d *delivery) Outlet() broker.Outlet { return d.consumer.channel }

@@ -83,15 +83,22 @@ func (q *queue) countDead(ctx context.Context) (int, error) {
 	if err != nil || found.Consumers == 0 {
 		return found.Messages, err
 	}
-	asking, cancel := context.WithTimeout(ctx, 2*countWait)
-	defer cancel()
-	told := 0
-	if replies, _ := q.request(asking, q.exchange(), countKey, q.names.inbox(), countWait); len(replies) > 0 {
-		told, _ = strconv.Atoi(string(replies[0]))
-	}
+	told, _ := q.askCount(ctx, countKey, countWait)
 	// If there was no answer, the scan may just have ended.
 	found, err = q.depth(ctx, roleDead)
 	return max(told, found.Messages), err
+}
+
+// askCount asks whoever holds the messages of one of the store's queues how many they are.
+func (s *store) askCount(ctx context.Context, key string, within time.Duration) (n int, answered bool) {
+	asking, cancel := context.WithTimeout(ctx, 2*within)
+	defer cancel()
+	replies, _ := s.request(asking, s.exchange(), key, s.names.inbox(), within)
+	if len(replies) == 0 {
+		return 0, false
+	}
+	n, err := strconv.Atoi(string(replies[0]))
+	return n, err == nil
 }
 
 // expireDeadLetters removes those that have outlived their retention, and returns when to do so

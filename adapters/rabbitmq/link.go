@@ -57,11 +57,21 @@ func (ch *channel) runs(prefix string) bool {
 }
 
 // cause returns why a channel that has closed did so.
-func (ch *channel) cause() error {
-	if reason, ok := <-ch.closes; ok && reason != nil {
-		return reason
+func (ch *channel) cause() error { return closedBy(<-ch.closes) }
+
+func closedBy(reason *amqp.Error) error {
+	if reason == nil {
+		return errClosed
 	}
-	return errClosed
+	return reason
+}
+
+// whyCancelled returns why the deliveries of one of the channel's consumers have ended.
+func (ch *channel) whyCancelled() error {
+	if ch.IsClosed() {
+		return ch.cause()
+	}
+	return errCancelled
 }
 
 // answerFor follows a call that wanted no answer, and returned err, with a basic.qos. If the broker has refused the call,

@@ -29,7 +29,6 @@ func (q *queue) startMaintenance() {
 	q.repeatTask("keep the queue from expiring", nil, q.keepUsersQueue)
 	q.repeatTask("keep antidote's queues from expiring", nil, q.keepPlaces)
 	q.repeatTask("migrate what format 1 stored", q.migration.wake, q.migrate)
-	q.every(q.life, q.single.wake, q.claimRetries)
 	if retention := q.storage.DeadLetterTTLOf(q.owner); retention > 0 {
 		q.repeatTask("remove old dead letters", nil, func(ctx context.Context) (time.Duration, error) {
 			return q.expireDeadLetters(ctx, retention)

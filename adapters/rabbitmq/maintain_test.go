@@ -169,29 +169,3 @@ func TestARefusedDeclarationIsRepeatedLessAndLessOften(t *testing.T) {
 		t.Errorf("the broker was asked %d times", len(failures))
 	}
 }
-
-func TestRetriesGoToTheReplicaOfTheSingleActiveConsumer(t *testing.T) {
-	t.Parallel()
-	user := declareWith(t, testbroker.Quorum, amqp.Table{"x-single-active-consumer": true})
-	standby, active := start(t, user), start(t, user)
-	idle := make(arrivals, 8)
-	source := standby.Source(broker.LaneReady, idle)
-	defer source.Close()
-	source.SetWindow(4)
-	active.keep(broker.PlaceReady, "early", 1, 0)
-	(<-idle).Ack()
-
-	working := make(arrivals, 8)
-	source = active.Source(broker.LaneReady, working)
-	defer source.Close()
-	source.SetWindow(4)
-	user.Publish(t, testbroker.Message{ID: "live"})
-	firstOf(t, active.queue, broker.LaneMain).Ack()
-	testbroker.Eventually(t, "the other replica to stand by", func() bool {
-		found, err := active.inspect(t.Context(), active.name(roleReady))
-		return err == nil && standby.single.standsBy() && found.Consumers == 1
-	})
-	active.keep(broker.PlaceReady, "late", 4, 0)
-	testbroker.Eventually(t, "the retries", func() bool { return len(working)+len(idle) == 4 })
-	expect(t, "retries that the standby got", len(idle), 0)
-}

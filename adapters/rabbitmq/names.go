@@ -53,6 +53,8 @@ const (
 	roleFirst    role = "line.first"
 	roleSuspects role = "line.suspects"
 	roleReady    role = "ready"
+	roleBlocked  role = "blocked"
+	roleLease    role = "lease"
 	roleDead     role = "dead"
 	roleRecords  role = "records"
 	roleNet      role = "net"
@@ -65,6 +67,7 @@ const (
 
 var placeRoles = map[broker.Place]role{
 	broker.PlaceFirst: roleFirst, broker.PlaceSuspects: roleSuspects, broker.PlaceReady: roleReady, broker.PlaceDead: roleDead,
+	broker.PlaceBlocked: roleBlocked,
 }
 
 func waitRole(delay time.Duration) role { return role(waitPrefix + delayItem(delay)) }
@@ -80,7 +83,7 @@ func (r role) delay() (time.Duration, bool) {
 
 // disposable reports whether a role's messages are of a kind that makes way for newer ones, and so has no net.
 func (r role) disposable() bool {
-	return r == rolePresence || strings.HasPrefix(string(r), auditPrefix)
+	return r == rolePresence || r == roleLease || strings.HasPrefix(string(r), auditPrefix)
 }
 
 // queue returns the role whose queue a routing key leads to.

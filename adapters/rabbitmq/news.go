@@ -16,7 +16,6 @@ import (
 const (
 	kindMade    broker.Kind = "made"    // one of a store's queues was made
 	kindTouched broker.Kind = "touched" // a store's queues were kept from expiring
-	kindActive  broker.Kind = "active"  // a replica is a queue's single active consumer
 )
 
 // news is this process's subscription to the changes of its stores. Each store has an
@@ -70,7 +69,7 @@ func (v *vhost) listen() {
 	if !v.news.started.Swap(true) {
 		v.keepListening("to other replicas", func() error {
 			defer v.setInbox("")
-			return v.subscribe(v.ctx, v.format1Changes(), v.beginListening, func(d amqp.Delivery) error { v.handleNews(d); return nil })
+			return v.subscribe(v.ctx, v.format1Changes(), anyKey, v.beginListening, func(d amqp.Delivery) error { v.handleNews(d); return nil })
 		})
 	}
 }
@@ -194,10 +193,6 @@ func (v *vhost) handleNews(d amqp.Delivery) {
 		}
 	case kindTouched:
 		s.touched.reset()
-	case kindActive:
-		if s != v.shared {
-			v.queue(s.owner).single.noteClaim(c.Item)
-		}
 	case kindWait, kindStore:
 	case broker.KindSwitch:
 		s.invalidateAbsences()

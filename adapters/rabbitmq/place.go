@@ -75,7 +75,7 @@ func (s *store) make(ctx context.Context, r role) error {
 		}
 	}
 	// The loss of the records or the net cannot be recorded until they are there again.
-	if found == lost && r != roleRecords && r != roleNet && r != rolePresence {
+	if found == lost && r != roleRecords && r != roleNet && r != rolePresence && r != roleLease {
 		if err := s.reportLoss(ctx, r); err != nil {
 			return err
 		}
@@ -173,6 +173,10 @@ func (s *store) arguments(ctx context.Context, r role, netted bool) amqp.Table {
 		args["x-message-ttl"] = presenceLife.Milliseconds()
 		return args
 	}
+	if r == roleLease {
+		args[singleActiveArgument], args["x-max-length"] = true, int32(1)
+		return args
+	}
 	if r.disposable() {
 		args["x-max-length"] = int32(broker.AuditLogSize)
 		return args
@@ -192,9 +196,6 @@ func (s *store) arguments(ctx context.Context, r role, netted bool) amqp.Table {
 		// If a policy limits it, due retries go on into the net and stay in sight.
 		args["x-overflow"] = "drop-head"
 		delete(args, "x-dead-letter-strategy")
-	}
-	if r == roleReady && s.isSingleActive() {
-		args[singleActiveArgument] = true
 	}
 	if waits {
 		args["x-message-ttl"], args["x-dead-letter-routing-key"] = delay.Milliseconds(), string(roleReady)
@@ -242,6 +243,8 @@ func (q *queue) Lost(ctx context.Context) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
+	// Nothing is lost with the lease.
+	roles = slices.DeleteFunc(roles, func(r role) bool { return r == roleLease })
 	// A loss is recorded as its queue is made again, so the records are read last.
 	names, err := q.index.items(ctx, broker.KindLost, q.isFollowing(), q.readRecords)
 	names = append(names, mapped(roles, q.name)...)

@@ -2,7 +2,6 @@ package rabbitmq
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"slices"
 	"strconv"
@@ -22,15 +21,13 @@ type queue struct {
 	kind      atomic.Pointer[kind] // nil until it has been asked
 	guarded   atomic.Bool          // this process guards the queue
 	keepAlive atomic.Bool
-	single    singleActive
+	traits    atomic.Pointer[traits] // nil until the queue has been checked
+	tenure    atomic.Pointer[tenure] // the latest
 	migration migration
 }
 
 func newQueue(v *vhost, name string) *queue {
-	return &queue{
-		store: newStore(v, name), migration: migration{wake: wait.NewSignal()},
-		single: singleActive{id: rand.Text(), wake: wait.NewSignal()},
-	}
+	return &queue{store: newStore(v, name), migration: migration{wake: wait.NewSignal()}}
 }
 
 // checkUsersQueue returns nil if the user's queue is there, and can be guarded. One that a pause would delete, or that
@@ -41,10 +38,10 @@ func (q *queue) checkUsersQueue(ctx context.Context) error {
 		return unguardable(q.owner, "it is exclusive to one connection")
 	}
 	if errors.Is(err, broker.ErrNoQueue) {
-		q.singleActive.Store(nil)
+		q.traits.Store(nil)
 		q.kind.Store(nil)
 	}
-	if err != nil || q.singleActive.Load() != nil {
+	if err != nil || q.traits.Load() != nil {
 		return err
 	}
 	if k, err := q.askKind(ctx); err != nil {
@@ -52,9 +49,9 @@ func (q *queue) checkUsersQueue(ctx context.Context) error {
 	} else if k == streamKind {
 		return unguardable(q.owner, "it is a stream")
 	}
-	singleActive, err := q.askArguments(ctx)
+	found, err := q.askArguments(ctx)
 	if err == nil {
-		q.singleActive.Store(&singleActive)
+		q.traits.Store(&found)
 	}
 	return err
 }
@@ -92,9 +89,6 @@ func (q *queue) setUp(ctx context.Context) error {
 
 // received is called with each message of the user's queue, before anything reads it.
 func (q *queue) received(c *content.Content) {
-	if q.isSingleActive() && !q.single.active.Swap(true) {
-		q.single.wake.Wake()
-	}
 	if q.migration.open.Load() && c.Exchange() == "" {
 		c.Unseal(q.owner)
 	}
@@ -103,12 +97,18 @@ func (q *queue) received(c *content.Content) {
 // held counts what a role has, in its queue and in the net, without the retries that are not due.
 func (q *queue) held(ctx context.Context, r role) (int, error) {
 	found, err := q.depth(ctx, r)
-	if err == nil {
-		err = q.net.refreshIfChanged(ctx)
+	if err != nil {
+		return 0, err
 	}
+	return q.withFallen(ctx, r, found.Messages)
+}
+
+// withFallen adds what a role has in the net to the count of its queue.
+func (q *queue) withFallen(ctx context.Context, r role, inQueue int) (int, error) {
+	err := q.net.refreshIfChanged(ctx)
 	fallen, _ := q.net.held(r)
 	// What has fallen is safe even if this node cannot read it, and must not hold the queue up. The sources warn of it.
-	return found.Messages + fallen, ignore(err, errNoReplica)
+	return inQueue + fallen, ignore(err, errNoReplica)
 }
 
 func (q *queue) FirstInLine(ctx context.Context) (int, error) { return q.held(ctx, roleFirst) }
@@ -121,6 +121,13 @@ func (q *queue) Suspects(ctx context.Context) (ready, held int, err error) {
 }
 
 func (q *queue) Store(ctx context.Context, copies []broker.Copy) []error {
+	if slices.ContainsFunc(copies, isBlocked) {
+		return q.storeWithBlocked(ctx, copies)
+	}
+	return q.storeAll(ctx, copies)
+}
+
+func (q *queue) storeAll(ctx context.Context, copies []broker.Copy) []error {
 	batch := mapped(copies, func(c broker.Copy) outgoing { return q.outgoing(c, c.Delay) })
 	if slices.ContainsFunc(copies, func(c broker.Copy) bool { return c.Place == broker.PlaceFirst }) {
 		if err := q.ensure(ctx, roleFirst); err == nil {
@@ -166,9 +173,11 @@ func (q *queue) Counts(ctx context.Context) (broker.Counts, error) {
 	for _, r := range roles {
 		var found amqp.Queue
 		switch _, waits := r.delay(); {
-		case err != nil, r == roleRecords:
+		case err != nil, r == roleRecords, r == roleLease:
 		case r == roleNet:
 			err = q.net.refreshIfChanged(ctx)
+		case r == roleBlocked:
+			counts.Blocked, err = q.Blocked(ctx)
 		case r == roleDead:
 			counts.Dead, err = q.countDead(ctx)
 		case waits:

@@ -28,8 +28,8 @@ type vhost struct {
 	names   names
 	storage config.Storage
 	log     *zap.Logger
-	// migrationQuiet is the constant of that name, except in tests.
-	migrationQuiet time.Duration
+	// These are the constants of those names, except in tests.
+	migrationQuiet, renewAfter time.Duration
 
 	// A broker that is short of memory stops reading a connection at its first
 	// publish. Acks and declarations therefore have connections that never publish.
@@ -63,7 +63,8 @@ func Open(c config.Broker, s config.Storage, log *zap.Logger) (broker.Broker, er
 	if err != nil {
 		return nil, err
 	}
-	v := &vhost{names: names{prefix: c.Prefix, vhost: d.nodes[0].Vhost}, storage: s, log: log, queues: map[string]*queue{}, migrationQuiet: migrationQuiet}
+	v := &vhost{names: names{prefix: c.Prefix, vhost: d.nodes[0].Vhost}, storage: s, log: log, queues: map[string]*queue{}}
+	v.migrationQuiet, v.renewAfter = migrationQuiet, renewAfter
 	v.ctx, v.cancel = context.WithCancel(context.Background())
 	v.consuming = &link{vhost: v, dialer: d, role: "consume"}
 	v.publishing = &link{vhost: v, dialer: d, role: "publish", confirms: true}

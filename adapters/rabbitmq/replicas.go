@@ -32,8 +32,11 @@ func openInbox(ch *channel, name string, from exchange, key string) (<-chan amqp
 	return deliveries, ch.QueueBind(name, key, from.name, false, nil)
 }
 
-// subscribe passes on all that is sent to an exchange, until something fails or ctx ends.
-func (v *vhost) subscribe(ctx context.Context, from exchange, listening func(inbox string) error, receive func(amqp.Delivery) error) error {
+// anyKey matches every message of a topic or fanout exchange.
+const anyKey = "#"
+
+// subscribe passes on all that is sent to an exchange with a key, until something fails or ctx ends.
+func (v *vhost) subscribe(ctx context.Context, from exchange, key string, listening func(inbox string) error, receive func(amqp.Delivery) error) error {
 	ch, err := v.consuming.open(ctx, nil)
 	if err != nil {
 		return err
@@ -41,7 +44,7 @@ func (v *vhost) subscribe(ctx context.Context, from exchange, listening func(inb
 	defer ch.Close()
 	defer context.AfterFunc(ctx, func() { _ = ch.Close() })()
 	inbox := v.names.inbox()
-	deliveries, err := openInbox(ch, inbox, from, "#")
+	deliveries, err := openInbox(ch, inbox, from, key)
 	if err != nil {
 		return fmt.Errorf("listening to exchange %q: %w", from.name, err)
 	}
@@ -64,12 +67,12 @@ func (v *vhost) keepListening(what string, subscribe func() error) {
 }
 
 func (v *vhost) Overhear(ctx context.Context, listening func() error, receive func([]byte) error) error {
-	return v.subscribe(ctx, v.names.events(), func(string) error { return listening() }, func(d amqp.Delivery) error { return receive(rawOf(d).Body) })
+	return v.subscribe(ctx, v.names.events(), anyKey, func(string) error { return listening() }, func(d amqp.Delivery) error { return receive(rawOf(d).Body) })
 }
 
 func (v *vhost) Answer(reply func() []byte) {
 	v.keepListening("for status requests", func() error {
-		return v.subscribe(v.ctx, v.names.replicas(), func(string) error { return nil }, func(d amqp.Delivery) error { v.reply(d, reply); return nil })
+		return v.subscribe(v.ctx, v.names.replicas(), anyKey, func(string) error { return nil }, func(d amqp.Delivery) error { v.reply(d, reply); return nil })
 	})
 }
 

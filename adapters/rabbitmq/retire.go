@@ -19,6 +19,9 @@ import (
 const idleConsumerLife = time.Second
 
 func (q *queue) Retire(ctx context.Context) (retired broker.Retired, err error) {
+	if err := q.unowned(ctx); err != nil {
+		return retired, err
+	}
 	made, err := q.confirmEmpty(ctx)
 	if err != nil {
 		return retired, err
@@ -65,7 +68,7 @@ func (q *queue) emptyPlaces(ctx context.Context) (made []role, err error) {
 	}
 	var names []string
 	for _, r := range made {
-		if r != roleRecords && r != roleNet {
+		if r != roleRecords && r != roleNet && r != roleLease {
 			names = append(names, q.name(r))
 		}
 	}
@@ -134,7 +137,7 @@ func (q *queue) retirePlace(ctx context.Context, r role) error {
 	switch {
 	case err != nil:
 		return err
-	case r == roleRecords:
+	case r == roleRecords, r == roleLease:
 		_, err = q.inspect(ctx, name)
 	case r == roleNet:
 		err = q.netHoldsNothing(ctx)

@@ -159,9 +159,14 @@ func (s *scan) inChunks(ctx context.Context, visit func([]stored) error) (stoppe
 		if stopped = cmp.Or(stopped, context.Cause(ctx)); stopped == nil {
 			stopped = visit(chunk)
 		}
-		size = min(max(chunkBytes/largest, 1), 4*size, maxChunk)
+		size = nextChunk(size, largest)
 	}
 	return stopped
+}
+
+// nextChunk returns the size of a chunk, from that of the last and the bytes of its largest message.
+func nextChunk(last, largest int) int {
+	return min(max(chunkBytes/max(largest, 1), 1), 4*last, maxChunk)
 }
 
 // visitAll is inChunks, and then visits the messages that fell into the net before the scan reached them.

@@ -32,11 +32,12 @@ type source struct {
 
 	wanted wait.Signal // wakes the refill
 
-	life    context.Context // ends with stop
-	stop    context.CancelFunc
-	stopped chan struct{}
-	active  chan struct{} // holds a token while the source has a consumer, or is deciding whether to
-	channel atomic.Pointer[sourceChannel]
+	entitled context.Context // once it has ended, no delivery can be settled
+	life     context.Context // ends with stop
+	stop     context.CancelFunc
+	stopped  chan struct{}
+	active   chan struct{} // holds a token while the source has a consumer, or is deciding whether to
+	channel  atomic.Pointer[sourceChannel]
 }
 
 // sourceChannel is a source's channel, with the acks of all its consumers.
@@ -47,6 +48,15 @@ type sourceChannel struct {
 	// calling is held over calls that the broker answers, as the client would mix their
 	// answers up, and for as long as a consumer withholds settlements.
 	calling sync.Mutex
+}
+
+// openSourceChannel opens one on the connection that consumes.
+func (v *vhost) openSourceChannel(ctx context.Context) (*sourceChannel, error) {
+	opened, err := v.consuming.open(ctx, nil)
+	if err != nil {
+		return nil, err
+	}
+	return &sourceChannel{channel: opened, link: v.consuming, acks: acks{channel: opened}}, nil
 }
 
 // Flush sends the pending acks and then a request, whose answer shows that the broker has read them. A broker that loses
@@ -68,20 +78,40 @@ func (ch *sourceChannel) close() error {
 	return ch.Close()
 }
 
+// closeAfterAcks closes channels that read one quorum queue. A channel with a few dozen commands pending keeps further
+// acks to itself, and drops them at its close. An idle consumer goes through the queue's log behind those commands.
+func (v *vhost) closeAfterAcks(queue string, channels ...*sourceChannel) {
+	ctx, cancel := context.WithTimeout(v.ctx, closeTimeout)
+	defer cancel()
+	open := false
+	for _, ch := range channels {
+		ch.Flush(ctx)
+		open = open || !ch.IsClosed()
+	}
+	if open {
+		_ = v.touch(ctx, queue) // At worst some messages come again.
+	}
+	for _, ch := range channels {
+		_ = ch.close()
+	}
+}
+
 var laneRoles = map[broker.Lane]role{broker.LaneFirst: roleFirst, broker.LaneReady: roleReady, broker.LaneSuspects: roleSuspects}
 
-func (q *queue) Source(lane broker.Lane, sink broker.Sink) broker.Source {
+func (q *queue) newSource(life context.Context, lane broker.Lane, sink broker.Sink) *source {
 	s := &source{
-		queue: q, lane: lane, from: q.owner, sink: sink,
+		queue: q, lane: lane, from: q.owner, sink: sink, entitled: context.Background(),
 		resize: wait.NewSignal(), wanted: wait.NewSignal(), stopped: make(chan struct{}), active: make(chan struct{}, 1),
 	}
-	s.life, s.stop = context.WithCancel(q.life)
+	s.life, s.stop = context.WithCancel(life)
+	return s
+}
+
+func (q *queue) Source(lane broker.Lane, sink broker.Sink) broker.Source {
+	s := q.newSource(q.life, lane, sink)
 	if r, ours := laneRoles[lane]; ours {
 		s.from = q.name(r)
 		s.startRefill(r)
-		if lane == broker.LaneReady {
-			q.single.reader.Store(s)
-		}
 	}
 	q.workers.Go(func() {
 		defer close(s.stopped)
@@ -131,13 +161,7 @@ func (s *source) SetWindow(n int) {
 	s.wanted.Wake()
 }
 
-// credit returns the window, or zero while another replica is the one to read retries.
-func (s *source) credit() int {
-	if s.lane == broker.LaneReady && s.queue.single.standsBy() {
-		return 0
-	}
-	return int(s.window.Load())
-}
+func (s *source) credit() int { return int(s.window.Load()) }
 
 func (s *source) AwaitPause(ctx context.Context) {
 	select {
@@ -164,11 +188,10 @@ func (s *source) Close() {
 // read consumes on one channel until that fails. When ctx ends it cancels the
 // consumer, and leaves the channel open for acks.
 func (s *source) read(ctx context.Context) error {
-	opened, err := s.queue.consuming.open(ctx, nil)
+	ch, err := s.queue.openSourceChannel(ctx)
 	if err != nil {
 		return err
 	}
-	ch := &sourceChannel{channel: opened, link: s.queue.consuming, acks: acks{channel: opened}}
 	s.channel.Store(ch)
 	for ctx.Err() == nil {
 		if err := s.consume(ctx, ch); err != nil {
@@ -194,36 +217,34 @@ func (s *source) consume(ctx context.Context, ch *sourceChannel) error {
 		defer s.queue.watchdog.Watch(s.from, c)()
 	}
 	s.sink.Trouble(nil)
-	restart := false
-	for !restart && ctx.Err() == nil && s.credit() == window {
-		select {
-		case <-c.restart:
-			restart = true
-		case d, open := <-c.deliveries:
-			switch {
-			case open:
-				c.deliver(d)
-			case ch.IsClosed():
-				return ch.cause()
-			default:
-				return errCancelled
-			}
-		case reason := <-ch.closes:
-			if reason == nil {
-				return errClosed
-			}
-			return reason
-		case <-s.resize:
-		case <-ctx.Done():
-		}
-	}
-	if window == 0 {
-		return nil
+	restart, err := s.pass(ctx, ch, c, func() bool { return s.credit() == window })
+	if err != nil || window == 0 {
+		return err
 	}
 	if s.lane == broker.LaneFirst {
 		defer s.queue.lockLine()()
 	}
 	return c.cancel(restart)
+}
+
+// pass hands a consumer's deliveries to the sink while its window fits, until it is to be restarted or ctx ends.
+func (s *source) pass(ctx context.Context, ch *sourceChannel, c *consumer, fits func() bool) (restart bool, err error) {
+	for ctx.Err() == nil && fits() {
+		select {
+		case <-c.restart:
+			return true, nil
+		case d, open := <-c.deliveries:
+			if !open {
+				return false, ch.whyCancelled()
+			}
+			c.deliver(d)
+		case reason := <-ch.closes:
+			return false, closedBy(reason)
+		case <-s.resize:
+		case <-ctx.Done():
+		}
+	}
+	return false, nil
 }
 
 func rawOf(d amqp.Delivery) content.Raw {

@@ -33,8 +33,6 @@ type store struct {
 	index index
 
 	tallyWrites tallyWrites
-	// singleActive says whether the user's queue has a single active consumer. It is nil until that has been checked.
-	singleActive atomic.Pointer[bool]
 
 	touched         stopwatch // when any replica last kept the store's queues from expiring
 	announcingTouch atomic.Bool
@@ -79,7 +77,7 @@ func (s *store) nettedRoles() []role {
 	if s.owner == "" {
 		return []role{roleRegistry}
 	}
-	return []role{roleReady, roleFirst, roleSuspects, roleDead, roleRecords}
+	return []role{roleReady, roleFirst, roleSuspects, roleBlocked, roleDead, roleRecords}
 }
 
 // roles lists all the queues that a store may have to keep, with the net last.
@@ -93,7 +91,7 @@ func (s *store) roles(ctx context.Context) ([]role, error) {
 	}
 	delays, err := s.index.items(ctx, kindWait, s.isFollowing(), s.readRecords)
 	waits := mapped(delays, func(item string) role { return role(waitPrefix + item) })
-	return slices.Concat(waits, s.nettedRoles(), []role{roleNet}), err
+	return slices.Concat(waits, s.nettedRoles(), []role{roleLease, roleNet}), err
 }
 
 // invalidate drops all that is remembered of which queues and flags exist.

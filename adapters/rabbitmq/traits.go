@@ -52,35 +52,51 @@ var (
 	currentValue = regexp.MustCompile(`but current is the value '(.*)' of type '(\w+)'$`)
 )
 
+// traits are what the arguments of a user's queue say, as far as the broker shows them.
+type traits struct{ singleActive, priorities bool }
+
+func (q *queue) SingleActive() bool {
+	found := q.traits.Load()
+	return found != nil && found.singleActive
+}
+
+func (q *queue) hasPriorities() bool {
+	found := q.traits.Load()
+	return found != nil && found.priorities
+}
+
 // askArguments declares the queue with a value that is invalid, so the broker always
 // refuses. It names the first setting that differs, with its value, and the next try
 // has that value. A login that may not configure the queue learns nothing.
-func (q *queue) askArguments(ctx context.Context) (singleActive bool, err error) {
+func (q *queue) askArguments(ctx context.Context) (found traits, err error) {
 	lasts, args := durable, amqp.Table{singleActiveArgument: "?"}
 	for {
 		err := q.declareQueue(ctx, q.owner, lasts, args)
 		reason, refused := refusal(err, amqp.PreconditionFailed)
 		if !refused && !refusedWith(err, amqp.AccessRefused) {
-			return false, err
+			return found, err
 		}
 		name, value := inequivalent.FindStringSubmatch(reason), currentValue.FindStringSubmatch(reason)
 		switch {
 		case name == nil:
-			return false, nil
+			return found, nil
 		case name[1] == "durable" && lasts == durable:
 			lasts = transient
 		case name[1] == "auto_delete":
-			return false, unguardable(q.owner, "it is auto-delete, so pausing would delete it")
+			return found, unguardable(q.owner, "it is auto-delete, so pausing would delete it")
 		case name[1] == "x-expires":
-			return false, unguardable(q.owner, "it has x-expires, so pausing would delete it")
+			return found, unguardable(q.owner, "it has x-expires, so pausing would delete it")
 		case name[1] == singleActiveArgument:
-			return strings.HasSuffix(reason, "current is 'true'"), nil
+			found.singleActive = strings.HasSuffix(reason, "current is 'true'")
+			return found, nil
 		case value == nil || args[name[1]] != nil:
-			return false, nil // The broker cut a long text short.
+			return found, nil // The broker cut a long text short.
 		case value[2] == "longstr":
 			args[name[1]] = value[1]
 		default:
-			args[name[1]], _ = strconv.ParseInt(value[1], 10, 64)
+			number, _ := strconv.ParseInt(value[1], 10, 64)
+			args[name[1]] = number
+			found.priorities = found.priorities || name[1] == "x-max-priority" && number > 0
 		}
 	}
 }

@@ -49,7 +49,7 @@ func TestPrepareVetsTheQueue(t *testing.T) {
 
 			q := openQueue(t, user, user.URL).(*queue)
 			err = q.Prepare(t.Context())
-			if single := c.args["x-single-active-consumer"] == true; q.isSingleActive() != single {
+			if single := c.args["x-single-active-consumer"] == true; q.SingleActive() != single {
 				t.Errorf("it has a single active consumer: got %t, want %t", !single, single)
 			}
 			if c.refusal == "" {

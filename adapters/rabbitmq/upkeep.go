@@ -54,7 +54,7 @@ func (v *vhost) Footprint(needs broker.Needs) broker.Footprint {
 
 func (q *queue) Layout(delays []time.Duration) []broker.Object {
 	roles := mapped(slices.Compact(slices.Sorted(slices.Values(delays))), waitRole)
-	return append(q.layout(append(roles, q.nettedRoles()...)), broker.Object{Kind: "flag exchanges", Name: q.names.of("switch.*", q.owner)})
+	return append(q.layout(slices.Concat(roles, q.nettedRoles(), []role{roleLease})), broker.Object{Kind: "flag exchanges", Name: q.names.of("switch.*", q.owner)})
 }
 
 func (q *queue) Review(ctx context.Context) (broker.Findings, error) {
@@ -73,6 +73,10 @@ func (q *queue) Review(ctx context.Context) (broker.Findings, error) {
 	} else if q.netMissesDropHead(ctx) {
 		findings.Unverified = append(findings.Unverified, "Before RabbitMQ 3.12, nothing catches what a policy with overflow: drop-head "+
 			"takes out of antidote's queues."+exclude)
+	}
+	var err error
+	if findings.Disorder, err = q.reviewOrder(ctx); err != nil {
+		return findings, err
 	}
 	in, err := q.inFormat1(ctx)
 	if in {
@@ -105,7 +109,7 @@ func (v *vhost) netMissesDropHead(ctx context.Context) bool {
 const (
 	locksAndFlags = `((lock|made|creating)\.)?`
 	sharedJobs    = locksAndFlags + `(queues|present|net|audit\.\w+)|places|news|events|replicas|replies|inbox\.\w+`
-	ownJobs       = locksAndFlags + `(ready|dead|records|net|wait\.\d+|line\.(first|suspects))|places|news|switch\.[a-z-]+|disabled|handling-off`
+	ownJobs       = locksAndFlags + `(ready|blocked|lease|dead|records|net|wait\.\d+|line\.(first|suspects))|places|news|switch\.[a-z-]+|disabled|handling-off`
 	// longestJob bounds the length of what ownJobs matches.
 	longestJob = len("creating.wait.9223372036854775807")
 )
