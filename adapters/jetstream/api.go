@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/antidote-mq/antidote/internal/wait"
@@ -52,16 +53,21 @@ func (c *connection) call(ctx context.Context, send sender, endpoint string, par
 	if reply, err = send(ctx, c.api+endpoint, body, requestTimeout); err != nil {
 		return nil, err
 	}
+	return reply, errorIn(reply)
+}
+
+// errorIn returns the error that a reply of the API holds, if it holds one.
+func errorIn(reply []byte) error {
 	var outcome struct {
 		Error *jetstream.APIError `json:"error"`
 	}
 	if err := json.Unmarshal(reply, &outcome); err != nil {
-		return nil, fmt.Errorf("reading JetStream's reply: %w", err)
+		return fmt.Errorf("reading JetStream's reply: %w", err)
 	}
 	if outcome.Error != nil {
-		return nil, outcome.Error
+		return outcome.Error
 	}
-	return reply, nil
+	return nil
 }
 
 // missing reports whether err says that a stream, consumer or message is not there.
@@ -167,7 +173,29 @@ func (c *connection) nextMessage(ctx context.Context, stream, subject string, fr
 }
 
 func (c *connection) deleteMessage(ctx context.Context, stream string, sequence uint64) error {
-	return c.command(ctx, "STREAM.MSG.DELETE."+stream, map[string]any{"seq": sequence, "no_erase": true})
+	return c.startDelete(ctx, stream, sequence, requestTimeout)()
+}
+
+// startDelete sends a delete, and returns a function that waits for its answer. Deletes reach the server in the order in
+// which they are sent.
+func (c *connection) startDelete(ctx context.Context, stream string, sequence uint64, timeout time.Duration) func() error {
+	if err := ctx.Err(); err != nil {
+		return func() error { return err }
+	}
+	r, err := c.post(&nats.Msg{Subject: c.api + "STREAM.MSG.DELETE." + stream, Data: fmt.Appendf(nil, `{"seq":%d,"no_erase":true}`, sequence)})
+	if err != nil {
+		return func() error { return err }
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	return func() error {
+		defer cancel()
+		defer r.close()
+		reply, err := r.next(ctx)
+		if err != nil {
+			return c.explain(err)
+		}
+		return errorIn(reply.Data)
+	}
 }
 
 func (c *connection) createConsumer(ctx context.Context, stream string, config jetstream.ConsumerConfig) error {

@@ -41,19 +41,22 @@ func (s *source) retractExcess() {
 
 // planPull records the pull to send now, if there is one, and reports whether it put one off.
 func (s *source) planPull(lingered bool) (send func(), putOff bool) {
-	if s.inbox == nil || s.inbox.ended || s.asked() > 0 && s.config.MaxWaiting < fewWaiting {
+	if s.inbox == nil || s.inbox.ended || s.asked() > 0 && s.config.MaxWaiting < fewWaiting || s.tenure.over() {
 		return nil, false
 	}
 	maxAsked := s.maxAsked()
-	n := min(s.room(), maxAsked-s.asked())
-	if n <= 0 {
-		return nil, false
-	}
-	if n < min(s.window/4, maxAsked/2) && (s.asked() > 0 || !lingered) {
+	n, expires := min(s.room(), maxAsked-s.asked()), pullExpiry
+	if s.order.withholds() {
+		// The missing messages may be more than the window, which was another owner's.
+		n, expires, s.order.wanted = min(s.order.wanted, maxAsked-s.asked()), callExpiry, 0
+	} else if n > 0 && n < min(s.window/4, maxAsked/2) && (s.asked() > 0 || !lingered) {
 		return nil, s.asked() == 0
 	}
+	if n <= 0 || s.window == 0 {
+		return nil, false
+	}
 	in, from := s.inbox, consumerName{s.name.stream, s.config.Durable}
-	request := wire.Pull{Batch: n, Expires: min(pullExpiry, cmp.Or(s.config.MaxRequestExpires, pullExpiry)), Group: s.group()}
+	request := wire.Pull{Batch: n, Expires: min(expires, cmp.Or(s.config.MaxRequestExpires, expires)), Group: s.group()}
 	in.asked += n
 	if expiry := time.Now().Add(request.Expires); expiry.After(in.expiry) {
 		in.expiry = expiry

@@ -149,7 +149,7 @@ func (d *delivery) Redelivered() bool {
 	return d.receipt.Deliveries > 1 || d.copy != nil && d.copy.envelope.Marked
 }
 
-func (d *delivery) Alive() bool { return d.alive.Load() }
+func (d *delivery) Alive() bool { return d.alive.Load() && !d.source.tenure.over() }
 func (d *delivery) Ack()        { d.source.settle(d, wordAck, d.parts) }
 func (d *delivery) Reject()     { d.source.settle(d, wordTerm, d.parts) }
 

@@ -45,6 +45,27 @@ func TestTheHeadIsStoredAsBefore(t *testing.T) {
 	})
 }
 
+func TestABlockedCopyAndTheLeaseAreStoredAsBefore(t *testing.T) {
+	t.Parallel()
+	their := testbroker.StartNATS(t).Reserve(t)
+	their.Prefix, their.Stream, their.Consumer, their.Name = "antidote", "ORDERS", "billing", "ORDERS.billing"
+	their.Create(t)
+	f := prepared(t, their, config.Storage{})
+	f.lease.holder = `"HOLDER"`
+	f.own()
+	f.keep(copyTo(broker.PlaceBlocked, "c1", []byte("one")))
+
+	conn, err := f.link.current(t.Context())
+	must(t, err)
+	var dump strings.Builder
+	for _, stream := range []ownStream{f.streams[roleBlocked], f.records.bucket.ownStream} {
+		m, _, err := conn.nextMessage(t.Context(), stream.name, stream.root+">", 1)
+		must(t, err)
+		fmt.Fprintf(&dump, "stream %s\n  %s\n    %q\n", stream.name, m.Subject, m.Data)
+	}
+	matchGolden(t, "tenure.v1", dump.String())
+}
+
 // The golden file has every name, subject, header and payload that reaches the server.
 func TestCopiesAndRecordsAreStoredAsBefore(t *testing.T) {
 	t.Parallel()

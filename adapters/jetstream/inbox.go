@@ -54,6 +54,7 @@ func (c *connection) pull(from consumerName, inbox string, request wire.Pull) er
 type inbox struct {
 	conn    *connection
 	sub     *nats.Subscription
+	opened  time.Time
 	drained chan struct{}
 
 	// Under the source's mutex.
@@ -64,7 +65,7 @@ type inbox struct {
 }
 
 func (s *source) openInbox(conn *connection) (*inbox, error) {
-	in := &inbox{conn: conn, drained: make(chan struct{})}
+	in := &inbox{conn: conn, opened: time.Now(), drained: make(chan struct{})}
 	var err error
 	in.sub, err = conn.Subscribe(conn.newInbox(), func(m *nats.Msg) {
 		// Headers cannot tell data from a status: a producer may send an empty message with a Status header.
@@ -84,6 +85,7 @@ func (s *source) openInbox(conn *connection) (*inbox, error) {
 	}
 	s.update(func() {
 		s.inbox = in
+		s.order.resume()
 		if !pullRefused(s.trouble) {
 			s.setTrouble(nil)
 		}
@@ -172,6 +174,7 @@ func (s *source) receive(in *inbox, d *delivery) {
 		}
 		s.queue.log.Warn("cannot read a stored message; it stays in its stream", zap.String("stream", s.name.stream),
 			zap.Uint64("stream_sequence", d.receipt.Sequence), zap.Duration("next_try", delay), zap.Error(err))
+		s.update(s.order.doubt)
 		s.settle(d, []byte("-NAK "+delay.String()), nil)
 	}
 }
@@ -185,6 +188,10 @@ func (s *source) hold(in *inbox, d *delivery) bool {
 		return false
 	}
 	in.asked = max(in.asked-1, 0)
+	s.order.noteArrival(d)
+	if s.scope = d.receipt.Scope; s.leaf == leafFirst && d.receipt.Deliveries > 1 {
+		s.queue.recalled.Add(-1)
+	}
 	size := d.raw.Size()
 	s.largest = max(size, s.largest-s.largest/8)
 	s.noteBacklog(d.receipt.Pending * uint64(size))
@@ -201,4 +208,10 @@ func (s *source) hold(in *inbox, d *delivery) bool {
 	s.held[d.receipt.Sequence] = d
 	d.tracked = s.role == roleUser && s.config.MaxDeliver > 0
 	return true
+}
+
+func (s *source) lastScope() string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.scope
 }

@@ -23,10 +23,20 @@ const (
 	roleLine  role = "line"
 	roleDead  role = "dead"
 	roleState role = "state"
+	// roleBlocked is made at its first use, as only an ordered queue has any.
+	roleBlocked role = "blocked"
 )
 
-// roles are those of the streams that hold messages.
-var roles = []role{roleRetry, roleLine, roleDead}
+var (
+	// roles are those of the streams that every queue has for its messages.
+	roles = []role{roleRetry, roleLine, roleDead}
+	// allRoles are those of all streams that can hold messages.
+	allRoles = []role{roleRetry, roleLine, roleDead, roleBlocked}
+)
+
+// absent reports whether err says that the queue has no stream in this role. A login
+// whose permissions were written before there were ordered queues can have blocked nothing.
+func (r role) absent(err error) bool { return missing(err) || r == roleBlocked && denied(err) }
 
 // The words that follow the queue's name in a subject.
 const (
@@ -35,6 +45,7 @@ const (
 	leafReady    = "ready"
 	leafWait     = "wait"
 	leafLetter   = "letter"
+	leafCopy     = "copy"
 	leafPart     = "part"
 )
 

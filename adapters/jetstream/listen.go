@@ -87,22 +87,35 @@ func (r *listenerAccount) Answered(ctx context.Context, ask func(inbox string)) 
 	return answers > 0, err
 }
 
-func (*listenerAccount) View(from broker.Delivery) listener.Message {
-	d := from.(*delivery)
+// acknowledged is what a listener needs of every kind of delivery.
+type acknowledged interface {
+	view() listener.Message
+	// confirm returns nil once the server has the delivery's ack.
+	confirm(ctx context.Context) error
+}
+
+var errAckUnsent = errors.New("the ack has not been sent")
+
+func (*listenerAccount) View(d broker.Delivery) listener.Message { return d.(acknowledged).view() }
+
+func (*listenerAccount) Confirm(ctx context.Context, d broker.Delivery) error {
+	return d.(acknowledged).confirm(ctx)
+}
+
+func (d *delivery) view() listener.Message {
 	h, body := d.shown()
 	receipt := d.receipt
 	receipt.Sequence, receipt.Stored = h.sequence, h.time.UnixNano()
 	return listener.Message{Subject: h.subject, Header: h.block, Body: body, Receipt: receipt, Copy: d.copy != nil}
 }
 
-// Confirm sends the ack again, which is harmless, and waits for the server's answer.
-func (*listenerAccount) Confirm(ctx context.Context, from broker.Delivery) error {
-	d := from.(*delivery)
+// confirm sends the ack again, which is harmless, and waits for the server's answer.
+func (d *delivery) confirm(ctx context.Context) error {
 	d.source.mu.Lock()
 	conn, subject := d.source.conn, d.ackSubject
 	d.source.mu.Unlock()
-	if d.Alive() || conn == nil {
-		return errors.New("the ack has not been sent")
+	if d.Alive() || conn == nil || d.source.tenure.over() {
+		return errAckUnsent
 	}
 	_, err := conn.request(ctx, subject, wordAck, requestTimeout)
 	return err

@@ -103,6 +103,29 @@ func (f *fixture) useEverything() {
 	must(t, conn.serverError)
 }
 
+func TestThePrintedPermissionsAreEnoughForAnOwner(t *testing.T) {
+	t.Parallel()
+	admin := newFixture(t, testbroker.StartNATS(t).NewQueue(t), config.Storage{})
+	admin.provision()
+	f := prepared(t, allowedOnly(t, admin.their, admin.printedPermissions()), config.Storage{})
+	admin.publishNumbered(0, 3)
+	admin.strand(f.user, 2)
+	_, end := f.own()
+	f.keep(copyTo(broker.PlaceBlocked, "b", make([]byte, 1<<20)))
+	end()
+	owned, end := f.own()
+	f.readInOrder(owned, 1).expectInOrder(0, 3)
+	held, err := owned.Fetch(t.Context(), []string{"b"})
+	must(t, err)
+	held[0].Ack()
+	end()
+	f.awaitCounts(broker.Counts{})
+	conn, _, _ := f.link.state()
+	conn.mu.Lock()
+	defer conn.mu.Unlock()
+	must(t, conn.serverError)
+}
+
 func TestTheManualsPermissionsForEveryQueueAreThosePrintedAndEnough(t *testing.T) {
 	t.Parallel()
 	manual, err := os.ReadFile("../../docs/jetstream.md")

@@ -59,6 +59,9 @@ func (q *queue) streamSpec(r role, like jetstream.StreamConfig, how setUp) strea
 		Description: streamDescription, Subjects: []string{q.streams[r].root + ">"},
 		Retention: jetstream.WorkQueuePolicy, Discard: jetstream.DiscardNew, MaxBytes: q.storage.MaxBytes,
 	}}
+	if r == roleBlocked {
+		b.config.Retention = jetstream.LimitsPolicy
+	}
 	if r == roleDead {
 		b.config.Retention, b.config.MaxAge = jetstream.LimitsPolicy, q.storage.DeadLetterTTLOf(q.user.String())
 		if how.retention {
@@ -93,7 +96,11 @@ func (q *queue) Provision(ctx context.Context, unguarded func() error) error {
 	if err := q.ensureAudit(ctx, conn, theirs.stream.Replicas); err != nil {
 		return err
 	}
-	return q.prepare(ctx, setUp{retention: true, domainSubjectsOnly: true})
+	how := setUp{retention: true, domainSubjectsOnly: true}
+	if err := q.ensureStream(ctx, conn, q.streamSpec(roleBlocked, theirs.stream, how)); err != nil {
+		return err
+	}
+	return q.prepare(ctx, how)
 }
 
 // renameConsumers deletes antidote's consumers that lack the domain in their names.

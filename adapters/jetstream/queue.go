@@ -34,8 +34,13 @@ type queue struct {
 
 	lastStore atomic.Pointer[recordStore] // where its records were last found
 	settings  atomic.Pointer[settings]
-	crowded   atomic.Bool // retries that are due must go ahead of new messages
-	keepAlive atomic.Bool // antidote keeps the app from consuming
+	crowded   atomic.Bool  // retries that are due must go ahead of new messages
+	keepAlive atomic.Bool  // antidote keeps the app from consuming
+	recalled  atomic.Int64 // how many of those first in line Resume has called back, less those that have come
+
+	lease   *lease
+	ownable wait.Signal // is set while no tenure, and no call of Own, has the lease
+	tenure  atomic.Pointer[tenure]
 
 	promoted sync.Map    // the wait leaves that this process has a promoter for
 	newDelay wait.Signal // Store has written to another
@@ -45,20 +50,21 @@ type queue struct {
 func newQueue(a *account, user consumerName, suffix string) *queue {
 	q := &queue{
 		account: a, link: a.link.scoped("queue." + user.String() + suffix), user: user, streams: map[role]ownStream{},
-		log: a.log.With(zap.String("queue", user.String())), newDelay: wait.NewSignal(),
+		log: a.log.With(zap.String("queue", user.String())), newDelay: wait.NewSignal(), ownable: wait.NewSignal(),
 	}
 	q.link.life, q.end = context.WithCancelCause(q.link.life)
-	for _, r := range roles {
+	for _, r := range allRoles {
 		q.streams[r] = newOwnStream(a.prefix, r, user)
 	}
-	q.state = newStateStream(q)
+	q.state, q.lease = newStateStream(q), newLease(q)
+	q.ownable.Wake()
 	q.settings.Store(&settings{})
 	return q
 }
 
 // allStreams lists those that the queue may have, with the state stream last.
 func (q *queue) allStreams() (all []ownStream) {
-	for _, r := range roles {
+	for _, r := range allRoles {
 		all = append(all, q.streams[r])
 	}
 	return append(all, q.state.ownStream)
@@ -76,8 +82,11 @@ func (q *queue) Source(l broker.Lane, sink broker.Sink) broker.Source {
 }
 
 func (q *queue) FirstInLine(ctx context.Context) (int, error) {
-	ready, _, err := q.countLane(ctx, leafFirst)
-	return ready, err
+	ready, held, err := q.countLane(ctx, leafFirst)
+	if err != nil {
+		return 0, err
+	}
+	return ready + q.stillRecalled(held), nil
 }
 
 func (q *queue) Ready(ctx context.Context) (int, error) {
@@ -124,10 +133,10 @@ func (q *queue) Counts(ctx context.Context) (broker.Counts, error) {
 	if err != nil {
 		return counts, err
 	}
-	tallies := map[role]*int{roleRetry: &counts.Retrying, roleLine: &counts.Waiting, roleDead: &counts.Dead}
-	for _, r := range roles {
+	tallies := map[role]*int{roleRetry: &counts.Retrying, roleLine: &counts.Waiting, roleDead: &counts.Dead, roleBlocked: &counts.Blocked}
+	for _, r := range allRoles {
 		stream := q.streams[r]
-		if *tallies[r], err = conn.countCopies(ctx, stream); err != nil && !missing(err) {
+		if *tallies[r], err = conn.countCopies(ctx, stream); err != nil && !r.absent(err) {
 			return broker.Counts{}, fmt.Errorf("counting %s: %w", stream.name, err)
 		}
 	}
@@ -186,11 +195,16 @@ func (q *queue) store(ctx context.Context, conn *connection, copies []broker.Cop
 			}
 			room -= int64(len(w.payload) + headerRoom)
 		}
-		if err != nil {
+		switch t := q.tenure.Load(); {
+		case err != nil:
 			sent[i] = failed(err)
-			continue
+		case c.Place != broker.PlaceBlocked:
+			sent[i] = conn.send(ctx, w)
+		case t == nil:
+			sent[i] = failed(errNotOwner)
+		default:
+			sent[i] = t.send(ctx, conn, w)
 		}
-		sent[i] = conn.send(ctx, w)
 	}
 	return confirmAll(sent)
 }
@@ -203,6 +217,8 @@ func (q *queue) writeOf(c broker.Copy) (w write, err error) {
 		w.stream, w.leaf = q.streams[roleRetry], waitLeaf(c.Delay)
 	case c.Place == broker.PlaceDead:
 		w.stream, w.leaf, w.unique = q.streams[roleDead], leafLetter+"."+c.ID, true
+	case c.Place == broker.PlaceBlocked:
+		w.stream, w.leaf, w.unique, w.awaitStream = q.streams[roleBlocked], leafCopy+"."+c.ID, true, true
 	case w.leaf == "":
 		return w, fmt.Errorf("there is no place %q", c.Place)
 	}

@@ -75,15 +75,20 @@ func (s *recordStore) ensure(ctx context.Context, like jetstream.StreamConfig) e
 
 // read returns what is stored for a key, which is nil if there is nothing. A missing stream is an error.
 func (s *recordStore) read(ctx context.Context, key broker.Key) ([]byte, error) {
+	m, err := s.last(ctx, key)
+	return m.Data, err
+}
+
+// last is read, with the write's sequence.
+func (s *recordStore) last(ctx context.Context, key broker.Key) (m storedMessage, err error) {
 	conn, err := s.link.current(ctx)
 	if err != nil {
-		return nil, err
+		return m, err
 	}
-	m, err := conn.message(ctx, s.name, lookup{LastOn: s.root + leafOf(key)})
-	if errors.Is(err, jetstream.ErrMsgNotFound) {
-		return nil, nil
+	if m, err = conn.message(ctx, s.name, lookup{LastOn: s.root + leafOf(key)}); errors.Is(err, jetstream.ErrMsgNotFound) {
+		return m, nil
 	}
-	return m.Data, err
+	return m, err
 }
 
 // mayReplace refuses a key that a newer version has written, as the stream keeps

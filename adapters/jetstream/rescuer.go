@@ -237,6 +237,9 @@ func (r *rescuer) rescue(ctx context.Context, conn *connection, through uint64) 
 	defer func() {
 		if rescued > 0 {
 			q.log.Warn("brought back messages that the server may have given up on at MaxDeliver", zap.Int("messages", rescued))
+			if s := r.source; s.order != nil {
+				s.update(func() { s.order.rescuedAt = time.Now() })
+			}
 		}
 	}()
 	var info *jetstream.ConsumerInfo

@@ -62,7 +62,7 @@ func (q *queue) refresh(ctx context.Context, conn *connection, age time.Duration
 
 func (a *account) owns(stream jetstream.StreamConfig) bool {
 	return stream.Name == a.records.bucket.name || stream.Name == a.auditStream().name ||
-		slices.ContainsFunc(append([]role{roleState}, roles...), func(r role) bool {
+		slices.ContainsFunc(append([]role{roleState}, allRoles...), func(r role) bool {
 			return strings.HasPrefix(stream.Name, strings.ReplaceAll(a.prefix, ".", "_")+"_"+string(r)+"_") &&
 				strings.HasPrefix(stream.Description, "Kept by antidote")
 		})
@@ -130,6 +130,21 @@ func (s *settings) conflicts() (all []string) {
 	}
 	if s.stream.Discard == jetstream.DiscardOld && (s.stream.MaxMsgs > 0 || s.stream.MaxBytes > 0 || s.stream.MaxMsgsPerSubject > 0) {
 		all = append(all, "the stream discards its oldest messages at a limit, also those that wait in a paused or disabled queue")
+	}
+	return all
+}
+
+// disorders lists the settings with which an ordered queue can lose its order.
+func (s *settings) disorders() (all []string) {
+	c := &s.consumer.Config
+	if c.MaxDeliver > 0 {
+		all = append(all, fmt.Sprintf("the consumer has MaxDeliver %d: each takeover spends a delivery, and a message that has none left comes back after later ones", c.MaxDeliver))
+	}
+	if len(c.PriorityGroups) > 0 {
+		all = append(all, "the consumer has priority groups, which share its messages among several readers")
+	}
+	if c.MemoryStorage && s.stream.Storage == jetstream.FileStorage {
+		all = append(all, "the consumer has MemoryStorage: a restart of the server can bring settled messages again, after later ones")
 	}
 	return all
 }

@@ -35,6 +35,13 @@ func (s *source) release(d *delivery) {
 	if d.handed {
 		s.handed--
 	}
+	s.order.noteChange()
+}
+
+func (s *source) holds(sequence uint64) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.held[sequence] != nil
 }
 
 // tracks reports whether the source holds a message whose ack it will tell the rescuer of.
@@ -46,6 +53,9 @@ func (s *source) tracks(sequence uint64) bool {
 
 // dropHeld drops all that came from a consumer that is gone. The caller has the source's mutex.
 func (s *source) dropHeld() {
+	if s.tenure != nil && s.ctx.Err() == nil && !s.created.IsZero() {
+		s.tenure.fail(errConsumerGone)
+	}
 	for _, d := range s.held {
 		s.release(d)
 	}
@@ -80,7 +90,7 @@ func (s *source) Flush(ctx context.Context) {
 		s.mu.Lock()
 		conn, hasUnsent := s.conn, len(s.unsent)+s.sending > 0
 		s.mu.Unlock()
-		if conn == nil {
+		if conn == nil || s.tenure.over() {
 			return
 		}
 		if !hasUnsent {
@@ -119,6 +129,9 @@ func (s *source) sendUnsent(timeout time.Duration) {
 	defer context.AfterFunc(s.ctx, func() { time.AfterFunc(closeTimeout, cancel) })()
 
 	for i, due := range unsent {
+		if s.tenure.over() {
+			return
+		}
 		if _, err := conn.insist(finishing, due.subject, due.word, timeout); err != nil {
 			s.keepUnsent(created, unsent[i:]...)
 			return
@@ -139,6 +152,9 @@ func (s *source) giveBack() {
 	conn, name, subjects := s.conn, consumerName{s.name.stream, s.config.Durable}, s.ackSubjects()
 	s.dropHeld()
 	s.mu.Unlock()
+	if s.tenure.over() {
+		return
+	}
 	if conn != nil && len(subjects) > 0 {
 		// A server that finds only ended pulls for a redelivery puts it last. It drops those pulls when asked about the consumer.
 		ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)

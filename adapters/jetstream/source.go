@@ -31,6 +31,9 @@ type source struct {
 	role    role     // of the consumer's stream
 	leaf    string   // is set for one of antidote's consumers
 	rescuer *rescuer // is set for the user's consumer
+	// These are set for a tenure's source.
+	tenure *tenure
+	order  *sequencer
 
 	ctx     context.Context
 	cancel  context.CancelFunc
@@ -53,6 +56,7 @@ type source struct {
 	// On a stream that was made anew, an old ack would settle another message.
 	conn    *connection
 	inbox   *inbox
+	scope   string               // of the last delivery's receipt
 	largest int                  // about the size of the largest message of late
 	held    map[uint64]*delivery // by stream sequence
 	handed  int                  // how many of those the sink has
@@ -62,21 +66,29 @@ type source struct {
 }
 
 func startSource(q *queue, sink broker.Sink, r role, leaf string) *source {
-	s := &source{
+	s := newSource(q, sink, r, leaf)
+	s.start(q.link.life)
+	return s
+}
+
+func newSource(q *queue, sink broker.Sink, r role, leaf string) *source {
+	return &source{
 		queue: q, sink: sink, name: q.streams[r].consumerOf(leaf), role: r, leaf: leaf,
 		wake: wait.NewSignal(), recheck: wait.NewSignal(), retime: wait.NewSignal(),
 		largest: maxStored, held: map[uint64]*delivery{},
 	}
-	s.ctx, s.cancel = context.WithCancel(q.link.life)
-	if r == roleUser {
+}
+
+func (s *source) start(ctx context.Context) {
+	s.ctx, s.cancel = context.WithCancel(ctx)
+	if q := s.queue; s.role == roleUser {
 		s.name, s.rescuer = q.user, &rescuer{source: s, queue: q, id: rand.Text(), acks: newAckLog(q)}
 		s.workers.Go(func() { s.rescuer.run(s.ctx) })
 	}
-	report := func(err error) { s.update(func() { s.setTrouble(err) }) }
+	report := func(err error) { s.update(func() { s.setTrouble(err); s.order.doubt() }) }
 	s.workers.Go(func() { wait.Retry(s.ctx, s.read, report) })
 	s.workers.Go(s.keepAlive)
 	s.workers.Go(s.dispatch)
-	return s
 }
 
 // update runs change under the mutex, and has dispatch look at the result.
@@ -92,6 +104,7 @@ func (s *source) SetWindow(n int) {
 		if !s.stopped {
 			s.lowered = s.lowered || n < s.window
 			s.window = max(n, 0)
+			s.order.resume()
 		}
 	})
 }
@@ -139,7 +152,7 @@ func (s *source) dispatch() {
 		news, trouble := s.troubled, s.trouble
 		s.troubled = false
 		var paused []chan struct{}
-		if s.window == 0 && s.asked() == 0 && len(s.held) == s.handed {
+		if s.window == 0 && s.asked() == 0 && (len(s.held) == s.handed || s.order.withholds()) {
 			paused, s.pausing = s.pausing, nil
 		}
 		s.mu.Unlock()
@@ -166,6 +179,9 @@ func (s *source) dispatch() {
 // takeWaiting appends what the window has room for. A window of zero makes no
 // room later, so then the sink gets all, and can give it back.
 func (s *source) takeWaiting(batch []*delivery) []*delivery {
+	if s.order.withholds() {
+		return batch
+	}
 	taken := 0
 	for _, d := range s.waiting {
 		if s.window > 0 && s.handed >= s.window {

@@ -15,14 +15,16 @@ func (q *queue) Layout([]time.Duration) (objects []broker.Object) {
 	for _, r := range roles {
 		objects = append(objects, streamObject(q.streams[r]))
 	}
-	return append(objects, broker.Object{Kind: "stream, made only by antidote prepare", Name: q.state.name})
+	return append(objects,
+		broker.Object{Kind: "stream, made for an ordered queue or by antidote prepare", Name: q.streams[roleBlocked].name},
+		broker.Object{Kind: "stream, made only by antidote prepare", Name: q.state.name})
 }
 
 func (q *queue) Review(ctx context.Context) (findings broker.Findings, err error) {
 	findings.Unverified = []string{"Whether the account's limits on streams, consumers and storage leave room for antidote's."}
 	_, theirs, err := q.connect(ctx)
 	if err == nil {
-		findings.Conflicts = theirs.conflicts()
+		findings.Conflicts, findings.Disorder = theirs.conflicts(), theirs.disorders()
 	}
 	return findings, err
 }
@@ -41,7 +43,7 @@ func (q *queue) Retire(ctx context.Context) (retired broker.Retired, err error) 
 	}
 	// All are looked at before any is deleted, and each again at the last moment.
 	for _, deleting := range []bool{false, true} {
-		for _, r := range roles {
+		for _, r := range allRoles {
 			stream := q.streams[r]
 			n, err := conn.countCopies(ctx, stream)
 			if err == nil && n > 0 {
@@ -52,7 +54,7 @@ func (q *queue) Retire(ctx context.Context) (retired broker.Retired, err error) 
 					retired.Deleted = append(retired.Deleted, streamObject(stream))
 				}
 			}
-			if err != nil && !missing(err) {
+			if err != nil && !r.absent(err) {
 				return retired, fmt.Errorf("retiring the stream %s: %w", stream.name, err)
 			}
 		}
@@ -76,7 +78,7 @@ func (q *queue) forgetOwnRecords(ctx context.Context) error {
 	for _, s := range switches {
 		err = cmp.Or(err, q.records.Delete(ctx, q.switchKey(s)))
 	}
-	return err
+	return cmp.Or(err, q.records.Delete(ctx, q.lease.key))
 }
 
 // checkNoneAbandoned refuses to retire a queue whose checkpoints are all that leads to some messages.
@@ -117,9 +119,9 @@ func (q *queue) Forget(ctx context.Context) (gone bool, err error) {
 		if _, err := conn.consumerInfo(ctx, q.user); !missing(err) {
 			return false, err
 		}
-		for _, r := range roles {
-			info, err := conn.streamIfAny(ctx, q.streams[r].name)
-			if info.State.Msgs > 0 || err != nil {
+		for _, r := range allRoles {
+			info, err := conn.streamInfo(ctx, q.streams[r].name, "")
+			if info.State.Msgs > 0 || err != nil && !r.absent(err) {
 				return false, err
 			}
 			writes[i] += info.State.LastSeq

@@ -65,7 +65,7 @@ func (s *recordStore) verify(ctx context.Context, heard []byte, passed passedTal
 	if err != nil {
 		return s.anyChange(), true
 	}
-	if change = (broker.Change{Record: e.Record, Deleted: e.Deleted}); !e.Of(s.queue) || e.Kind == kindSettled {
+	if change = (broker.Change{Record: e.Record, Deleted: e.Deleted}); !e.Of(s.queue) || e.Kind == kindSettled || e.Kind == kindLease {
 		return change, false
 	}
 	if e.Kind == broker.KindTally && !e.Deleted {

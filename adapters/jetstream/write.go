@@ -25,7 +25,11 @@ import (
 // some versions keep the id of one that they refuse. They answer its repeat with
 // success and the sequence 0 (2.10), or with an error (2.11).
 
-const codeIDInProcess jetstream.ErrorCode = 10158
+const (
+	codeIDInProcess jetstream.ErrorCode = 10158
+	// codeWriteInProcess is a cluster's refusal of a write that names the one before it, while it stores another on that subject.
+	codeWriteInProcess jetstream.ErrorCode = 10164
+)
 
 var (
 	errIDHeld    = errors.New("the server holds the write's id, and has not stored the write")

@@ -92,6 +92,11 @@ func TestEvidenceIsStoredAsBefore(t *testing.T) {
 	equal(t, string(roundTrip(t, weighed)), string(golden(t, "evidence.v1")))
 }
 
+func TestAPlaceInAConversationIsStoredAsBefore(t *testing.T) {
+	blocked := broker.Copy{ID: "c6", Ledger: policy.Ledger{Conversation: "account 7", Position: 1772625600000000, DueAt: noon}}
+	equal(t, string(roundTrip(t, blocked)), string(golden(t, "blocked.v1")))
+}
+
 func TestTheLongestHistoryOpensAndAForgedOneThatSwellsDoesNot(t *testing.T) {
 	// A control character takes six bytes in JSON.
 	failed := func(errorSize int) policy.Entry {

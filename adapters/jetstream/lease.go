@@ -1,0 +1,147 @@
+package jetstream
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/antidote-mq/antidote/adapters/internal/envelope"
+	"github.com/antidote-mq/antidote/internal/broker"
+	"github.com/antidote-mq/antidote/internal/wait"
+)
+
+// kindLease is the kind of the record that says who owns a queue. Its value is the id of the holder's handle.
+const kindLease broker.Kind = "lease"
+
+const (
+	renewEvery = 3 * time.Second
+	// A holder counts on a write of the lease for leaseValid from when it sent it. Another takes the lease when it has seen
+	// that write for leaseAbandoned. Each goes by its own clock, so the clocks need not agree.
+	leaseValid, leaseAbandoned = 9 * time.Second, 10 * time.Second
+	standbyPoll                = 400 * time.Millisecond
+)
+
+var (
+	errLeaseTaken = errors.New("the queue's lease was taken or deleted")
+	errLeaseMoved = errors.New("the queue's records have moved")
+)
+
+// lease is one handle's view of a queue's lease. Every write names the one before it, so
+// of two that race, the server stores one. One goroutine at a time uses it.
+type lease struct {
+	queue  *queue
+	key    broker.Key
+	holder string // the value that says it is this handle's
+
+	store    *recordStore
+	sequence uint64    // of the last write that is known, or zero if the key is not there
+	seenAt   time.Time // when that was first read
+}
+
+func newLease(q *queue) *lease {
+	return &lease{queue: q, key: broker.Key{Kind: kindLease, Queue: q.user.String()}, holder: strconv.Quote(rand.Text())}
+}
+
+// take waits for the lease, and returns the time until which it is valid.
+func (l *lease) take(ctx context.Context) (until time.Time, err error) {
+	for created := (time.Time{}); ctx.Err() == nil; wait.Sleep(ctx, standbyPoll) {
+		holder, err := l.read(ctx)
+		if streamGone(err) {
+			l.store, err = l.queue.records.create(ctx, l.key.Queue)
+			l.sequence, created = 0, time.Now()
+		}
+		if err != nil {
+			return until, err
+		}
+		if holder != "" && holder != l.holder && time.Since(l.seenAt) < leaseAbandoned {
+			continue
+		}
+		switch until, err = l.write(ctx); {
+		case errors.Is(err, errLeaseMoved):
+			l.store = nil
+		case errors.Is(err, errNoJetStream) && time.Since(created) < repeatAfter:
+			// A stream that is new to a cluster does not listen yet.
+		case !errors.Is(err, errLeaseTaken):
+			return until, err
+		}
+	}
+	return until, ctx.Err()
+}
+
+// renew is write, for a holder. An earlier renewal may have been stored and not answered.
+func (l *lease) renew(ctx context.Context) (until time.Time, err error) {
+	if until, err = l.write(ctx); !errors.Is(err, errLeaseTaken) {
+		return until, err
+	}
+	switch holder, err := l.read(ctx); {
+	case err != nil:
+		return until, err
+	case holder == l.holder:
+		return until, errors.New("an earlier renewal came late")
+	}
+	return until, errLeaseTaken
+}
+
+// release removes the lease by its sequence, and so only while it is this handle's.
+func (l *lease) release(ctx context.Context) error {
+	if holder, err := l.read(ctx); err != nil || holder != l.holder {
+		return err
+	}
+	return l.store.remove(ctx, l.sequence)
+}
+
+// read returns the holder, or "" if there is none.
+func (l *lease) read(ctx context.Context) (holder string, err error) {
+	if l.store == nil {
+		if l.store, err = l.queue.locate(ctx); err != nil {
+			return "", err
+		}
+		l.sequence = 0
+	}
+	m, err := l.store.last(ctx, l.key)
+	if err != nil {
+		return "", err
+	}
+	if m.Sequence != l.sequence {
+		l.sequence, l.seenAt = m.Sequence, time.Now()
+	}
+	e, _ := envelope.OpenEntry(m.Data)
+	return string(e.Value), refuseNewer(leafOf(l.key), m.Data)
+}
+
+// write puts this handle's id in place of the last write that is known.
+func (l *lease) write(ctx context.Context) (until time.Time, err error) {
+	if store, err := l.queue.locate(ctx); err != nil {
+		return until, err
+	} else if store != l.store {
+		return until, errLeaseMoved
+	}
+	conn, err := l.store.link.current(ctx)
+	if err != nil {
+		return until, err
+	}
+	data, _ := envelope.SealEntry(envelope.Entry{Record: broker.Record{Key: l.key, Value: json.RawMessage(l.holder)}}) // it holds only text
+	m := write{stream: l.store.ownStream, leaf: leafOf(l.key), payload: data}.message(conn.target)
+	m.Header.Set(jetstream.ExpectedLastSubjSeqHeader, strconv.FormatUint(l.sequence, 10))
+	sentAt := time.Now()
+	r, err := conn.post(m)
+	if err != nil {
+		return until, err
+	}
+	defer r.close()
+	switch sequence, err := r.pubAck(ctx, sentAt.Add(repeatAfter)); {
+	case hasCode(err, jetstream.JSErrCodeStreamWrongLastSequence), hasCode(err, codeWriteInProcess):
+		return until, errLeaseTaken
+	case err != nil:
+		return until, fmt.Errorf("writing to the stream %s: %w", l.store.name, conn.explain(err))
+	default:
+		l.sequence = sequence
+		return sentAt.Add(leaseValid), nil
+	}
+}
