@@ -196,7 +196,7 @@ func (g *Guard) resignWhenDone() {
 	case o.standing == leaving && !o.quiet:
 		o.quieting = true
 		g.emit(&AwaitSources{since: o.since})
-	case g.holdsAny(), g.mover.working, len(g.endings.unwritten) > 0, g.order.fetching, g.order.redriving:
+	case g.holdsAny(), g.mover.working, len(g.endings.unwritten) > 0, g.order.fetching, g.order.redriving != "":
 	case g.Policy.Ordered || g.reached(o.since.Add(lastDeliveryWait)):
 		g.emit(&Resign{Tenure: o.tenure, Clean: o.standing == leaving})
 		g.dropSequences()

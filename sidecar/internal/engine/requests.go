@@ -18,7 +18,7 @@ const echoWait = 2 * time.Second
 // deletion is heard of, as that comes after all else that was written for it.
 type requests struct {
 	served    map[string]time.Time // by name: when it is to be gone
-	redriving bool
+	redriving string // the conversation of a running [Redrive]
 }
 
 func (g *Guard) serveRequests() {
@@ -111,12 +111,15 @@ func (w *WriteRecords) apply(g *Guard) {
 	}
 }
 
+// reopening reports whether a conversation waits for its dead letters. The end of a request can be heard of before that of its call.
+func (g *Guard) reopening(id string) bool { return g.order.redriving == id || g.endings.Reopening(id) }
+
 // reopen waits until no message of the conversation is on its way to the dead letters.
 func (g *Guard) reopen(r conversation.Request, s *sequence) {
 	if s != nil && (s.head != nil || s.fetching || s.line != nil) {
 		g.recall(s)
-	} else if !g.order.redriving && len(g.endings.unwritten) == 0 {
-		g.order.redriving = true
+	} else if g.order.redriving == "" && r.Conversation != "" && len(g.endings.unwritten) == 0 {
+		g.order.redriving = r.Conversation
 		g.emit(&Redrive{Request: r})
 	}
 }
@@ -130,7 +133,7 @@ type Redrive struct {
 }
 
 func (r *Redrive) apply(g *Guard) {
-	if g.order.redriving = false; r.Err == nil {
+	if g.order.redriving = ""; r.Err == nil {
 		g.log(zap.InfoLevel, "the conversation's dead letters go back in their order", zap.String("conversation", r.Request.Conversation), zap.Int("messages", len(r.Stored)))
 		for _, event := range r.Request.Events(r.Stored) {
 			event.Time = g.now().UTC()

@@ -133,7 +133,7 @@ func (g *Guard) proceed(s *sequence) {
 		if s.head.deferred != nil && len(s.blocked) > 0 {
 			s.join(&g.order.urgent, g.now())
 		}
-	case g.endings.Reopening(s.id):
+	case g.reopening(s.id):
 		g.dropAhead(s)
 	case len(s.blocked) > 0:
 		g.scheduleFetch(s)
@@ -162,7 +162,7 @@ func (g *Guard) actInOrder(m *message, d policy.Decision) (policy.Decision, bool
 	switch {
 	case d.Action == policy.Offer && d.Delay > 0:
 		d.Action = policy.Wait
-	case d.Action == policy.Offer && g.endings.Reopening(s.id):
+	case d.Action == policy.Offer && g.reopening(s.id):
 		d.Action = policy.KeepFirst
 	case d.Action == policy.DeadLetter && g.cannotEnd(m, d.Reason):
 		d = policy.Decision{Action: policy.Wait, Delay: fullEndingsWait}

@@ -62,7 +62,7 @@ func (g *Guard) spill(s *sequence) {
 		return
 	}
 	switch head := s.head; {
-	case len(s.blocked) > 0, head == nil && g.endings.Reopening(s.id):
+	case len(s.blocked) > 0, head == nil && g.reopening(s.id):
 		s.spilling = m
 		g.startMove(m, policy.Decision{Action: policy.KeepFirst})
 	case head == nil:

@@ -104,7 +104,7 @@ func (f *FetchSuspect) apply(g *Guard) {
 	switch {
 	case f.sequence != nil && (f.Delivery == nil || g.ownership.standing == broken):
 		Broken{f.Tenure, errDeadDelivery}.apply(g)
-	case f.sequence != nil && (!g.endings.current() || g.endings.Reopening(f.sequence.id)):
+	case f.sequence != nil && (!g.endings.current() || g.reopening(f.sequence.id)):
 		g.stir(f.sequence)
 	case f.sequence != nil:
 		s.taken++

@@ -30,7 +30,7 @@ var plantedBugs = map[string]struct{ file, right, wrong, violation string }{
 		"../delay.go", "if g.Policy.KeepsOrder() {", "if false {", "order: ",
 	},
 	"a message is blocked before its head is": {
-		"../spill.go", "case len(s.blocked) > 0, head == nil && g.endings.Reopening(s.id):", "case true:", "order: ",
+		"../spill.go", "case len(s.blocked) > 0, head == nil && g.reopening(s.id):", "case true:", "order: ",
 	},
 	"a new owner starts with the user's queue": {
 		"../sequence.go", "	case len(s.blocked) > 0:\n		g.scheduleFetch(s)", "	case len(s.blocked) > 0 && m == nil:\n		g.scheduleFetch(s)", "order: ",
