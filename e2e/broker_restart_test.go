@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"errors"
 	"slices"
 	"testing"
 
@@ -33,6 +34,13 @@ func survivesRestart(t *testing.T, queue *testbroker.Queue, restart func(testing
 	good := publish(t, r, "good", 5)
 
 	restart(t)
+	// A broker takes connections before all its queues are back, and status refuses to guess.
+	testbroker.Await(t, func() error {
+		if result := r.Try("status", "--json", queue.Name); result.Stdout == "" {
+			return errors.New(result.Stderr)
+		}
+		return nil
+	})
 	status := r.AwaitCounts(rig.Counts{Waiting: 5, Retrying: 1, Dead: 1})
 	expect(t, "state and reason", []string{status.State, status.Reason}, []string{"disabled", "an upgrade"})
 	r.ExpectOffers(0, good...)

@@ -16,8 +16,8 @@ const (
 	// compactEvery is how often the guard lists records, which lets a store that is
 	// a log drop the renewals and turns that later ones have replaced.
 	compactEvery = time.Hour
-	// signOutWait bounds what signing out adds to a shutdown.
-	signOutWait = time.Second
+	// signOutWait bounds what signing out adds to a shutdown. Until its record goes, a replica keeps retire waiting.
+	signOutWait = 3 * time.Second
 )
 
 // staySignedIn keeps this replica's presence on record until ctx ends.
