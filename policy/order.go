@@ -47,5 +47,5 @@ func (q *Queue) worksBeside(l *Ledger, now time.Time) bool {
 // probeDelay is the wait of a head that nothing shows to be at fault. It may be all that there is to
 // offer, so unlike other messages in their grace it is tried often enough to notice an outage's end.
 func probeDelay(troubled time.Duration) time.Duration {
-	return min(max(troubled/4, time.Second), 5*time.Minute)
+	return min(max(troubled/4, time.Second), time.Minute)
 }

@@ -1,8 +1,6 @@
 package engine
 
 import (
-	"time"
-
 	"github.com/antidote-mq/antidote/internal/broker"
 	"github.com/antidote-mq/antidote/policy"
 )
@@ -164,9 +162,6 @@ func (g *Guard) takeFetched(s *sequence, d broker.Delivery, r rank, wasAlone boo
 	}
 	if s.hurried {
 		m.ledger.Hurry()
-	}
-	if !m.ledger.DueAt.After(s.first.DueAt) {
-		m.ledger.DueAt = time.Time{} // The wait that it was stored with has been followed by another.
 	}
 	g.describe(s, messageID(m), &m.ledger)
 	_, ended := g.endings.Find(s.id, g.now())

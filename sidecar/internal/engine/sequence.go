@@ -208,7 +208,7 @@ func (g *Guard) noteSettled(m *message, copied *broker.Copy) {
 	}
 	switch stays := copied != nil && copied.Place == broker.PlaceBlocked; {
 	case stays && m.fetched:
-		s.blocked[0].ID, s.marked = copied.ID, false
+		s.blocked[0].ID, s.marked, s.hurried = copied.ID, false, false
 		g.describe(s, messageID(m), &copied.Ledger)
 		g.dropAhead(s)
 	case stays:

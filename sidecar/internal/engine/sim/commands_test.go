@@ -88,6 +88,8 @@ func (p *player) brokerCommand(name string, args []string) {
 			q.records = append(q.records, record)
 			q.announce(broker.Change{Record: record})
 		}
+	case "ask":
+		q.request(conversation.Action(args[0]), args[1])
 	case "delete-queue":
 		q.deleted = true
 	default:
@@ -97,10 +99,10 @@ func (p *player) brokerCommand(name string, args []string) {
 
 func (p *player) publish(q *queue, ids []string) {
 	size, marked, expires := p.number(p.option("size", 100)), p.flag("marked"), p.duration(p.option("expires", "0s"))
-	conversation := p.option("conversation", "")
+	conversation, priority := p.option("conversation", ""), p.number(p.option("priority", 0))
 	for _, id := range ids {
 		j := q.publish(id, good)
-		j.size, j.message.Body = size, []byte("body of "+id)
+		j.size, j.message.Body, j.message.Priority = size, []byte("body of "+id), uint8(priority)
 		if expires > 0 {
 			j.message.ExpiresAt = p.now.Add(expires)
 		}

@@ -48,6 +48,7 @@ type stage struct {
 	goodAtEnd     int    // so many of the last messages are good
 	badInARow     int    // they come in clusters of so many
 	bad           nature // what such a message does
+	keys          int    // of an ordered queue
 	callsInOutage int
 
 	tokens   float64 // of an app that limits its rate
@@ -143,6 +144,9 @@ func (s *stage) publish(sc scene) (last time.Time) {
 		}
 		j := q.publish(fmt.Sprintf("%s%d", n, len(s.jobs)), n)
 		j.message.Subject, j.publishedAt, last = "s"+strconv.Itoa(s.rand.IntN(max(sc.subjects, 1))), at, at
+		if s.keys > 0 {
+			j.message.Headers = []broker.Field{{Name: "account", Text: strconv.Itoa(s.rand.IntN(s.keys))}}
+		}
 		s.at(at, func() { q.add(broker.LaneMain, &stored{job: j}) })
 	}
 	return last
@@ -293,6 +297,35 @@ func TestOutagesDeadLetterNoGoodMessage(t *testing.T) {
 				}
 			}
 			exact.run(t, nil)
+		})
+	}
+}
+
+func TestOutagesEndNoConversation(t *testing.T) {
+	t.Parallel()
+	// Rejects are obeyed until they pause the queue, which takes enough conversations. A brown-out takes time to show.
+	for name, c := range map[string]struct{ keys, cycles []int }{
+		"everything fails":               {[]int{0, 3, 50}, []int{0, 3}},
+		"a deploy dies on anything":      {[]int{0, 3, 50}, []int{0, 3}},
+		"calls fail after their lease":   {[]int{0, 3, 50}, []int{0, 3}},
+		"a rare message meets an outage": {[]int{0, 3, 50}, []int{0, 3}},
+		"a deploy rejects everything":    {[]int{50}, []int{0, 3}},
+		"70% fail":                       {[]int{0, 3, 50}, []int{3}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			sc, late := outages[name], spread{}
+			sc.setUp = func(s *stage) {
+				if setUp := outages[name].setUp; setUp != nil {
+					setUp(s)
+				}
+				if s.policy.Ordered, s.badOneIn, s.keys = true, 0, oneOf(s.world, c.keys...); s.keys > 0 {
+					s.policy.ConversationHeader, s.policy.EndConversation = "account", true
+				}
+				s.policy.MaxCycles = oneOf(s.world, c.cycles...)
+			}
+			sc.run(t, func(s *stage) { late.add(max(s.lastSuccess().Sub(s.ends).Seconds(), 0)) })
+			t.Logf("%s: the last success came %s s after its end", name, late)
 		})
 	}
 }

@@ -15,8 +15,8 @@ import (
 )
 
 var (
-	laneNames = [...]string{broker.LaneFirst: "first", broker.LaneMain: "queue", broker.LaneReady: "due", broker.LaneSuspects: "suspects"}
-	flowNames = map[door.Flow]string{door.Pending: "pending", door.Open: "open", door.Quiet: "quiet"}
+	laneNames = [...]string{broker.LaneFirst: "first", broker.LaneMain: "queue", broker.LaneReady: "due", broker.LaneSuspects: "suspects", laneBlocked: "blocked"}
+	flowNames = map[door.Flow]string{door.Pending: "pending", door.Open: "open", door.Quiet: "quiet", door.Supplied: "supplied"}
 )
 
 func (p *player) show(what string, args []string) {

@@ -15,6 +15,7 @@ import (
 	gocmp "github.com/google/go-cmp/cmp"
 
 	"github.com/antidote-mq/antidote/policy"
+	"github.com/antidote-mq/antidote/sidecar/internal/conversation"
 	"github.com/antidote-mq/antidote/sidecar/internal/engine"
 	"github.com/antidote-mq/antidote/sidecar/internal/state"
 )
@@ -25,16 +26,18 @@ var update = flag.Bool("update", false, "rewrite the answers in testdata")
 // from the command above it. Only wait and next let time pass. A broken promise fails the
 // test, with -update too. The commands are:
 //
-//	policy KEY=VALUE…    start afresh, from the defaults; queues=2 adds q2, and ordered=true checks the order of offers
+//	policy KEY=VALUE…    start afresh, from the defaults; queues=2 adds q2, in_order=true checks the order of all offers,
+//	                     and single_active=true, max_blocked=N and ends=N give the queue that, and so many ended conversations
 //	start                start a sidecar; removable=true lets its guards end
 //	drain, kill          SIGTERM, with timeout=D, and SIGKILL
 //	health passes|fails  an answer of the health URL, which health=true in the policy gives the app
 //	wait D               let time pass
 //
-//	publish MESSAGE…     size=N, expires=D, conversation=ID; marked=true says that they come redelivered
+//	publish MESSAGE…     size=N, expires=D, conversation=ID, priority=N; marked=true says that they come redelivered
 //	suspect MESSAGE…     put messages among the suspects, with two losses each
 //	mark MESSAGE…        the broker marks them as redelivered, as after an operator's look
 //	enable, disable, poison-handling on|off, end CONVERSATION…, delete-queue
+//	ask ACTION CONVERSATION  a request to the owner: retry, skip or reopen
 //
 //	attach CONSUMER      with prefetch=N and credit=N, which are 1 unless given; feed=own reads the queue itself
 //	prefetch CONSUMER N, grant CONSUMER N, revoke CONSUMER, detach CONSUMER
@@ -192,11 +195,16 @@ func (p *player) beginScenario() {
 		world: newWorld(p.config()), consumers: map[string]*consumer{}, ended: map[*job]*call{},
 		peaks: map[*guard]int{}, watched: map[string]bool{}, holds: map[string]*hold{},
 	}
-	p.transcript, p.ordered, p.checksHealth = new(strings.Builder), p.flag("ordered"), p.flag("health")
+	p.transcript, p.ordered, p.checksHealth = new(strings.Builder), p.flag("in_order"), p.flag("health")
 	p.policy.MaxRate = float64(p.number(p.option("max_rate", 0)))
 	p.onEffect, p.onEvent = p.seeEffect, p.seeEvent
 	for i := range p.number(p.option("queues", 1)) {
 		p.addQueue("q" + strconv.Itoa(i+1))
+	}
+	p.singleActive, p.maxBlocked = p.flag("single_active"), p.number(p.option("max_blocked", 0))
+	for i := range p.number(p.option("ends", 0)) {
+		e := conversation.Ended{Queue: "q1", ID: strconv.Itoa(i), Ending: p.policy.End(policy.Fault{Code: 5}, "operator", p.now)}
+		p.queues[0].records = append(p.queues[0].records, e.Record())
 	}
 }
 
@@ -272,6 +280,8 @@ func (p *player) config() policy.Config {
 	c.OnReject = policy.OnReject(p.option("on_reject", c.OnReject))
 	c.IsolationWait = p.duration(p.option("isolation_wait", c.IsolationWait))
 	c.ConversationHeader = p.option("conversation_header", "")
+	c.Ordered = p.flag("ordered")
+	c.EndConversation = c.Ordered && c.ConversationHeader != ""
 	c.Mode = policy.Mode(p.option("mode", c.Mode))
 	c.After = p.number(p.option("after", c.After))
 	c.ProbeInterval = p.duration(p.option("probe_interval", c.ProbeInterval))
