@@ -298,7 +298,59 @@ paths:
                 type: object
                 additionalProperties: false
                 required: [queue, id, changed]
-                properties: {queue: {type: string}, id: {type: string}, changed: {type: boolean}}
+                properties:
+                  queue: {type: string}
+                  id: {type: string}
+                  changed: {type: boolean}
+                  overtaken: {type: integer, description: "The dead letters of an ordered conversation, which its newer messages now pass."}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /api/v1/queues/{queue}/conversations/blocked:
+    parameters: [{$ref: "#/components/parameters/queue"}]
+    get:
+      operationId: listBlocked
+      summary: The blocked conversations of an ordered queue, as `conversation list --blocked` gives them
+      parameters:
+        - {name: search, in: query, description: Text in the id of one of the first 500., schema: {type: string}}
+        - $ref: "#/components/parameters/offset"
+        - $ref: "#/components/parameters/limit"
+      responses:
+        "200":
+          description: A page of the first 500. They are read again when the queue's counts change, and otherwise every 10 seconds.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [conversations, total, messages]
+                properties:
+                  conversations: {type: array, items: {$ref: "#/components/schemas/Blocked"}}
+                  total: {type: integer}
+                  messages: {type: integer, description: Of all of them.}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /api/v1/queues/{queue}/conversations/retry:
+    parameters: [{$ref: "#/components/parameters/queue"}]
+    post:
+      operationId: retryHead
+      summary: Offer the first message of a blocked conversation now
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/Head"}}}
+      responses:
+        "200": {$ref: "#/components/responses/Asked"}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /api/v1/queues/{queue}/conversations/skip:
+    parameters: [{$ref: "#/components/parameters/queue"}]
+    post:
+      operationId: skipHead
+      summary: Dead-letter the first message of a blocked conversation, and let the rest go on
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/Head"}}}
+      responses:
+        "200": {$ref: "#/components/responses/Asked"}
         default: {$ref: "#/components/responses/Problem"}
 
   /api/v1/events:
@@ -342,6 +394,19 @@ components:
     limit: {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 1000, default: 50}}
 
   responses:
+    Asked:
+      description: The message that the request was about.
+      content:
+        application/json:
+          schema:
+            type: object
+            additionalProperties: false
+            required: [queue, id, message_id, pending]
+            properties:
+              queue: {type: string}
+              id: {type: string}
+              message_id: {type: string}
+              pending: {type: boolean, description: No replica has done it yet. The next that owns the queue will.}
     Job:
       description: The job.
       content: {application/json: {schema: {$ref: "#/components/schemas/Job"}}}
@@ -361,8 +426,9 @@ components:
     Problem:
       description: |
         400: bad input. 401: no token, or a wrong one. 403: another origin or host, or the console is read-only.
-        404: no such queue, message or job. 409: the job was started before. 413: the body is too long.
-        422: the dead letter cannot be decoded. 503: the broker did not answer, or refused.
+        404: no such queue, message, blocked conversation or job.
+        409: the job was started before, a redrive would break an order, or the conversation has gone on.
+        413: the body is too long. 422: the dead letter cannot be decoded. 503: the broker did not answer, or refused.
       content:
         application/problem+json:
           schema:
@@ -403,7 +469,7 @@ components:
           type: array
           items:
             type: object
-            required: [name, state, reason, since, waiting, retrying, dead, poison_handling, replicas]
+            required: [name, state, reason, since, waiting, retrying, blocked, dead, poison_handling, replicas]
             properties:
               name: {type: string}
               state: {$ref: "#/components/schemas/State"}
@@ -412,6 +478,9 @@ components:
               actor: {type: string, description: Who disabled it.}
               waiting: {type: integer}
               retrying: {type: integer}
+              blocked: {type: integer}
+              blocked_conversations: {type: integer, description: Known only while the queue has an owner.}
+              disorder: {type: string, description: Why an ordered queue's order is not kept.}
               dead: {type: integer}
               poison_handling: {type: boolean}
               paused_groups: {$ref: "#/components/schemas/PausedGroups"}
@@ -438,6 +507,9 @@ components:
                     held: {type: integer}
                     paused_groups: {$ref: "#/components/schemas/PausedGroups"}
                     rate: {type: number, description: "The offers a second that it keeps to, if it has a limit."}
+                    role: {type: string, enum: [owner, standby], description: On a queue that takes one replica at a time.}
+                    blocked_conversations: {type: integer}
+                    disorder: {type: string}
 
     PausedGroups:
       description: Groups whose messages wait on the broker, uncharged. A name is a producer's text.
@@ -540,6 +612,32 @@ components:
             evidence: {type: string, description: "Why it is believed to be poison, or that nothing shows it."}
             dead_at: {$ref: "#/components/schemas/Time"}
             replica: {type: string}
+            conversation: {type: string, description: "Set if it is ordered, or the console's configuration has a `conversation_header`."}
+            position: {type: integer, format: int64, description: "Its place in an ordered conversation, lowest first."}
+
+    Blocked:
+      description: A conversation, and the message that it waits for.
+      type: object
+      additionalProperties: false
+      required: [queue, id, messages, message_id, position, attempts, error]
+      properties:
+        queue: {type: string}
+        id: {type: string}
+        messages: {type: integer, description: With the first.}
+        message_id: {type: string}
+        position: {type: integer, format: int64}
+        since: {type: string, format: date-time, description: Its first attempt that did not succeed.}
+        attempts: {type: integer}
+        error: {type: string, description: Its first 200 characters.}
+        due_at: {type: string, format: date-time, description: The end of its wait.}
+
+    Head:
+      type: object
+      additionalProperties: false
+      required: [id]
+      properties:
+        id: {type: string, description: The conversation.}
+        position: {type: integer, format: int64, description: As it was listed. The answer is 409 if another message is first by now.}
 
     Waiting:
       allOf:
@@ -561,19 +659,21 @@ components:
         ended_at: {$ref: "#/components/schemas/Time"}
         actor: {type: string}
         expires_at: {$ref: "#/components/schemas/Time"}
+        kept: {type: boolean, description: "It is ordered, and outlasts `expires_at` while it has dead letters."}
         notice_id: {type: string}
         notified: {type: boolean}
         changed: {type: boolean, description: False if it had ended already.}
         dead_lettered: {type: integer, description: Its messages that were taken out of line.}
 
     JobRequest:
-      description: It has one of `ids`, `filter` and `edit`, and is at most 24 MiB.
+      description: It has one of `ids`, `filter`, `edit` and `conversation`, or the last two, and is at most 24 MiB.
       type: object
       additionalProperties: false
       required: [action]
       properties:
         action: {type: string, enum: [redrive, delete]}
         limit: {type: integer, minimum: 0, description: Only so many of the oldest.}
+        conversation: {type: string, description: "Reopen it and redrive all its dead letters, as `conversation reopen --redrive` does."}
         ids: {$ref: "#/components/schemas/Strings"}
         filter:
           description: As the parameters of a list. `{}` picks all, and `by` needs `key`.
@@ -609,10 +709,14 @@ components:
         actor: {type: string}
         queue: {type: string}
         action: {type: string, enum: [redrive, delete]}
-        matched: {type: integer, description: The dead letters that it acts on. Later ones are never among them.}
+        matched: {type: integer, description: The dead letters that it acts on. Later ones are among them only if it is `in_order`.}
         edited: {type: integer}
         missing: {$ref: "#/components/schemas/Strings"}
         undecodable: {type: integer}
+        out_of_order: {type: integer, description: Letters of ordered conversations that have gone on without them.}
+        conversation: {type: string}
+        reopens: {type: boolean, description: The conversation had ended.}
+        in_order: {type: boolean, description: "It is ordered. The job then has no rate, and a cancel only ends the wait for it."}
         began: {$ref: "#/components/schemas/Time"}
         ended: {$ref: "#/components/schemas/Time"}
         done: {type: integer}

@@ -13,9 +13,9 @@ import (
 func conversationCommand() *cobra.Command {
 	return group(&cobra.Command{
 		Use:     "conversation",
-		Short:   "End, reopen and list a queue's conversations",
+		Short:   "End, reopen, list and unblock a queue's conversations",
 		Example: `  antidote conversation end orders cart-17 --code 500 --description "cannot be billed" --config antidote.yaml`,
-	}, conversationEndCommand(), conversationReopenCommand(), conversationListCommand())
+	}, conversationEndCommand(), conversationReopenCommand(), conversationListCommand(), conversationRetryCommand(), conversationSkipCommand())
 }
 
 func conversationEndCommand() *cobra.Command {
@@ -44,30 +44,20 @@ Give it the sidecars' configuration, which says where notices may go.`,
 	})
 }
 
-func conversationReopenCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "reopen QUEUE ID",
-		Short: "Undo the end of a conversation",
-		Long: `Let a conversation's messages be offered again. Those that were dead-lettered
-meanwhile stay so until "antidote dlq redrive" sends them back.`,
-		Example: `  antidote conversation reopen orders cart-17 --broker amqp://localhost`,
-	}
-	return operatorCommand(cmd, func(s *session) error {
-		reopened, err := s.ReopenConversation(s.ctx, s.queue, s.id)
-		if !reopened.Changed {
-			return s.result(reopened, err, "%s had not ended. See those that have: antidote conversation list %s", reopened.ID, shellWord(s.queue))
-		}
-		return s.result(reopened, err, "%s is open again. Its dead letters stay until you redrive them.", reopened.ID)
-	})
-}
-
 func conversationListCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:     "list QUEUE [ID]",
-		Short:   "Show a queue's ended conversations",
-		Example: `  antidote conversation list orders --broker amqp://localhost`,
+		Use:   "list QUEUE [ID]",
+		Short: "Show a queue's ended conversations, or its blocked ones",
+		Long: `Show a queue's ended conversations, oldest first. With --blocked, show instead the
+conversations of an ordered queue whose messages wait for the first of them.`,
+		Example: `  antidote conversation list orders --broker amqp://localhost
+  antidote conversation list ledger --blocked`,
 	}
+	blocked := cmd.Flags().Bool("blocked", false, "show the blocked conversations of an ordered queue")
 	return operatorCommand(cmd, func(s *session) error {
+		if *blocked {
+			return s.listBlocked()
+		}
 		all, err := s.Conversations(s.ctx, s.queue, s.id)
 		if err != nil {
 			return err
@@ -75,7 +65,11 @@ func conversationListCommand() *cobra.Command {
 		heading := []string{"CONVERSATION", "CODE", "ENDED", "BY", "FORGOTTEN", "SENDER TOLD", "DESCRIPTION"}
 		return printRows(s, all, "No such conversation has ended.", heading, func(c operator.Conversation) []string {
 			told := map[bool]string{true: "yes", false: "no"}[c.Notified]
-			return []string{c.ID, fmt.Sprint(c.Code), humanize.Time(c.Time), c.Actor, humanize.Time(c.Expires), told, c.Description}
+			forgotten := humanize.Time(c.Expires)
+			if c.Kept {
+				forgotten = "not while it has dead letters"
+			}
+			return []string{c.ID, fmt.Sprint(c.Code), humanize.Time(c.Time), c.Actor, forgotten, told, c.Description}
 		})
 	})
 }

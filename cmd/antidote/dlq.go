@@ -95,16 +95,18 @@ With none, it shows the oldest that the filters pick. It changes nothing.`,
 			if shown++; s.asJSON {
 				return s.json(d)
 			}
+			facts := [][]string{{"Message id", d.MessageID}, {"Subject", d.Subject}}
+			if d.Conversation != "" {
+				facts = append(facts, []string{"Conversation", d.Conversation})
+			}
 			return s.showMessage(messageView{
 				title: "Dead letter " + d.ID, follows: shown > 1, whole: *whole,
-				facts: [][]string{
-					{"Message id", d.MessageID},
-					{"Subject", d.Subject},
+				facts: append(facts, [][]string{
 					{"Reason", string(d.Reason)},
 					{"Evidence", d.Evidence},
 					{"Died", fmt.Sprintf("%s (%s), by %s", humanize.Time(d.DeadAt), d.DeadAt.UTC().Format(time.RFC3339), d.Replica)},
 					{"Attempts", strconv.Itoa(d.Attempts)},
-				},
+				}...),
 				lastError: d.Error, history: d.History, headers: d.Headers, properties: d.Properties, body: d.Body,
 			})
 		})
@@ -117,9 +119,10 @@ With none, it shows the oldest that the filters pick. It changes nothing.`,
 
 // editableRecord is an edit, with what helps a person or jq to pick it out.
 type editableRecord struct {
-	MessageID string        `json:"message_id"`
-	Reason    policy.Reason `json:"reason"`
-	Error     string        `json:"error"`
+	MessageID    string        `json:"message_id"`
+	Reason       policy.Reason `json:"reason"`
+	Error        string        `json:"error"`
+	Conversation string        `json:"conversation,omitzero"`
 	operator.Edit
 }
 
@@ -146,7 +149,7 @@ be. Correct them, and send them back with "antidote dlq redrive --from".`,
 		}
 		return s.List(s.ctx, s.queue, filter, func(d operator.DeadLetter) error {
 			if *editable {
-				return s.json(editableRecord{MessageID: d.MessageID, Reason: d.Reason, Error: d.Error, Edit: d.Editable()})
+				return s.json(editableRecord{MessageID: d.MessageID, Reason: d.Reason, Error: d.Error, Conversation: d.Conversation, Edit: d.Editable()})
 			}
 			return s.json(d)
 		})

@@ -25,7 +25,10 @@ attempts. Pick them by ID, by filters or with --all, or give --from a file of
 edited lines from "antidote dlq export". It shows what it found, and asks.
 
 A dead letter is removed only after the broker has confirmed its copy, so it is
-safe to interrupt this and run it again.`,
+safe to interrupt this and run it again.
+
+It refuses a dead letter of an ordered conversation that has ended or is blocked:
+"antidote conversation reopen --redrive" sends those back in their order.`,
 		Example: `  antidote dlq redrive orders --since 2h --limit 5 --broker amqp://localhost
   antidote dlq redrive orders --all --rate 100 --yes
   antidote dlq redrive orders --from mended.json --dry-run`,
@@ -84,9 +87,7 @@ func planCommand(action operator.Action, cmd *cobra.Command) *cobra.Command {
 
 func (r *planFlags) plan(s *session) (plan *operator.Plan, err error) {
 	filter, err := s.filter()
-	switch err = cmp.Or(err, operator.CheckRate(r.rate)); {
-	case s.cmd.Flags().Changed("from") && r.from == "":
-		return nil, usagef("--from: the file's name is empty")
+	switch err = cmp.Or(r.checkFrom(s), err, operator.CheckRate(r.rate)); {
 	case err != nil:
 		return nil, err
 	case r.all && r.from != "", len(filter.IDs) > 0 && (r.all || r.from != ""):
@@ -94,8 +95,6 @@ func (r *planFlags) plan(s *session) (plan *operator.Plan, err error) {
 	case s.cmd.Flags().Changed("limit") && filter.Limit < 1:
 		// A script's count of zero must not come to mean all.
 		return nil, usagef("--limit: want 1 or more; for no limit, leave it out")
-	case r.from == "-" && !r.yes && !r.dryRun:
-		return nil, usagef("with --from - the question cannot be answered; add --yes, or try --dry-run")
 	case r.from != "":
 		var edits []operator.Edit
 		if edits, err = readEdits(r.from, s.cmd.InOrStdin()); err == nil {
@@ -109,13 +108,31 @@ func (r *planFlags) plan(s *session) (plan *operator.Plan, err error) {
 	default:
 		plan, err = s.Plan(s.ctx, s.queue, r.action, filter)
 	}
-	if err == nil && len(plan.Missing) > 0 {
-		s.note("Passing over ids that are not among the dead letters, as after an earlier run: %d, such as %q.", len(plan.Missing), plan.Missing[0])
-	}
 	if err == nil && plan.Count+plan.Undecodable == 0 {
 		s.noteNoMatch(filter)
 	}
 	return plan, err
+}
+
+func (r *planFlags) checkFrom(s *session) error {
+	switch {
+	case s.cmd.Flags().Changed("from") && r.from == "":
+		return usagef("--from: the file's name is empty")
+	case r.from == "-" && !r.yes && !r.dryRun:
+		return usagef("with --from - the question cannot be answered; add --yes, or try --dry-run")
+	}
+	return nil
+}
+
+// preview shows what a person should know of a plan before it is agreed to.
+func (r *planFlags) preview(s *session, plan *operator.Plan) error {
+	if len(plan.Missing) > 0 {
+		s.note("Passing over ids that are not among the dead letters, as after an earlier run: %d, such as %q.", len(plan.Missing), plan.Missing[0])
+	}
+	if plan.Summary.Total > 0 && (r.dryRun && !s.asJSON || !r.dryRun && !r.yes) {
+		return s.groupTable(s.notes, plan.Summary, operator.ByError, previewGroups)
+	}
+	return nil
 }
 
 func readEdits(path string, stdin io.Reader) ([]operator.Edit, error) {
@@ -139,10 +156,14 @@ func (r *planFlags) apply(s *session, plan *operator.Plan) error {
 	if r.from != "" {
 		planned += fmt.Sprintf(" (%s edited)", comma(plan.Edited))
 	}
-	if plan.Summary.Total > 0 && (r.dryRun && !s.asJSON || !r.dryRun && !r.yes) {
-		if err := s.groupTable(s.notes, plan.Summary, operator.ByError, previewGroups); err != nil {
-			return err
-		}
+	if err := r.preview(s, plan); err != nil {
+		return err
+	}
+	if plan.OutOfOrder > 0 {
+		planned += fmt.Sprintf(", %s of them out of order", comma(plan.OutOfOrder))
+		s.note("Of ordered conversations that have gone on, and so sent after their newer messages: %s. "+
+			"`antidote conversation reopen %s ID --redrive` at least keeps a conversation's dead letters in their order.",
+			deadLetters(plan.OutOfOrder), shellWord(s.queue))
 	}
 	if r.dryRun {
 		return s.result(planResult{Plan: plan, DryRun: true}, nil, "Would %s %s. Nothing was changed.", r.action, planned)
@@ -160,6 +181,9 @@ func (r *planFlags) apply(s *session, plan *operator.Plan) error {
 		printErr = s.json(planResult{Plan: plan, Done: result.Done, Gone: result.Gone})
 	} else if err == nil {
 		printErr = s.screen.Say(terminal.Green, "%s %s.", past, what(result.Done))
+	}
+	if errors.Is(err, operator.ErrOutOfOrder) {
+		return err
 	}
 	if err != nil {
 		if s.ctx.Err() != nil {

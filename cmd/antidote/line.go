@@ -47,17 +47,22 @@ func (s *session) peekAtAll(page *page) error {
 	if err = cmp.Or(page.flush(), err); err != nil {
 		return err
 	}
-	queue, others := shellWord(s.queue), comma(behind)
+	queue, others := shellWord(s.queue), comma(behind.Waiting)
 	switch {
 	case more:
 		s.note("More are in line: add --limit 0 for all.")
-	case page.count == 0 && behind == 0:
+	case page.count == 0 && behind.Blocked > 0:
+		s.note("Nothing is first in line. Waiting in the queue itself: %s.", others)
+	case page.count == 0 && behind.Waiting == 0:
 		s.note("Nothing is first in line, and nothing waits in %s. Retries and dead letters: antidote status %s", s.queue, queue)
 	case page.count == 0:
 		s.note("Nothing is first in line, so no message is holding %s up.", s.queue)
 		s.note("Waiting in the queue itself, or as due retries: %s. Peek leaves those untouched. To see why they wait: antidote status %s", others, queue)
-	case behind > 0:
+	case behind.Waiting > 0:
 		s.note("Waiting behind these, in the queue itself or as due retries: %s.", others)
+	}
+	if behind.Blocked > 0 {
+		s.note("Blocked in ordered conversations: %s. See on which messages: antidote conversation list %s --blocked", comma(behind.Blocked), queue)
 	}
 	if page.count > 0 && !s.asJSON {
 		s.note("See one: antidote peek %s ID. Take it out: antidote remove %[1]s ID.", queue)

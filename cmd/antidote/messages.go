@@ -67,9 +67,7 @@ func (p *page) flush() error {
 	return p.screen.NarrowTable(p.heading, p.rows)
 }
 
-func deadLetters(n int) string {
-	return comma(n) + " " + english.PluralWord(n, "dead letter", "")
-}
+func deadLetters(n int) string { return plural(n, "dead letter") }
 
 func addWholeFlag(cmd *cobra.Command) *bool {
 	return cmd.Flags().Bool("full", false, "show all of a long body")

@@ -13,6 +13,7 @@ import (
 	"syscall"
 
 	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
 	"github.com/antidote-mq/antidote/cmd/antidote/internal/terminal"
@@ -196,3 +197,6 @@ func convert[From, To any](values []From, f func(From) To) (converted []To) {
 }
 
 func comma(n int) string { return humanize.Comma(int64(n)) }
+
+// plural counts things whose plural ends in s.
+func plural(n int, thing string) string { return comma(n) + " " + english.PluralWord(n, thing, "") }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
 	"strings"
 	"text/tabwriter"
@@ -18,7 +19,7 @@ import (
 )
 
 // errNotEnabled only sets the exit code: the status has said the rest.
-var errNotEnabled = errors.New("a queue is paused or disabled, has a paused group, or has lost a place")
+var errNotEnabled = errors.New("a queue is paused or disabled, has a paused group, has lost a place, or cannot keep its order")
 
 func statusCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -28,7 +29,8 @@ func statusCommand() *cobra.Command {
 messages are, and which replicas are running. Without QUEUE it shows the queues
 that the configuration names or, if it names none, all that antidote knows on
 the broker. It changes nothing, and exits 3 if a queue is paused or disabled,
-one of its groups is paused, or the broker has deleted one of its places.`,
+one of its groups is paused, the broker has deleted one of its places, or it is
+ordered and cannot keep its order.`,
 		Example: `  antidote status --broker amqp://localhost
   antidote status orders --config antidote.yaml --json`,
 	}
@@ -53,12 +55,25 @@ func printStatus(out io.Writer, status operator.Status) error {
 		return err
 	}
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "QUEUE\tSTATE\tWAITING\tRETRYING\tDEAD\tPOISON HANDLING\tREPLICAS")
+	// The last column is there only when it is needed, and so never moves another.
+	anyBlocked := slices.ContainsFunc(status.Queues, func(q operator.QueueStatus) bool { return q.Blocked > 0 })
+	endRow := func(blocked any) {
+		if anyBlocked {
+			fmt.Fprint(table, "\t", blocked)
+		}
+		fmt.Fprintln(table)
+	}
+	fmt.Fprint(table, "QUEUE\tSTATE\tWAITING\tRETRYING\tDEAD\tPOISON HANDLING\tREPLICAS")
+	endRow("BLOCKED")
 	for _, q := range status.Queues {
-		fmt.Fprintf(table, "%s\t%s\t%d\t%d\t%d\t%s\t%d\n",
+		fmt.Fprintf(table, "%s\t%s\t%d\t%d\t%d\t%s\t%d",
 			terminal.Line(q.Name), shownState(q), q.Waiting, q.Retrying, q.Dead, onOrOff(q.PoisonHandling), len(q.Replicas))
+		endRow(q.Blocked)
 	}
 	for _, q := range status.Queues {
+		if q.Disorder != "" {
+			fmt.Fprintf(table, "\n%s\n", terminal.Line(fmt.Sprintf("Error: the order of %s is not kept: %s", q.Name, q.Disorder)))
+		}
 		for _, r := range q.Silent {
 			fmt.Fprintf(table, "\n%s\n", terminal.Line(fmt.Sprintf("%s has a replica that did not answer, and may be slow or dead: %s", q.Name, r.ID)))
 		}
@@ -66,6 +81,8 @@ func printStatus(out io.Writer, status operator.Status) error {
 			printTrouble(table, q)
 		}
 		printRates(table, q)
+		printRoles(table, q)
+		printBlocked(table, q)
 	}
 	for _, q := range status.Queues {
 		if len(q.Lost) > 0 {
@@ -101,6 +118,27 @@ func printRates(table io.Writer, q operator.QueueStatus) {
 			heading = ""
 		}
 	}
+}
+
+func printRoles(table io.Writer, q operator.QueueStatus) {
+	heading := fmt.Sprintf("\nOne replica works on %s at a time:\n", terminal.Line(q.Name))
+	for _, r := range q.Replicas {
+		if r.Role != "" {
+			fmt.Fprintf(table, "%s  %s\t%s\n", heading, terminal.Line(r.ID), terminal.Line(string(r.Role)))
+			heading = ""
+		}
+	}
+}
+
+func printBlocked(table io.Writer, q operator.QueueStatus) {
+	if q.Blocked == 0 {
+		return
+	}
+	text := fmt.Sprintf("%s has %s", q.Name, plural(q.Blocked, "blocked message"))
+	if q.BlockedConversations > 0 {
+		text += ", in " + plural(q.BlockedConversations, "conversation")
+	}
+	fmt.Fprintf(table, "\n%s\n", terminal.Line(fmt.Sprintf("%s. See why: antidote conversation list %s --blocked", text, shellWord(q.Name))))
 }
 
 func explain(q operator.QueueStatus) string {

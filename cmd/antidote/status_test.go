@@ -10,6 +10,35 @@ import (
 	"github.com/antidote-mq/antidote/sidecar/operator"
 )
 
+func TestStatusShowsAnOrderedQueuesRolesBlockedMessagesAndDisorder(t *testing.T) {
+	t.Parallel()
+	var status operator.Status
+	err := json.Unmarshal([]byte(`{"queues": [{
+		"name": "ledger", "state": "enabled", "blocked": 1200, "blocked_conversations": 1, "disorder": "it has\u001b another reader",
+		"replicas": [{"id": "pod-1", "role": "standby"}, {"id": "pod-2", "role": "owner"}, {"id": "pod-3"}]
+	}]}`), &status)
+	var got strings.Builder
+	if err != nil || printStatus(&got, status) != nil || status.AllWell() {
+		t.Fatal(err, status)
+	}
+	want := []string{
+		"QUEUE   STATE    WAITING  RETRYING  DEAD  POISON HANDLING  REPLICAS  BLOCKED",
+		"ledger  enabled  0        0         0     off              3         1200",
+		"",
+		`Error: the order of ledger is not kept: it has\u001b another reader`,
+		"",
+		"One replica works on ledger at a time:",
+		"  pod-1  standby",
+		"  pod-2  owner",
+		"",
+		"ledger has 1,200 blocked messages, in 1 conversation. See why: antidote conversation list ledger --blocked",
+		"",
+	}
+	if diff := cmp.Diff(want, strings.Split(got.String(), "\n")); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
+	}
+}
+
 func TestStatusShowsPausedGroupsAsTextAndLimitedRates(t *testing.T) {
 	t.Parallel()
 	var status operator.Status

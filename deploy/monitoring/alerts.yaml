@@ -27,6 +27,22 @@ groups:
           summary: "{{ $labels.queue }} has had a paused group for 10 minutes"
           description: The app fails every message of the groups that `antidote status` names, while others succeed. They resume by themselves when it recovers.
 
+      # The broker's count is there with no owner too. The built-in schedule gives up on a message well within the wait.
+      - alert: AntidoteMessagesBlockedForLong
+        expr: max by (namespace, job, queue) (antidote_queue_messages{where="blocked"}) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.queue }} has had blocked messages for 30 minutes"
+          description: See what they wait for with `antidote conversation list --blocked`, then mend the app, or `antidote conversation skip`.
+
+      - alert: AntidoteOrderNotKept
+        expr: max by (namespace, job, queue) (antidote_disorder) == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "The order of {{ $labels.queue }} is not kept"
+          description: Its messages are still offered. `antidote status` says why, such as another reader of the queue.
+
       # The broker's count sees what a replica added just before it died, unscraped.
       # The counter sees what a redrive or an expiry has hidden from that count.
       - alert: AntidoteDeadLettersGrowing

@@ -37,6 +37,32 @@ tests:
               description: The app fails every message on the replicas that `antidote status` names. They resume by themselves when it recovers.
       - {alertname: AntidoteQueuePausedForLong, eval_time: 11m}
 
+  - name: messages that stay blocked alert, and a lost order does at once
+    interval: 1m
+    input_series:
+      - {series: 'antidote_queue_messages{job="billing", instance="a", queue="ledger", where="blocked"}', values: 7x30 0}
+      - {series: 'antidote_queue_messages{job="billing", instance="a", queue="refunds", where="blocked"}', values: 7x11 0 7x20}
+      - {series: 'antidote_disorder{job="billing", instance="a", queue="ledger"}', values: 0 1 0}
+      - {series: 'antidote_disorder{job="billing", instance="b", queue="ledger"}', values: 0 0 0}
+    alert_rule_test:
+      - {alertname: AntidoteMessagesBlockedForLong, eval_time: 29m}
+      - alertname: AntidoteMessagesBlockedForLong
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: billing, queue: ledger}
+            exp_annotations:
+              summary: ledger has had blocked messages for 30 minutes
+              description: See what they wait for with `antidote conversation list --blocked`, then mend the app, or `antidote conversation skip`.
+      - {alertname: AntidoteMessagesBlockedForLong, eval_time: 31m}
+      - alertname: AntidoteOrderNotKept
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: billing, queue: ledger}
+            exp_annotations:
+              summary: The order of ledger is not kept
+              description: Its messages are still offered. `antidote status` says why, such as another reader of the queue.
+      - {alertname: AntidoteOrderNotKept, eval_time: 2m}
+
   - name: a group that stays paused alerts, though its replica is replaced, and a short pause does not
     interval: 1m
     input_series:

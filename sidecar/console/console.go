@@ -141,6 +141,7 @@ type queue struct {
 	letters       *deadLetterCache
 	line          *cache[line]
 	conversations *cache[[]operator.Conversation]
+	blocked       *cache[operator.BlockedList]
 	asked         time.Time // under the server's lock
 }
 
@@ -149,6 +150,7 @@ func (q *queue) expire() {
 	q.letters.checks.expire()
 	q.line.expire()
 	q.conversations.expire()
+	q.blocked.expire()
 }
 
 func (s *Server) queue(name string) *queue {
@@ -162,6 +164,7 @@ func (s *Server) queue(name string) *queue {
 			conversations: newCache(s, refreshInterval, func(ctx context.Context) ([]operator.Conversation, error) {
 				return s.op.Conversations(ctx, name, "")
 			}),
+			blocked: newCache(s, blockedRefreshInterval, func(ctx context.Context) (operator.BlockedList, error) { return s.op.Blocked(ctx, name, "") }),
 		}
 		s.queues.Add(name, q)
 	}

@@ -69,6 +69,8 @@ type jobRequest struct {
 	Filter *selection     `json:"filter"`
 	Edit   *operator.Edit `json:"edit"`
 	Limit  int            `json:"limit"`
+	// Conversation is reopened, and all its letters are redriven. Only Edit goes with it.
+	Conversation *string `json:"conversation"`
 }
 
 func (s *Server) plan(a action, in jobRequest) (report, error) {
@@ -80,6 +82,7 @@ func (s *Server) plan(a action, in jobRequest) (report, error) {
 		ID: strings.ToLower(rand.Text()), State: planned, Actor: a.Actor,
 		Plan: operator.Plan{
 			Queue: plan.Queue, Action: plan.Action, Count: plan.Count, Edited: plan.Edited, Missing: plan.Missing, Undecodable: plan.Undecodable,
+			OutOfOrder: plan.OutOfOrder, Conversation: plan.Conversation, Reopens: plan.Reopens, InOrder: plan.InOrder,
 		},
 		Result: operator.Result{IDs: []string{}, MessageIDs: []string{}},
 	}}
@@ -93,6 +96,15 @@ func (s *Server) makePlan(a action, in jobRequest) (*operator.Plan, error) {
 	var f operator.Filter
 	var err error
 	switch byIDs := len(in.IDs) > 0; {
+	case in.Conversation != nil:
+		if in.Action != operator.Redrive || byIDs || in.Filter != nil || in.Limit != 0 {
+			return nil, badRequest("a conversation goes with the action redrive, and with no ids, filter or limit")
+		}
+		var edits []operator.Edit
+		if in.Edit != nil {
+			edits = append(edits, *in.Edit)
+		}
+		return a.PlanReopen(ctx, a.queue, *in.Conversation, edits)
 	case in.Edit != nil && !byIDs && in.Filter == nil:
 		if in.Action != operator.Redrive {
 			return nil, badRequest("an edit goes with the action redrive")
@@ -165,7 +177,9 @@ func (s *Server) run(ctx context.Context, op operator.Operator, j *job, plan *op
 	end := s.queue(plan.Queue).letters.beginJob(plan)
 	result, err := op.Apply(ctx, plan, rate)
 	end(err == nil)
-	s.status.expire()
+	if s.status.expire(); plan.Conversation != "" {
+		s.queue(plan.Queue).expire()
+	}
 	j.change(func(r *report) {
 		r.State, r.Result, r.Stage, r.Ended = done, result, "", time.Now().UTC()
 		if errors.Is(err, context.Canceled) {

@@ -87,14 +87,14 @@ type line struct {
 func (s *Server) readLine(ctx context.Context, name string) (l line, err error) {
 	l.Messages = []operator.Waiting{}
 	size := 0
-	l.Behind, err = s.op.Peek(ctx, name, func(w operator.Waiting) error {
+	behind, err := s.op.Peek(ctx, name, func(w operator.Waiting) error {
 		if len(l.Messages) == maxLine || size > maxLineBytes {
 			return operator.Enough
 		}
 		l.Messages, size = append(l.Messages, w), size+len(w.Body)
 		return nil
 	})
-	if errors.Is(err, operator.ErrUndecodable) {
+	if l.Behind = behind.Waiting; errors.Is(err, operator.ErrUndecodable) {
 		l.Error, err = err.Error(), nil
 	}
 	return l, err

@@ -103,6 +103,9 @@ func (s *Server) api() http.Handler {
 	mux.Handle("GET "+queue+"/conversations", jsonHandler(s.conversations))
 	mux.Handle("POST "+queue+"/conversations/end", actionHandler(s, maxRequest, s.endConversation))
 	mux.Handle("POST "+queue+"/conversations/reopen", actionHandler(s, maxRequest, s.reopenConversation))
+	mux.Handle("GET "+queue+"/conversations/blocked", jsonHandler(s.blocked))
+	mux.Handle("POST "+queue+"/conversations/retry", actionHandler(s, maxRequest, s.onHead(operator.Operator.RetryHead)))
+	mux.Handle("POST "+queue+"/conversations/skip", actionHandler(s, maxRequest, s.onHead(operator.Operator.SkipHead)))
 	mux.Handle("GET "+queue+"/groups", jsonHandler(s.groups))
 	mux.Handle("GET "+queue+"/dead-letters", jsonHandler(s.deadLetters))
 	mux.Handle("GET "+queue+"/dead-letters/{id}", jsonHandler(s.deadLetter))
@@ -179,6 +182,8 @@ func asProblem(err error) error {
 		return badRequest("%s", strings.TrimPrefix(err.Error(), operator.ErrBadInput.Error()+": "))
 	case errors.Is(err, broker.ErrNoQueue), errors.Is(err, broker.ErrUnguardable), errors.Is(err, operator.ErrNotFound):
 		status = http.StatusNotFound
+	case errors.Is(err, operator.ErrOutOfOrder):
+		status = http.StatusConflict
 	case errors.Is(err, operator.ErrUndecodable):
 		status = http.StatusUnprocessableEntity
 	}

@@ -2,6 +2,7 @@ package operator
 
 import (
 	"context"
+	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
@@ -9,6 +10,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -63,7 +65,8 @@ func CheckRate(perSecond float64) error {
 // Apply carries out a plan, oldest first, at no more than perSecond letters a
 // second unless that is zero. When ctx ends it finishes the step that it is in.
 // Whatever the error, the result says what was done, the rest are still dead
-// letters, and the plan can be applied again.
+// letters, and the plan can be applied again. A plan that is InOrder has no rate,
+// and after [ErrRequestStands] it goes on without the caller.
 func (o Operator) Apply(ctx context.Context, p *Plan, perSecond float64) (Result, error) {
 	r := &run{Operator: o, plan: p, left: maps.Clone(p.ids), step: maxStep}
 	r.Result = Result{Began: time.Now().UTC(), IDs: []string{}, MessageIDs: []string{}}
@@ -74,7 +77,17 @@ func (o Operator) Apply(ctx context.Context, p *Plan, perSecond float64) (Result
 	if err == nil {
 		err = p.checkTarget(ctx, r.queue)
 	}
-	if err != nil || p.Count == 0 {
+	if err == nil {
+		err = o.checkOrder(ctx, r.queue, p)
+	}
+	switch {
+	case err != nil:
+	case p.InOrder:
+		err = r.redriveInOrder(ctx)
+	case p.Conversation != "":
+		_, _, err = o.reopen(ctx, p.Queue, p.Conversation)
+	}
+	if err != nil || p.Count == 0 || p.InOrder {
 		return r.Result, err
 	}
 	if perSecond > 0 {
@@ -203,7 +216,8 @@ func (r *run) count(d *broker.DeadLetter) {
 	}
 }
 
-// send stores a copy of each letter, with its edit, as ready, and returns an error for each.
+// send stores a copy of each letter, with its edit, and returns an error for each. The copy is
+// ready to be offered or, in a plan that is InOrder, a dead letter that takes the first one's place.
 func (r *run) send(ctx context.Context, batch []broker.DeadLetter, step []int) []error {
 	copies, edited := make([]broker.Copy, len(step)), make([]bool, len(step))
 	for n, i := range step {
@@ -217,6 +231,13 @@ func (r *run) send(ctx context.Context, batch []broker.DeadLetter, step []int) [
 		// The same letter sent the same way has the same id, by which JetStream knows a repeat.
 		id := digest([]byte(batch[i].ID), original.Head, original.Body)[:32]
 		copies[n] = broker.Copy{ID: id, Place: broker.PlaceReady, Original: original}
+		if c := &copies[n]; r.plan.InOrder {
+			// It is never taken for a repeat, as the letter that it would repeat may have been deleted since.
+			c.ID = newID()
+			c.Place, c.Death, c.Ledger = broker.PlaceDead, &batch[i].Death, batch[i].Ledger
+			// An edit of the conversation's header must not take it out of the redrive.
+			c.Ledger.Conversation = r.plan.Conversation
+		}
 	}
 	errs := r.queue.Store(ctx, copies)
 	for n, i := range step {
@@ -229,6 +250,8 @@ func (r *run) send(ctx context.Context, batch []broker.DeadLetter, step []int) [
 	}
 	return errs
 }
+
+func newID() string { return strings.ToLower(rand.Text()) }
 
 func digest(parts ...[]byte) string {
 	hash := sha256.New()

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"time"
 
+	"go.uber.org/zap"
+
 	"github.com/antidote-mq/antidote/internal/broker"
 	"github.com/antidote-mq/antidote/policy"
 	"github.com/antidote-mq/antidote/sidecar/internal/conversation"
@@ -112,6 +114,8 @@ type Reopened struct {
 	Queue   string `json:"queue"`
 	ID      string `json:"id"`
 	Changed bool   `json:"changed"` // false: it had not ended
+	// Overtaken counts the dead letters of an ordered conversation, which its newer messages now pass.
+	Overtaken int `json:"overtaken,omitzero"`
 }
 
 // ReopenConversation lets a conversation's messages be offered again. Those
@@ -121,17 +125,52 @@ func (o Operator) ReopenConversation(ctx context.Context, name, id string) (Reop
 	if id == "" {
 		return result, errNoConversation
 	}
-	err := o.change(ctx, name, func(ctx context.Context, q queue) (*state.Event, error) {
+	end, changed, err := o.reopen(ctx, name, result.ID)
+	entry, _ := o.Config.Covering(name)
+	if result.Changed = changed; err != nil || !changed || !end.Kept && !entry.Policy.Ordered {
+		return result, err
+	}
+	err = o.eachDecoded(ctx, name, Filter{}, func(d *broker.DeadLetter) error {
+		if conversation.OfLetter(d, entry.Policy.ConversationHeader) == result.ID {
+			result.Overtaken++
+		}
+		return nil
+	})
+	if err != nil {
+		o.Log.Warn("reopened, but the dead letters that newer messages now overtake were not all counted", zap.Error(err))
+	}
+	return result, nil
+}
+
+// reopen deletes a conversation's end, and returns it if there was one.
+func (o Operator) reopen(ctx context.Context, name, id string) (end conversation.Ended, had bool, err error) {
+	err = o.change(ctx, name, func(ctx context.Context, q queue) (*state.Event, error) {
 		table, err := conversation.Read(ctx, q.state)
 		if err != nil {
 			return nil, err
 		}
-		_, result.Changed = table.Find(result.ID, time.Now())
+		end, had = table.Find(id, time.Now())
 		// Even if it is gone, the replicas may not have heard the first time.
-		if err := q.state.Records.Delete(ctx, broker.Key{Kind: broker.KindConversation, Queue: name, Item: result.ID}); err != nil || !result.Changed {
+		if err := q.state.Records.Delete(ctx, broker.Key{Kind: broker.KindConversation, Queue: name, Item: id}); err != nil || !had {
 			return nil, err
 		}
-		return &state.Event{Type: state.ConversationReopened, Conversation: result.ID}, nil
+		if end.Kept {
+			// Such a receipt never expires. One that stays does no harm, as it names this end alone.
+			_ = q.state.Records.Delete(ctx, end.Receipt().Key)
+		}
+		return &state.Event{Type: state.ConversationReopened, Conversation: id}, nil
 	})
-	return result, err
+	return end, had, err
+}
+
+func endedConversations(ctx context.Context, q queue) (conversation.Table, error) {
+	ctx, cancel := context.WithTimeout(ctx, actionTimeout)
+	defer cancel()
+	return conversation.Read(ctx, q.state)
+}
+
+// conversationHeader returns a queue's conversation_header, or "" if the configuration has none.
+func (o Operator) conversationHeader(name string) string {
+	entry, _ := o.Config.Covering(name)
+	return entry.Policy.ConversationHeader
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/antidote-mq/antidote/internal/broker"
 	"github.com/antidote-mq/antidote/policy"
+	"github.com/antidote-mq/antidote/sidecar/internal/conversation"
 )
 
 // exportFormat is the version of [DeadLetter]'s JSON form, which users keep in files.
@@ -32,9 +33,14 @@ type DeadLetter struct {
 	Body       []byte         `json:"body_base64"`
 	Format     int            `json:"format"`
 	Head       []byte         `json:"head_base64"`
+
+	// Conversation is known if it is ordered, or the configuration has a conversation_header.
+	Conversation string `json:"conversation,omitzero"`
+	Position     int64  `json:"position,omitzero"` // in an ordered conversation, lowest first
 }
 
-func exported(d broker.DeadLetter) DeadLetter {
+// exported returns a letter in full. header is the conversation_header, or "" if that is not known.
+func exported(d broker.DeadLetter, header string) DeadLetter {
 	m := d.Message
 	letter := DeadLetter{
 		ID: d.ID, MessageID: m.ID, Subject: m.Subject,
@@ -43,6 +49,7 @@ func exported(d broker.DeadLetter) DeadLetter {
 		Attempts: d.Ledger.Attempts, History: orEmpty(d.Ledger.History),
 		Headers: m.Headers, Properties: append(Fields{}, m.Properties...),
 		Body: orEmpty(m.Body), Format: exportFormat, Head: orEmpty(d.Original.Head),
+		Conversation: conversation.OfLetter(&d, header), Position: d.Ledger.Position,
 	}
 	if m.ClaimedUserID != "" {
 		letter.Properties = append(letter.Properties, broker.Field{Name: "user_id", Text: m.ClaimedUserID})
@@ -102,7 +109,8 @@ func (o Operator) report(stage Stage, done, total int) {
 // On RabbitMQ other readers wait until it returns, which can be long after the
 // last visit. So show a page from visit, and never wait for a person there.
 func (o Operator) List(ctx context.Context, name string, f Filter, visit func(DeadLetter) error) error {
-	return o.eachDecoded(ctx, name, f, func(d *broker.DeadLetter) error { return visit(exported(*d)) })
+	header := o.conversationHeader(name)
+	return o.eachDecoded(ctx, name, f, func(d *broker.DeadLetter) error { return visit(exported(*d, header)) })
 }
 
 func (o Operator) eachDecoded(ctx context.Context, name string, f Filter, visit func(*broker.DeadLetter) error) error {

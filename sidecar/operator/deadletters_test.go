@@ -41,7 +41,7 @@ func TestExportFormat(t *testing.T) {
 
 	var got strings.Builder
 	for _, d := range []broker.DeadLetter{full, bare} {
-		if err := json.NewEncoder(&got).Encode(exported(d)); err != nil {
+		if err := json.NewEncoder(&got).Encode(exported(d, "")); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -79,7 +79,7 @@ func TestEvidenceTakesNoPartInSearchOrGrouping(t *testing.T) {
 			Ledger: policy.Ledger{Witness: policy.Witness{Others: others}, History: []policy.Entry{{Error: "no"}}},
 		}
 		if groups.add(&d); p.picks(&d) {
-			t.Errorf("the search found %q", exported(d).Evidence)
+			t.Errorf("the search found %q", exported(d, "").Evidence)
 		}
 	}
 	if found := groups.summary().Groups; len(found) != 1 {

@@ -106,7 +106,7 @@ func (e Edit) refuse(why error) error {
 
 // apply returns the letter's message as edited. What was not edited keeps its exact bytes.
 func (e Edit) apply(q broker.Repairs, d *broker.DeadLetter) (_ broker.Original, changed bool, _ error) {
-	was, original := exported(*d), d.Original
+	was, original := exported(*d, ""), d.Original
 	changes, headersErr := e.amendment(was)
 	body, bodyErr := e.body(original.Body)
 	err := cmp.Or(e.checkFixed(was), headersErr, bodyErr)

@@ -27,6 +27,7 @@ type editLine struct {
 
 	// The record of its failure, which a redrive leaves behind.
 	Reason, Error, Evidence, Attempts, History, Replica json.RawMessage
+	Conversation, Position                              json.RawMessage
 	DeadAt                                              json.RawMessage `json:"dead_at"`
 }
 

@@ -9,7 +9,6 @@ import (
 
 	"github.com/antidote-mq/antidote/internal/broker"
 	"github.com/antidote-mq/antidote/policy"
-	"github.com/antidote-mq/antidote/sidecar/internal/conversation"
 	"github.com/antidote-mq/antidote/sidecar/internal/state"
 )
 
@@ -32,30 +31,36 @@ type Waiting struct {
 	Conversation string `json:"conversation,omitzero"`
 }
 
+// Behind counts the waiting messages that [Operator.Peek] does not show.
+type Behind struct {
+	Waiting int
+	Blocked int // see [Operator.Blocked]
+}
+
 // Peek visits the messages that are first in line, and then the suspects. It
 // keeps their order and costs them no attempt. The broker may hold them until it
 // returns, so visit must not wait for a person.
 //
 // It returns how many others are waiting. They cannot be shown: RabbitMQ would
 // mark them as delivered, which counts as a loss.
-func (o Operator) Peek(ctx context.Context, name string, visit func(Waiting) error) (behind int, err error) {
+func (o Operator) Peek(ctx context.Context, name string, visit func(Waiting) error) (behind Behind, err error) {
 	q, err := o.find(ctx, name)
 	if err != nil {
-		return 0, err
+		return behind, err
 	}
 	var skipped undecodable
 	visited := 0
-	entry, _ := o.Config.Covering(name)
+	header := o.conversationHeader(name)
 	err = q.Line(ctx, func(w broker.Waiting) (bool, error) {
 		if w.Err != nil {
 			skipped.add(w.Err)
 			return false, nil //nolint:nilerr // It is reported after the rest.
 		}
-		d := exported(broker.DeadLetter{Ledger: w.Ledger, Message: w.Message})
+		d := exported(broker.DeadLetter{Ledger: w.Ledger, Message: w.Message}, header)
 		err := visit(Waiting{
 			ID: w.ID, Place: string(w.Place), MessageID: d.MessageID, Subject: d.Subject, Error: d.Error,
 			Attempts: d.Attempts, History: d.History, Headers: d.Headers, Properties: d.Properties, Body: d.Body,
-			Conversation: conversation.Of(w.Message, entry.Policy.ConversationHeader),
+			Conversation: d.Conversation,
 		})
 		if err == nil {
 			visited++
@@ -63,13 +68,13 @@ func (o Operator) Peek(ctx context.Context, name string, visit func(Waiting) err
 		return false, err
 	})
 	if unlessEnough(err) != nil {
-		return 0, err
+		return behind, err
 	}
 	counts, err := q.Counts(ctx)
 	if err != nil && !errors.Is(err, broker.ErrNoQueue) {
-		return 0, err
+		return behind, err
 	}
-	return max(counts.Waiting-visited, 0), skipped.err("messages in line")
+	return Behind{Waiting: max(counts.Waiting-visited, 0), Blocked: counts.Blocked}, skipped.err("messages in line")
 }
 
 // Removed is a message that [Operator.Remove] has made a dead letter.

@@ -1,9 +1,12 @@
 package operator
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 
 	"github.com/antidote-mq/antidote/internal/broker"
 )
@@ -33,9 +36,20 @@ type Plan struct {
 	Undecodable int `json:"undecodable"`
 	// Summary groups the letters by error.
 	Summary Summary `json:"-"`
+	// OutOfOrder counts the letters of ordered conversations that have gone on without them.
+	OutOfOrder int `json:"out_of_order,omitzero"`
 
-	ids   map[string]int // a fault can leave a letter on RabbitMQ twice
-	edits map[string]Edit
+	// Of a plan from [Operator.PlanReopen].
+	Conversation string `json:"conversation,omitzero"`
+	Reopens      bool   `json:"reopens,omitzero"` // it has ended
+	InOrder      bool   `json:"in_order,omitzero"`
+
+	ids     map[string]int // a fault can leave a letter on RabbitMQ twice
+	edits   map[string]Edit
+	changed map[string]int  // those of ids that their edits change
+	ordered map[string]bool // the conversations of the letters that are OutOfOrder
+	// The result's names, where an owner does the work.
+	firstIDs, firstMessageIDs []string
 }
 
 // Plan finds the dead letters that f picks. To try a few, set a limit, and
@@ -50,15 +64,24 @@ func (o Operator) PlanEdits(ctx context.Context, name string, edits []Edit, f Fi
 	if len(edits) == 0 || len(f.IDs) > 0 {
 		return nil, fmt.Errorf("%w: want at least one edit, and no ids beside them", ErrBadInput)
 	}
-	p := &Plan{Queue: name, Action: Redrive, edits: map[string]Edit{}}
+	p := &Plan{Queue: name, Action: Redrive}
+	if err := p.setEdits(edits); err != nil {
+		return nil, err
+	}
+	f.IDs = slices.SortedFunc(maps.Keys(p.edits), func(a, b string) int { return cmp.Compare(p.edits[a].line, p.edits[b].line) })
+	return o.plan(ctx, p, f)
+}
+
+func (p *Plan) setEdits(edits []Edit) error {
+	p.edits = map[string]Edit{}
 	for _, e := range edits {
 		if earlier, twice := p.edits[e.ID]; !twice {
-			p.edits[e.ID], f.IDs = e, append(f.IDs, e.ID)
+			p.edits[e.ID] = e
 		} else if !e.same(earlier) {
-			return nil, e.refuse(fmt.Errorf("the id %q comes twice, with different content", e.ID))
+			return e.refuse(fmt.Errorf("the id %q comes twice, with different content", e.ID))
 		}
 	}
-	return o.plan(ctx, p, f)
+	return nil
 }
 
 func (o Operator) plan(ctx context.Context, p *Plan, f Filter) (*Plan, error) {
@@ -84,6 +107,9 @@ func (o Operator) plan(ctx context.Context, p *Plan, f Filter) (*Plan, error) {
 	if len(f.IDs) > 0 && len(p.Missing) == len(f.IDs) {
 		return nil, noSuchLetter(p.Queue, p.Missing[0])
 	}
+	if err := o.checkOrder(ctx, q, p); err != nil {
+		return nil, err
+	}
 	return p, nil
 }
 
@@ -96,7 +122,7 @@ func (o Operator) beginPlan(ctx context.Context, p *Plan) (queue, error) {
 	if err != nil {
 		return q, err
 	}
-	p.ids = map[string]int{}
+	p.ids, p.changed, p.ordered = map[string]int{}, map[string]int{}, map[string]bool{}
 	return q, p.checkTarget(ctx, q)
 }
 
@@ -125,16 +151,21 @@ func (p *Plan) add(q queue, d *broker.DeadLetter) error {
 		p.Undecodable++
 		return nil
 	}
-	if p.edits != nil {
-		e, own := p.edits[d.ID]
-		if !own {
-			return p.edits[d.Message.ID].refuse(fmt.Errorf("its id is a message_id; want the dead letter's own id, here %q", d.ID))
-		}
+	if e, own := p.edits[d.ID]; own {
 		if _, changed, err := e.apply(q, d); err != nil {
 			return err
 		} else if changed {
+			p.changed[d.ID]++
 			p.Edited++
 		}
+	} else if d.Err == nil {
+		if e, named := p.edits[d.Message.ID]; named {
+			return e.refuse(fmt.Errorf("its id is a message_id; want the dead letter's own id, here %q", d.ID))
+		}
+	}
+	if p.Action == Redrive && p.Conversation == "" && d.Ledger.Position != 0 && d.Ledger.Conversation != "" {
+		p.ordered[d.Ledger.Conversation] = true
+		p.OutOfOrder++
 	}
 	p.ids[d.ID]++
 	p.Count++

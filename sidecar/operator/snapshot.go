@@ -200,7 +200,7 @@ func (o Operator) Letter(ctx context.Context, s *Snapshot, id string) (letter De
 	case k != nil && k.Err != nil:
 		return letter, fmt.Errorf("%q %w: %w", id, ErrUndecodable, k.Err)
 	case k != nil && k.whole:
-		return exported(k.DeadLetter), nil
+		return exported(k.DeadLetter, o.conversationHeader(s.Queue)), nil
 	}
 	err = o.List(ctx, s.Queue, Filter{IDs: []string{id}, Limit: 1}, func(d DeadLetter) error { letter = d; return nil })
 	return letter, err
@@ -249,6 +249,9 @@ func (o Operator) planOf(ctx context.Context, p *Plan, letters []*snapshotLetter
 		if err := p.add(q, &k.DeadLetter); err != nil {
 			return nil, err
 		}
+	}
+	if err := o.checkOrder(ctx, q, p); err != nil {
+		return nil, err
 	}
 	return p, nil
 }

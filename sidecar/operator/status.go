@@ -37,6 +37,7 @@ type QueueStatus struct {
 	Actor          string          `json:"actor,omitzero"` // who disabled it
 	Waiting        int             `json:"waiting"`
 	Retrying       int             `json:"retrying"`
+	Blocked        int             `json:"blocked"`
 	Dead           int             `json:"dead"`
 	PoisonHandling bool            `json:"poison_handling"`
 	Replicas       []state.Replica `json:"replicas"`
@@ -46,12 +47,15 @@ type QueueStatus struct {
 	Silent []state.Presence `json:"silent_replicas,omitempty"`
 	// Lost names antidote's places that the broker has deleted, with whatever they held.
 	Lost []string `json:"lost,omitzero"`
+	// BlockedConversations and Disorder are what the owner of an ordered queue says. Without one they are not known.
+	BlockedConversations int    `json:"blocked_conversations,omitzero"`
+	Disorder             string `json:"disorder,omitzero"` // why the order is not kept
 }
 
-// AllWell reports whether no queue is paused or disabled, has a paused group, or has lost a place.
+// AllWell reports whether no queue is paused or disabled, has a paused group, has lost a place, or cannot keep its order.
 func (s Status) AllWell() bool {
 	return !slices.ContainsFunc(s.Queues, func(q QueueStatus) bool {
-		return q.State != policy.Enabled || len(q.PausedGroups) > 0 || len(q.Lost) > 0
+		return q.State != policy.Enabled || len(q.PausedGroups) > 0 || len(q.Lost) > 0 || q.Disorder != ""
 	})
 }
 
@@ -108,7 +112,7 @@ func (o Operator) queueStatus(ctx context.Context, name string, notes state.Note
 		return QueueStatus{}, fmt.Errorf("reading the state of %q: %w", name, err)
 	}
 	status := QueueStatus{
-		Name: name, Waiting: counts.Waiting, Retrying: counts.Retrying, Dead: counts.Dead,
+		Name: name, Waiting: counts.Waiting, Retrying: counts.Retrying, Blocked: counts.Blocked, Dead: counts.Dead,
 		PoisonHandling: !switches.HandlingOff, Replicas: append([]state.Replica{}, replicas...),
 	}
 	if status.Lost, err = q.Lost(ctx); err != nil {
@@ -141,6 +145,7 @@ func (s *QueueStatus) sumUp(disabled bool, notes state.Notes) {
 		if strings.HasPrefix(r.Reason, state.HoldingBack) {
 			holdingBack = r.Reason
 		}
+		s.BlockedConversations, s.Disorder = max(s.BlockedConversations, r.BlockedConversations), cmp.Or(s.Disorder, r.Disorder)
 	}
 	s.Reason = cmp.Or(holdingBack, s.Reason)
 	if s.PausedGroups = pausedGroups(s.Replicas); len(s.PausedGroups) > 0 {

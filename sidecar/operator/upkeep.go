@@ -59,7 +59,7 @@ func (o Operator) Retire(ctx context.Context, name string) (Retired, error) {
 		result.Why = done.Why
 	}
 	if errors.Is(err, broker.ErrInUse) {
-		err = fmt.Errorf("%w; redrive or delete any dead letters, and let a sidecar finish the messages that are waiting or retrying", err)
+		err = fmt.Errorf("%w; redrive or delete any dead letters, and let a sidecar finish the messages that are waiting, retrying or blocked", err)
 	}
 	if err == nil {
 		err = deleteRecords(ctx, q, len(done.Kept) > 0)
@@ -75,6 +75,7 @@ func (o Operator) Retire(ctx context.Context, name string) (Retired, error) {
 func deleteRecords(ctx context.Context, q queue, keepRetries bool) error {
 	steps := [][]broker.Kind{{
 		broker.KindConversation, broker.KindNotified, broker.KindTurn, broker.KindTally, broker.KindOutlasted, broker.KindDisabled, broker.KindEnabled,
+		broker.KindOwner, broker.KindRequest, broker.KindAnswer,
 	}}
 	if !keepRetries {
 		steps = append(steps, []broker.Kind{broker.KindQueue})

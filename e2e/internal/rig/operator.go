@@ -22,6 +22,7 @@ type Status struct {
 	Replicas       []Replica `json:"replicas"`
 	Lost           []string  `json:"lost"`
 	PausedGroups   []Group   `json:"paused_groups"`
+	Disorder       string    `json:"disorder"`
 	Counts
 }
 
@@ -29,6 +30,7 @@ type Status struct {
 type Counts struct {
 	Waiting  int `json:"waiting"`
 	Retrying int `json:"retrying"`
+	Blocked  int `json:"blocked"`
 	Dead     int `json:"dead"`
 }
 
@@ -38,6 +40,7 @@ type Replica struct {
 	State  string `json:"state"`
 	Reason string `json:"reason"`
 	Held   int    `json:"held"`
+	Role   string `json:"role"`
 }
 
 // Group is a group that some replica has paused.
@@ -99,7 +102,9 @@ func (r *Rig) Statuses(args ...string) []Status {
 		r.t.Fatalf("status gave no JSON (%v): %+v", err, result)
 	}
 	want := 0
-	if slices.ContainsFunc(answer.Queues, func(s Status) bool { return s.State != "enabled" || len(s.PausedGroups) > 0 || len(s.Lost) > 0 }) {
+	if slices.ContainsFunc(answer.Queues, func(s Status) bool {
+		return s.State != "enabled" || len(s.PausedGroups) > 0 || len(s.Lost) > 0 || s.Disorder != ""
+	}) {
 		want = 3
 	}
 	if result.Code != want {

@@ -28,7 +28,7 @@ var (
 	messagesDesc  = prometheus.NewDesc("antidote_queue_messages",
 		"Messages on the broker, by where they are. Every replica reports the same.", []string{"queue", "where"}, nil)
 	runnableDesc = prometheus.NewDesc("antidote_runnable_messages",
-		"Messages that could be worked on now: none waiting out a delay, and none of a disabled queue.", []string{"queue"}, nil)
+		"Messages that could be worked on now: none waiting out a delay or blocked, and none of a disabled queue.", []string{"queue"}, nil)
 	lostDesc = prometheus.NewDesc("antidote_lost_places",
 		"Places of antidote's that the broker has deleted, with whatever they held.", []string{"queue"}, nil)
 )
@@ -115,6 +115,7 @@ func count(ctx context.Context, name string, q broker.Monitored) ([]prometheus.M
 		gaugeValue(runnableDesc, runnable, queueLabel(name)),
 		gaugeValue(messagesDesc, counts.Waiting, queueLabel(name), "waiting"),
 		gaugeValue(messagesDesc, counts.Retrying, queueLabel(name), "retrying"),
+		gaugeValue(messagesDesc, counts.Blocked, queueLabel(name), "blocked"),
 		gaugeValue(messagesDesc, counts.Dead, queueLabel(name), "dead"),
 	}, nil
 }

@@ -12,6 +12,11 @@ var (
 		"1 for each group that is paused on this replica. The series goes when the group resumes.", []string{"queue", "group"}, nil)
 	rateLimitDesc = prometheus.NewDesc("antidote_rate_limit",
 		"The offers a second that this replica keeps to, by max_rate or as the app is busy; 0 for no limit.", []string{"queue"}, nil)
+	ownerDesc = prometheus.NewDesc("antidote_queue_owner",
+		"1 while this replica is the one that works on a queue which takes one at a time.", []string{"queue"}, nil)
+	blockedConversationsDesc = prometheus.NewDesc("antidote_blocked_conversations",
+		"Conversations whose messages wait for the first of them. Only the queue's owner counts them.", []string{"queue"}, nil)
+	disorderDesc = prometheus.NewDesc("antidote_disorder", "1 while this replica cannot keep an ordered queue's order.", []string{"queue"}, nil)
 )
 
 // guardCollector asks the guards when it is scraped, so no series outlives what it tells of.
@@ -26,6 +31,9 @@ func (guardCollector) Describe(descs chan<- *prometheus.Desc) {
 	descs <- pausedGroupsDesc
 	descs <- groupPausedDesc
 	descs <- rateLimitDesc
+	descs <- ownerDesc
+	descs <- blockedConversationsDesc
+	descs <- disorderDesc
 }
 
 func (statuses guardCollector) Collect(metrics chan<- prometheus.Metric) {
@@ -33,9 +41,19 @@ func (statuses guardCollector) Collect(metrics chan<- prometheus.Metric) {
 		queue := queueLabel(name)
 		metrics <- prometheus.MustNewConstMetric(pausedGroupsDesc, prometheus.GaugeValue, float64(len(status.PausedGroups)), queue)
 		metrics <- prometheus.MustNewConstMetric(rateLimitDesc, prometheus.GaugeValue, status.Rate, queue)
+		metrics <- gaugeValue(ownerDesc, oneIf(status.Role == state.Owner), queue)
+		metrics <- gaugeValue(blockedConversationsDesc, status.BlockedConversations, queue)
+		metrics <- gaugeValue(disorderDesc, oneIf(status.Disorder != ""), queue)
 		for _, g := range status.PausedGroups {
 			// The policy keeps a group's name short, and valid UTF-8.
 			metrics <- prometheus.MustNewConstMetric(groupPausedDesc, prometheus.GaugeValue, 1, queue, g.Name)
 		}
 	}
+}
+
+func oneIf(condition bool) int {
+	if condition {
+		return 1
+	}
+	return 0
 }

@@ -45,7 +45,7 @@ func TestScrapesShareAReading(t *testing.T) {
 	m.WatchBroker(b, func() map[string]broker.Monitored { readings.Add(1); return queues }, zap.NewNop())
 	testbroker.Eventually(t, "a second reading", func() bool {
 		n, err := testutil.GatherAndCount(m.Registry, "antidote_queue_messages")
-		return err == nil && n == 3 && readings.Load() > 1
+		return err == nil && n == 4 && readings.Load() > 1
 	})
 	if took := time.Since(started); took < cacheTTL {
 		t.Errorf("the broker was read twice in %s", took)

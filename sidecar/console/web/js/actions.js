@@ -2,6 +2,7 @@
 import { path, post } from './api.js';
 import { ask, field } from './dialog.js';
 import { h } from './dom.js';
+import { count } from './format.js';
 import { toast } from './parts.js';
 
 /** An act for a dialog. It posts what bodyOf makes of the fields. */
@@ -65,9 +66,33 @@ export const endConversation = (queue, id = '') => ask({
     { ...fields, id: fields.id === id.replace(/[\r\n]/g, '') ? id : fields.id, code: Number(fields.code) })),
 });
 
-export const reopenConversation = (queue, id) => ask({
+export const reopenConversation = (queue, { id, kept }) => ask({
   title: `Reopen ${id}?`,
-  body: h('p', 'The app gets its messages again from now on. Those that are dead letters already stay so, until you redrive them.'),
+  body: [
+    h('p', 'The app gets its messages again from now on. Those that are dead letters already stay so, until you redrive them.'),
+    kept && h('p.warning', 'Its newer messages will overtake them. To keep its order, use “Reopen and redrive” instead.'),
+  ],
   confirm: 'Reopen',
   act: posting(path`/queues/${queue}/conversations/reopen`, 'The conversation is open again.', () => ({ id })),
+});
+
+/** An act on the first message of a blocked conversation. */
+const onHead = (verb, { queue, id, position }, done) => async () => {
+  const { pending } = await post(path`/queues/${queue}/conversations/${verb}`, { id, position });
+  toast(pending ? `The request is recorded. The next sidecar that works on ${queue} will do it.` : done);
+};
+
+export const retryHead = (blocked) => ask({
+  title: `Retry ${blocked.message_id} now?`,
+  body: h('p', 'It is offered without the rest of its wait, unless the queue is paused or disabled.'),
+  confirm: 'Retry now',
+  act: onHead('retry', blocked, `${blocked.message_id} is due now.`),
+});
+
+export const skipHead = (blocked) => ask({
+  title: `Dead-letter ${blocked.message_id} and go on?`,
+  body: h('p', `${blocked.id} does not end. It goes on without this message, with the ${count(blocked.messages - 1, 'message')} behind it.`),
+  confirm: 'Dead-letter and go on',
+  danger: true,
+  act: onHead('skip', blocked, `${blocked.id} goes on.`),
 });

@@ -50,14 +50,16 @@ export function edit(queue, letter, content, then) {
     body: [
       field(label, [body, hint]),
       h('details', h('summary', 'Headers and subject'), field('Headers, as a JSON object', headers), field('Subject or routing key', subject)),
+      letter.position && h('label.option', h('input', { type: 'checkbox', name: 'reopen', checked: true }),
+        h('span', 'Reopen ', h('bdi.name', letter.conversation), ', and redrive all its dead letters in their order. Otherwise this one goes alone, after any newer messages.')),
       h('p.faint', 'The edited message replaces this dead letter. The audit log records you as ', h('strong', about.actor), ', with the SHA-256 of both bodies.'),
     ],
     confirm: 'Save and redrive',
-    act: async () => {
+    act: async ({ reopen }) => {
       const changes = { id: letter.id, subject: newSubject() };
       if (newBody() !== undefined) Object.assign(changes, save(newBody()));
       if (newHeaders() !== undefined) changes.headers = parseHeaders(newHeaders());
-      await start(await plan(queue, { action: 'redrive', edit: changes }));
+      await start(await plan(queue, { action: 'redrive', edit: changes, conversation: reopen && letter.conversation }));
       then();
     },
   });

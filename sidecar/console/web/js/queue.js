@@ -20,10 +20,11 @@ export function trouble(q) {
     return { rank: 0, tone: 'disabled', label: 'Messages lost', short: 'may have lost messages', why };
   }
   if (q.state === 'disabled') return { rank: 0, tone: 'disabled', label: 'Disabled', short: 'is disabled', why: q.reason };
+  if (q.disorder) return { rank: 0, tone: 'disabled', label: 'Order not kept', short: 'cannot keep its order', why: q.disorder };
   if (q.state === 'paused') return { rank: 1, tone: 'paused', label: 'Paused', short: 'is paused', why: q.reason };
   if (q.reason.startsWith(PARTLY)) return { rank: 2, tone: 'paused', label: 'Partly paused', short: 'is partly paused', why: q.reason.slice(PARTLY.length) };
   if (q.reason) return { rank: 2, tone: 'paused', label: 'Held up', short: 'is held up', why: q.reason };
-  if (!q.replicas.length && q.waiting) return { rank: 3, tone: 'paused', label: 'No replica', short: 'has no replica', why: 'messages are waiting, and no sidecar is running for it' };
+  if (!q.replicas.length && (q.waiting || q.blocked)) return { rank: 3, tone: 'paused', label: 'No replica', short: 'has no replica', why: 'messages are waiting, and no sidecar is running for it' };
   return null;
 }
 
@@ -103,7 +104,9 @@ export function queueFrame(data, { queue, section }, ...content) {
       h('.title', h('h1', queue), stateBadge(status), !status.poison_handling && h('span.tag', 'Poison handling off')),
       status.state !== 'disabled' && action('Disable', () => disable(queue), 'risky')),
     facts('figures', [
-      ['Waiting', figure(status.waiting)], ['Retrying', figure(status.retrying)], ['Dead', figure(status.dead)], ['Replicas', figure(status.replicas.length)],
+      ['Waiting', figure(status.waiting)], ['Retrying', figure(status.retrying)],
+      status.blocked > 0 && ['Blocked', h('a', { href: links.conversations(queue) }, number(status.blocked))],
+      ['Dead', figure(status.dead)], ['Replicas', figure(status.replicas.length)],
       limit > 0 && ['Limited to', rate(limit)],
     ]),
     incident(data),

@@ -1,9 +1,10 @@
-// A queue's ended conversations.
-import { endConversation, reopenConversation } from '../actions.js';
+// A queue's blocked and ended conversations.
+import { endConversation, reopenConversation, retryHead, skipHead } from '../actions.js';
 import { get, path } from '../api.js';
 import { h } from '../dom.js';
-import { ago } from '../format.js';
-import { action, currentPage, empty, pager, searchBox, table } from '../parts.js';
+import { ago, at, capital, count, number } from '../format.js';
+import { jobCards, loadJobs, reopenAndRedrive } from '../jobs.js';
+import { PAGE_SIZE, action, currentPage, empty, figure, notice, pager, searchBox, table } from '../parts.js';
 import { loadQueue, queueFrame } from '../queue.js';
 import { links } from '../router.js';
 
@@ -15,14 +16,40 @@ const columns = (queue) => [
   ], 'lead'],
   ['Code', (c) => c.code, 'number'],
   ['Ended', (c) => ago(c.ended_at), 'when'],
-  ['Forgotten', (c) => ago(c.expires_at), 'when'],
-  ['', (c) => action('Reopen', () => reopenConversation(queue, c.id)), 'end'],
+  ['Forgotten', (c) => (c.kept ? 'Not while it has dead letters' : ago(c.expires_at)), 'when'],
+  ['', (c) => h('.actions', action('Reopen', () => reopenConversation(queue, c)), reopenAndRedrive(queue, c.id)), 'end'],
 ];
+
+const BLOCKED_COLUMNS = [
+  ['Conversation', (b) => [
+    h('span.name', b.id),
+    h('p.faint.small', 'Waits for ', h('bdi', b.message_id), b.attempts > 0 && `, after ${count(b.attempts, 'attempt')}`),
+    b.error && h('p.clamp.small', b.error),
+  ], 'lead'],
+  ['Behind it', (b) => figure(b.messages - 1), 'number'],
+  ['Since', (b) => (b.since ? ago(b.since) : h('span.faint', 'no failure')), 'when'],
+  ['Next attempt', (b) => (Date.parse(b.due_at) > Date.now() ? at(b.due_at) : 'due'), 'when'],
+  // A button must not come to act on the next message of its conversation.
+  ['', (b) => h('.actions', { 'data-key': b.position }, action('Retry now', () => retryHead(b)), action('Dead-letter and go on', () => skipHead(b), 'risky')), 'end'],
+];
+
+function blockedCard({ conversations: listed, total, messages, error }) {
+  if (error) return notice('paused', `The blocked conversations cannot be read. ${capital(error)}.`);
+  return total > 0 && h('section.card', { 'data-key': 'blocked' },
+    h('header', h('h2', `${count(total, 'blocked conversation')} `, h('span.faint', count(messages, 'message')))),
+    table('blocked', BLOCKED_COLUMNS, listed, (b) => b.id),
+    total > listed.length && h('footer.faint', `These are the first ${number(listed.length)}. A search looks in up to 500, and “antidote conversation list QUEUE ID --blocked” finds any.`));
+}
 
 export const conversations = {
   async load({ queue, query: { search } }) {
-    const [frame, found] = await Promise.all([loadQueue(queue), get(path`/queues/${queue}/conversations`, { search, ...currentPage() })]);
-    return { ...frame, found };
+    const [frame, jobs, found, blocked] = await Promise.all([
+      loadQueue(queue),
+      loadJobs(queue),
+      get(path`/queues/${queue}/conversations`, { search, ...currentPage() }),
+      get(path`/queues/${queue}/conversations/blocked`, { search, limit: PAGE_SIZE }).catch((failure) => ({ error: failure.message })),
+    ]);
+    return { ...frame, ...jobs, found, blocked };
   },
 
   title: (_, { queue }) => `Conversations of ${queue}`,
@@ -31,10 +58,12 @@ export const conversations = {
     const { queue, query: { search } } = route;
     const { total, conversations: ended } = data.found;
     const none = search
-      ? empty('Nothing matches', 'A search looks in ids and descriptions.')
+      ? empty('No ended conversation matches', 'A search looks in ids and descriptions.')
       : empty('No conversation has been ended', 'Messages that share the value of conversation_header are a conversation. Ending one sets the rest of its messages aside, and tells the sender.');
     return queueFrame(data, route,
-      h('.toolbar', (total > 0 || search) && searchBox('Search conversations'), action('End a conversation', () => endConversation(queue))),
+      jobCards(data.jobs.filter((job) => job.conversation)),
+      h('.toolbar', (total > 0 || data.blocked.total > 0 || search) && searchBox('Search conversations'), action('End a conversation', () => endConversation(queue))),
+      blockedCard(data.blocked),
       h('.card', total ? table('conversations', columns(queue), ended, (c) => c.id) : none),
       pager(total));
   },

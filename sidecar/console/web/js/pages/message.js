@@ -4,7 +4,7 @@ import { decode, hexDump, layOut } from '../body.js';
 import { h } from '../dom.js';
 import { edit } from '../editor.js';
 import { ago, capital, size, words } from '../format.js';
-import { propose } from '../jobs.js';
+import { propose, reopenAndRedrive } from '../jobs.js';
 import { action, badge, crumbs, facts, toast } from '../parts.js';
 import { lineActions } from '../queue.js';
 import { go, hereWith, links } from '../router.js';
@@ -60,7 +60,7 @@ function fieldsCard(title, fields) {
 }
 
 function messageView({ message, content }, { queue, query }, { trail = [], state, summary, actions, note }) {
-  const ids = { message_id: message.message_id, subject: message.subject, [message.dead_at ? 'dead_letter_id' : 'id']: message.id };
+  const ids = { message_id: message.message_id, subject: message.subject, ...(message.conversation && { conversation: message.conversation }), [message.dead_at ? 'dead_letter_id' : 'id']: message.id };
   return [
     crumbs([queue, links.queue(queue)], ...trail),
     h('header.heading', h('', h('.title', h('h1', message.message_id), state), h('p.faint', summary)), h('.actions', actions)),
@@ -97,6 +97,7 @@ export const deadLetter = {
       note: stoppedNotice(status),
       actions: [
         action('Edit and redrive', () => edit(queue, message, content, back), 'primary'),
+        message.position && reopenAndRedrive(queue, message.conversation, back),
         action('Redrive', act('redrive')),
         action('Delete', act('delete'), 'risky'),
       ],

@@ -9,19 +9,20 @@ import { links } from '../router.js';
 const MANY = 12;
 
 const sum = (queues, name) => queues.reduce((total, q) => total + q[name], 0);
-const rank = (q) => trouble(q)?.rank ?? (q.dead ? 8 : 9);
+const rank = (q) => trouble(q)?.rank ?? (q.dead || q.blocked ? 8 : 9);
 
 function verdict(queues) {
   const troubled = queues.filter(trouble);
   const dead = queues.filter((q) => q.dead);
-  const counts = `${number(sum(queues, 'waiting'))} waiting, ${number(sum(queues, 'retrying'))} retrying, ${
+  const blocked = sum(queues, 'blocked');
+  const counts = `${number(sum(queues, 'waiting'))} waiting, ${number(sum(queues, 'retrying'))} retrying, ${blocked ? `${number(blocked)} blocked, ` : ''}${
     dead.length ? `and ${count(sum(dead, 'dead'), 'dead letter')} in ${count(dead.length, 'queue')}` : 'and no dead letters'}.`;
   if (troubled.length) {
     const { tone, short } = trouble(troubled[0]);
     return { tone, headline: troubled.length > 1 ? `${troubled.length} queues need attention` : `${troubled[0].name} ${short}`, counts };
   }
   if (!queues.some((q) => q.replicas.length)) return { tone: 'idle', headline: 'No sidecar is running', counts };
-  return { tone: 'enabled', headline: dead.length ? 'Messages are flowing' : 'All is well', counts };
+  return { tone: 'enabled', headline: dead.length || blocked ? 'Messages are flowing' : 'All is well', counts };
 }
 
 const COLUMNS = [
@@ -29,6 +30,7 @@ const COLUMNS = [
     h('a.name.cover', { href: links.queue(q.name) }, q.name),
     trouble(q) && h('p.clamp.small', capital(trouble(q).why)),
     since(q) && h('p.faint.small', `${capital(q.state)} `, since(q)),
+    q.blocked > 0 && h('p.small', count(q.blocked, 'blocked message'), q.blocked_conversations > 0 && `, in ${count(q.blocked_conversations, 'conversation')}`),
     !q.poison_handling && h('p.faint.small', 'Poison handling is off'),
   ], 'lead'],
   ['State', stateBadge, 'state'],

@@ -6,10 +6,12 @@ import { action, badge, empty, figure, table } from '../parts.js';
 import { loadQueue, queueFrame } from '../queue.js';
 
 const STATES = ['enabled', 'paused', 'disabled'];
+const ROLES = new Map([['owner', 'Owner: the one that works on the queue'], ['standby', 'Stands by, to take over from the owner']]);
 
 const COLUMNS = [
   ['Replica', (r) => [
     h('span.name', r.id),
+    ROLES.has(r.role) && h('p.small', ROLES.get(r.role)),
     r.reason && h('p.small', capital(r.reason)),
     r.paused_groups && h('p.small', `Has paused ${count(r.paused_groups.length, 'group')}`),
     r.rate > 0 && h('p.small', `Offers at most ${rate(r.rate)}, by max_rate or as the app is busy`),
