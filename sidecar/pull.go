@@ -23,7 +23,10 @@ func (s *sidecar) openPull() error {
 			s.log.Warn("no app can get this queue's messages; set push, listen, or pull and http", zap.String("queue", q.Name))
 		}
 	}
-	d := pull.Open(guards)
+	d := pull.Open(guards, func(name string) bool {
+		entry, _ := s.config.Covering(name)
+		return entry.Policy.KeepsOrder()
+	})
 	s.api.Handle("/", d)
 	s.doors = append(s.doors, d)
 	return nil

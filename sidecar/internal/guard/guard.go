@@ -80,6 +80,7 @@ func (g *Guard) prepare(ctx context.Context) {
 		return
 	}
 	main.Trouble(nil)
+	g.resumeInOrder(ctx)
 	lanes := map[broker.Lane]broker.Source{}
 	for _, lane := range []broker.Lane{broker.LaneFirst, broker.LaneReady, broker.LaneMain} {
 		// An ordered queue is read by each tenure's own source.

@@ -22,11 +22,12 @@ type Door struct {
 }
 
 // Open attaches to each guard, by its queue's name. It reads from a queue only
-// while an app asks for its messages.
-func Open(guards map[string]door.Guard) *Door {
+// while an app asks for its messages. keepsOrder reports whether a queue
+// promises its order to an app that takes one message at a time.
+func Open(guards map[string]door.Guard, keepsOrder func(queue string) bool) *Door {
 	d := &Door{queues: map[string]*queue{}, leases: lease.NewTable[string](&sync.Mutex{}), draining: make(chan struct{})}
 	for name, guard := range guards {
-		d.queues[name] = d.attach(guard)
+		d.queues[name] = d.attach(guard, keepsOrder(name))
 	}
 	mux := http.NewServeMux()
 	mux.Handle("POST /v1/queues/{queue}/receive", httpapi.Handler(d.receive))

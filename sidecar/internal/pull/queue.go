@@ -29,6 +29,7 @@ const (
 type queue struct {
 	attachment door.Attachment
 	leases     *lease.Holder[string]
+	lone       *loneWorker
 	demand     demand
 	serving    chan struct{} // full while a receive is being served
 	draining   <-chan struct{}
@@ -42,13 +43,14 @@ type queue struct {
 	flowSince time.Time
 }
 
-func (d *Door) attach(guard door.Guard) *queue {
+func (d *Door) attach(guard door.Guard, keepsOrder bool) *queue {
 	q := &queue{serving: make(chan struct{}, 1), draining: d.draining, offered: wait.NewSignal()}
 	q.attachment = guard.Attach(q, door.Shared)
 	q.demand.setPrefetch = q.attachment.SetPrefetch
+	q.lone = newLoneWorker(q.attachment, keepsOrder)
 	// A lapsed lease takes no success, so every call on one is answered with 410.
 	q.leases = &lease.Holder[string]{
-		Table: d.leases, Attachment: q.attachment, KeepLapsed: keptLapsed,
+		Table: d.leases, Attachment: q.lone, KeepLapsed: keptLapsed,
 		Cause: func(length time.Duration) string { return fmt.Sprintf("a lease of %s passed", length) },
 		Ended: func(*lease.Lease[string]) { q.demand.settled() },
 	}
@@ -77,6 +79,10 @@ func (q *queue) take(ctx context.Context, n int, wait time.Duration) (offers []d
 	defer func() { q.demand.answered(n, len(offers)) }()
 	ctx, cancel := q.waitContext(ctx, wait)
 	defer cancel()
+	defer func() { q.lone.answered(len(offers)) }()
+	if !q.lone.admit(ctx, n) {
+		return nil
+	}
 	select {
 	case q.serving <- struct{}{}:
 		defer func() { <-q.serving }()

@@ -44,10 +44,12 @@ type delivery struct {
 func (d delivery) Size() int                { return d.size }
 func (d delivery) Message() *broker.Message { return &broker.Message{ID: "m"} }
 
-func withRig(t *testing.T, test func(*testing.T, *rig)) {
+func withRig(t *testing.T, test func(*testing.T, *rig)) { withRigThat(t, false, test) }
+
+func withRigThat(t *testing.T, keepsOrder bool, test func(*testing.T, *rig)) {
 	synctest.Test(t, func(t *testing.T) {
 		r := &rig{t: t}
-		r.door = Open(map[string]door.Guard{"q": r})
+		r.door = Open(map[string]door.Guard{"q": r}, func(string) bool { return keepsOrder })
 		defer r.door.Close()
 		time.Sleep(time.Second) // the queue has been open for a while
 		test(t, r)
