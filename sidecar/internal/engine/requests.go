@@ -18,7 +18,7 @@ const echoWait = 2 * time.Second
 // deletion is heard of, as that comes after all else that was written for it.
 type requests struct {
 	served    map[string]time.Time // by name: when it is to be gone
-	redriving string // the conversation of a running [Redrive]
+	redriving string               // the conversation of a running [Redrive]
 }
 
 func (g *Guard) serveRequests() {

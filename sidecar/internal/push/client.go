@@ -115,12 +115,12 @@ func (c *client) withConnection(fresh bool, use func(*connection)) error {
 			return err
 		}
 		conn := pooled.Conn().(*connection)
-		if conn.keptAlive && !conn.silent() {
+		if conn.keptAlive && !conn.trusted() && !conn.silent() {
 			c.pool.CloseConn(pooled)
 			continue
 		}
 		if use(conn); conn.reusable {
-			conn.keptAlive = true
+			conn.keptAlive, conn.calls, conn.idleSince = true, conn.calls+1, time.Now()
 			c.pool.ReleaseConn(pooled)
 		} else {
 			c.pool.CloseConn(pooled)

@@ -24,6 +24,9 @@ const (
 	replyWait = time.Second
 	// smallRequest is the size of a body that fits in a socket's buffer, so writing it never waits for the app.
 	smallRequest = 8 << 10
+	// A connection that has carried trustedCalls is not looked at before its next, if that follows within trustedIdle.
+	trustedCalls = 16
+	trustedIdle  = time.Millisecond
 )
 
 // connection carries one call at a time.
@@ -38,6 +41,9 @@ type connection struct {
 	keptAlive        bool // it has carried an earlier call
 	answered         bool // the last exchange read at least a byte
 	reusable         bool // the last exchange left nothing unsent or unread
+
+	calls     int
+	idleSince time.Time
 
 	lastReply []byte         // as much as came at once
 	repeated  *http.Response // its meaning, if it was whole and a success
@@ -68,6 +74,12 @@ func (c *connection) Close() error {
 	// TLS writes an alert as it closes, and would wait for an app that has stopped reading.
 	defer time.AfterFunc(replyWait, func() { _ = c.socket.Close() }).Stop()
 	return c.Conn.Close()
+}
+
+// trusted reports whether a look at the socket would be wasted. The app keeps its connections
+// open, and has answered too lately for a look to tell more than the call itself will.
+func (c *connection) trusted() bool {
+	return c.calls >= trustedCalls && time.Since(c.idleSince) < trustedIdle
 }
 
 // silent reports whether the app has neither hung up nor sent anything since its

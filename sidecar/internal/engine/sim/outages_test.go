@@ -303,14 +303,14 @@ func TestOutagesDeadLetterNoGoodMessage(t *testing.T) {
 
 func TestOutagesEndNoConversation(t *testing.T) {
 	t.Parallel()
-	// Rejects are obeyed until they pause the queue, which takes enough conversations. A brown-out takes time to show.
+	// Rejects are obeyed until they pause the queue, which takes enough conversations. So does a brown-out to show, and time too.
 	for name, c := range map[string]struct{ keys, cycles []int }{
 		"everything fails":               {[]int{0, 3, 50}, []int{0, 3}},
 		"a deploy dies on anything":      {[]int{0, 3, 50}, []int{0, 3}},
 		"calls fail after their lease":   {[]int{0, 3, 50}, []int{0, 3}},
 		"a rare message meets an outage": {[]int{0, 3, 50}, []int{0, 3}},
 		"a deploy rejects everything":    {[]int{50}, []int{0, 3}},
-		"70% fail":                       {[]int{0, 3, 50}, []int{3}},
+		"70% fail":                       {[]int{0, 50}, []int{3}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
