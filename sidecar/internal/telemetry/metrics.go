@@ -80,9 +80,10 @@ type QueueMetrics struct {
 func (m *Metrics) Queue(name string) *QueueMetrics {
 	name = queueLabel(name)
 	return &QueueMetrics{
-		Attempts:    series(m.attempts.WithLabelValues, name, policy.Success, policy.Failure, policy.Poison, policy.Loss),
-		Spared:      sparedCounts(m.spared, name),
-		DeadLetters: series(m.deadLetters.WithLabelValues, name, policy.Exhausted, policy.Rejected, policy.Expired, policy.Crashed, policy.Unreadable, policy.ConversationEnded),
+		Attempts: series(m.attempts.WithLabelValues, name, policy.Success, policy.Failure, policy.Poison, policy.Loss),
+		Spared:   sparedCounts(m.spared, name),
+		DeadLetters: series(m.deadLetters.WithLabelValues, name,
+			policy.Exhausted, policy.Rejected, policy.Expired, policy.Crashed, policy.Unreadable, policy.ConversationEnded, policy.Removed),
 		Isolations:  series(m.isolations.WithLabelValues, name, "success", "failure", "poison", "loss", "held"),
 		Suspects:    m.suspects.WithLabelValues(name),
 		State:       series(m.state.WithLabelValues, name, policy.Enabled, policy.Paused, policy.Disabled),
