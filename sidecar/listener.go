@@ -58,6 +58,11 @@ func (h *host) Lists(queue string) bool {
 	return listed
 }
 
+func (h *host) Ordered(queue string) bool {
+	entry, listed := h.config.Covering(queue)
+	return listed && entry.Policy.Ordered
+}
+
 func (h *host) Ready(queue string) bool { return h.guards.Ready(queue) }
 
 func (h *host) Find(ctx context.Context, queue string) (door.Guard, error) {

@@ -54,7 +54,8 @@ func (q *queue) Blocked(ctx context.Context) (int, error) {
 		switch {
 		case err != nil:
 			return 0, err
-		case found.Consumers == 0:
+		// Consumers that outlast every owner are those of a node that is down, and hold nothing.
+		case found.Consumers == 0, time.Now().After(deadline) && q.unowned(ctx) == nil:
 			return q.withFallen(ctx, roleBlocked, found.Messages)
 		case time.Now().After(deadline):
 			return 0, fmt.Errorf("queue %q: the replica that holds its messages does not say how many they are", q.name(roleBlocked))

@@ -56,7 +56,7 @@ func (q *queue) Sweep(ctx context.Context, visit func([]broker.DeadLetter, broke
 // answerCounts answers questions that are sent to a scan's lock, until that is freed, as the
 // broker does not count what a scan holds. A scan that cannot answer still scans.
 func (q *queue) answerCounts(ctx context.Context, s *scan) {
-	found, lock := s.left, q.names.lock(s.name)
+	found, lock := s.left, s.lock
 	if found+s.fallen.left() == 0 {
 		return
 	}

@@ -8,17 +8,13 @@ import (
 	"time"
 
 	"github.com/antidote-mq/antidote/internal/broker"
-	"github.com/antidote-mq/antidote/internal/wait"
 )
 
-const (
-	// lookForReadersEvery is how often an owner that reads counts the queue's consumers.
-	lookForReadersEvery = 4 * time.Second
-	readerPoll          = 20 * time.Millisecond
-)
+// lookForReadersEvery is how often an owner that reads counts the queue's consumers.
+const lookForReadersEvery = 4 * time.Second
 
 var (
-	errOtherReader = errors.New("the queue has another consumer, which takes messages out of their order")
+	errOtherReader = errors.New("the queue has another consumer, which takes messages out of their order, or had one on a node that is down")
 	errMaxPriority = errors.New("the queue has x-max-priority, so a message can overtake those of a lower priority")
 	errPriorities  = errors.New("the queue's messages differ in priority, by which a quorum queue lets some overtake")
 )
@@ -39,7 +35,7 @@ type disorder struct {
 }
 
 // begin waits for the last owner's consumer to go, and from then on looks for others while this one is reading.
-func (d *disorder) begin(ctx context.Context, k kind, reading func() bool) error {
+func (d *disorder) begin(ctx context.Context, k kind, within time.Duration, reading func() bool) error {
 	q := d.queue
 	on3, err := q.on3(ctx)
 	if err != nil {
@@ -49,7 +45,7 @@ func (d *disorder) begin(ctx context.Context, k kind, reading func() bool) error
 	if q.hasPriorities() {
 		d.note(&d.byRanks, errMaxPriority)
 	}
-	if err := d.awaitLastReader(ctx); err != nil {
+	if err := d.awaitReaders(ctx, 0, within); err != nil {
 		return err
 	}
 	q.every(ctx, nil, func(ctx context.Context) time.Duration {
@@ -61,8 +57,8 @@ func (d *disorder) begin(ctx context.Context, k kind, reading func() bool) error
 	return nil
 }
 
-// awaitLastReader waits until the queue has no consumer, and so has all its messages back. One that stays for longer
-// than any owner's could is another reader, which is not waited for again.
+// awaitLastReader waits until the queue has no consumer, and so has all its messages back. One that
+// has stayed before is another reader, and is not waited for again.
 func (d *disorder) awaitLastReader(ctx context.Context) error {
 	d.mu.Lock()
 	shared := d.byReader != nil
@@ -70,12 +66,12 @@ func (d *disorder) awaitLastReader(ctx context.Context) error {
 	if shared {
 		return nil
 	}
-	return d.awaitReaders(ctx, 0, leaseDoubt)
+	return d.awaitReaders(ctx, 0, handoverWait)
 }
 
 func (d *disorder) awaitReaders(ctx context.Context, most int, within time.Duration) error {
-	few, err := d.queue.fallsTo(ctx, most, within)
-	if err == nil && few {
+	found, err := countOnceFew(ctx, d.queue.countUsers, most, within)
+	if err == nil && found.Consumers <= most {
 		d.note(&d.byReader, nil)
 	} else if err == nil {
 		d.note(&d.byReader, errOtherReader)
@@ -105,18 +101,6 @@ func (d *disorder) note(cause *error, err error) {
 	}
 }
 
-// fallsTo reports whether the user's queue has at most so many consumers within a time.
-func (q *queue) fallsTo(ctx context.Context, consumers int, within time.Duration) (bool, error) {
-	for began := time.Now(); ; wait.Sleep(ctx, max(readerPoll, time.Since(began)/8)) {
-		if found, err := q.countUsers(ctx); err != nil || found.Consumers <= consumers {
-			return err == nil, err
-		}
-		if time.Since(began) >= within {
-			return false, nil
-		}
-	}
-}
-
 // reviewOrder returns what would keep the queue from being read in order.
 func (q *queue) reviewOrder(ctx context.Context) (findings []string, err error) {
 	if q.hasPriorities() {
@@ -132,8 +116,8 @@ func (q *queue) reviewOrder(ctx context.Context) (findings []string, err error) 
 	} else if err != nil {
 		return findings, err
 	}
-	few, err := q.fallsTo(ctx, owners, idleConsumerLife)
-	if err == nil && !few {
+	found, err = countOnceFew(ctx, q.countUsers, owners, idleConsumerLife)
+	if err == nil && found.Consumers > owners {
 		findings = append(findings, errOtherReader.Error())
 	}
 	return findings, err

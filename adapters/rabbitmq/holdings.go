@@ -25,6 +25,7 @@ var errStray = errors.New("it has a message that this owner has neither listed n
 type holdings struct {
 	term
 	queue   *queue
+	began   time.Time
 	shelves *shelves
 	// turn holds a token while copies are given back or removed, so none is removed while it is away.
 	turn           chan struct{}
@@ -61,7 +62,7 @@ type holding struct {
 
 func newHoldings(q *queue, t term) *holdings {
 	h := &holdings{
-		term: t, queue: q, byID: map[string]*holding{}, fallen: fallenScan{net: q.net, role: roleBlocked},
+		term: t, queue: q, began: time.Now(), byID: map[string]*holding{}, fallen: fallenScan{net: q.net, role: roleBlocked},
 		turn: make(chan struct{}, 1), arrived: wait.NewSignal(), acked: wait.NewSignal(),
 	}
 	h.open, h.close = context.WithCancel(q.ctx)
@@ -110,7 +111,8 @@ func (h *holdings) List(ctx context.Context, visit func(broker.Waiting)) error {
 
 // takeAll returns when every copy is held, or known to be in the net.
 func (h *holdings) takeAll(ctx context.Context) error {
-	q, ready := h.queue, 0
+	q := h.queue
+	var found amqp.Queue
 	// What is remembered may be older than the last owner's first copy.
 	made, err := q.hasExchange(ctx, q.madeFlag(roleBlocked))
 	if made {
@@ -118,7 +120,8 @@ func (h *holdings) takeAll(ctx context.Context) error {
 			q.invalidateAbsences()
 		}
 		if err = q.recreateIfLost(ctx, roleBlocked); err == nil {
-			ready, err = q.countOnceLeftTo(ctx, h.shelves.from, 0)
+			count := func(ctx context.Context) (amqp.Queue, error) { return q.count(ctx, h.shelves.from) }
+			found, err = countOnceFew(ctx, count, 0, handoverLeft(h.began))
 		}
 	}
 	if err != nil {
@@ -126,13 +129,13 @@ func (h *holdings) takeAll(ctx context.Context) error {
 	}
 	fallen, _ := q.net.held(roleBlocked)
 	h.mu.Lock()
-	h.counted = ready + fallen
+	h.counted = found.Messages + fallen
 	h.mu.Unlock()
 	q.every(h.life, h.shelves.full, h.makeRoom)
 	if !made {
 		return nil
 	}
-	if err := h.awaitDeliveries(ctx, ready); err != nil {
+	if err := h.awaitDeliveries(ctx, found.Messages); err != nil {
 		return err
 	}
 	// Under a delivery limit, copies fall just as the last owner gives them back.

@@ -17,10 +17,8 @@ import (
 const (
 	// The owner and those who wait publish a token this often, as a policy may drop any.
 	ownerTokenEvery, standbyTokenEvery = 3 * time.Second, 10 * time.Second
-	// leaseCheck is how often the owner looks whether a token has come.
+	// leaseCheck is how often the owner looks whether a token has come. It gives up within three looks of the last.
 	leaseCheck = 4 * time.Second
-	// leaseDoubt is how long a process can take to notice that the broker has given its lease to another.
-	leaseDoubt = 3 * leaseCheck
 	// requeueAfter is about how long a contender trusts that it is still in line, as the broker can drop a consumer with no cancel.
 	requeueAfter = time.Minute
 	// tokenPrefetch leaves room for a new token while the acks of older ones are on their way.
@@ -135,18 +133,15 @@ func (l *lease) keep(ctx context.Context) error {
 	}
 }
 
-// unowned returns [broker.ErrInUse] if a process owns the queue, or waits to.
+// unowned returns [broker.ErrInUse] if a process owns the queue.
 func (q *queue) unowned(ctx context.Context) error {
 	if made, err := q.has(ctx, roleLease); !made {
 		return err
 	}
-	for deadline := time.Now().Add(idleConsumerLife); ; wait.Sleep(ctx, idleConsumerLife/10) {
-		found, err := q.inspect(ctx, q.name(roleLease))
-		if err != nil || found.Consumers == 0 {
-			return ignoreMissing(err)
-		}
-		if time.Now().After(deadline) {
-			return fmt.Errorf("queue %q is %w (consumers: %d)", q.name(roleLease), broker.ErrInUse, found.Consumers)
-		}
+	inspect := func(ctx context.Context) (amqp.Queue, error) { return q.inspect(ctx, q.name(roleLease)) }
+	found, err := countOnceFew(ctx, inspect, 0, idleConsumerLife)
+	if err != nil || found.Consumers == 0 {
+		return ignoreMissing(err)
 	}
+	return fmt.Errorf("queue %q is %w (a process owns %q)", q.name(roleLease), broker.ErrInUse, q.owner)
 }

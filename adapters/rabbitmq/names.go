@@ -46,6 +46,11 @@ func (n names) lock(ours string) string {
 	return n.of("lock", strings.TrimPrefix(ours, n.prefix+"."))
 }
 
+// spare names the lock that stands in for one whose node is down.
+func (n names) spare(lock string) string {
+	return n.of("spare", strings.TrimPrefix(lock, n.prefix+"."))
+}
+
 // role is the job of one of a store's queues. It is part of the queue's name, and its routing key.
 type role string
 

@@ -2,7 +2,9 @@ package rabbitmq
 
 import (
 	"context"
+	"errors"
 	"math"
+	"time"
 
 	"github.com/antidote-mq/antidote/internal/broker"
 	"github.com/antidote-mq/antidote/internal/wait"
@@ -19,18 +21,21 @@ type orderedSource struct {
 	disorder *disorder
 }
 
-func (q *queue) startOrderedSource(t term, sink broker.Sink, o broker.InOrder) *orderedSource {
+func (q *queue) startOrderedSource(t term, began time.Time, sink broker.Sink, o broker.InOrder) *orderedSource {
 	s := &orderedSource{disorder: &disorder{Sink: sink, queue: q, tell: o.Disorder}}
 	s.source = q.newSource(t.life, broker.LaneMain, s.disorder)
 	s.entitled = t.life
 	q.workers.Go(func() {
 		defer close(s.stopped)
-		err := s.run(s.life, o.Window)
+		err := s.run(s.life, began, o.Window)
 		switch ch := s.channel.Load(); {
 		case t.Err() != nil:
 		case err != nil && (s.life.Err() == nil || ch != nil && ch.IsClosed()):
 			sink.Trouble(err)
-			t.breakBy(err)
+			if t.breakBy(err); errors.Is(err, errCancelled) {
+				q.forgetTraits()
+				q.workers.Go(func() { _ = q.checkUsersQueue(q.life) }) // It tells of a deletion.
+			}
 		case ch != nil:
 			// Deliveries outlive the reading, but not their channel.
 			q.workers.Go(func() {
@@ -43,12 +48,15 @@ func (q *queue) startOrderedSource(t term, sink broker.Sink, o broker.InOrder) *
 	return s
 }
 
-func (s *orderedSource) run(ctx context.Context, window int) error {
+func (s *orderedSource) run(ctx context.Context, began time.Time, window int) error {
+	if err := s.queue.checkUsersQueue(ctx); err != nil {
+		return err
+	}
 	k, err := s.queue.askKind(ctx)
 	if err != nil {
-		return wrap(asNoQueue(err), "queue %q", s.from)
+		return wrap(err, "queue %q", s.from)
 	}
-	if err := s.disorder.begin(ctx, k, func() bool { return s.credit() > 0 }); err != nil {
+	if err := s.disorder.begin(ctx, k, handoverLeft(began), func() bool { return s.credit() > 0 }); err != nil {
 		return err
 	}
 	if k != quorumKind {

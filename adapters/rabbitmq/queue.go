@@ -24,10 +24,26 @@ type queue struct {
 	traits    atomic.Pointer[traits] // nil until the queue has been checked
 	tenure    atomic.Pointer[tenure] // the latest
 	migration migration
+	// existence ends when the user's queue is found missing, and is then replaced.
+	existence atomic.Pointer[term]
 }
 
 func newQueue(v *vhost, name string) *queue {
-	return &queue{store: newStore(v, name), migration: migration{wake: wait.NewSignal()}}
+	q := &queue{store: newStore(v, name), migration: migration{wake: wait.NewSignal()}}
+	q.existence.Store(new(newTerm(context.Background())))
+	return q
+}
+
+// onDeletion calls then when the user's queue is next found missing.
+func (q *queue) onDeletion(then func()) (stop func()) {
+	stopAfter := context.AfterFunc(q.existence.Load().life, then)
+	return func() { stopAfter() }
+}
+
+// forgetTraits has the next check ask again, as a new queue of the same name may be of another kind.
+func (q *queue) forgetTraits() {
+	q.traits.Store(nil)
+	q.kind.Store(nil)
 }
 
 // checkUsersQueue returns nil if the user's queue is there, and can be guarded. One that a pause would delete, or that
@@ -38,8 +54,8 @@ func (q *queue) checkUsersQueue(ctx context.Context) error {
 		return unguardable(q.owner, "it is exclusive to one connection")
 	}
 	if errors.Is(err, broker.ErrNoQueue) {
-		q.traits.Store(nil)
-		q.kind.Store(nil)
+		q.forgetTraits()
+		q.existence.Swap(new(newTerm(context.Background()))).breakBy(err)
 	}
 	if err != nil || q.traits.Load() != nil {
 		return err

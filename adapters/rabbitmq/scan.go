@@ -34,6 +34,7 @@ type scan struct {
 	vhost   *vhost
 	fallen  fallenScan
 	name    string
+	lock    string // the queue that it holds as its lock
 	channel *channel
 	acks    acks
 	left    int          // messages still to read, of those there at the start
@@ -86,11 +87,12 @@ func (s *store) browse(ctx context.Context, r role, alone bool, read func(*scan)
 
 // run calls read under the queue's lock, as two readers would each see only a part of the queue.
 func (s *scan) run(ctx context.Context, alone bool, read func(*scan) error) error {
-	unlock, err := s.vhost.lock(ctx, s.vhost.names.lock(s.name))
+	held, unlock, err := s.vhost.lockOrSpare(ctx, s.vhost.names.lock(s.name))
 	if err != nil {
 		return err
 	}
 	defer unlock()
+	s.lock = held
 	if s.fallen.net != nil && !s.fallen.net.store.isFollowing() {
 		// Whoever had the lock may have made the net, and moved messages there.
 		s.fallen.net.store.invalidateAbsences()
@@ -132,7 +134,7 @@ func (v *vhost) countOnceLeftTo(ctx context.Context, name string, consumers int)
 			return found.Messages, err
 		}
 	}
-	return 0, fmt.Errorf("queue %q: another program is consuming from it", name)
+	return 0, fmt.Errorf("queue %q: another program is consuming from it, or was through a node that is down", name)
 }
 
 // inChunks visits the messages in bounded memory, those in the net first. No consumer is open while visit runs, so it may

@@ -4,9 +4,17 @@ import (
 	"context"
 	"errors"
 	"sync/atomic"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/antidote-mq/antidote/internal/broker"
+	"github.com/antidote-mq/antidote/internal/wait"
 )
+
+// handoverWait is how long a new owner waits for the last one's consumers to go. They go with its lease or just after, but
+// a quorum queue counts those of a node that is down for as long as that lasts, though it has taken their messages back.
+const handoverWait = 5 * time.Second
 
 var errTenureEnded = errors.New("the tenure has ended")
 
@@ -18,10 +26,15 @@ type tenure struct {
 	source atomic.Pointer[orderedSource]
 }
 
-// term is the life of a tenure, which any of its parts can end.
+// term is a life, such as a tenure's, that any of its holders can end with a reason.
 type term struct {
 	life    context.Context
 	breakBy context.CancelCauseFunc
+}
+
+func newTerm(within context.Context) (t term) {
+	t.life, t.breakBy = context.WithCancelCause(within)
+	return t
 }
 
 func (t term) Broken() <-chan struct{} { return t.life.Done() }
@@ -38,8 +51,7 @@ func (t term) within(ctx context.Context) (context.Context, context.CancelFunc) 
 }
 
 func (q *queue) Own(ctx context.Context) (broker.Tenure, error) {
-	var life term
-	life.life, life.breakBy = context.WithCancelCause(q.life)
+	life := newTerm(q.life)
 	won, err := q.winLease(ctx, life)
 	if err != nil {
 		life.breakBy(err)
@@ -47,19 +59,22 @@ func (q *queue) Own(ctx context.Context) (broker.Tenure, error) {
 	}
 	if q.SingleActive() {
 		// Such an owner begins with the line, which the last one may have been reading.
-		waiting, cancel := context.WithTimeout(ctx, idleConsumerLife)
-		defer cancel()
-		if made, _ := q.has(waiting, roleFirst); made {
-			_, _ = q.countOnceLeftTo(waiting, q.name(roleFirst), 0)
-		}
+		line := func(ctx context.Context) (amqp.Queue, error) { return q.depth(ctx, roleFirst) }
+		_, _ = countOnceFew(ctx, line, 0, idleConsumerLife) // Its source tells of a failure.
 	}
 	t := &tenure{holdings: newHoldings(q, life), lease: won}
 	q.tenure.Store(t)
+	q.workers.Go(func() {
+		// The next owner may not be waiting for End.
+		if <-t.Broken(); !errors.Is(t.Err(), errTenureEnded) {
+			t.letGo()
+		}
+	})
 	return t, nil
 }
 
 func (t *tenure) Source(sink broker.Sink, o broker.InOrder) broker.Source {
-	s := t.queue.startOrderedSource(t.term, sink, o)
+	s := t.queue.startOrderedSource(t.term, t.began, sink, o)
 	t.source.Store(s)
 	return s
 }
@@ -73,10 +88,30 @@ func (t *tenure) End() {
 	_ = q.consuming.run(ctx, func() error { return t.settle(ctx) }) // What is not acked comes again.
 	t.breakBy(errTenureEnded)
 	_ = q.consuming.run(ctx, func() error {
-		if s := t.source.Load(); s != nil {
-			s.shut()
-		}
-		t.giveBack()
+		t.letGo()
 		return t.lease.Close()
 	})
+}
+
+// letGo leaves all messages to the broker.
+func (t *tenure) letGo() {
+	if s := t.source.Load(); s != nil {
+		s.shut()
+	}
+	t.giveBack()
+}
+
+// handoverLeft returns how long an owner that began at a time still waits for a queue's consumers to go.
+func handoverLeft(began time.Time) time.Duration {
+	return max(handoverWait-time.Since(began), idleConsumerLife)
+}
+
+// countOnceFew counts a queue once it has at most so many consumers, or has had more for a time.
+func countOnceFew(ctx context.Context, count func(context.Context) (amqp.Queue, error), most int, within time.Duration) (amqp.Queue, error) {
+	found, err := count(ctx)
+	for began := time.Now(); err == nil && found.Consumers > most && time.Since(began) < within; {
+		wait.Sleep(ctx, max(returnPoll, time.Since(began)/8))
+		found, err = count(ctx)
+	}
+	return found, err
 }

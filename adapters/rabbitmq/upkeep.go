@@ -46,7 +46,7 @@ func (v *vhost) Footprint(needs broker.Needs) broker.Footprint {
 	shared := v.shared.layout(slices.Concat(v.shared.nettedRoles(), []role{rolePresence}, auditRoles()))
 	exchanges := []exchange{v.names.events(), v.names.replicas(), v.names.replies(), v.format1Changes()}
 	shared = append(shared, mapped(exchanges, exchange.object)...)
-	for _, job := range []string{"inbox", "lock", "creating"} {
+	for _, job := range []string{"inbox", "lock", "spare", "creating"} {
 		shared = append(shared, broker.Object{Kind: "exclusive queues", Name: v.names.of(job, "*")})
 	}
 	return broker.Footprint{Shared: shared, Permissions: v.permissions(needs)}
@@ -107,11 +107,11 @@ func (v *vhost) netMissesDropHead(ctx context.Context) bool {
 
 // These patterns match what stands between the prefix and the end of a name, or its queue.
 const (
-	locksAndFlags = `((lock|made|creating)\.)?`
+	locksAndFlags = `((spare\.)?(lock|creating)\.|made\.)?`
 	sharedJobs    = locksAndFlags + `(queues|present|net|audit\.\w+)|places|news|events|replicas|replies|inbox\.\w+`
 	ownJobs       = locksAndFlags + `(ready|blocked|lease|dead|records|net|wait\.\d+|line\.(first|suspects))|places|news|switch\.[a-z-]+|disabled|handling-off`
 	// longestJob bounds the length of what ownJobs matches.
-	longestJob = len("creating.wait.9223372036854775807")
+	longestJob = len("spare.creating.wait.9223372036854775807")
 )
 
 // permissions reach one queue's places and no other's. The default exchange leads to every

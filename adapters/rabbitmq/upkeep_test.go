@@ -35,8 +35,8 @@ func TestThePermissionsCoverALongNameAndNoLookalike(t *testing.T) {
 			q := newQueue(v, owner)
 			on, _ := q.switchFlags(broker.SwitchDisabled)
 			all := []string{on.name, q.exchange().name, q.format1Marker(broker.SwitchDisabled)}
-			for _, r := range append(q.nettedRoles(), roleNet, waitRole(time.Hour)) {
-				all = append(all, q.name(r), q.madeFlag(r).name, v.names.lock(q.name(r)))
+			for _, r := range append(q.nettedRoles(), roleLease, roleNet, waitRole(time.Hour)) {
+				all = append(all, q.name(r), q.madeFlag(r).name, v.names.lock(q.name(r)), v.names.spare(v.names.lock(q.name(r))))
 			}
 			for _, ours := range all {
 				expect(t, "the right to "+ours, pattern.MatchString(ours), want)

@@ -27,6 +27,8 @@ type Host interface {
 	Guards
 	// Lists reports whether the configuration covers the queue.
 	Lists(queue string) bool
+	// Ordered reports whether the queue's consumers are [Supplied], and so must never read it.
+	Ordered(queue string) bool
 	// Ready reports whether the queue has a running guard that could offer or copy a
 	// message now. If not, an Own consumer must read nothing until its flow is [Open].
 	// It creates nothing, so it needs no proof of access.

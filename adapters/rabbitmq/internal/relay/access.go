@@ -33,20 +33,43 @@ type accessCheck struct {
 	proved, unproved func()
 }
 
-// mustCheckAccess reports whether a request would read a queue whose guard is not ready.
+// mustCheckAccess reports whether a request would read a queue that is ordered, or whose guard is not ready.
 func (s *session) mustCheckAccess(m wire.Consume) bool {
-	return s.whyNotGuard(m) == "" && !s.noSpareChannel.Load() && !s.host.Ready(m.Queue)
+	return s.whyNotGuard(m) == "" && (s.host.Ordered(m.Queue) || !s.noSpareChannel.Load() && !s.host.Ready(m.Queue))
 }
 
-// checkAccess keeps the channel busy until the broker has answered. Unless access is
-// proved, the caller sends the app's own request, so that any refusal is the broker's.
-func (c *channel) checkAccess(queue string, proved, unproved func()) {
+// checkAccess keeps the channel busy until the broker has answered. Unless access is proved, the caller sends
+// the app's own request, so that any refusal is the broker's. On an ordered queue the request is refused instead.
+func (c *channel) checkAccess(request wire.Method, queue string, proved, unproved func()) {
 	s := c.session
+	if s.host.Ordered(queue) {
+		unproved = func() { c.refuseToRead(request, queue) }
+	}
 	c.blockers++
 	s.checks.waiting = append(s.checks.waiting, accessCheck{c, queue, proved, unproved})
 	if len(s.checks.waiting) == 1 {
 		s.startAccessCheck()
 	}
+}
+
+// refuseToRead repeats the check on the app's own channel, which the broker then closes with its reason.
+func (c *channel) refuseToRead(request wire.Method, queue string) {
+	c.refusing = request
+	c.ask(wire.Consume{Queue: queue, Arguments: invalidArgument}.Append(nil, c.number), wire.BasicConsumeOk, func(wire.Frame) {
+		c.session.refuse(wire.Close{Code: amqp.NotImplemented, Cause: request, Text: "NOT_IMPLEMENTED - antidote: " +
+			"this broker cannot show that the app may read an ordered queue"})
+	})
+}
+
+// asRefusal makes the broker's answer to refuseToRead one to the app's request.
+func (c *channel) asRefusal(m wire.Close) wire.Close {
+	if c.refusing == 0 || m.Cause != wire.BasicConsume {
+		return m
+	}
+	if m.Cause = c.refusing; strings.HasPrefix(m.Text, refusedForArgument) {
+		m.Text = "PRECONDITION_FAILED - antidote: reading an ordered queue needs one free channel on the connection"
+	}
+	return m
 }
 
 func (s *session) startAccessCheck() {

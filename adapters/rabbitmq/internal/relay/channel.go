@@ -29,8 +29,9 @@ type channel struct {
 	backlog  []wire.Frame
 
 	closing    bool
-	finalFrame []byte // the app's frame that ends the channel, sent once it is dead
-	badTag     string // a delivery tag that the app settled and did not have
+	finalFrame []byte      // the app's frame that ends the channel, sent once it is dead
+	badTag     string      // a delivery tag that the app settled and did not have
+	refusing   wire.Method // the app's consume or get, for which the broker is to close the channel
 
 	publishing contentDue
 	arrival    arrival
@@ -128,10 +129,10 @@ func (c *channel) sendOwnFrames() {
 	if c.closing && !c.busy() {
 		c.continueClose()
 	}
-	// A consume goes to the broker once it may, or is answered if that will take long.
+	// A consume goes to the broker once it may, or is answered if that will take long or never be.
 	switch k := c.starting; {
 	case k == nil || !k.unsent:
-	case c.session.closing || k.flow == door.Quiet:
+	case c.session.closing || k.flow == door.Quiet || k.flow == door.Supplied:
 		k.answerConsume()
 	default:
 		k.adjustReading()
@@ -236,7 +237,7 @@ func (c *channel) fromBroker(f wire.Frame) {
 	case wire.BasicCancel:
 		c.cancelledByBroker(d.Cancel())
 	case wire.ChannelClose:
-		c.toApp(c.withAppTag(d.Close()).Append(nil, c.number))
+		c.toApp(c.asRefusal(c.withAppTag(d.Close())).Append(nil, c.number))
 		c.die()
 	default:
 		c.answerArrives(f, method)

@@ -39,7 +39,8 @@ type closeState struct {
 func (s *session) connectionFromApp(f wire.Frame) {
 	switch method, d := f.Method(); method {
 	case wire.ConnectionStartOk:
-		s.pika = isPika(d.LongString())
+		client := d.LongString()
+		s.pika, s.hearsCancels = isPika(client), hearsCancels(client)
 		if usesCertificate(string(d.ShortString())) {
 			s.refuse(wire.Close{Code: amqp.AccessRefused, Cause: method, Text: "ACCESS_REFUSED - antidote: " +
 				"EXTERNAL would log in with the sidecar's certificate; give the app a password or a token"})

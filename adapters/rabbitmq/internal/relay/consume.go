@@ -31,7 +31,7 @@ func (c *channel) qos(m wire.Qos) {
 
 func (c *channel) consume(m wire.Consume) {
 	sameTag := c.consumerNamed(m.Tag)
-	if sameTag != nil && (sameTag.mode == guarded || sameTag.unsent) {
+	if sameTag != nil && (sameTag.mode == guarded || sameTag.unsent || c.session.host.Ordered(c.queueNamed(m.Queue))) {
 		// The broker may know that consumer by another tag, or not at all.
 		c.session.refuse(wire.Close{
 			Code: amqp.NotAllowed, Cause: wire.BasicConsume, Text: "NOT_ALLOWED - attempt to reuse consumer tag '" + m.Tag + "'",
@@ -42,7 +42,7 @@ func (c *channel) consume(m wire.Consume) {
 	m.Queue, m.NoWait = c.queueNamed(m.Queue), false
 	k.request = m
 	if sameTag == nil && c.session.mustCheckAccess(m) {
-		c.checkAccess(m.Queue, k.consumeLater, k.consumeNow)
+		c.checkAccess(wire.BasicConsume, m.Queue, k.consumeLater, k.consumeNow)
 	} else {
 		k.consumeNow()
 	}
@@ -148,12 +148,34 @@ func (c *channel) cancelledByBroker(m wire.Cancel) {
 		// guard's next ack would revive it, under a tag that the app may never have seen.
 		c.toCancel = append(c.toCancel, m.Tag)
 	}
-	k.afterDecision(func() {
-		c.session.readMail()
-		k.cancelled, m.Tag = true, k.appTag
-		c.toApp(m.Append(nil, c.number))
-		c.schedule()
+	k.afterDecision(func() { k.cancelApp(m) })
+}
+
+func (k *consumer) cancelApp(m wire.Cancel) {
+	c := k.channel
+	c.session.readMail()
+	k.cancelled, m.Tag = true, k.appTag
+	c.toApp(m.Append(nil, c.number))
+	c.schedule()
+}
+
+// queueDeleted does in the broker's place what that does for a consumer which it has.
+func (k *consumer) queueDeleted() {
+	c := k.channel
+	c.session.locked(func() {
+		if c.session.hearsCancels && !k.cancelled && !c.closing && !c.dead.Load() {
+			k.answerConsume()
+			c.session.forget(k.request.Queue)
+			k.cancelApp(wire.Cancel{NoWait: true})
+		}
 	})
+}
+
+// hearsCancels reports whether a client has asked to be told when the broker ends a consumer.
+func hearsCancels(clientProperties wire.Table) bool {
+	capabilities, _ := clientProperties.Get("capabilities")
+	asked, _ := wire.Table(capabilities.Data).Get("consumer_cancel_notify")
+	return len(asked.Data) == 1 && asked.Data[0] != 0
 }
 
 // adjustReading starts or stops the reading of a consumer, unseen by the app.

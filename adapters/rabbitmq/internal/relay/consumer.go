@@ -44,7 +44,7 @@ type consumer struct {
 	unsent    bool // the broker has not yet been asked for it
 	cancelled bool
 
-	unwatch     func() // set while the watchdog watches it
+	unwatch     func() // set while it is watched for the loss of its queue
 	progress    uint64 // see [watchdog.Activity]
 	mustRestart bool   // the broker may have dropped it, so it is to start again
 
@@ -104,8 +104,12 @@ func (k *consumer) decide(guard door.Guard, refusal error) {
 	if refusal == nil {
 		k.mode, k.attachment = guarded, guard.Attach(k, door.Own)
 		k.updateCredit()
-		if !k.polled {
-			k.unwatch = c.session.upstream.Watchdog.Watch(k.request.Queue, k)
+		switch queue := k.request.Queue; {
+		case k.polled:
+		case c.session.host.Ordered(queue):
+			k.unwatch = c.session.upstream.OnDeletion(queue, k.queueDeleted)
+		default:
+			k.unwatch = c.session.upstream.Watchdog.Watch(queue, k)
 		}
 	} else {
 		k.mode = passing

@@ -11,6 +11,8 @@ const (
 	// A get waits this long for a guard that says "soon", and longer while it starts.
 	pendingTimeout  = 4 * time.Second
 	startingTimeout = 20 * time.Second
+	// suppliedTimeout is how long a get waits for a guard that reads the queue itself.
+	suppliedTimeout = 500 * time.Millisecond
 	// fetchPause is how long a get waits for the offer of what it fetched, before it fetches more.
 	fetchPause = 100 * time.Millisecond
 	// After idleAfter with no get, nothing is held for the next one. After
@@ -24,6 +26,7 @@ type poll struct {
 	getter     *consumer
 	gotMessage bool // the broker gave it a message
 	gotEmpty   bool // the broker's last answer was get-empty
+	supplied   bool // its deadline is suppliedTimeout
 	expired    bool
 	deadline   sessionTimer
 	pause      sessionTimer
@@ -49,7 +52,7 @@ func (c *channel) get(m wire.Get) {
 	switch {
 	case known:
 	case c.session.mustCheckAccess(request):
-		c.checkAccess(request.Queue, func() { c.addGetter(k) }, func() { c.fetch(k) })
+		c.checkAccess(wire.BasicGet, request.Queue, func() { c.addGetter(k) }, func() { c.fetch(k) })
 	default:
 		c.fetch(k)
 	}
@@ -104,10 +107,12 @@ func (c *channel) servePoll() {
 		c.endPoll(k)
 	case flowing && !p.gotEmpty && !p.pause.isSet():
 		c.fetch(k)
-	case !p.deadline.isSet():
+	case !p.deadline.isSet(), k.flow == door.Supplied && !p.supplied:
 		// What was fetched may be on its way back as one first in line.
 		timeout := startingTimeout
-		if k.guardStarted {
+		if p.supplied = k.flow == door.Supplied; p.supplied {
+			timeout = suppliedTimeout
+		} else if k.guardStarted {
 			timeout = pendingTimeout
 		}
 		p.deadline.set(c.session, timeout, func() {

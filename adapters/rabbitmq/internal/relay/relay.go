@@ -53,6 +53,8 @@ type Upstream struct {
 	Received func(queue string, c *content.Content)
 	// Watchdog watches guarded consumers.
 	Watchdog *watchdog.Watchdog
+	// OnDeletion calls then, on a goroutine of its own, when a guarded queue is next found missing.
+	OnDeletion func(queue string, then func()) (stop func())
 }
 
 // Listener implements [door.Listener].

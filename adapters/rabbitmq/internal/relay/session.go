@@ -41,19 +41,20 @@ type session struct {
 	mail            mailbox
 	lifetime        context.Context // ends when the broker's connection has
 
-	mu          sync.Mutex
-	room        sync.Cond // backlog or undecided may have shrunk
-	frameMax    int
-	heartbeats  bool
-	pika        bool                        // the app uses that client
-	guarding    bool                        // false: every frame passes as it is
-	observed    map[uint16]*observedChannel // nil unless observing
-	channels    map[uint16]*channel
-	scheduled   []*channel          // the channels to advance
-	unguardable *queueCache[string] // why queues that this app declared cannot be guarded
-	backlog     int                 // bytes of the app's frames that wait for their channel
-	undecided   int                 // bytes of deliveries that wait for their guard
-	checks      accessChecks
+	mu           sync.Mutex
+	room         sync.Cond // backlog or undecided may have shrunk
+	frameMax     int
+	heartbeats   bool
+	pika         bool                        // the app uses that client
+	hearsCancels bool                        // its client takes a basic.cancel
+	guarding     bool                        // false: every frame passes as it is
+	observed     map[uint16]*observedChannel // nil unless observing
+	channels     map[uint16]*channel
+	scheduled    []*channel          // the channels to advance
+	unguardable  *queueCache[string] // why queues that this app declared cannot be guarded
+	backlog      int                 // bytes of the app's frames that wait for their channel
+	undecided    int                 // bytes of deliveries that wait for their guard
+	checks       accessChecks
 	closeState
 }
 
