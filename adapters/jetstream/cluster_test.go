@@ -2,8 +2,10 @@ package jetstream
 
 import (
 	"errors"
+	"slices"
 	"strconv"
 	"testing"
+	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -97,4 +99,51 @@ func TestOnAClusterALetterThatIsWrittenAgainMuchLaterIsKeptOnce(t *testing.T) {
 		})
 	}
 	f.awaitCounts(broker.Counts{Dead: 1})
+}
+
+// Messages may be repeated, and a tenure may break.
+func TestOnAClusterOrderOutlastsTheLossOfALeader(t *testing.T) {
+	t.Parallel()
+	const messages = 900
+	nodes := testbroker.StartReplicatedNATS(t)
+	their := nodes[0].NewQueue(t)
+	f := newFixture(t, their, config.Storage{})
+	f.publishNumbered(0, messages)
+	consumer, err := f.js.Consumer(t.Context(), their.Stream, their.Consumer)
+	must(t, err)
+	leader := slices.IndexFunc(nodes, func(s *testbroker.NATSServer) bool {
+		return s.Connect(t).ConnectedServerName() == consumer.CachedInfo().Cluster.Leader
+	})
+	q, err := connect(t, config.Broker{URLs: []string{nodes[0].URL, nodes[1].URL, nodes[2].URL}, Prefix: their.Prefix}, config.Storage{}).Queue(their.Name)
+	must(t, err)
+	f.queue = q.(*queue)
+	testbroker.Eventually(t, "Prepare to work", func() bool { return f.Prepare(t.Context()) == nil })
+
+	next := 0
+	testbroker.Await(t, func() error {
+		owned, err := f.Own(t.Context())
+		if err != nil {
+			return err
+		}
+		defer owned.End()
+		for main := f.readInOrder(owned.(*tenure), 64); next < messages; {
+			select {
+			case d := <-main.arrived:
+				switch n, _ := strconv.Atoi(d.Message().ID); {
+				case n > next:
+					t.Fatalf("%d came before %d", n, next)
+				case n == next:
+					if next++; next == messages/3 {
+						nodes[leader].Stop()
+					}
+				}
+				d.Ack()
+			case <-owned.Broken():
+				return owned.Err()
+			case <-time.After(testbroker.Patience):
+				t.Fatalf("%d does not come", next)
+			}
+		}
+		return nil
+	})
 }

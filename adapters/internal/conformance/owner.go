@@ -102,10 +102,10 @@ func (o *owner) awaitBreak() {
 }
 
 // ownBehind is takeOver by a new replica, through a proxy that can take the broker away.
-func (w *world) ownBehind(blocked ...broker.Copy) (*owner, *testbroker.Proxy) {
+func (w *world) ownBehind() (*owner, *testbroker.Proxy) {
 	w.Helper()
 	r, proxy := w.startBehind()
-	return r.takeOver(blocked...), proxy
+	return r.takeOver(), proxy
 }
 
 // settle acks deliveries, and returns when the acks would outlast the process.
