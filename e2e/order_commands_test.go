@@ -180,8 +180,10 @@ func TestAnOperatorSeesRetriesAndSkipsWhatBlocksAConversation(t *testing.T) {
 		}
 		expectText(t, "the list with no sidecar", r.Do("conversation", "list", queue, "--blocked"), "C1", "from now", rig.ReplySecret)
 		expectText(t, "a skip with no sidecar", r.Do("conversation", "skip", queue, "C", "--yes"), "The next sidecar")
-		r.Start(app.handle)
+		last := r.Start(app.handle)
 		app.expectBooked(t, "C2")
+		last.AwaitMetric(1, "antidote_queue_owner")
+		last.AwaitMetric(1, "antidote_dead_letters_total", "reason=removed")
 		r.Finish(rig.Counts{Dead: 2})
 		for _, letter := range r.DeadLetters() {
 			expect(t, letter.MessageID+"'s reason", letter.Reason, "removed")

@@ -90,6 +90,7 @@ func (s stocked) expectDead(want ...string) {
 func (s stocked) end(id string) {
 	e := conversation.Ended{Queue: s.user.Name, ID: id, Ending: policy.Ending{Time: time.Now(), Kept: true}}
 	must(s.t, s.Broker.Records().Put(s.t.Context(), e.Record()))
+	must(s.t, s.Broker.Records().Put(s.t.Context(), e.Receipt()))
 }
 
 func (s stocked) records(kinds ...broker.Kind) []broker.Record {
@@ -116,7 +117,7 @@ func TestWithNoOwnerAnOperatorRedrivesAConversationInOrder(t *testing.T) {
 		}
 		s.expectBlocked("a", "mended", "a3", "a4", "a5")
 		s.expectDead("b1")
-		if left := s.records(broker.KindConversation, broker.KindRequest); len(left) > 0 {
+		if left := s.records(broker.KindConversation, broker.KindNotified, broker.KindRequest); len(left) > 0 {
 			t.Errorf("these records are left: %v", left)
 		}
 		events, err := s.Events(ctx, EventFilter{Queue: name})

@@ -60,7 +60,8 @@ func (e *errand) await(ctx context.Context) error {
 		case tenure = <-bid.won:
 		case <-time.After(pause):
 		case <-waiting.Done():
-			return errors.Join(context.Cause(waiting), unread, bid.withdraw())
+			bid.withdraw()
+			return errors.Join(context.Cause(waiting), unread, bid.refusal)
 		}
 		// The last owner may have done it just before it left.
 		_, stands, err := e.find(waiting, broker.KindRequest)
@@ -104,17 +105,17 @@ func (e *errand) find(ctx context.Context, kind broker.Kind) (_ broker.Record, f
 // bid is a wait to own a queue.
 type bid struct {
 	won chan broker.Tenure
-	// withdraw ends the wait or the tenure, and returns why the broker last refused one. It can be called again.
-	withdraw func() error
+	// withdraw ends the wait or the tenure. It can be called again.
+	withdraw func()
+	refusal  error // why the broker last refused a tenure; read it after withdraw
 }
 
-func bidFor(ctx context.Context, q queue) bid {
+func bidFor(ctx context.Context, q queue) *bid {
 	// Only withdraw ends a tenure, so that it never ends under whoever uses it.
 	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	won, over := make(chan broker.Tenure, 1), make(chan struct{})
-	var refusal error
-	go func() {
-		defer close(over)
+	var bidding sync.WaitGroup
+	b := &bid{won: make(chan broker.Tenure, 1), withdraw: func() { cancel(); bidding.Wait() }}
+	bidding.Go(func() {
 		stored, _ := owning.LoadOrStore(q.state.Name, make(chan struct{}, 1))
 		lock, _ := stored.(chan struct{})
 		select {
@@ -126,12 +127,12 @@ func bidFor(ctx context.Context, q queue) bid {
 		wait.Retry(ctx, func() error {
 			tenure, err := q.Own(ctx)
 			if err == nil {
-				won <- tenure
+				b.won <- tenure
 				<-ctx.Done()
 				tenure.End()
 			}
 			return err
-		}, func(err error) { refusal = err })
-	}()
-	return bid{won, func() error { cancel(); <-over; return refusal }}
+		}, func(err error) { b.refusal = err })
+	})
+	return b
 }

@@ -53,7 +53,8 @@ func (r Redrive) Run(ctx context.Context) (stored []Entry, err error) {
 			return errs
 		}, func(sent []int) error { return remove(ctx, sent) })
 	})
-	for _, key := range []broker.Key{{Kind: broker.KindConversation, Queue: r.Queue, Item: r.Conversation}, r.Key()} {
+	end := Ended{Queue: r.Queue, ID: r.Conversation}
+	for _, key := range []broker.Key{end.Record().Key, end.Receipt().Key, r.Key()} {
 		if err == nil {
 			err = r.Records.Delete(ctx, key)
 		}

@@ -149,3 +149,10 @@ func TestRulesSeeTheSubjectAndTheError(t *testing.T) {
 	r.expect("would ack the message, as a rule says", "rule", int64(1))
 	r.expect("would dead-letter the message", "rule", int64(2))
 }
+
+func TestAnOrderedQueueIsObservedWithItsGrace(t *testing.T) {
+	r := newRig(t, func(c *policy.Config) { c.Ordered, c.RetryCount, c.MaxCycles = true, 0, 0 })
+	r.see(1, "orders", policy.Failure)
+	r.expect("would dead-letter the message", "reason")
+	r.expect("would move the message to the retry queue", "spared", "no_evidence")
+}

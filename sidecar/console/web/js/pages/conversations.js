@@ -64,7 +64,7 @@ export const conversations = {
       jobCards(data.jobs.filter((job) => job.conversation)),
       h('.toolbar', (total > 0 || data.blocked.total > 0 || search) && searchBox('Search conversations'), action('End a conversation', () => endConversation(queue))),
       blockedCard(data.blocked),
-      h('.card', total ? table('conversations', columns(queue), ended, (c) => c.id) : none),
+      h('.card', total > 0 && data.blocked.total > 0 && h('header', h('h2', count(total, 'ended conversation'))), total ? table('conversations', columns(queue), ended, (c) => c.id) : none),
       pager(total));
   },
 };
