@@ -9,8 +9,12 @@ import (
 	"github.com/antidote-mq/antidote/adapters/jetstream/internal/wire"
 )
 
-// maxRecalled is how far a recall reaches back from the last sequence that was delivered.
-const maxRecalled = 1 << 16
+const (
+	// maxRecalled is how far a recall reaches back from the last sequence that was delivered.
+	maxRecalled = 1 << 14
+	// recallBatch is how many naks are on their way at most. The lease's renewal may be behind them.
+	recallBatch = 256
+)
 
 // wordPutOff takes a message out of the server's queue of redeliveries, until the next word or for a second.
 var wordPutOff = []byte(wire.WordNak + " 1s")
@@ -21,20 +25,22 @@ func (c *connection) recall(ctx context.Context, info *jetstream.ConsumerInfo, e
 	name, last := consumerName{info.Stream, info.Name}, info.Delivered.Stream
 	// The server takes a nak only with a position between its ack floor and its next delivery.
 	nak := wire.Receipt{Queue: name.String(), Deliveries: 1, Position: info.Delivered.Consumer, Stored: 1}
-	for nak.Sequence = max(info.AckFloor.Stream, last-min(last, maxRecalled)) + 1; nak.Sequence <= last; nak.Sequence++ {
-		if except(nak.Sequence) {
-			continue
-		}
-		// A message whose ack wait has passed would otherwise keep its place, which can be the wrong one.
-		for _, word := range [][]byte{wordPutOff, wordNak} {
-			if err := c.Publish(string(nak.Append(nil)), word); err != nil {
-				return err
+	for from := max(info.AckFloor.Stream, last-min(last, maxRecalled)) + 1; from <= last; from += recallBatch {
+		var subjects []string
+		for nak.Sequence = from; nak.Sequence < from+recallBatch && nak.Sequence <= last; nak.Sequence++ {
+			if !except(nak.Sequence) {
+				subjects = append(subjects, string(nak.Append(nil)))
 			}
 		}
+		// A message whose ack wait has passed would otherwise keep its place, which can be the wrong one.
+		publishAll(c, subjects, wordPutOff)
+		publishAll(c, subjects, wordNak)
+		// The server answers this once it has acted on all before it.
+		if _, err := c.insist(ctx, wire.IdleSubject(name.String()), wordInProgress, requestTimeout); err != nil {
+			return err
+		}
 	}
-	// The server answers this once it has acted on all before it.
-	_, err := c.insist(ctx, wire.IdleSubject(name.String()), wordInProgress, requestTimeout)
-	return err
+	return nil
 }
 
 // Resume implements [broker.Resuming], for the user's consumer and those first in line.

@@ -151,7 +151,7 @@ func (o *sequencer) mayCall() bool {
 // rollCall is the state of one search for the messages that the source lacks.
 type rollCall struct {
 	began      time.Time
-	recalledAt time.Time
+	nextRecall time.Time
 	// The server sends a new message if none is due again. So the pulls start small, grow while they
 	// bring only old ones, and rest when they do not.
 	batch     int
@@ -240,11 +240,13 @@ func (o *sequencer) callBack(conn *connection, info *jetstream.ConsumerInfo, cal
 	if time.Now().Before(call.restUntil) {
 		return false
 	}
-	if time.Since(call.recalledAt) > rest {
+	if began := time.Now(); began.After(call.nextRecall) {
 		if err := conn.recall(s.ctx, info, s.holds); err != nil {
 			s.queue.log.Debug("cannot call messages back; they come after the ack wait", zap.Error(err))
 		}
-		call.recalledAt = time.Now()
+		// A long recall counts against neither the server's time for other work nor the call's patience.
+		took := time.Since(began)
+		call.nextRecall, call.began = time.Now().Add(max(rest, 4*took)), call.began.Add(took)
 	}
 	call.batch = min(max(2*call.batch, 1), lacking)
 	s.update(func() {
