@@ -71,9 +71,9 @@ func TestALoneReplicaKeepsOrderOverAKill(t *testing.T) {
 	})
 }
 
-// A clean stop puts some first in line, and the next replica is killed while it holds them all.
+// A clean stop puts some first in line, and the next replica is killed while it holds some or all of them.
 func TestALoneReplicaKeepsOrderOverAKillWithMessagesFirstInLine(t *testing.T) {
-	rig.Table{{Door: rig.Push, Kind: testbroker.JetStream}}.Run(t, func(t *testing.T, r *rig.Rig) {
+	onJetStream.Run(t, func(t *testing.T, r *rig.Rig) {
 		app, orders := oneAtATime(t, r)
 		app.stallAt = "order-0"
 		pod := r.Start(func(rig.Message) rig.Reply { return rig.Reply{Outcome: rig.Failure, Delay: 3 * time.Second} })

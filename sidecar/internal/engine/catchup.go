@@ -31,6 +31,7 @@ type catchUp struct {
 	// that asks once and leaves would never get one, if it were told "none" meanwhile.
 	readyDue      bool
 	readyDeadline time.Time
+	goneRound     map[string]bool // the tags of those that have gone to the back of the line; see [Guard.mustGoRound]
 }
 
 func (c *catchUp) arrived(lane broker.Lane) {
@@ -62,9 +63,28 @@ func (g *Guard) fallBehind() {
 func (g *Guard) caughtUp() bool {
 	c := &g.catchUp
 	if c.fetched && g.shared[rankFirst].empty() {
-		c.behind = false
+		c.behind, c.goneRound = false, nil
 	}
 	return !c.behind
+}
+
+// sendRound is told of a message whose copy is about to go to the back of the line.
+func (g *Guard) sendRound(m *message) {
+	if c := &g.catchUp; g.Policy.KeepsOrder() && m.list == &g.shared[rankFirst] {
+		if m.tag(); c.goneRound == nil {
+			c.goneRound = map[string]bool{}
+		}
+		c.goneRound[m.ledger.Tag] = true
+	}
+}
+
+// mustGoRound reports whether m would overtake one that has gone from the front of the line to its back, and so must follow it.
+func (g *Guard) mustGoRound(m *message) bool {
+	c := &g.catchUp
+	if m.list == &g.shared[rankFirst] && c.goneRound[m.ledger.Tag] {
+		c.goneRound = nil
+	}
+	return c.goneRound != nil && m.list == &g.shared[rankFirst]
 }
 
 // awaitsReady is asked while due retries may be fetched.

@@ -126,7 +126,7 @@ func (g *Guard) take(m *message, c *Consumer) {
 	case !m.alive():
 		g.release(m)
 	case g.finishIfMoot(m):
-	case m.writeAhead:
+	case m.writeAhead, g.mustGoRound(m):
 		g.writeAhead(m.list)
 	case g.policy.Suspect(&m.ledger) && !m.isolated, m.isolated && m.list != &g.shared[rankAlone]:
 		g.decide(m, g.policy.GiveBack(&m.ledger, g.now()))
@@ -144,7 +144,8 @@ func (g *Guard) take(m *message, c *Consumer) {
 
 // writeAhead stores the counts of losses of the marked messages at the front of l.
 func (g *Guard) writeAhead(l *list) {
-	for !l.empty() && l.first.writeAhead {
+	for !l.empty() && (l.first.writeAhead || g.mustGoRound(l.first)) {
+		g.sendRound(l.first)
 		g.decide(l.first, g.policy.GiveBack(&l.first.ledger, g.now()))
 	}
 	if g.Policy.KeepsOrder() {
