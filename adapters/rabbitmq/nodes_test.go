@@ -1,0 +1,85 @@
+//go:build long
+
+package rabbitmq
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	"github.com/antidote-mq/antidote/internal/broker"
+	"github.com/antidote-mq/antidote/internal/testbroker"
+)
+
+// These tests start nodes of their own. `make faults` runs them.
+
+func TestNodeFaultOfMemoryLeavesTheLeaseToPassOn(t *testing.T) {
+	t.Parallel()
+	node := testbroker.PrivateRabbit(t)
+	user := node.NewQueue(t, testbroker.Classic)
+	o, heir := start(t, user).own(), start(t, user)
+	node.Ctl(t, "set_vm_memory_high_watermark", "0.0000001")
+	select {
+	case <-o.held.Broken():
+		t.Fatal(o.held.Err())
+	case <-time.After(4 * leaseCheck):
+	}
+	o.end()
+	must(t, heir.own().held.Err())
+}
+
+// On a cluster with Khepri, the lock outlives its node.
+func TestNodeFaultOfDeathFreesTheLeaseAndALock(t *testing.T) {
+	t.Parallel()
+	cluster := testbroker.StartRabbitCluster(t, 3)
+	user := cluster[0].NewQueue(t, testbroker.Quorum)
+	doomed := start(t, through(user, cluster[2].URL)).own()
+	letters, blocked := doomed.keep(broker.PlaceDead, "d", 3, 0), doomed.keep(broker.PlaceBlocked, "b", 3, 0)
+	lock := doomed.names.lock(doomed.name(roleDead))
+	_, err := doomed.lock(t.Context(), lock)
+	must(t, err)
+	user.Publish(t, testbroker.Message{ID: "a"}, testbroker.Message{ID: "b"})
+	_, arrived := doomed.read(1)
+	arrived.next(t)
+	heir, other := start(t, user), start(t, through(user, cluster[1].URL))
+
+	cluster.Kill(2)
+	killed := time.Now()
+	next := heir.own()
+	expectAll(t, "the listed", next.listed, blocked)
+	_, arrived = next.read(1)
+	expect(t, "the first message", arrived.next(t).Message().ID, "a")
+	t.Logf("the next owner reads after %s", time.Since(killed))
+	other.awaitCounts(broker.Counts{Waiting: 1, Blocked: 3, Dead: 3})
+	doomed.awaitBreak()
+	began := time.Now()
+	expectAll(t, "the dead letters", other.letters(), letters)
+	t.Logf("the dead letters were read in %s", time.Since(began))
+
+	unlock, err := heir.lock(t.Context(), lock)
+	must(t, err)
+	expectLocked := func() {
+		t.Helper()
+		ctx, cancel := context.WithTimeout(t.Context(), 2*strandedAfter)
+		defer cancel()
+		_, err := other.lock(ctx, lock)
+		wantError(t, err, "deadline")
+	}
+	expectLocked()
+	cluster.Boot(t, 2)
+	expectLocked()
+	unlock()
+	expectAll(t, "the dead letters", other.letters(), letters)
+}
+
+func TestNodeFaultOfALowConsumerTimeoutLosesNothing(t *testing.T) {
+	t.Parallel()
+	node := testbroker.StartRabbitCluster(t, 1)[0]
+	node.Ctl(t, "eval", "application:set_env(rabbit, consumer_timeout, 6000).")
+	o := start(t, node.NewQueue(t, testbroker.Classic)).own()
+	ids := o.keep(broker.PlaceBlocked, "b", 30, 0)
+	o.awaitBreak()
+	wantError(t, o.held.Err(), o.name(roleBlocked))
+	o.end()
+	expectAll(t, "the listed", o.own().listed, sorted(ids))
+}
