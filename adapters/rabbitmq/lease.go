@@ -33,10 +33,17 @@ var errLeaseSilent = errors.New("no token has come; the queue is slow, or this n
 type lease struct {
 	*channel
 	tokens <-chan amqp.Delivery
-	token  uint64 // the tag of the one that it holds, or zero
+	token  uint64        // the tag of the one that it holds, or zero
+	kept   chan struct{} // is closed when it settles no more tokens
 }
 
-// winLease waits for the lease, and keeps it for a term. The caller closes it.
+// free lets the next owner in, once the term has ended.
+func (l *lease) free() error {
+	<-l.kept
+	return l.Close()
+}
+
+// winLease waits for the lease, and keeps it for a term. The caller frees it.
 func (q *queue) winLease(ctx context.Context, t term) (won *lease, err error) {
 	ctx, cancel := t.within(ctx)
 	defer cancel()
@@ -76,7 +83,7 @@ func (q *queue) makeLease(ctx context.Context) error {
 
 // contend waits in line for a while, and returns nil if its turn has not come.
 func (q *queue) contend(ctx context.Context) (_ *lease, err error) {
-	l := &lease{}
+	l := &lease{kept: make(chan struct{})}
 	ch, err := q.consuming.open(ctx, func(ch *channel) (err error) {
 		if err = ch.Qos(tokenPrefetch, 0, false); err == nil {
 			l.tokens, err = ch.Consume(q.name(roleLease), "", false, false, false, false, nil)
@@ -104,6 +111,7 @@ func (q *queue) contend(ctx context.Context) (_ *lease, err error) {
 // keep returns when the lease may be another's. A node that is cut off from the rest tells its consumers nothing, so
 // tokens must go on coming. While the broker blocks publishers, the owner gives its token back and must be handed it again.
 func (l *lease) keep(ctx context.Context) error {
+	defer close(l.kept)
 	checks := time.NewTicker(leaseCheck)
 	defer checks.Stop()
 	for heard := true; ; {

@@ -42,7 +42,6 @@ func (v *vhost) subscribe(ctx context.Context, from exchange, key string, listen
 		return err
 	}
 	defer ch.Close()
-	defer context.AfterFunc(ctx, func() { _ = ch.Close() })()
 	inbox := v.names.inbox()
 	deliveries, err := openInbox(ch, inbox, from, key)
 	if err != nil {
@@ -51,12 +50,19 @@ func (v *vhost) subscribe(ctx context.Context, from exchange, key string, listen
 	if err := listening(inbox); err != nil {
 		return err
 	}
-	for d := range deliveries {
-		if err := receive(d); err != nil {
-			return err
+	for {
+		select {
+		case d, open := <-deliveries:
+			if !open {
+				return errCancelled
+			}
+			if err := receive(d); err != nil {
+				return err
+			}
+		case <-ctx.Done():
+			return context.Cause(ctx)
 		}
 	}
-	return errCancelled
 }
 
 // keepListening repeats a subscription in the background until Close.

@@ -75,6 +75,9 @@ func (ch *sourceChannel) close() error {
 	ch.calling.Lock()
 	defer ch.calling.Unlock()
 	_ = ch.acks.flush()
+	// A frame that followed the close would end the connection.
+	ch.acks.sending.Lock()
+	defer ch.acks.sending.Unlock()
 	return ch.Close()
 }
 

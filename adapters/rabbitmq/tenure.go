@@ -89,7 +89,7 @@ func (t *tenure) End() {
 	t.breakBy(errTenureEnded)
 	_ = q.consuming.run(ctx, func() error {
 		t.letGo()
-		return t.lease.Close()
+		return t.lease.free()
 	})
 }
 
