@@ -28,14 +28,13 @@ func (h *holdings) count() (n int, known bool) {
 // answerCounts tells other processes how many copies there are, as the broker does not count those that are held.
 func (h *holdings) answerCounts() {
 	q := h.queue
-	answer := func(d amqp.Delivery) error {
+	count := func() []byte {
 		n, _ := h.count()
-		q.reply(d, func() []byte { return strconv.AppendInt(nil, int64(n), 10) })
-		return nil
+		return strconv.AppendInt(nil, int64(n), 10)
 	}
 	q.workers.Go(func() {
 		wait.Retry(h.open, func() error {
-			return q.subscribe(h.open, q.exchange(), blockedKey, func(string) error { return nil }, answer)
+			return q.subscribe(h.open, q.exchange(), blockedKey, func(string) error { return nil }, func(d amqp.Delivery) error { q.reply(d, count); return nil })
 		}, func(error) {})
 	})
 }

@@ -61,7 +61,7 @@ func (d *disorder) begin(ctx context.Context, k kind, within time.Duration, read
 // has stayed before is another reader, and is not waited for again.
 func (d *disorder) awaitLastReader(ctx context.Context) error {
 	d.mu.Lock()
-	shared := d.byReader != nil
+	shared := errors.Is(d.byReader, errOtherReader)
 	d.mu.Unlock()
 	if shared {
 		return nil

@@ -82,15 +82,17 @@ func (s *orderedSource) readOnce(ctx context.Context) error {
 	}
 	s.channel.Store(ch)
 	var c *consumer
-	for spent := false; c == nil || c.holding.Load() > 0 || !spent && s.credit() > 0; {
-		if ctx.Err() != nil {
-			return nil
-		}
+	for spent := false; ctx.Err() == nil; {
 		if !spent && (c == nil || s.credit() > 0) {
 			if c, spent, err = s.readUntilPause(ctx, ch, c); err != nil {
 				return err
 			}
 			continue
+		}
+		if c == nil || c.holding.Load() == 0 {
+			s.queue.closeAfterAcks(s.from, ch)
+			s.channel.Store(nil)
+			break
 		}
 		select {
 		case reason := <-ch.closes:
@@ -100,8 +102,6 @@ func (s *orderedSource) readOnce(ctx context.Context) error {
 		case <-ctx.Done():
 		}
 	}
-	s.queue.closeAfterAcks(s.from, ch)
-	s.channel.Store(nil)
 	return nil
 }
 
@@ -113,10 +113,7 @@ func (s *orderedSource) readUntilPause(ctx context.Context, ch *sourceChannel, c
 	s.active <- struct{}{}
 	defer func() { <-s.active }()
 	if s.credit() == 0 {
-		if c == nil {
-			return &consumer{}, true, nil
-		}
-		return c, false, nil
+		return c, c == nil, nil
 	}
 	if c == nil {
 		if c, err = s.startConsumer(ch, s.fixed); err != nil {
