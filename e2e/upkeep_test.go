@@ -158,8 +158,9 @@ func expectForetold(t *testing.T, report checkReport, made []string) {
 	t.Helper()
 	var foretold []string
 	for _, o := range slices.Concat(report.Creates, report.Queues[0].Creates) {
-		// On RabbitMQ a place is made at its first use, and there has been no suspect.
-		if !strings.Contains(o.Kind, "exchange") && !strings.Contains(o.Kind, "exclusive") && !strings.Contains(o.Name, ".line.suspects.") {
+		// On RabbitMQ a place is made at its first use, and there has been no suspect and no owner.
+		unused := slices.ContainsFunc([]string{".line.suspects.", ".blocked.", ".lease."}, func(job string) bool { return strings.Contains(o.Name, job) })
+		if !strings.Contains(o.Kind, "exchange") && !strings.Contains(o.Kind, "exclusive") && !unused {
 			foretold = append(foretold, o.Name)
 		}
 	}
