@@ -51,4 +51,12 @@ func TestAFewFaults(t *testing.T) {
 			p.execute(t, sharedSite(t, row.Kind), row.Door).judge()
 		})
 	}
+	ordered := p
+	ordered.ordered = true
+	for _, row := range (rig.Table{{Door: rig.Push, Kind: testbroker.Classic}, {Door: rig.NATS, Kind: testbroker.JetStream}}) {
+		t.Run(string(row.Kind)+"/"+row.Door.Name+"-ordered", func(t *testing.T) {
+			t.Parallel()
+			ordered.execute(t, sharedSite(t, row.Kind), row.Door).judge()
+		})
+	}
 }

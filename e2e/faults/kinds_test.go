@@ -13,7 +13,7 @@ import (
 // kind is a kind of fault. It records one, or several in a row.
 type kind struct {
 	name   string
-	fits   func(site) bool // nil: every site
+	fits   func(*run) bool // nil: every run
 	inject func(*run)
 }
 
@@ -22,8 +22,18 @@ var (
 	everyPod = history.Fault{Sidecars: podCount}
 )
 
-func onRabbitMQ(s site) bool { return s.queue().Kind != testbroker.JetStream }
-func onCluster(s site) bool  { return len(s.URLs()) > 1 }
+func onRabbitMQ(r *run) bool { return r.site.queue().Kind != testbroker.JetStream }
+func onCluster(r *run) bool  { return len(r.site.URLs()) > 1 }
+func inOrder(r *run) bool    { return r.ordered }
+
+// inNoOrder is for the places of retries, suspects and those first in line. An ordered queue has them all among its blocked messages.
+func inNoOrder(r *run) bool { return !r.ordered }
+
+func all(conditions ...func(*run) bool) func(*run) bool {
+	return func(r *run) bool {
+		return !slices.ContainsFunc(conditions, func(holds func(*run) bool) bool { return !holds(r) })
+	}
+}
 
 var kinds = []kind{
 	{history.NoFault, nil, func(r *run) { r.fault(history.Fault{}, func() {}) }},
@@ -50,20 +60,25 @@ var kinds = []kind{
 	{"broker-restart", nil, restartNodeByNode},
 	{"broker-kill", nil, killBroker},
 	{"leader-kill", onCluster, killLeader("")},
-	{"retry-leader-kill", onCluster, killLeader(placeRetry)},
+	{"retry-leader-kill", all(onCluster, inNoOrder), killLeader(placeRetry)},
 	{"memory-alarm", onRabbitMQ, raiseAlarm},
 	{"consumer-timeout", onRabbitMQ, timeOut},
-	{"retry-full", nil, fillUp(placeRetry)},
+	{"retry-full", inNoOrder, fillUp(placeRetry)},
 	{"dead-full", nil, fillUp(placeDead)},
 	{"queue-deleted", nil, deleteQueue},
-	{"retry-deleted", nil, deletePlace(placeRetry, history.Failing)},
-	{"first-deleted", nil, deletePlace(placeFirst, history.Anything)},
-	{"suspects-deleted", onRabbitMQ, deletePlace(placeSuspects, history.Anything)}, // JetStream keeps them with those first in line
+	{"retry-deleted", inNoOrder, deletePlace(placeRetry, history.Failing)},
+	{"first-deleted", inNoOrder, deletePlace(placeFirst, history.Anything)},
+	{"suspects-deleted", all(onRabbitMQ, inNoOrder), deletePlace(placeSuspects, history.Anything)}, // JetStream keeps them with those first in line
 	{"records-deleted", nil, deleteRecords},
 	{"dead-deleted", nil, deletePlace(placeDead, history.Failing)},
 
 	{"policy-change", nil, changePolicy},
 	{"disable-enable", nil, disableAndEnable},
+
+	{"blocked-leader-kill", all(onCluster, inOrder), killLeader(placeBlocked)},
+	{"lease-leader-kill", all(onCluster, onRabbitMQ, inOrder), killLeader(placeLease)},
+	{"blocked-deleted", inOrder, deletePlace(placeBlocked, history.Anything)},
+	{"lease-deleted", all(onRabbitMQ, inOrder), deleteLease}, // JetStream keeps it with the records
 }
 
 func kindsLike(pattern string) []kind {
@@ -182,9 +197,13 @@ func waitUntilNoticed(*run) { time.Sleep(silenceNoticed) }
 // atCopy strikes as the sidecar sends a copy: just before it arrives, or between it and the ack.
 func atCopy(e effect, strike func(*run)) func(*run) {
 	return func(r *run) {
+		to := placeRetry
+		if r.ordered {
+			to, r.target = placeBlocked, r.owner()
+		}
 		r.fault(onePod, func() {
 			select {
-			case <-r.target.network.setTrap(r.site.copyMarker(), e):
+			case <-r.target.network.setTrap(r.site.copyMarker(to), e):
 			case <-time.After(r.patience):
 				r.t.Fatal("the sidecar sent no copy")
 			}
@@ -212,7 +231,7 @@ func (r *run) rejoin(node int) {
 // spareNewQueues comes before a broker is killed. RabbitMQ 4.2 cannot recover a
 // quorum queue that was declared in its last second, whoever declared it.
 func spareNewQueues(r *run) {
-	if onRabbitMQ(r.site) {
+	if onRabbitMQ(r) {
 		time.Sleep(3 * time.Second)
 	}
 }
@@ -250,13 +269,17 @@ func raiseAlarm(r *run) {
 	})
 }
 
-// timeOut has an app keep a message until the broker has taken it back.
+// timeOut has an app keep a message until the broker has taken it back. An ordered
+// queue may offer it again only once the app has answered, so there the app does that after a while.
 func timeOut(r *run) {
 	q := r.site.queue()
 	r.fault(everyPod, func() {
 		defer q.Node.SetPolicy(r.t, q.Name, `{"consumer-timeout": 3000}`)()
 		h := &holder{number: -1, released: make(chan struct{})}
 		r.change(func() { r.holder = h })
+		if r.ordered {
+			defer time.AfterFunc(longest, func() { r.change(r.release) }).Stop()
+		}
 		select {
 		case <-h.released:
 		case <-time.After(r.patience):
@@ -294,7 +317,7 @@ func (r *run) deleting(held history.Deletes, remove func()) {
 
 func deleteQueue(r *run) {
 	var held history.Deletes // A consumer's messages stay in its stream.
-	if onRabbitMQ(r.site) {
+	if onRabbitMQ(r) {
 		held = history.Anything
 	}
 	r.deleting(held, func() {
@@ -320,6 +343,8 @@ func deletePlace(p place, held history.Deletes) func(*run) {
 }
 
 func deleteRecords(r *run) { r.fault(everyPod, func() { r.site.remove(placeRecords) }) }
+
+func deleteLease(r *run) { r.fault(everyPod, func() { r.site.remove(placeLease) }) }
 
 // changePolicy rolls out another delay and handling while retries wait, and then rolls it back.
 func changePolicy(r *run) {

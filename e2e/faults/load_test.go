@@ -19,6 +19,7 @@ import (
 
 const (
 	classHeader = "class"
+	keyHeader   = "account"
 	batchSize   = 50
 	// The producer stays at most backlog ahead of the apps, so that the time to resume is not
 	// that of working one off. Beyond it, it sends a few all the same: those ahead may be gone.
@@ -31,6 +32,7 @@ const (
 // load is the producer and the apps. They write the history.
 type load struct {
 	began time.Time
+	keyed bool // messages are in conversations
 
 	mu       sync.Mutex
 	history  history.History
@@ -42,11 +44,13 @@ type load struct {
 	mended   int                    // mendable messages below this number succeed
 	killers  int                    // still to send
 	holder   *holder
+	latest   int // the pod that had the latest offer
 }
 
 // holder has an app keep one message until it is offered again.
 type holder struct {
 	number   int // or -1, until one is picked
+	offer    int // which of its offers
 	released chan struct{}
 }
 
@@ -77,6 +81,18 @@ func pickClass(random *rand.Rand) history.Class {
 		return history.Mendable
 	default:
 		return history.Good
+	}
+}
+
+// pickConversation gives a quarter of the messages to 8 keys of 64, so that many wait behind a failure. A few have no key.
+func pickConversation(random *rand.Rand) string {
+	switch n := random.IntN(100); {
+	case n < 2:
+		return ""
+	case n < 27:
+		return fmt.Sprint("account-", random.IntN(8))
+	default:
+		return fmt.Sprint("account-", 8+random.IntN(56))
 	}
 }
 
@@ -135,7 +151,7 @@ func (l *load) nextBatch(random *rand.Rand) (first int, batch []testbroker.Messa
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	first = len(l.history.Messages)
-	size := min(max(backlog-(first-l.reached), trickle), batchSize)
+	size := min(max(backlog-l.ahead(), trickle), batchSize)
 	for i := range size {
 		class := pickClass(random)
 		// A pod may get little but the head of a batch, and must not wait for chance to show that it retries.
@@ -145,11 +161,36 @@ func (l *load) nextBatch(random *rand.Rand) (first int, batch []testbroker.Messa
 		if l.killers > 0 {
 			class, l.killers = history.Killer, l.killers-1
 		}
-		id := messageID(class, first+i)
-		batch = append(batch, testbroker.Message{ID: id, Body: body(id), Headers: map[string]string{classHeader: string(class)}})
-		l.history.Messages = append(l.history.Messages, history.Message{Class: class, Sent: l.now()})
+		m := history.Message{Class: class, Sent: l.now()}
+		if l.keyed {
+			m.Conversation = pickConversation(random)
+		}
+		// A redrive by class would break its conversation's order on purpose.
+		if l.keyed && class == history.Mendable {
+			m.Class = history.Poison
+		}
+		id, headers := messageID(m.Class, first+i), map[string]string{classHeader: string(m.Class)}
+		if m.Conversation != "" {
+			headers[keyHeader] = m.Conversation
+		}
+		batch = append(batch, testbroker.Message{ID: id, Body: body(id), Headers: headers})
+		l.history.Messages = append(l.history.Messages, m)
 	}
 	return first, batch
+}
+
+// ahead returns how far the producer is ahead of the apps. In an ordered queue later messages pass those that
+// are blocked, so the recent ones are counted. The caller has the mutex.
+func (l *load) ahead() int {
+	sent, waiting := l.history.Messages, 0
+	if l.keyed {
+		for _, m := range sent[max(len(sent)-10*backlog, 0):] {
+			if m.Confirmed && len(m.Offers) == 0 {
+				waiting++
+			}
+		}
+	}
+	return max(len(sent)-l.reached, waiting)
 }
 
 func (l *load) noteConfirms(first int, confirmed []bool) {
@@ -220,9 +261,9 @@ func (l *load) offer(pod int, offered rig.Message) (outcome history.Outcome, hel
 	}
 	m.Offers = append(m.Offers, history.Offer{
 		At: l.now(), Pod: pod, Attempt: offered.Attempt, Cycle: offered.Cycle, Outcome: outcome,
-		Damaged: damaged || offered.Headers[classHeader] != string(m.Class),
+		Damaged: damaged || offered.Headers[classHeader] != string(m.Class) || offered.Headers[keyHeader] != m.Conversation,
 	})
-	l.reached = max(l.reached, n)
+	l.reached, l.latest = max(l.reached, n), pod
 	if m.Class == history.Flaky && outcome == history.Succeeded && len(m.Offers) > 1 {
 		failedBy := m.Offers[len(m.Offers)-2].Pod
 		l.retried[failedBy] = max(l.retried[failedBy], m.Sent)
@@ -230,12 +271,25 @@ func (l *load) offer(pod int, offered rig.Message) (outcome history.Outcome, hel
 	switch h := l.holder; {
 	case h == nil:
 	case h.number < 0 && m.Class == history.Good:
-		h.number, held = n, h.released
+		h.number, h.offer, held = n, len(m.Offers)-1, h.released
 	case h.number == n:
-		close(h.released)
-		l.holder = nil
+		l.release()
 	}
 	return outcome, held
+}
+
+// release lets the app answer for the message that it keeps, if it still does. The caller has the mutex.
+func (l *load) release() {
+	h := l.holder
+	if h == nil {
+		return
+	}
+	if h.number >= 0 {
+		offer := &l.history.Messages[h.number].Offers[h.offer]
+		offer.Held = l.now() - offer.At
+	}
+	close(h.released)
+	l.holder = nil
 }
 
 // noteLetters puts an export into the history, in place of the one before. The caller has the mutex.

@@ -17,6 +17,7 @@ import (
 var (
 	kindsFlag    = flag.String("kinds", "", "a `regexp` for the kinds of fault")
 	faultsFlag   = flag.Int("faults", 40, "the fewest faults in each row")
+	orderedFlag  = flag.Int("ordered-faults", 18, "the fewest faults in each ordered row")
 	messagesFlag = flag.Int("messages", 94_000, "the fewest messages in each row; a cluster has a third")
 	sharedFlag   = flag.Bool("shared", false, "start no RabbitMQ, which a busy machine is slow to, and leave out the faults that need one's own")
 	rateFlag     = flag.Int("rate", 280, "the most messages a second in each row; a cluster has a third")
@@ -52,16 +53,27 @@ func (s setup) start(t *testing.T) site {
 	return newRabbitSite(t, testbroker.StartRabbitCluster(t, s.nodes), s.kind)
 }
 
-// The brokers run side by side, and each one's doors in turn. More at once
-// would starve a small machine, and then the time to resume says nothing.
 func TestFaults(t *testing.T) {
+	runEveryRow(t, false, func(r *run) bool {
+		return len(r.history.Faults) >= *faultsFlag && r.sent() >= *messagesFlag/len(r.site.URLs())
+	})
+}
+
+// A row has time for about half of the kinds of fault. Each shuffles them in its own way.
+func TestFaultsInOrder(t *testing.T) {
+	runEveryRow(t, true, func(r *run) bool { return len(r.history.Faults) >= *orderedFlag })
+}
+
+// runEveryRow runs the brokers side by side, and each one's doors in turn. More at
+// once would starve a small machine, and then the time to resume says nothing.
+func runEveryRow(t *testing.T, ordered bool, enough func(*run) bool) {
 	var mu sync.Mutex
 	var reports []history.Report
 	t.Cleanup(func() { t.Logf("in all:\n%s", history.Summary(reports...)) })
 	for _, s := range setups {
 		p := plan{
 			seed: *seedFlag, kinds: kindsLike(*kindsFlag), rate: *rateFlag / s.nodes, resumeWithin: resumeWithin, patience: 2 * testbroker.Patience,
-			enough: func(r *run) bool { return len(r.history.Faults) >= *faultsFlag && r.sent() >= *messagesFlag/s.nodes },
+			ordered: ordered, enough: enough,
 		}
 		if *sharedFlag && s.kind != testbroker.JetStream {
 			if s.nodes > 1 {
@@ -91,13 +103,29 @@ func TestTheCheckerCatchesAnEarlyAck(t *testing.T) {
 		binary: rig.Mutant(t, "sidecar/internal/guard/calls.go", store, ackFirst),
 		enough: func(r *run) bool { return len(r.history.Faults) == 3 },
 	}
+	p.expectCaught(t, history.Lost)
+}
+
+// The build keeps order while one replica stays the owner. The next lets new messages pass those that it found blocked.
+func TestTheCheckerCatchesABrokenOrder(t *testing.T) {
+	const load = "s := g.sequenceOf(b.ID)"
+	p := plan{
+		seed: *seedFlag, kinds: kindsLike(`^sidecar-term$`), rate: *rateFlag, resumeWithin: resumeWithin, patience: testbroker.Patience, ordered: true,
+		binary: rig.Mutant(t, "sidecar/internal/engine/sequence.go", load, `s := g.sequenceOf(b.ID + " of the last owner")`),
+		enough: func(r *run) bool { return len(r.history.Faults) == 6 },
+	}
+	p.expectCaught(t, history.Overtaken)
+}
+
+// expectCaught runs a plan whose binary has a bug, on both brokers.
+func (p plan) expectCaught(t *testing.T, breach history.Breach) {
 	for _, row := range rig.EveryBroker {
 		t.Run(string(row.Kind), func(t *testing.T) {
 			t.Parallel()
 			r := p.execute(t, sharedSite(t, row.Kind), row.Door)
 			report := history.Check(&r.history)
-			if t.Log(history.Summary(report)); report.Count(history.Lost) == 0 {
-				t.Error("the checker found no message lost")
+			if t.Logf("%s: %d\n%s", breach, report.Count(breach), history.Summary(report)); report.Count(breach) == 0 {
+				t.Errorf("the checker found no message %s", breach)
 			}
 		})
 	}

@@ -24,6 +24,8 @@ const (
 	usualDelay  = 300 * time.Millisecond
 	// inFlight is a sidecar's prefetch, and the due retries of two delays that it moves on JetStream.
 	inFlight = 4*concurrency + 2*16
+	// takeover is how long an ordered queue may be without an owner. JetStream adds the ack wait.
+	takeover = 15 * time.Second
 )
 
 // plan describes a run.
@@ -34,6 +36,7 @@ type plan struct {
 	resumeWithin time.Duration
 	patience     time.Duration // for work to resume, or to finish
 	binary       string        // in place of antidote
+	ordered      bool
 	// enough is asked after each fault.
 	enough func(r *run) bool
 }
@@ -71,6 +74,10 @@ func (r *run) newRig(urls []string) *rig.Rig {
 	g.Env = []string{"GOMAXPROCS="}
 	g.Set("--broker="+strings.Join(urls, ","), "--drain-timeout=3s", "--queue-disable-probe-interval=1s",
 		fmt.Sprint("--receive-retry-count=", retryCount), fmt.Sprint("--max-retry-cycles=", cycles))
+	if r.ordered {
+		// As in the other rows, no dead letter takes good messages with it, and no grace changes a message's budget.
+		g.Set("--ordered", "--conversation-header="+keyHeader, "--end-conversation=false", "--outage-grace=0")
+	}
 	return g
 }
 
@@ -91,6 +98,11 @@ func (p plan) execute(t *testing.T, s site, door *rig.Door) *run {
 	r := &run{plan: p, t: t, site: s, door: door, random: rand.New(rand.NewPCG(p.seed, row.Sum64()))}
 	r.began = time.Now()
 	r.history.Rules = history.Rules{AttemptsPerCycle: retryCount + 1, Cycles: cycles, InFlight: inFlight, ResumeWithin: p.resumeWithin}
+	if r.keyed = p.ordered; p.ordered {
+		if r.history.Rules.Takeover = takeover; !onRabbitMQ(r) {
+			r.history.Rules.Takeover += ackWait
+		}
+	}
 	r.operator = r.newRig(s.URLs())
 	for i := range r.pods {
 		// Each pod prefers another node.
@@ -122,11 +134,14 @@ func (p plan) execute(t *testing.T, s site, door *rig.Door) *run {
 
 // deal injects each kind of fault that fits, in a random order, again and again.
 func (r *run) deal() {
-	deck := slices.DeleteFunc(slices.Clone(r.kinds), func(k kind) bool { return k.fits != nil && !k.fits(r.site) })
+	deck := slices.DeleteFunc(slices.Clone(r.kinds), func(k kind) bool { return k.fits != nil && !k.fits(r) })
 	for len(deck) > 0 {
 		r.random.Shuffle(len(deck), func(i, j int) { deck[i], deck[j] = deck[j], deck[i] })
 		for _, k := range deck {
 			r.kind, r.target = k.name, r.pods[r.random.IntN(podCount)]
+			if r.ordered && r.random.IntN(4) > 0 {
+				r.target = r.owner() // A fault on a standby shows less.
+			}
 			k.inject(r)
 			if r.history.Faults[len(r.history.Faults)-1].Resumed == 0 || r.enough(r) {
 				return
@@ -135,6 +150,9 @@ func (r *run) deal() {
 		}
 	}
 }
+
+// owner returns the pod that works on an ordered queue.
+func (r *run) owner() *pod { return r.pods[read(&r.load, func() int { return r.latest })] }
 
 // fault records what inject does as one fault, and waits for work to resume.
 func (r *run) fault(f history.Fault, inject func()) {
@@ -175,12 +193,13 @@ func (r *run) await(every time.Duration, done func() bool) bool {
 	return true
 }
 
-// awaitResume returns when each pod has taken a message that was sent after since
-// through a retry, which needs every path to the broker. It returns zero if that never happens.
+// awaitResume returns when each pod, or the owner of an ordered queue, has taken a message that was sent after
+// since through a retry, which needs every path to the broker. It returns zero if that never happens.
 func (r *run) awaitResume(since history.Time) history.Time {
 	r.change(func() { r.awaited = true })
 	defer r.change(func() { r.awaited = false })
-	if r.await(20*time.Millisecond, func() bool { return read(&r.load, func() bool { return slices.Min(r.retried[:]) > since }) }) {
+	resumed := func() bool { return slices.Min(r.retried[:]) > since || r.ordered && slices.Max(r.retried[:]) > since }
+	if r.await(20*time.Millisecond, func() bool { return read(&r.load, resumed) }) {
 		return r.now()
 	}
 	return 0
@@ -211,7 +230,7 @@ func (r *run) drain() bool {
 	r.awaitEnds(r.now())
 	return r.await(200*time.Millisecond, func() bool {
 		status := r.operator.Status()
-		return status.Waiting+status.Retrying == 0 && !slices.ContainsFunc(status.Replicas, func(r rig.Replica) bool { return r.Held > 0 })
+		return status.Waiting+status.Retrying+status.Blocked == 0 && !slices.ContainsFunc(status.Replicas, func(r rig.Replica) bool { return r.Held > 0 })
 	})
 }
 
@@ -250,6 +269,9 @@ func (r *run) operate(ctx context.Context) {
 		{"dlq", "groups", queue, "--by", "reason"},
 		{"events"},
 		{"dlq", "list", queue, "--limit", "5"},
+	}
+	if r.ordered {
+		commands[1] = []string{"conversation", "list", queue, "--blocked"}
 	}
 	try := func(command []string) rig.Result {
 		r.operating.Lock()

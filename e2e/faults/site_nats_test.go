@@ -59,8 +59,10 @@ func (s *natsSite) persist(request func(context.Context) error) {
 }
 
 func (s *natsSite) queue() *testbroker.Queue { return s.q }
-func (s *natsSite) copyMarker() string       { return "HPUB " + s.q.Prefix + ".in._.retry." }
-func (s *natsSite) removeQueue()             { s.q.Delete(s.t) }
+func (s *natsSite) copyMarker(p place) string {
+	return "HPUB " + s.q.Prefix + ".in._." + string(p) + "."
+}
+func (s *natsSite) removeQueue() { s.q.Delete(s.t) }
 
 func (s *natsSite) createQueue() {
 	s.persist(func(ctx context.Context) error {
@@ -218,7 +220,10 @@ func (p natsPublisher) close() { p.js.Conn().Close() }
 func (p natsPublisher) publish(ctx context.Context, messages []testbroker.Message) []bool {
 	confirmed, acks := make([]bool, len(messages)), make([]jetstream.PubAckFuture, len(messages))
 	for i, m := range messages {
-		header := nats.Header{jetstream.MsgIDHeader: {m.ID}, classHeader: {m.Headers[classHeader]}}
+		header := nats.Header{jetstream.MsgIDHeader: {m.ID}}
+		for name, value := range m.Headers {
+			header.Set(name, value)
+		}
 		acks[i], _ = p.js.PublishMsgAsync(&nats.Msg{Subject: p.subject, Header: header, Data: m.Body}, jetstream.WithRetryAttempts(0))
 	}
 	for i, ack := range acks {

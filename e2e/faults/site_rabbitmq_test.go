@@ -26,9 +26,15 @@ func newRabbitSite(t *testing.T, cluster testbroker.RabbitCluster, kind testbrok
 }
 
 func (s *rabbitSite) queue() *testbroker.Queue { return s.q }
-func (s *rabbitSite) copyMarker() string       { return "Antidote-Due" }
 func (s *rabbitSite) removeQueue()             { s.q.Delete(s.t) }
 func (s *rabbitSite) createQueue()             { s.q.Create(s.t) }
+
+func (s *rabbitSite) copyMarker(p place) string {
+	if p == placeBlocked {
+		return `"position":`
+	}
+	return "Antidote-Due"
+}
 
 // name is that of a place, or of the user's queue.
 func (s *rabbitSite) name(p place) string {
@@ -79,7 +85,7 @@ func (s *rabbitSite) serving() error {
 		return err
 	}
 	defer p.close()
-	for _, place := range []place{"", placeRetry, placeFirst, placeDead} {
+	for _, place := range []place{"", placeRetry, placeFirst, placeDead, placeBlocked, placeLease} {
 		_, err := p.channel.QueueDeclarePassive(s.name(place), true, false, false, false, nil)
 		// A place is made at its first use, and a queue whose node is down is refused in other words.
 		if err != nil && place != "" && strings.Contains(err.Error(), "no queue") {
@@ -137,8 +143,12 @@ func (p rabbitPublisher) close() { _ = p.conn.CloseDeadline(time.Now().Add(time.
 func (p rabbitPublisher) publish(ctx context.Context, messages []testbroker.Message) []bool {
 	confirmed, confirms := make([]bool, len(messages)), make([]*amqp.DeferredConfirmation, len(messages))
 	for i, m := range messages {
+		headers := amqp.Table{}
+		for name, value := range m.Headers {
+			headers[name] = value
+		}
 		confirms[i], _ = p.channel.PublishWithDeferredConfirm(p.q.Exchange, p.q.Subject, true, false, amqp.Publishing{
-			MessageId: m.ID, Body: m.Body, DeliveryMode: amqp.Persistent, Headers: amqp.Table{classHeader: m.Headers[classHeader]},
+			MessageId: m.ID, Body: m.Body, DeliveryMode: amqp.Persistent, Headers: headers,
 		})
 	}
 	for i, confirm := range confirms {

@@ -23,6 +23,8 @@ const (
 	placeFirst    place = "first"
 	placeDead     place = "dead"
 	placeSuspects place = "suspects"
+	placeBlocked  place = "blocked"
+	placeLease    place = "lease"
 	placeRecords  place = "records"
 )
 
@@ -32,8 +34,8 @@ type site interface {
 	queue() *testbroker.Queue
 	// connect returns a producer's own connection.
 	connect() (publisher, error)
-	// copyMarker is in every copy that a sidecar sends to the retry queue.
-	copyMarker() string
+	// copyMarker is in every copy that a sidecar sends to a place, which is that of retries or of blocked messages.
+	copyMarker(p place) string
 	// serving returns nil if the user's queue and antidote's all have a leader.
 	serving() error
 	// whole returns nil if they are all on every node, too.

@@ -18,6 +18,7 @@ const (
 	Duplicated Breach = "duplicated beyond what was in flight"
 	Miscounted Breach = "attempts miscounted"
 	Stalled    Breach = "work did not resume in time"
+	Overtaken  Breach = "offered before an earlier one of its conversation had ended"
 )
 
 // Violation is one broken promise, with its evidence.
@@ -59,6 +60,7 @@ func Check(h *History) Report {
 		c.checkAttempts(n)
 	}
 	c.checkDuplicates()
+	c.checkOrder()
 	if h.GaveUp > 0 {
 		c.report.Violations = append(c.report.Violations, Violation{Stalled, fmt.Sprintf("%d messages were still queued at the end", c.report.Queued)})
 	}
@@ -114,7 +116,11 @@ func (c *checker) checkResume(f Fault) {
 		}
 	}
 	c.report.Faults = append(c.report.Faults, e)
-	if f.Resumed == 0 || e.Resume-e.Stalled > c.Rules.ResumeWithin {
+	within := c.Rules.ResumeWithin
+	if f.Sidecars > 0 {
+		within += c.Rules.Takeover
+	}
+	if f.Resumed == 0 || e.Resume-e.Stalled > within {
 		c.report.Violations = append(c.report.Violations, Violation{Stalled, fmt.Sprintf("%+v", e)})
 	}
 }

@@ -50,6 +50,7 @@ func TestCheck(t *testing.T) {
 	cut, twice := []Fault{fault(10 * s)}, sent(10*s, Good, Succeeded, Succeeded)
 	deletes := func(d Deletes) []Fault { return fault(10 * s).with(func(f *Fault) { f.Deletes = d }) }
 	slow := fault(10 * s).with(func(f *Fault) { f.Resumed = 25 * s })
+	killer := fault(10 * s).with(func(f *Fault) { f.Kind = KillerFault })
 	long := twice.with(func(m *Message) { m.Offers = []Offer{m.Offers[0], {At: 30 * s, Outcome: Succeeded}} })
 	for name, c := range map[string]struct {
 		History
@@ -119,6 +120,11 @@ func TestCheck(t *testing.T) {
 		"a reject's second try":     {History{Messages: one(sent(10*s, Poison, Rejected, Rejected).dead(1)), Pauses: []Span{{10 * s, 11 * s}}}, nil},
 		"one without a pause":       {History{Messages: one(sent(10*s, Poison, Rejected, Rejected).dead(1))}, []Breach{Miscounted}},
 
+		"three answers lost to a killer": {History{Messages: one(sent(10*s, Bad, times(9, Failed)...).dead(1)), Faults: killer}, nil},
+		"a fourth":                       {History{Messages: one(sent(10*s, Bad, times(10, Failed)...).dead(1)), Faults: killer}, []Breach{Miscounted}},
+		"far from the killer":            {History{Messages: one(sent(0, Bad, times(7, Failed)...).dead(1)), Faults: killer}, []Breach{Miscounted}},
+		"dead early, beside a killer":    {History{Messages: one(sent(10*s, Bad, times(5, Failed)...).dead(1)), Faults: killer}, []Breach{Miscounted}},
+
 		"never resumed":          {History{Faults: fault(0).with(func(f *Fault) { f.Resumed = 0 })}, []Breach{Stalled}},
 		"resumed late":           {History{Faults: slow}, []Breach{Stalled}},
 		"so did the broker":      {History{Faults: slow, Stalls: []Span{{12 * s, 15 * s}}}, nil},
@@ -135,6 +141,31 @@ func TestCheck(t *testing.T) {
 				t.Errorf("breaches (-want +got):\n%s", diff)
 			}
 		})
+	}
+}
+
+func TestAKillerAddsNothingToACycleOfThreeAttemptsOrMore(t *testing.T) {
+	for offers, want := range map[int]int{8: 0, 9: 1} {
+		report := Check(&History{
+			Rules:    Rules{AttemptsPerCycle: 4, ResumeWithin: 10 * s},
+			Messages: []Message{sent(10*s, Bad, times(offers, Failed)...).dead(1)},
+			Faults:   fault(10 * s).with(func(f *Fault) { f.Kind = KillerFault }),
+		})
+		if got := report.Count(Miscounted); got != want {
+			t.Errorf("%d offers are miscounted %d times, want %d", offers, got, want)
+		}
+	}
+}
+
+func TestOnlyAFaultThatTouchesASidecarHasTimeForATakeover(t *testing.T) {
+	for _, c := range []struct {
+		resume           Time
+		sidecars, stalls int
+	}{{25 * s, 1, 0}, {26 * s, 1, 1}, {11 * s, 0, 1}} {
+		report := Check(&History{Rules: Rules{ResumeWithin: 10 * s, Takeover: 15 * s}, Faults: []Fault{{Resumed: c.resume, Sidecars: c.sidecars}}})
+		if report.Count(Stalled) != c.stalls {
+			t.Errorf("%+v: got %v", c, report.Violations)
+		}
 	}
 }
 

@@ -29,6 +29,8 @@ type Rules struct {
 	AttemptsPerCycle, Cycles int
 	InFlight                 int // the most that one sidecar holds: its prefetch and pending moves
 	ResumeWithin             time.Duration
+	// Takeover is how much longer work may take to resume, where a fault can leave an ordered queue with no owner.
+	Takeover time.Duration `json:",omitempty"`
 }
 
 // Crashes returns the most that a killer causes: two that make it a suspect, one in a batch
@@ -55,6 +57,8 @@ type Message struct {
 	Confirmed bool     // to its producer. One that was not may still arrive
 	Offers    []Offer  `json:",omitempty"`
 	Letters   []Letter `json:",omitempty"`
+	// Conversation is its key in an ordered queue. Without one, it is in no order.
+	Conversation string `json:",omitempty"`
 }
 
 // Outcome is how an offer ended.
@@ -75,6 +79,8 @@ type Offer struct {
 	Pod, Attempt, Cycle int
 	Outcome             Outcome
 	Damaged             bool `json:",omitempty"` // it was not the message that was sent
+	// Held is how long the app kept the message before it answered.
+	Held time.Duration `json:",omitempty"`
 }
 
 // Letter is a dead letter that was there in the end.

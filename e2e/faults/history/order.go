@@ -1,0 +1,50 @@
+package history
+
+import (
+	"fmt"
+	"math"
+)
+
+const never = Time(math.MaxInt64)
+
+// firstEnd returns when the message first succeeded or was given up on.
+func (m *Message) firstEnd() Time {
+	end := never
+	for _, o := range m.Offers {
+		if o.Outcome == Succeeded || o.Outcome == Dropped {
+			end = min(end, o.At+o.Held)
+		}
+	}
+	for _, l := range m.Letters {
+		end = min(end, l.At)
+	}
+	return end
+}
+
+// checkOrder wants no message offered until every earlier one of its conversation has ended. A repeat
+// is later than the first offer, so only that is looked at.
+//
+// The producer sends in the order of the numbers, and none twice. A message that was not confirmed may
+// reach the broker after later ones, so it holds none back. Nor does one that went with a deleted queue.
+func (c *checker) checkOrder() {
+	type end struct {
+		number int
+		at     Time
+	}
+	latest := map[string]end{} // by conversation
+	for n := range c.Messages {
+		m := &c.Messages[n]
+		if m.Conversation == "" {
+			continue
+		}
+		earlier := latest[m.Conversation]
+		if len(m.Offers) > 0 && m.Offers[0].At < earlier.at {
+			passed := &c.Messages[earlier.number]
+			detail := fmt.Sprintf("message %d: %+v, passed message %d: %+v, which met %v", n, *m, earlier.number, *passed, c.kindsMet(passed))
+			c.report.Violations = append(c.report.Violations, Violation{Overtaken, detail})
+		}
+		if at := m.firstEnd(); m.Confirmed && at > earlier.at && (at != never || !c.mayBeDestroyed(m)) {
+			latest[m.Conversation] = end{n, at}
+		}
+	}
+}
