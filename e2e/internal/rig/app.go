@@ -95,23 +95,27 @@ func Orders(name string, n int) []testbroker.Message {
 // Call is the record of one offer.
 type Call struct {
 	Message
-	At      time.Time
-	Outcome Outcome // empty until the handler returns
+	Pod *Pod
+	At  time.Time
+	// These are zero until the handler returns.
+	Answered time.Time
+	Outcome  Outcome
 }
 
-func (r *Rig) recording(handle Handler) Handler {
+func (p *Pod) recording(handle Handler) Handler {
+	r := p.rig
 	if r.Unrecorded {
 		return handle
 	}
 	return func(m Message) Reply {
-		call := &Call{Message: m, At: time.Now()}
+		call := &Call{Message: m, Pod: p, At: time.Now()}
 		r.mu.Lock()
 		r.calls = append(r.calls, call)
 		r.mu.Unlock()
 		reply := handle(m)
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		call.Outcome = reply.Outcome
+		call.Answered, call.Outcome = time.Now(), reply.Outcome
 		return reply
 	}
 }
@@ -125,6 +129,16 @@ func (r *Rig) Calls() map[string][]Call {
 		byID[call.ID] = append(byID[call.ID], *call)
 	}
 	return byID
+}
+
+// CallsInTurn returns the offers to all the rig's apps so far, in order.
+func (r *Rig) CallsInTurn() (calls []Call) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, call := range r.calls {
+		calls = append(calls, *call)
+	}
+	return calls
 }
 
 // AwaitCalls waits until the message has been offered n times, and returns its offers.

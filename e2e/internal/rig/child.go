@@ -42,7 +42,7 @@ func (p *Pod) StartChildApp(handle Handler, afterExit func()) {
 	go func() {
 		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
 			server := rpc.NewServer()
-			_ = server.Register(p.rig.recording(oneLife(handle)))
+			_ = server.Register(p.recording(oneLife(handle)))
 			go server.ServeConn(conn)
 		}
 	}()

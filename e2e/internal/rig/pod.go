@@ -72,7 +72,7 @@ func (r *Rig) running() int {
 
 // StartApp runs the app in the test's own process.
 func (p *Pod) StartApp(handle Handler) {
-	p.runApp(func(ctx context.Context) error { return p.rig.Door.Serve(ctx, p.Wiring, p.rig.recording(handle)) })
+	p.runApp(func(ctx context.Context) error { return p.rig.Door.Serve(ctx, p.Wiring, p.recording(handle)) })
 }
 
 func (p *Pod) runApp(run func(context.Context) error) {
