@@ -50,7 +50,7 @@ type stored struct {
 	job            *job
 	ledger         policy.Ledger
 	isCopy, marked bool
-	anchors        bool // it was blocked while the app had it
+	anchors        bool // it was blocked while the app had it, or its success was waiting
 	holder         *delivery
 }
 

@@ -128,7 +128,7 @@ func (t *tenure) fetch(ids ...string) (fetched []broker.Delivery, err error) {
 func (g *guard) block(j *job, c broker.Copy) {
 	q := g.queue
 	if !slices.ContainsFunc(q.lanes[laneBlocked], func(m *stored) bool { return m.id == c.ID }) {
-		withApp := slices.ContainsFunc(g.open, func(c *call) bool { return c.job == j })
+		withApp := j.successes > 0 || slices.ContainsFunc(g.open, func(c *call) bool { return c.job == j })
 		q.add(laneBlocked, &stored{id: c.ID, job: j, ledger: c.Ledger, isCopy: true, anchors: withApp})
 	}
 	if q.owner != g.tenure {
