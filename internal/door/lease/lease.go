@@ -137,8 +137,7 @@ func (t *Table[K]) takeLate(key K, lapsed *Lease[K], outcome policy.Outcome) *Le
 	if t.SameMessage != nil {
 		for _, again := range t.leases {
 			if again.open() && t.SameMessage(key, again.Key) {
-				again.take()
-				return again
+				return again.takeEarly()
 			}
 		}
 	}
@@ -156,6 +155,19 @@ func (l *Lease[K]) take() {
 	if l.remove(); l.open() {
 		h.Ended(l)
 	}
+}
+
+// takeEarly is take for an offer that the app may have yet to get to. The lease stays as if it had lapsed, since
+// the app's answer to it will show progress. Otherwise those behind it would lapse, and be offered twice in their turn.
+func (l *Lease[K]) takeEarly() *Lease[K] {
+	taken := *l
+	if !l.holder.Buffered {
+		l.take()
+		return &taken
+	}
+	l.holder.Ended(l)
+	l.Delivery = nil
+	return &taken
 }
 
 // remove hands the lease's restart on to the next, since it applies to all later ones.

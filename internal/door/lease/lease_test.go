@@ -142,6 +142,19 @@ func TestBufferedLeasesRestartWhenAnEarlierOneIsSettled(t *testing.T) {
 	})
 }
 
+func TestAnsweringARepeatThatHasAlreadySucceededIsProgress(t *testing.T) {
+	withRig(t, &Holder[int]{Buffered: true, KeepLapsed: 10, LateSuccess: true}, func(r *rig) {
+		r.start(r.add(1, 10*time.Second))
+		r.after(10*time.Second, 0, "1 lapsed after 10s")
+		r.start(r.add(101, 10*time.Second), r.add(2, 10*time.Second))
+		r.end(1, policy.Success, true)
+		r.after(9*time.Second, 1, "101 succeeded")
+		r.end(101, policy.Failure, false)
+		r.after(10*time.Second-1, 1, "101 heard")
+		r.after(1, 0, "2 lapsed after 10s")
+	})
+}
+
 func TestALapsedLeaseTakesOnlyASuccess(t *testing.T) {
 	withRig(t, &Holder[int]{KeepLapsed: 3, LateSuccess: true}, func(r *rig) {
 		for key := range 4 {

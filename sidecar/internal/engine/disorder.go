@@ -18,13 +18,33 @@ func (d Disorder) apply(g *Guard) {
 	}
 }
 
-var errPriorities = errors.New("its messages have different priorities, and a queue that has priorities sends the higher ones first")
+// keylessLimit is how many messages, none of them with a key, point to a mistake in its name.
+const keylessLimit = 20
 
-// notePriority is told of each message of an ordered queue, as a broker may not show whether it sorts them.
-func (g *Guard) notePriority(m *message) {
-	if p := priorityOf(m.delivery) + 1; g.priority == 0 {
-		g.priority = p
-	} else if p != g.priority && g.order.disorder == nil {
+var (
+	errPriorities = errors.New("its messages have different priorities, and a queue that has priorities sends the higher ones first")
+	errKeyless    = errors.New("no message so far has had the conversation_header; check its name")
+)
+
+// sample is what an ordered queue's messages have shown, which its broker may not.
+type sample struct {
+	messages int
+	priority int // of the first
+	keyed    bool
+}
+
+// noteSample is told of each message of the user's queue, with the id of its sequence.
+func (g *Guard) noteSample(m *message, id string) {
+	s, known := &g.sample, g.order.disorder
+	if s.messages++; s.messages == 1 {
+		s.priority = priorityOf(m.delivery)
+	}
+	switch s.keyed = s.keyed || id != ""; {
+	case known == nil && priorityOf(m.delivery) != s.priority:
 		Disorder{errPriorities}.apply(g)
+	case known == nil && !s.keyed && s.messages >= keylessLimit:
+		Disorder{errKeyless}.apply(g)
+	case s.keyed && errors.Is(known, errKeyless):
+		Disorder{}.apply(g)
 	}
 }

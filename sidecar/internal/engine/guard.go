@@ -60,7 +60,7 @@ type Guard struct {
 	losses    losses
 	ownership ownership
 	order     order
-	priority  int  // of the first message of an ordered queue, plus one
+	sample    sample
 	unchecked bool // the app has a health URL, which has not been asked yet
 	unhealthy bool
 }

@@ -24,10 +24,11 @@ func (d Delivered) apply(g *Guard) {
 	}
 	g.catchUp.arrived(d.Lane)
 	m := g.hold(d.Delivery, d.Owner)
+	id := g.sequenceID(m)
 	if m.tenured = tenured; tenured {
-		g.notePriority(m)
+		g.noteSample(m, id)
 	}
-	if id := g.sequenceID(m); id != "" {
+	if id != "" {
 		g.enqueue(m, id, rankOfLane[d.Lane])
 	} else {
 		g.receive(m, rankOfLane[d.Lane], false)

@@ -31,6 +31,7 @@ type sequence struct {
 	marked  bool // the last owner may have offered it
 	hurried bool // an operator wants it offered now
 
+	troubled bool // a head of it has had to wait
 	fetching bool
 	ahead    []broker.Delivery // of the first that are blocked, after the head's
 	flowing  bool              // its latest head has left for good, so more are worth fetching at once
@@ -173,6 +174,7 @@ func (g *Guard) actInOrder(m *message, d policy.Decision) (policy.Decision, bool
 	if m.ledger.DueAt = (time.Time{}); d.Delay > 0 {
 		m.ledger.DueAt = g.now().Add(d.Delay).UTC()
 	}
+	s.troubled = s.troubled || d.Action != policy.KeepFirst
 	if !m.fetched || m.unsaved || d.Action == policy.Isolate {
 		return d, true
 	}
@@ -269,6 +271,7 @@ func (g *Guard) loadBlocked(all []*conversation.Blocked, unclean bool) {
 		s := g.sequenceOf(b.ID)
 		g.setBlocked(s, b.Entries)
 		s.first, s.suspect, s.marked = b.Head, g.policy.Suspect(&b.Losses), unclean && !b.DueAt.After(g.now())
+		s.troubled = true
 		o.lastPosition = max(o.lastPosition, b.Entries[len(b.Entries)-1].Position)
 		g.stir(s)
 	}

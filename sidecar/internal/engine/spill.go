@@ -8,8 +8,10 @@ import (
 )
 
 const (
-	// stuckAfter is how long the app may have a head before those behind it make room for other conversations.
+	// stuckAfter is how long a message waits behind a head that the app has, before it makes room for other conversations.
 	stuckAfter = time.Second
+	// Conversations that are merely busy make room only while the queue has under one in busyShare of its limit blocked.
+	busyShare = 10
 	// longestBehind is how long a message may stay in memory behind others. A broker's time-out runs on it.
 	longestBehind = 5 * time.Minute
 	// hungerLasts is how long after the app last found no message it is taken to want more.
@@ -58,6 +60,10 @@ func (g *Guard) spill(s *sequence) {
 	}
 	overdue := g.now().Sub(m.readyAt) > longestBehind
 	hungry := g.now().Before(o.hungryUntil) || g.obstacle == NoMessage && s.id != policy.WholeQueue
+	hangs := s.head != nil && s.head.state == offered && g.now().Sub(s.head.offeredAt) > g.Policy.IsolationWait
+	if s.troubled = s.troubled || hangs || g.reopening(s.id); !s.troubled && o.messages >= max(g.MaxBlocked/busyShare, 2) {
+		hungry = false
+	}
 	if s.spilling != nil || !overdue && !hungry && g.mayRead() {
 		return
 	}
@@ -66,7 +72,7 @@ func (g *Guard) spill(s *sequence) {
 		s.spilling = m
 		g.startMove(m, policy.Decision{Action: policy.KeepFirst})
 	case head == nil:
-	case head.state == offered && g.now().Sub(head.offeredAt) >= stuckAfter:
+	case head.state == offered && g.now().Sub(m.readyAt) >= stuckAfter:
 		g.anchor(head)
 	case head.state == waiting && overdue:
 		g.decide(head, g.policy.GiveBack(&head.ledger, g.now()))

@@ -49,7 +49,12 @@ var harshFaults = []fault{
 	{"refused copies", func(p *pod) { p.refusing = p.now.Add(p.upTo(6 * time.Second)) }},
 	{"unanswered copies", func(p *pod) { p.unanswered = p.now.Add(p.upTo(3 * time.Second)) }},
 	{"failing records", func(p *pod) { p.recordsFail = p.now.Add(p.upTo(6 * time.Second)) }},
-	{"a stall of the broker", func(p *pod) { p.stall = p.now.Add(p.upTo(8 * time.Second)) }},
+	{"a stall of the broker", func(p *pod) {
+		// A second stall cannot cut the first short, as what was sent meanwhile is already on its way.
+		if until := p.now.Add(p.upTo(8 * time.Second)); until.After(p.stall) {
+			p.stall = until
+		}
+	}},
 	{"a look at the suspects", func(p *pod) {
 		for _, m := range oneOf(p.world, p.queues...).lanes[broker.LaneSuspects] {
 			m.marked = m.marked || m.holder == nil
