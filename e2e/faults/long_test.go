@@ -96,7 +96,7 @@ func runEveryRow(t *testing.T, ordered bool, enough func(*run) bool) {
 }
 
 func TestTheCheckerCatchesAnEarlyAck(t *testing.T) {
-	const store = "for i, err := range g.queue.Store(ctx, copies) {"
+	const store = "for i, err := range g.storeCopies(ctx, copies) {"
 	const ackFirst = "for _, m := range moves {\nm.Delivery.Ack()\n}\n" + store
 	p := plan{
 		seed: *seedFlag, kinds: kindsLike(`^kill-before-copy$`), rate: *rateFlag, resumeWithin: resumeWithin, patience: 20 * time.Second,
