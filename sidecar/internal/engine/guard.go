@@ -101,8 +101,8 @@ func (g *Guard) advance() {
 	for g.dispatch() {
 		g.setWindows()
 	}
-	g.noteHunger()
 	g.giveBackUnwanted()
+	g.spillCrowded()
 	g.runMover()
 	g.advanceOwnership()
 	g.readSwitches()

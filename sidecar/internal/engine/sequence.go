@@ -11,6 +11,7 @@ import (
 	"github.com/antidote-mq/antidote/internal/broker"
 	"github.com/antidote-mq/antidote/policy"
 	"github.com/antidote-mq/antidote/sidecar/internal/conversation"
+	"github.com/antidote-mq/antidote/sidecar/internal/state"
 )
 
 // sequence is what an owner knows of one ordered conversation. Its messages are, in their order, those that
@@ -62,7 +63,7 @@ var errDeadDelivery = errors.New("a delivery can no longer be settled")
 // sequenceID returns "" for a message that is in no order.
 func (g *Guard) sequenceID(m *message) string {
 	switch {
-	case !g.Policy.Ordered || g.ownership.standing != owning && g.ownership.standing != leaving:
+	case !g.hasSequences():
 		return ""
 	case g.Policy.ConversationHeader == "":
 		return policy.WholeQueue
@@ -102,10 +103,13 @@ func (g *Guard) stir(s *sequence) {
 	}
 }
 
+// hasSequences reports whether the guard is the owner of an ordered queue.
+func (g *Guard) hasSequences() bool { return g.Policy.Ordered && g.role() == state.Owner }
+
 // advanceOrder needs the endings and requests to be current, as a message's fate may rest on either.
 func (g *Guard) advanceOrder() {
 	o := &g.order
-	if standing := g.ownership.standing; !g.Policy.Ordered || standing != owning && standing != leaving || !g.endings.current() {
+	if !g.hasSequences() || !g.endings.current() {
 		return
 	}
 	g.serveRequests()
@@ -120,7 +124,6 @@ func (g *Guard) advanceOrder() {
 	if o.stirred = o.stirred[:0]; o.sleeping.Len() > 0 {
 		g.reached(o.sleeping[0].turnAt)
 	}
-	g.spillCrowded()
 	g.fetchBlocked()
 	g.noteFull()
 }

@@ -27,8 +27,15 @@ type spiller struct {
 	hungryUntil time.Time
 }
 
+// spillCrowded runs after offers have been made.
 func (g *Guard) spillCrowded() {
 	o := &g.order
+	if !g.hasSequences() || !g.endings.current() {
+		return
+	}
+	if g.obstacle == NoMessage && g.Policy.ConversationHeader != "" {
+		o.hungryUntil = g.now().Add(hungerLasts)
+	}
 	if len(o.crowded) == 0 || g.mayRead() && !g.reached(o.lookAt) {
 		return
 	}
@@ -39,13 +46,6 @@ func (g *Guard) spillCrowded() {
 	})
 	if o.lookAt = g.now().Add(spillEvery); len(o.crowded) > 0 {
 		g.reached(o.lookAt)
-	}
-}
-
-// noteHunger is told after offers have been made.
-func (g *Guard) noteHunger() {
-	if g.Policy.Ordered && g.obstacle == NoMessage && g.Policy.ConversationHeader != "" {
-		g.order.hungryUntil = g.now().Add(hungerLasts)
 	}
 }
 

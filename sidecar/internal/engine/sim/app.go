@@ -43,6 +43,7 @@ type job struct {
 
 	counted   int // failures while the queue was enabled throughout, with no good reason to spare them
 	graces    int // failures that outage_grace has kept from being final
+	redrives  int
 	givenUp   int // dead letters, drops, returns and passes
 	exposures int // faults that met it in flight, each of which may double it
 	unlucky   int // faults from outside that met it during its turn

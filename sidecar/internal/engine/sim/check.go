@@ -195,12 +195,12 @@ func (g *guard) checkLast(call *call, e *engine.OfferEnded) {
 	}
 }
 
-// troubled counts the queue's messages that have failed since a time, on any replica. A fault may double one.
+// troubled counts the queue's messages that have failed since a time, on any replica. A fault may double one, and a redriven one is new.
 func (g *guard) troubled(since time.Time, only func(*job) bool) (n int) {
 	for _, j := range g.jobs {
 		failed := !j.failedAt.IsZero() && !j.failedAt.Before(since)
 		if j.queue == g.queue && (failed || j.exposures > 0) && (only == nil || only(j)) {
-			n += 1 + j.exposures
+			n += 1 + j.exposures + j.redrives
 		}
 	}
 	return n
