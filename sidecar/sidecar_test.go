@@ -26,7 +26,8 @@ import (
 
 func TestMain(m *testing.M) {
 	// The test brokers' helpers keep idle HTTP connections.
-	goleak.VerifyTestMain(m,
+	// The cleaner of a closed pool ends when it next wakes.
+	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("github.com/valyala/fasthttp.(*HostClient).connsCleaner"),
 		goleak.IgnoreAnyFunction("net/http.(*persistConn).readLoop"), goleak.IgnoreAnyFunction("net/http.(*persistConn).writeLoop"))
 }
 

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/antidote-mq/antidote/internal/broker"
+	"github.com/antidote-mq/antidote/internal/testbroker"
 )
 
 var tenureTests = topic{
@@ -142,8 +143,19 @@ func orderOutlastsAReconnect(w *world) {
 		w.eventually("a delivery or a break", func() bool { return main.count() > 0 || o.isBroken() })
 		if main.count() == 0 {
 			o.end()
-			o.awaitReached(true)
-			o = o.takeOver()
+			// Each of an adapter's connections learns of the cut by itself, and a call on one fails until then.
+			testbroker.Await(w, func() error {
+				next, err := o.tryOwn(w.ctx())
+				if err == nil {
+					if err = next.tenure.List(w.ctx(), func(c broker.Waiting) { w.Errorf("%s is blocked", c.ID) }); err != nil {
+						next.end()
+					}
+				}
+				if err == nil {
+					o = next
+				}
+				return err
+			})
 			main = o.readInOrder()
 			continue
 		}

@@ -50,7 +50,7 @@ func (g *Guard) receive(m *message, r rank, wasAlone bool) {
 		m.cause = err.Error()
 		g.decide(m, g.policy.Refuse(&m.ledger, policy.Unreadable, m.cause, g.now()))
 	case g.finishIfMoot(m):
-	case m.marked && g.countMark(m, r, wasAlone):
+	case m.marked && g.countMark(m, r, wasAlone && m.ledger.Tag != g.suspects.cleared):
 	case m.stored:
 		g.admit(m, r)
 	default:

@@ -26,6 +26,7 @@ type suspects struct {
 	quietAt   time.Time // while quieting: since when only credit is missing
 	calling   bool      // about the record of a turn
 	recorded  bool      // that record may be on the broker
+	cleared   string    // the tag of the last whose turn ended in success; a duplicate of it would match that record
 	notBefore time.Time // for the next try after such a call has failed
 }
 

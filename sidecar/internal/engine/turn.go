@@ -81,7 +81,9 @@ func (g *Guard) endTurn(m *message, outcome policy.Outcome) (wasAlone bool) {
 	if was == policy.NoTurn {
 		return false
 	}
-	m.turn = policy.NoTurn
+	if m.turn = policy.NoTurn; outcome == policy.Success {
+		g.suspects.cleared = m.ledger.Tag
+	}
 	i.outlasted = slices.DeleteFunc(i.outlasted, func(other *message) bool { return other == m })
 	i.lapses = slices.DeleteFunc(i.lapses, func(l lapse) bool { return l.message == m })
 	switch {

@@ -188,7 +188,7 @@ func (g *guard) redrive(c *engine.Redrive) {
 		g.block(d.job, broker.Copy{ID: d.ID, Ledger: ledger})
 		c.Stored = append(c.Stored, conversation.Entry{ID: d.ID, Position: ledger.Position})
 		d.job.givenUp, d.job.counted, d.job.graces = d.job.givenUp-1, 0, 0
-		d.job.redrives++
+		d.job.redrives, d.job.notBefore = d.job.redrives+1, time.Time{}
 		g.seen["a redrive in order"]++
 		return true
 	})
