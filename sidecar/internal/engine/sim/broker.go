@@ -124,7 +124,9 @@ func (q *queue) retryRejects(p policy.Period) (ids []string) {
 	q.dead = slices.DeleteFunc(q.dead, func(d deadLetter) bool {
 		ledger, owed := p.SecondTry(d.Ledger, d.Death.Reason)
 		if owed && ledger.Position != 0 {
-			q.request(conversation.SecondTry, ledger.Conversation)
+			if q.world.policy.EndConversation {
+				q.request(conversation.SecondTry, ledger.Conversation)
+			}
 			return false
 		}
 		if owed {

@@ -39,6 +39,11 @@ func Run(seed uint64, transcribe bool) Result {
 	w.chooseFaults()
 	w.operate()
 	w.runUntil(epoch.Add(faultTime))
+	patience := patience
+	if w.policy.Ordered {
+		// The messages of a conversation wait out their pauses and graces one after the other.
+		patience += time.Duration(len(w.jobs)) * (w.policy.MaxPause + w.policy.Grace())
+	}
 	for w.violation == "" && !w.finished() && w.during(epoch.Add(faultTime+patience)) {
 		w.runUntil(w.now.Add(time.Second))
 	}
