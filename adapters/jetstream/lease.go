@@ -16,7 +16,7 @@ import (
 	"github.com/antidote-mq/antidote/internal/wait"
 )
 
-// kindLease is the kind of the record that says who owns a queue. Its value is the id of the holder's handle.
+// kindLease is the kind of the record that says who owns a queue. Its value is the id of the holder's handle, or nothing once that has let go.
 const kindLease broker.Kind = "lease"
 
 const (
@@ -42,6 +42,7 @@ type lease struct {
 	store    *recordStore
 	sequence uint64    // of the last write that is known, or zero if the key is not there
 	seenAt   time.Time // when that was first read
+	heldAt   time.Time // when another handle was last seen to hold it, unless that has let go
 }
 
 func newLease(q *queue) *lease {
@@ -62,7 +63,11 @@ func (l *lease) take(ctx context.Context) (until time.Time, err error) {
 		if holder != "" && holder != l.holder && time.Since(l.seenAt) < leaseAbandoned {
 			continue
 		}
-		switch until, err = l.write(ctx); {
+		// A lease that has been deleted is its holder's until that notices.
+		if holder == "" && time.Since(l.heldAt) < leaseAbandoned {
+			continue
+		}
+		switch until, err = l.write(ctx, l.holder); {
 		case errors.Is(err, errLeaseMoved):
 			l.store = nil
 		case errors.Is(err, errNoJetStream) && time.Since(created) < repeatAfter:
@@ -76,7 +81,7 @@ func (l *lease) take(ctx context.Context) (until time.Time, err error) {
 
 // renew is write, for a holder. An earlier renewal may have been stored and not answered.
 func (l *lease) renew(ctx context.Context) (until time.Time, err error) {
-	if until, err = l.write(ctx); !errors.Is(err, errLeaseTaken) {
+	if until, err = l.write(ctx, l.holder); !errors.Is(err, errLeaseTaken) {
 		return until, err
 	}
 	switch holder, err := l.read(ctx); {
@@ -88,12 +93,13 @@ func (l *lease) renew(ctx context.Context) (until time.Time, err error) {
 	return until, errLeaseTaken
 }
 
-// release removes the lease by its sequence, and so only while it is this handle's.
+// release empties the lease, if it is still this handle's. A missing one would not show that its holder has let go.
 func (l *lease) release(ctx context.Context) error {
 	if holder, err := l.read(ctx); err != nil || holder != l.holder {
 		return err
 	}
-	return l.store.remove(ctx, l.sequence)
+	_, err := l.write(ctx, "")
+	return err
 }
 
 // read returns the holder, or "" if there is none.
@@ -112,11 +118,16 @@ func (l *lease) read(ctx context.Context) (holder string, err error) {
 		l.sequence, l.seenAt = m.Sequence, time.Now()
 	}
 	e, _ := envelope.OpenEntry(m.Data)
+	if len(e.Value) > 0 && string(e.Value) != l.holder {
+		l.heldAt = time.Now()
+	} else if m.Sequence != 0 && !e.Deleted {
+		l.heldAt = time.Time{}
+	}
 	return string(e.Value), refuseNewer(leafOf(l.key), m.Data)
 }
 
-// write puts this handle's id in place of the last write that is known.
-func (l *lease) write(ctx context.Context) (until time.Time, err error) {
+// write puts a holder's id in place of the last write that is known.
+func (l *lease) write(ctx context.Context, holder string) (until time.Time, err error) {
 	if store, err := l.queue.locate(ctx); err != nil {
 		return until, err
 	} else if store != l.store {
@@ -126,7 +137,11 @@ func (l *lease) write(ctx context.Context) (until time.Time, err error) {
 	if err != nil {
 		return until, err
 	}
-	data, _ := envelope.SealEntry(envelope.Entry{Record: broker.Record{Key: l.key, Value: json.RawMessage(l.holder)}}) // it holds only text
+	record := broker.Record{Key: l.key}
+	if holder != "" {
+		record.Value = json.RawMessage(holder)
+	}
+	data, _ := envelope.SealEntry(envelope.Entry{Record: record}) // it holds only text
 	m := write{stream: l.store.ownStream, leaf: leafOf(l.key), payload: data}.message(conn.target)
 	m.Header.Set(jetstream.ExpectedLastSubjSeqHeader, strconv.FormatUint(l.sequence, 10))
 	sentAt := time.Now()

@@ -147,6 +147,30 @@ func TestAPassedLeaseAcksNothing(t *testing.T) {
 	f.readInOrder(owned, 1).expectInOrder(0, 2)
 }
 
+func TestADeletedLeaseIsNotTakenWhileItsHolderMayCountOnIt(t *testing.T) {
+	t.Parallel()
+	f := prepared(t, newQueueOn(t), config.Storage{})
+	_, err := f.lease.take(t.Context())
+	must(t, err)
+	standby := newLease(f.queue)
+	tryBriefly := func() error {
+		ctx, cancel := context.WithTimeout(t.Context(), 2*standbyPoll)
+		defer cancel()
+		_, err := standby.take(ctx)
+		return err
+	}
+	equal(t, "kept out", tryBriefly() != nil, true)
+	must(t, f.forgetOwnRecords(t.Context()))
+	equal(t, "kept out after the deletion", tryBriefly() != nil, true)
+
+	_, err = f.lease.take(t.Context())
+	must(t, err)
+	must(t, f.lease.release(t.Context()))
+	_, err = standby.take(t.Context())
+	must(t, err)
+	equal(t, "knows that it was let go", standby.heldAt.IsZero(), true)
+}
+
 func TestALeaseOutlastsARenewalThatIsNotAnswered(t *testing.T) {
 	t.Parallel()
 	f := prepared(t, newQueueOn(t), config.Storage{})
