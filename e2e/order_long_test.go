@@ -146,7 +146,10 @@ func blockAndDrain(t *testing.T, r *rig.Rig, keys, n, limit int) {
 		if t.Logf("after %s, the standby offers in %.1f s", end.name, took.Seconds()); end.within > 0 && took > end.within {
 			t.Errorf("want it within %v", end.within)
 		}
-		expect(t, "blocked messages", blocked(), n)
+		// A kill can double the heads whose copies are being replaced, which are a window at most.
+		if got := blocked(); got < n || got > n+i*readAhead {
+			t.Errorf("%d messages are blocked, want %d", got, n)
+		}
 		owner = next
 	}
 

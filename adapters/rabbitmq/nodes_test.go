@@ -45,7 +45,12 @@ func TestNodeFaultOfDeathFreesTheLeaseAndALock(t *testing.T) {
 
 	cluster.Kill(2)
 	killed := time.Now()
-	next := heir.own()
+	// The net cannot be read until it has a new leader, and a guard tries again too.
+	var next owner
+	testbroker.Await(t, func() (err error) {
+		next, err = heir.tryOwn()
+		return err
+	})
 	expectAll(t, "the listed", next.listed, blocked)
 	_, arrived = next.read(1)
 	expect(t, "the first message", arrived.next(t).Message().ID, "a")

@@ -30,15 +30,26 @@ type owner struct {
 
 func (p process) own() owner {
 	p.t.Helper()
+	o, err := p.tryOwn()
+	must(p.t, err)
+	return o
+}
+
+// tryOwn leaves no tenure behind if it fails.
+func (p process) tryOwn() (owner, error) {
 	ctx, cancel := context.WithTimeout(p.t.Context(), 5*testbroker.Patience)
 	defer cancel()
 	held, err := p.Own(ctx)
-	must(p.t, err)
+	if err != nil {
+		return owner{}, err
+	}
 	o := owner{process: p, held: held.(*tenure), end: sync.OnceFunc(held.End), disorder: new(atomic.Pointer[error])}
 	p.t.Cleanup(o.end)
-	must(p.t, held.List(ctx, func(w broker.Waiting) { o.listed = append(o.listed, w.ID) }))
+	if err = held.List(ctx, func(w broker.Waiting) { o.listed = append(o.listed, w.ID) }); err != nil {
+		o.end()
+	}
 	slices.Sort(o.listed)
-	return o
+	return o, err
 }
 
 // through is the same queue, by another way to its broker.
