@@ -45,7 +45,7 @@ test-nats: ## Run the JetStream adapter's tests on each supported NATS, alone an
 		TEST_NATS_SERVER=$$(scripts/find-nats $$version) || exit; export TEST_NATS_SERVER; \
 		echo "NATS $$version"; $(GO_TEST) ./adapters/jetstream/... $(TESTFLAGS) || exit; \
 		echo "NATS $$version, three nodes"; \
-		TEST_NATS_CLUSTER=1 $(GO_TEST) -parallel=4 -run='Conformance|MaxDeliver|HeadersOnly' ./adapters/jetstream $(TESTFLAGS) || exit; \
+		TEST_NATS_CLUSTER=1 $(GO_TEST) -parallel=4 -run='Conformance|MaxDeliver|HeadersOnly|WhatBreaksATenure' ./adapters/jetstream $(TESTFLAGS) || exit; \
 	done
 
 FUZZTIME ?= 1m

@@ -144,6 +144,8 @@ func (l *lease) write(ctx context.Context, holder string) (until time.Time, err 
 	data, _ := envelope.SealEntry(envelope.Entry{Record: record}) // it holds only text
 	m := write{stream: l.store.ownStream, leaf: leafOf(l.key), payload: data}.message(conn.target)
 	m.Header.Set(jetstream.ExpectedLastSubjSeqHeader, strconv.FormatUint(l.sequence, 10))
+	// Some clusters look the sequence up before they have transformed the subject.
+	m.Header.Set(jetstream.ExpectedLastSubjSeqSubjHeader, l.store.root+leafOf(l.key))
 	sentAt := time.Now()
 	r, err := conn.post(m)
 	if err != nil {
