@@ -148,7 +148,8 @@ func (g *Guard) writeAhead(l *list) {
 		g.sendRound(l.first)
 		g.decide(l.first, g.policy.GiveBack(&l.first.ledger, g.now()))
 	}
-	if g.Policy.KeepsOrder() {
+	// A quorum queue marks what it has sent to a consumer that antidote has just stopped, and a single active one expects its order.
+	if g.Policy.KeepsOrder() || g.ownership.needed && !g.Policy.Ordered {
 		g.fallBehind()
 	}
 }
