@@ -53,11 +53,11 @@ func (r Redrive) Run(ctx context.Context) (stored []Entry, err error) {
 			return errs
 		}, func(sent []int) error { return remove(ctx, sent) })
 	})
-	end := Ended{Queue: r.Queue, ID: r.Conversation}
-	for _, key := range []broker.Key{end.Record().Key, end.Receipt().Key, r.Key()} {
-		if err == nil {
-			err = r.Records.Delete(ctx, key)
-		}
+	if err == nil {
+		err = deleteEnding(ctx, r.Records, r.Queue, r.Conversation)
+	}
+	if err == nil {
+		err = r.Records.Delete(ctx, r.Key())
 	}
 	if err != nil {
 		return stored, fmt.Errorf("redriving the conversation: %w", err)
@@ -90,11 +90,18 @@ func Forget(ctx context.Context, q state.Queue, letters broker.Repairs, header s
 		return d.Err
 	})
 	for _, id := range ids {
-		for _, kind := range []broker.Kind{broker.KindConversation, broker.KindNotified} {
-			if err == nil && !dead[id] {
-				err = q.Records.Delete(ctx, broker.Key{Kind: kind, Queue: q.Name, Item: id})
-			}
+		if err == nil && !dead[id] {
+			err = deleteEnding(ctx, q.Records, q.Name, id)
 		}
 	}
 	return err
+}
+
+// deleteEnding deletes the record of an end, and then that of its notice.
+func deleteEnding(ctx context.Context, records broker.Records, queue, id string) error {
+	end := Ended{Queue: queue, ID: id}
+	if err := records.Delete(ctx, end.Record().Key); err != nil {
+		return err
+	}
+	return records.Delete(ctx, end.Receipt().Key)
 }

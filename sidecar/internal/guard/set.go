@@ -65,11 +65,13 @@ type Set struct {
 	draining, closed bool
 }
 
+func newID() string { return strings.ToLower(rand.Text()) }
+
 // NewSet returns a set with no guards.
 func NewSet(o Options) *Set {
 	s := &Set{
 		Options: o, notifier: conversation.NewNotifier(o.Broker, o.Config), reported: wait.NewSignal(), stepped: wait.NewSignal(),
-		engine: engine.New(o.Replica, func() string { return strings.ToLower(rand.Text()) }),
+		engine: engine.New(o.Replica, newID),
 		byName: map[string]*Guard{}, byCore: map[*engine.Guard]*Guard{}, spans: map[uint64]*tracing.Span{},
 	}
 	s.life, s.endLife = context.WithCancel(context.Background())

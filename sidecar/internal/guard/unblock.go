@@ -2,9 +2,7 @@ package guard
 
 import (
 	"context"
-	"crypto/rand"
 	"slices"
-	"strings"
 	"time"
 
 	"go.uber.org/zap"
@@ -67,7 +65,7 @@ func firstInLine(fetched []broker.Delivery) (copies []broker.Copy) {
 	for _, d := range fetched {
 		ledger, _ := d.Ledger()
 		ledger.Conversation, ledger.Position, ledger.DueAt = "", 0, time.Time{}
-		copies = append(copies, broker.Copy{ID: strings.ToLower(rand.Text()), Place: broker.PlaceFirst, Ledger: ledger, Original: d.Original()})
+		copies = append(copies, broker.Copy{ID: newID(), Place: broker.PlaceFirst, Ledger: ledger, Original: d.Original()})
 	}
 	return copies
 }
