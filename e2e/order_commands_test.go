@@ -85,7 +85,7 @@ func withAnEndedAccount(t *testing.T, r *rig.Rig) (*bookkeeper, *rig.Pod) {
 
 func TestReopeningRedrivesAConversationAheadOfItsNewerMessages(t *testing.T) {
 	rig.EveryBroker.Run(t, func(t *testing.T, r *rig.Rig) {
-		app, _ := withAnEndedAccount(t, r)
+		app, pod := withAnEndedAccount(t, r)
 		queue := r.Queue.Name
 		expectText(t, "the list", r.Do("conversation", "list", queue), "not while it has dead letters")
 		expectText(t, "the export", onlyBroker(t, r, "dlq", "export", queue, "A3"), `"conversation":"A"`)
@@ -99,6 +99,9 @@ func TestReopeningRedrivesAConversationAheadOfItsNewerMessages(t *testing.T) {
 
 		app.mend("A2")
 		r.Do("disable", queue)
+		// Until the replica has heard, it would read A5 and dead-letter it too.
+		pod.AwaitState("disabled")
+		r.AwaitCounts(rig.Counts{Dead: 3})
 		post(t, r.Queue, "A5")
 		expectText(t, "the result", onlyBroker(t, r, "conversation", "reopen", queue, "A", "--redrive", "--yes"), "Redrove 3 dead letters in order.")
 		r.Do("enable", queue)
