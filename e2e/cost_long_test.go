@@ -58,12 +58,10 @@ func TestCostOfAnIdleQueue(t *testing.T) {
 	idles := slices.DeleteFunc(cost.Idles(), func(i cost.Idle) bool { return i.Used && i.Kind != testbroker.JetStream })
 	cost.MeasureIdle(t, idles, func(t *testing.T, i cost.Idle, rates cost.Rates) {
 		limit := 0.2
-		switch {
-		case i.Kind == testbroker.Quorum:
-			limit += 1.0 / 4 // Only a count shows that the queue has dropped its consumers.
-		case i.Door == rig.NATS:
+		switch i.Door {
+		case rig.NATS:
 			limit += 4.0 / 30 // The server checks each of the app's own pulls.
-		case i.Door == rig.NATSPush:
+		case rig.NATSPush:
 			limit += 1.0 / 10 // With no pull open, only a look shows that the consumer has gone.
 		}
 		if t.Logf("%.3f requests a second: %s", rates.Total(), rates); rates.Total() > limit || rates.Total() == 0 {

@@ -21,6 +21,8 @@ const (
 	countEvery = 4 * time.Second
 	// restFor is how long an idle queue goes uncounted, if its consumers would be told of its end.
 	restFor = time.Minute
+	// untoldRestFor is the same for any other queue, once it has been idle for restFor.
+	untoldRestFor = 15 * time.Second
 	// recountAfter is how long a consumer must go on looking dropped, as a cancel may be on its way.
 	recountAfter = time.Second
 	// backlogPause spaces the restarts of a consumer that is only seen to get nothing.
@@ -106,9 +108,22 @@ func (d *Watchdog) Wait() {
 type history struct {
 	most      int // the highest count of consumers since the last recount
 	restarted time.Time
-	// The queue rests until restUntil, while its consumers stay as they were at the last count.
-	restUntil time.Time
-	resting   map[Consumer]Activity
+	// The queue rests until restUntil, while its consumers stay as they have been since idleSince.
+	restUntil, idleSince time.Time
+	idle                 map[Consumer]Activity
+}
+
+// rest spares an empty queue its next counts.
+func (h *history) rest(consumers map[Consumer]Activity, told bool) {
+	now := time.Now()
+	if !maps.Equal(consumers, h.idle) {
+		h.idle, h.idleSince = maps.Clone(consumers), now
+	}
+	if told {
+		h.restUntil = now.Add(restFor)
+	} else if now.Sub(h.idleSince) >= restFor {
+		h.restUntil = now.Add(untoldRestFor)
+	}
 }
 
 // halved reports whether half of the consumers have gone, which suggests that all were dropped and
@@ -123,7 +138,7 @@ func (d *Watchdog) watchQueue(queue string) {
 			return
 		}
 		if doubted {
-			h.resting = nil
+			h.restUntil = time.Time{}
 		}
 		before, _ := d.looksDropped(queue, consumers, &h)
 		if len(before) == 0 {
@@ -161,15 +176,15 @@ func (d *Watchdog) looksDropped(queue string, consumers []Consumer, h *history) 
 			found[c] = a
 		}
 	}
-	if len(found) == 0 || time.Now().Before(h.restUntil) && maps.Equal(found, h.resting) {
+	if len(found) == 0 || time.Now().Before(h.restUntil) && maps.Equal(found, h.idle) {
 		return nil, false
 	}
 	counts, err := d.count(d.ctx, queue)
-	if h.resting = nil; err != nil {
+	if h.restUntil = (time.Time{}); err != nil {
 		return nil, false
 	}
-	if h.most = max(h.most, counts.Consumers); counts.Told && counts.Ready == 0 && !h.halved(counts) {
-		h.restUntil, h.resting = time.Now().Add(restFor), maps.Clone(found)
+	if h.most = max(h.most, counts.Consumers); counts.Ready == 0 && !h.halved(counts) {
+		h.rest(found, counts.Told)
 	}
 	if counts.Consumers > 0 {
 		backlog := counts.Ready > 0 && time.Since(h.restarted) >= backlogPause

@@ -110,7 +110,7 @@ func TestAQueueIsCountedOnceAndOnlyWhileWatched(t *testing.T) {
 	})
 }
 
-func TestAnIdleQueueRestsOnlyIfItsEndWouldBeTold(t *testing.T) {
+func TestAnIdleQueueRestsAtOnceOnlyIfItsEndWouldBeTold(t *testing.T) {
 	const turns = 10
 	for name, c := range map[string]struct {
 		counts  Counts
@@ -137,4 +137,26 @@ func TestAnIdleQueueRestsOnlyIfItsEndWouldBeTold(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestAQueueThatHasLongBeenIdleIsCountedSeldomAndStillWatched(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var counted, consumers atomic.Int64
+		consumers.Store(1)
+		v := New(t.Context(), func(context.Context, string) (Counts, error) {
+			counted.Add(1)
+			return Counts{Consumers: int(consumers.Load())}, nil
+		}, func(string) {})
+		consumer := &steady{activity: Activity{Reading: true}}
+		v.Watch("orders", consumer)
+		time.Sleep(2 * restFor)
+		counted.Store(0)
+		if time.Sleep(160 * time.Second); counted.Load() != 10 {
+			t.Errorf("counted %d times in 160 s, want 10", counted.Load())
+		}
+		consumers.Store(0)
+		if time.Sleep(17*time.Second + time.Millisecond); consumer.restarts.Load() == 0 {
+			t.Error("a dropped consumer was not restarted within 17 s")
+		}
+	})
 }
