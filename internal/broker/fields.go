@@ -2,7 +2,6 @@ package broker
 
 import (
 	"encoding/json"
-	"slices"
 	"strings"
 )
 
@@ -10,45 +9,23 @@ import (
 // that repeats has an array of its values.
 type Fields []Field
 
-// MarshalJSON implements [json.Marshaler]. The pull door calls it for every message, so it builds no map.
+// MarshalJSON implements [json.Marshaler].
 func (fields Fields) MarshalJSON() ([]byte, error) {
-	sorted := append(make(Fields, 0, 8), fields...)
-	for i := range sorted {
+	values := map[string][]any{}
+	for _, f := range fields {
 		// Names that differ only in bytes that JSON cannot hold would be one key twice.
-		sorted[i].Name = strings.ToValidUTF8(sorted[i].Name, "\uFFFD")
-	}
-	slices.SortStableFunc(sorted, func(a, b Field) int { return strings.Compare(a.Name, b.Name) })
-
-	text := append(make([]byte, 0, 128), '{')
-	for i, f := range sorted {
-		first, last := i == 0 || sorted[i-1].Name != f.Name, i == len(sorted)-1 || sorted[i+1].Name != f.Name
-		if i > 0 {
-			text = append(text, ',')
-		}
-		if first {
-			text = append(appendString(text, f.Name), ':')
-		}
-		if first && !last {
-			text = append(text, '[')
-		}
+		name := strings.ToValidUTF8(f.Name, "\uFFFD")
 		if f.JSON != nil {
-			text = append(text, f.JSON...)
+			values[name] = append(values[name], f.JSON)
 		} else {
-			text = appendString(text, f.Text)
-		}
-		if last && !first {
-			text = append(text, ']')
+			values[name] = append(values[name], f.Text)
 		}
 	}
-	return append(text, '}'), nil
-}
-
-func appendString(to []byte, s string) []byte {
-	if strings.ContainsFunc(s, func(c rune) bool {
-		return c < ' ' || c > '~' || c == '"' || c == '\\' || c == '<' || c == '>' || c == '&'
-	}) {
-		quoted, _ := json.Marshal(s) // Every string can be encoded.
-		return append(to, quoted...)
+	object := make(map[string]any, len(values))
+	for name, all := range values {
+		if object[name] = all; len(all) == 1 {
+			object[name] = all[0]
+		}
 	}
-	return append(append(append(to, '"'), s...), '"')
+	return json.Marshal(object)
 }
