@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -78,7 +79,10 @@ func TestACommandWithAWrongClockGoesByTheBrokers(t *testing.T) {
 		publish(t, r, "bad", 1)
 		r.AwaitCounts(rig.Counts{Dead: 1})
 		r.Commands = skewed
-		expectText(t, "the recent dead letters", r.Do("dlq", "list", r.Queue.Name, "--since=5m"), "bad-0")
+		listed := r.Do("dlq", "list", r.Queue.Name, "--since=5m")
+		if expectText(t, "the recent dead letters", listed, "bad-0"); strings.Contains(listed, "minutes") {
+			t.Errorf("a new dead letter is said to be minutes away:\n%s", listed)
+		}
 		r.Do("disable", r.Queue.Name, "--reason=a drill")
 		if since := r.Status().Since; time.Since(since).Abs() > skew/2 {
 			t.Errorf("the queue is said to be disabled since %s", since)

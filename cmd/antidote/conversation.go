@@ -3,7 +3,6 @@ package main
 import (
 	"fmt"
 
-	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"github.com/antidote-mq/antidote/policy"
@@ -73,11 +72,11 @@ conversations of an ordered queue whose messages wait for the first of them.`,
 		heading := []string{"CONVERSATION", "CODE", "ENDED", "BY", "FORGOTTEN", "SENDER TOLD", "DESCRIPTION"}
 		return printRows(s, all, "No such conversation has ended.", heading, func(c operator.Conversation) []string {
 			told := map[bool]string{true: "yes", false: "no"}[c.Notified]
-			forgotten := humanize.Time(c.Expires)
+			forgotten := fromNow(c.Expires)
 			if c.Kept {
 				forgotten = "not while it has dead letters"
 			}
-			return []string{c.ID, fmt.Sprint(c.Code), humanize.Time(c.Time), c.Actor, forgotten, told, c.Description}
+			return []string{c.ID, fmt.Sprint(c.Code), fromNow(c.Time), c.Actor, forgotten, told, c.Description}
 		})
 	})
 }

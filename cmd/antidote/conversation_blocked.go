@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"strconv"
 
-	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"github.com/antidote-mq/antidote/cmd/antidote/internal/terminal"
@@ -21,10 +20,10 @@ func (s *session) listBlocked() error {
 	err = printRows(s, list.Conversations, "No such conversation is blocked.", heading, func(b operator.BlockedConversation) []string {
 		since, next := "-", "due"
 		if !b.Since.IsZero() {
-			since = humanize.Time(b.Since)
+			since = fromNow(b.Since)
 		}
 		if b.DueAt.After(clock.Now()) {
-			next = humanize.Time(b.DueAt)
+			next = fromNow(b.DueAt)
 		}
 		return []string{b.ID, since, terminal.Clip(b.MessageID, maxIDCell), strconv.Itoa(b.Attempts), comma(b.Messages - 1), next, b.Error}
 	})

@@ -3,7 +3,6 @@ package main
 import (
 	"strconv"
 
-	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"github.com/antidote-mq/antidote/cmd/antidote/internal/terminal"
@@ -30,7 +29,7 @@ lines of "antidote dlq export", but masked.`,
 		Example: `  antidote dlq list orders --broker amqp://localhost
   antidote dlq list orders --since 2h --search acme --limit 100`,
 	}, (*session).List, []string{"ID", "DIED", "REASON", "MESSAGE ID", "ERROR"}, func(d operator.DeadLetter) []string {
-		return []string{d.ID, humanize.Time(d.DeadAt), string(d.Reason), terminal.Clip(d.MessageID, maxIDCell), terminal.Clip(d.Error, maxTextCell)}
+		return []string{d.ID, fromNow(d.DeadAt), string(d.Reason), terminal.Clip(d.MessageID, maxIDCell), terminal.Clip(d.Error, maxTextCell)}
 	})
 }
 

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"strings"
 
-	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"github.com/antidote-mq/antidote/cmd/antidote/internal/terminal"
@@ -65,7 +64,7 @@ func (s *session) printGroups(summary operator.Summary, by operator.Grouping, fi
 // groupTable prints the largest groups. It leaves keys whole, so that they can be copied into a flag.
 func (s *session) groupTable(to terminal.Screen, summary operator.Summary, by operator.Grouping, most int) error {
 	var rows [][]string
-	heading, times := []string{"COUNT", "FIRST", "LAST"}, func(g operator.Group) (string, string) { return humanize.Time(g.First), humanize.Time(g.Last) }
+	heading, times := []string{"COUNT", "FIRST", "LAST"}, func(g operator.Group) (string, string) { return fromNow(g.First), fromNow(g.Last) }
 	if scopeOf(s.cmd) == operator.Retries {
 		heading, times = []string{"COUNT", "NEXT DUE", "LAST DUE"}, retryGroupCells
 	}

@@ -11,7 +11,6 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
@@ -154,7 +153,7 @@ func historyRow(e policy.Entry) []string {
 	if e.Spared != "" {
 		outcome += ", spared: " + cmp.Or(sparedWords[e.Spared], string(e.Spared))
 	}
-	return []string{"#" + strconv.Itoa(e.Attempt), humanize.Time(e.Time), e.Replica, outcome, terminal.Clip(e.Error, maxTextCell)}
+	return []string{"#" + strconv.Itoa(e.Attempt), fromNow(e.Time), e.Replica, outcome, terminal.Clip(e.Error, maxTextCell)}
 }
 
 func fieldRow(f broker.Field) []string { return []string{f.Name, f.Text} }

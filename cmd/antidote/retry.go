@@ -8,7 +8,6 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
@@ -76,7 +75,7 @@ func dueWords(place broker.Place, at time.Time) string {
 	if place == broker.PlaceReady || clock.Until(at) < time.Second {
 		return "due"
 	}
-	return humanize.Time(at)
+	return fromNow(at)
 }
 
 // whyItWaits puts the reason of a retry in words.
@@ -92,7 +91,7 @@ func whyItWaits(reason policy.Reason) string {
 }
 
 func moment(at time.Time) string {
-	return fmt.Sprintf("%s (%s)", humanize.Time(at), at.UTC().Format(time.RFC3339))
+	return fmt.Sprintf("%s (%s)", fromNow(at), at.UTC().Format(time.RFC3339))
 }
 
 func retryShowCommand() *cobra.Command {

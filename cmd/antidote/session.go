@@ -11,6 +11,7 @@ import (
 	"os/signal"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
@@ -18,6 +19,7 @@ import (
 
 	"github.com/antidote-mq/antidote/cmd/antidote/internal/terminal"
 	"github.com/antidote-mq/antidote/internal/broker"
+	"github.com/antidote-mq/antidote/internal/clock"
 	"github.com/antidote-mq/antidote/sidecar/operator"
 )
 
@@ -209,6 +211,9 @@ func convert[From, To any](values []From, f func(From) To) (converted []To) {
 }
 
 func comma(n int) string { return humanize.Comma(int64(n)) }
+
+// fromNow words a stored time as "3 minutes ago" or "3 minutes from now", by the broker's clock.
+func fromNow(at time.Time) string { return humanize.RelTime(at, clock.Now(), "ago", "from now") }
 
 // plural counts things whose plural ends in s.
 func plural(n int, thing string) string { return comma(n) + " " + english.PluralWord(n, thing, "") }
