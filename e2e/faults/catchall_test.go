@@ -3,6 +3,7 @@ package faults
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"strings"
 	"time"
 
@@ -11,24 +12,28 @@ import (
 	"github.com/antidote-mq/antidote/e2e/faults/history"
 )
 
-// setCatchAll wants work to go on under a policy whose limits antidote's queues all reach, and whose dead-letter
-// exchange leads nowhere. It leaves out the user's queue, where the broker would rightly discard messages.
-func setCatchAll(r *run) {
-	q := r.site.queue()
-	policy := map[string]any{
-		"message-ttl": usualDelay.Milliseconds() / 2, "delivery-limit": 1, "dead-letter-exchange": q.Exchange, "dead-letter-routing-key": "nowhere",
-	}
-	// A length limit that refuses copies stops the queue, which the faults that fill a place cover.
-	if catchesDropHead(r) {
-		policy["max-length"], policy["overflow"] = 5, "drop-head"
-	}
-	definition, err := json.Marshal(policy)
-	must(r.t, err)
-	// As drop-head comes into force, the broker deletes the retries that it is handing on. So none may be waiting then.
+// setCatchAll sets a policy whose TTL and delivery limit antidote's queues all reach, at any moment.
+func setCatchAll(r *run) { r.underCatchAll(map[string]any{}) }
+
+// setDropHead adds a length limit. As drop-head comes into force, the broker deletes the retries that it is handing on, so
+// none may be waiting then. A limit that refuses copies instead stops the queue, which the faults that fill a place cover.
+func setDropHead(r *run) {
 	r.change(func() { r.held = true })
 	r.operating.Lock()
 	r.drain()
 	r.operating.Unlock()
+	r.underCatchAll(map[string]any{"max-length": 5, "overflow": "drop-head"})
+}
+
+// underCatchAll wants work to go on under a policy whose dead-letter exchange leads nowhere.
+// It leaves out the user's queue, where the broker would rightly discard messages.
+func (r *run) underCatchAll(policy map[string]any) {
+	q := r.site.queue()
+	maps.Copy(policy, map[string]any{
+		"message-ttl": usualDelay.Milliseconds() / 2, "delivery-limit": 1, "dead-letter-exchange": q.Exchange, "dead-letter-routing-key": "nowhere",
+	})
+	definition, err := json.Marshal(policy)
+	must(r.t, err)
 	lift, under := func() {}, history.Fault{Sidecars: podCount, Hurries: time.Second}
 	r.fault(under, func() {
 		lift = q.Node.SetCatchAll(r.t, q.Prefix, string(definition))
@@ -41,7 +46,7 @@ func setCatchAll(r *run) {
 		})
 		r.admit()
 	})
-	r.kind.name = "catch-all-lifted"
+	r.kind.name += "-lifted"
 	r.fault(under, func() {
 		r.awaitEnd(r.send(history.Bad))
 		lift()
@@ -50,6 +55,9 @@ func setCatchAll(r *run) {
 
 // catchesDropHead is false of the versions that hand nothing to a stream that way.
 func catchesDropHead(r *run) bool {
+	if !onRabbitMQ(r) {
+		return false
+	}
 	conn, err := amqp.Dial(r.site.queue().URL)
 	must(r.t, err)
 	defer conn.Close()

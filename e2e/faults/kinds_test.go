@@ -69,6 +69,7 @@ var kinds = []kind{
 	{"memory-alarm", onRabbitMQ, leads | onBroker, raiseAlarm},
 	{"consumer-timeout", onRabbitMQ, alone, timeOut},
 	{"catch-all", onRabbitMQ, leads | onBroker, setCatchAll},
+	{"drop-head", catchesDropHead, leads | onBroker, setDropHead},
 	{"retry-full", inNoOrder, leads | onBroker, fillUp(placeRetry, history.Flaky)},
 	{"dead-full", nil, leads | onBroker, fillUp(placeDead, history.Poison)},
 	{"queue-deleted", nil, alone, deleteQueue},
