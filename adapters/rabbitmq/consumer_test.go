@@ -1,6 +1,7 @@
 package rabbitmq
 
 import (
+	"context"
 	"errors"
 	"slices"
 	"sync/atomic"
@@ -83,4 +84,29 @@ func TestChangingTheWindowMarksNoCopyOnItsWayToTheLine(t *testing.T) {
 	if marked := sink.marked.Load(); marked > 0 {
 		t.Errorf("%d copies that were never handed out came marked redelivered", marked)
 	}
+}
+
+func TestChangingTheWindowOfABrakedSourceReadsNoMoreAhead(t *testing.T) {
+	t.Parallel()
+	const messages, window = 200, 20
+	user := testbroker.NewQueue(t, testbroker.Classic)
+	user.Publish(t, make([]testbroker.Message, messages)...)
+	arrived := make(arrivals, messages)
+	source := openQueue(t, user, user.URL).Source(broker.LaneMain, arrived)
+	defer source.Close()
+	source.SetWindow(window)
+	testbroker.Eventually(t, "a full window", func() bool { return len(arrived) == window })
+
+	source.(broker.Braking).Brake(true)
+	ctx, cancel := context.WithTimeout(t.Context(), testbroker.Patience)
+	defer cancel()
+	for smaller := window - 1; smaller > 0; smaller-- {
+		source.SetWindow(smaller)
+		source.AwaitPause(ctx)
+	}
+	expect(t, "messages held", len(arrived), window)
+	for range window {
+		(<-arrived).Ack()
+	}
+	testbroker.Eventually(t, "a message, now that there is room", func() bool { return len(arrived) > 0 })
 }
