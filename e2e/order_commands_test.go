@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/antidote-mq/antidote/e2e/internal/rig"
 	"github.com/antidote-mq/antidote/internal/testbroker"
@@ -141,6 +142,21 @@ func TestAPlainReopeningAndRedriveSayThatTheOrderIsLost(t *testing.T) {
 		expectText(t, "the redrive", redriven.Stdout+redriven.Stderr, "Redrove 1 dead letter", "have gone on", "--redrive")
 		app.expectBooked(t, "A1 A5 A3")
 		r.Finish(rig.Counts{Dead: 2})
+	})
+}
+
+func TestAnEndFromACommandWithNoPolicyLastsAsTheSidecarsSay(t *testing.T) {
+	rig.EveryBroker.Run(t, func(t *testing.T, r *rig.Rig) {
+		r.Set("--conversation-ttl=1h")
+		withAnEndedAccount(t, r)
+		type end struct {
+			Kept    bool
+			Ended   time.Time `json:"ended_at"`
+			Expires time.Time `json:"expires_at"`
+		}
+		ended := jsonLines[end](t, onlyBroker(t, r, "conversation", "end", r.Queue.Name, "B", "--json"))[0]
+		expect(t, "it is kept while it has dead letters", ended.Kept, true)
+		expect(t, "its length", ended.Expires.Sub(ended.Ended), time.Hour)
 	})
 }
 

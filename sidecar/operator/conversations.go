@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 	"unicode"
 
 	"go.uber.org/zap"
@@ -74,6 +75,7 @@ func (o Operator) KeyingOf(name string, replicas []state.Replica) Keying {
 			told.Known = false
 		} else {
 			told.Header, told.Ordered = cmp.Or(told.Header, r.Conversations.Header), told.Ordered || r.Conversations.Ordered
+			told.TTLMillis = max(told.TTLMillis, r.Conversations.TTLMillis)
 		}
 	}
 	if told.Known || told.Header != "" {
@@ -94,6 +96,14 @@ func (k Keying) checkEnds(queue, id string) error {
 	default:
 		return fmt.Errorf("%w: %s has no conversation_header, so no message is in a conversation, and an end would stop none", ErrBadInput, queue)
 	}
+}
+
+// complete fills in what a command's own policy, which may be only the defaults, does not say of how long an end lasts.
+func (k Keying) complete(own policy.Config) policy.Config {
+	if own.Ordered = own.Ordered || k.Ordered; k.TTLMillis > 0 && own.ConversationTTL == policy.Default().ConversationTTL {
+		own.ConversationTTL = time.Duration(k.TTLMillis) * time.Millisecond
+	}
+	return own
 }
 
 // mask hides a description that an app wrote. A person, unlike a replica, is named user@host.
@@ -160,7 +170,7 @@ func (o Operator) EndConversation(ctx context.Context, name, id string, fault po
 	}
 	entry, _ := o.Config.Covering(name)
 	header, now := entry.Policy.ConversationHeader, clock.Now()
-	e := conversation.Ended{Queue: name, ID: policy.ConversationID(id), Ending: entry.Policy.End(fault, o.Actor, now), Cleared: header != ""}
+	e := conversation.Ended{Queue: name, ID: policy.ConversationID(id), Ending: keying.complete(entry.Policy).End(fault, o.Actor, now), Cleared: header != ""}
 	var found queue
 	err = o.change(ctx, name, func(ctx context.Context, q queue) (*state.Event, error) {
 		table, err := conversation.Read(ctx, q.state)

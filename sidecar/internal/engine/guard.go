@@ -204,7 +204,7 @@ func (g *Guard) Status() state.Replica {
 	r := state.Replica{ID: g.engine.replica, State: status.State, Reason: status.Reason, Since: status.Since.UTC(), Held: g.held}
 	r.PausedGroups, r.Rate = g.policy.PausedGroups(), g.policy.Rate()
 	r.Role, r.BlockedConversations = g.role(), g.order.conversations
-	r.Conversations = &state.Conversations{Header: g.Policy.ConversationHeader, Ordered: g.Policy.Ordered}
+	r.Conversations = &state.Conversations{Header: g.Policy.ConversationHeader, Ordered: g.Policy.Ordered, TTLMillis: g.Policy.ConversationTTL.Milliseconds()}
 	if g.order.disorder != nil {
 		r.Disorder = g.order.disorder.Error()
 	}

@@ -43,10 +43,11 @@ type Replica struct {
 	Disorder             string `json:"disorder,omitzero"` // why an ordered queue's order is not kept
 }
 
-// Conversations is how a replica tells a queue's conversations apart.
+// Conversations is how a replica tells a queue's conversations apart, and how long it has an end last.
 type Conversations struct {
-	Header  string `json:"header,omitzero"`
-	Ordered bool   `json:"ordered,omitzero"`
+	Header    string `json:"header,omitzero"`
+	Ordered   bool   `json:"ordered,omitzero"`
+	TTLMillis int64  `json:"ttl_ms,omitzero"`
 }
 
 // Role says whether a replica is the one that works on a queue.
