@@ -49,6 +49,8 @@ type lease struct {
 	sequence uint64    // of the last write that is known, or zero if the key is not there
 	seenAt   time.Time // when that was first read
 	heldAt   time.Time // when another handle was last seen to hold it, unless that has let go
+	missing  bool      // it has never been written, or has been deleted
+	wroteAt  time.Time // when this handle last sent a write that was stored
 }
 
 func newLease(q *queue, item string, poll time.Duration) *lease {
@@ -61,11 +63,14 @@ func (q *queue) leaseKey(item string) broker.Key {
 
 // take waits for the lease, and returns the time until which it is valid.
 func (l *lease) take(ctx context.Context) (until time.Time, err error) {
-	for created := (time.Time{}); ctx.Err() == nil; wait.Sleep(ctx, l.poll) {
+	for created, looked := (time.Time{}), false; ctx.Err() == nil; wait.Sleep(ctx, l.poll) {
 		holder, err := l.read(ctx)
 		if streamGone(err) {
 			l.store, err = l.queue.records.create(ctx, l.key.Queue)
-			l.sequence, created = 0, time.Now()
+			l.sequence, l.missing, created = 0, true, time.Now()
+		}
+		if err == nil && l.missing && !looked {
+			looked, err = true, l.lookForHolder(ctx)
 		}
 		if err != nil {
 			return until, err
@@ -87,6 +92,27 @@ func (l *lease) take(ctx context.Context) (until time.Time, err error) {
 		}
 	}
 	return until, ctx.Err()
+}
+
+// lookForHolder is for a handle that finds the owner's lease missing, and has not seen who had it. It
+// takes any work on the queue for that of an owner whose lease has been deleted.
+func (l *lease) lookForHolder(ctx context.Context) error {
+	if l.key.Item != ownerLease || time.Since(l.heldAt) < leaseAbandoned || time.Since(l.wroteAt) < leaseValid {
+		return nil
+	}
+	conn, err := l.queue.link.current(ctx)
+	if err != nil {
+		return err
+	}
+	info, err := conn.consumerInfo(ctx, l.queue.user)
+	if err != nil && !missing(err) {
+		return err
+	}
+	blocked, err := l.queue.Blocked(ctx)
+	if info.NumWaiting+info.NumAckPending+blocked > 0 {
+		l.heldAt = time.Now()
+	}
+	return err
 }
 
 // holding is a lease that has been taken.
@@ -188,9 +214,9 @@ func (l *lease) read(ctx context.Context) (holder string, err error) {
 		l.sequence, l.seenAt = m.Sequence, time.Now()
 	}
 	e, _ := envelope.OpenEntry(m.Data)
-	if len(e.Value) > 0 && string(e.Value) != l.holder {
+	if l.missing = m.Sequence == 0 || e.Deleted; len(e.Value) > 0 && string(e.Value) != l.holder {
 		l.heldAt = time.Now()
-	} else if m.Sequence != 0 && !e.Deleted {
+	} else if !l.missing {
 		l.heldAt = time.Time{}
 	}
 	return string(e.Value), refuseNewer(leafOf(l.key), m.Data)
@@ -228,7 +254,7 @@ func (l *lease) write(ctx context.Context, holder string) (until time.Time, err 
 	case err != nil:
 		return until, fmt.Errorf("writing to the stream %s: %w", l.store.name, conn.explain(err))
 	default:
-		l.sequence = sequence
+		l.sequence, l.wroteAt = sequence, sentAt
 		return sentAt.Add(leaseValid), nil
 	}
 }

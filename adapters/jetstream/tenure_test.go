@@ -26,6 +26,12 @@ func (f *fixture) own() (t *tenure, end func()) {
 	return owned.(*tenure), end
 }
 
+// hadAnOwner leaves a lease that has been let go.
+func (f *fixture) hadAnOwner() {
+	_, end := f.own()
+	end()
+}
+
 // readInOrder fails the test at any disorder.
 func (f *fixture) readInOrder(t *tenure, window int) *tap {
 	s := &tap{t: f.t, arrived: make(chan broker.Delivery, 1000)}
@@ -85,6 +91,7 @@ func TestAnOwnerDoesNotWaitOutTheAckWait(t *testing.T) {
 	t.Parallel()
 	f := withAckWait(t, time.Hour)
 	f.publishNumbered(0, 300)
+	f.hadAnOwner()
 	must(t, f.strand(f.user, 200)[199].Nak())
 	owned, _ := f.own()
 	f.readInOrder(owned, 2).expectInOrder(0, 300)
@@ -115,6 +122,7 @@ func TestAnOwnerReadsLittleWhileItWaitsForTheAckWait(t *testing.T) {
 	other.Subject = "other"
 	other.Publish(t, make([]testbroker.Message, maxRecalled)...)
 	f.publishNumbered(2, 100)
+	f.hadAnOwner()
 	f.strand(f.user, 3)
 
 	owned, _ := f.own()
@@ -169,6 +177,18 @@ func TestADeletedLeaseIsNotTakenWhileItsHolderMayCountOnIt(t *testing.T) {
 	_, err = standby.take(t.Context())
 	must(t, err)
 	equal(t, "knows that it was let go", standby.heldAt.IsZero(), true)
+}
+
+func TestAReplicaThatStartsAfterTheLeasesDeletionWaitsForItsHolder(t *testing.T) {
+	t.Parallel()
+	f := withAckWait(t, time.Hour)
+	f.publishNumbered(0, 1)
+	owned, _ := f.own()
+	f.readInOrder(owned, 1).next()
+	must(t, f.forgetOwnRecords(t.Context()))
+	_, err := newLease(f.queue, ownerLease, standbyPoll).take(t.Context())
+	must(t, err)
+	equal(t, "the last owner has stopped", owned.over(), true)
 }
 
 func TestALeaseOutlastsARenewalThatIsNotAnswered(t *testing.T) {
