@@ -31,8 +31,8 @@ type queue struct {
 	listedUnused stopwatch
 	// existence ends when the user's queue is found missing, and is then replaced.
 	existence atomic.Pointer[term]
-	// timedOutAfter is the consumer_timeout that the broker has enforced, if that is shorter than it was said to be.
-	timedOutAfter atomic.Int64
+	// enforced is the last consumer_timeout that was shorter than it was said to be.
+	enforced atomic.Pointer[enforced]
 }
 
 func newQueue(v *vhost, name string) *queue {

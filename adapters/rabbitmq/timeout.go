@@ -12,9 +12,19 @@ import (
 // defaultConsumerTimeout is RabbitMQ's own. No client can ask a broker what it has.
 const defaultConsumerTimeout = 30 * time.Minute
 
-// ConsumerTimeout implements [broker.TimeLimited].
+// enforced is a consumer_timeout for which the broker has closed a channel.
+type enforced struct {
+	timeout time.Duration
+	at      time.Time
+}
+
+// ConsumerTimeout implements [broker.TimeLimited]. A timeout that the broker has enforced holds for as long again.
+// Nothing shows that it has been raised since, and an app whose leases are refused for ever does no work at all.
 func (q *queue) ConsumerTimeout() time.Duration {
-	return cmp.Or(time.Duration(q.timedOutAfter.Load()), q.consumerTimeout, defaultConsumerTimeout)
+	if e := q.enforced.Load(); e != nil && time.Since(e.at) < e.timeout {
+		return e.timeout
+	}
+	return cmp.Or(q.consumerTimeout, defaultConsumerTimeout)
 }
 
 var timedOut = regexp.MustCompile(`acknowledgement on channel \d+ timed out\. Timeout value used: (\d{1,12}) ms`)
@@ -27,7 +37,7 @@ func (q *queue) learnTimeout(closed error) {
 	}
 	ms, _ := strconv.ParseInt(match[1], 10, 64)
 	if timeout := time.Duration(ms) * time.Millisecond; timeout < q.ConsumerTimeout() {
-		q.timedOutAfter.Store(int64(timeout))
+		q.enforced.Store(&enforced{timeout, time.Now()})
 		q.log.Warn("the broker's consumer_timeout is shorter than broker.consumer_timeout says; set that key, so that no lease outlasts it",
 			zap.String("queue", q.owner), zap.Duration("consumer_timeout", timeout))
 	}
