@@ -93,6 +93,13 @@ func (h *History) markStreaks(failures []failure, inStreak map[offerID]bool) {
 	}
 }
 
+// isFirstFailure is also true of a first attempt that is made again after a fault on a sidecar, which has lost the earlier ones.
 func (h *History) isFirstFailure(id offerID) bool {
-	return slices.IndexFunc(h.Messages[id.message].Offers, func(o Offer) bool { return o.Outcome != Succeeded }) == id.offer
+	offers := h.Messages[id.message].Offers
+	if slices.IndexFunc(offers, func(o Offer) bool { return o.Outcome != Succeeded }) == id.offer {
+		return true
+	}
+	before, this := offers[id.offer-1], offers[id.offer]
+	return this.Attempt == 1 && before.Pod != this.Pod &&
+		slices.ContainsFunc(h.Faults, func(f Fault) bool { return f.Sidecars > 0 && Span{f.Began, f.Ended}.meets(Span{before.At, this.At}) })
 }

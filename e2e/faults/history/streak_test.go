@@ -50,6 +50,29 @@ func TestStreaks(t *testing.T) {
 	}
 }
 
+func TestFirstAttemptsThatAFaultHasRepeatedMakeAStreak(t *testing.T) {
+	for name, c := range map[string]struct {
+		faults  []Fault
+		attempt int
+		want    int
+	}{
+		"after a kill":        {[]Fault{{Began: 8, Ended: 8, Sidecars: 1}}, 1, 3},
+		"as retries":          {[]Fault{{Began: 8, Ended: 8, Sidecars: 1}}, 2, 0},
+		"with no fault":       {nil, 1, 0},
+		"after an outage":     {[]Fault{{Began: 8, Ended: 8}}, 1, 0},
+		"before a later kill": {[]Fault{{Began: 20, Ended: 20, Sidecars: 1}}, 1, 0},
+	} {
+		h := calls("a + + b + + c + + a1 b1 c1")
+		h.Faults = c.faults
+		for _, m := range h.Messages {
+			m.Offers[len(m.Offers)-1].Attempt = c.attempt
+		}
+		if got := Check(h).InStreaks; got != c.want {
+			t.Errorf("%s: %d failures are in streaks, want %d", name, got, c.want)
+		}
+	}
+}
+
 func TestOnlyAFailureInAStreakMayGoUncharged(t *testing.T) {
 	for _, c := range []struct {
 		script  string
