@@ -40,7 +40,7 @@ type consumer struct {
 	withheld    []wire.Settle
 }
 
-func (s *source) startConsumer(ch *sourceChannel, window int) (c *consumer, err error) {
+func (s *source) startConsumer(ch *sourceChannel, window int, arguments amqp.Table) (c *consumer, err error) {
 	c = &consumer{source: s, channel: ch, tag: s.queue.names.inbox(), window: window, restart: wait.NewSignal(), emptied: wait.NewSignal()}
 	ch.calling.Lock()
 	defer ch.calling.Unlock()
@@ -51,7 +51,7 @@ func (s *source) startConsumer(ch *sourceChannel, window int) (c *consumer, err 
 	// again by then, the channel drops all deliveries. So another call's answer stands in for that.
 	const noWait = true
 	s.changeBraking(func(t *braking) { t.consumer = c })
-	c.deliveries, err = ch.Consume(s.from, c.tag, false, false, false, noWait, nil)
+	c.deliveries, err = ch.Consume(s.from, c.tag, false, false, false, noWait, arguments)
 	return c, c.deliverDuring(func() error { return ch.answerFor(err, window) })
 }
 

@@ -6,7 +6,10 @@ import (
 	"math"
 	"time"
 
+	amqp "github.com/rabbitmq/amqp091-go"
+
 	"github.com/antidote-mq/antidote/internal/broker"
+	"github.com/antidote-mq/antidote/internal/clock"
 	"github.com/antidote-mq/antidote/internal/wait"
 )
 
@@ -116,7 +119,7 @@ func (s *orderedSource) readUntilPause(ctx context.Context, ch *sourceChannel, c
 		return c, c == nil, nil
 	}
 	if c == nil {
-		if c, err = s.startConsumer(ch, s.fixed); err != nil {
+		if c, err = s.startConsumer(ch, s.fixed, s.outranking()); err != nil {
 			return nil, true, err
 		}
 	}
@@ -132,6 +135,16 @@ func (s *orderedSource) readUntilPause(ctx context.Context, ch *sourceChannel, c
 		return c.end()
 	})
 	return c, spent, err
+}
+
+// outranking returns the arguments of a consumer that is served before all earlier ones. A quorum queue keeps the consumer
+// of an owner whose node has died. When that node is back, it is served for a moment, and its messages then return behind
+// later ones. It still gets those for which this one has no credit. A single active consumer needs no rank.
+func (s *orderedSource) outranking() amqp.Table {
+	if s.queue.SingleActive() {
+		return nil
+	}
+	return amqp.Table{"x-priority": clock.Now().UnixMilli()}
 }
 
 func (s *orderedSource) Close() {

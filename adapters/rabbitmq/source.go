@@ -220,7 +220,7 @@ func (s *source) consume(ctx context.Context, ch *sourceChannel) error {
 		defer func() { <-s.active }()
 		defer s.changeBraking(func(t *braking) { t.consumer = nil })
 		var err error
-		if c, err = s.startConsumer(ch, window); err != nil {
+		if c, err = s.startConsumer(ch, window, nil); err != nil {
 			return err
 		}
 		defer s.queue.watchdog.Watch(s.from, c)()

@@ -303,6 +303,25 @@ func TestADeletedLeaseIsMadeAgainAndIsNoLoss(t *testing.T) {
 	expectAll(t, "the lost", lost, []string{o.name(roleBlocked)})
 }
 
+// The earlier consumer stands for that of an owner whose node has died and come back.
+func TestAnOwnerIsServedBeforeAnEarlierOwnersConsumer(t *testing.T) {
+	t.Parallel()
+	const messages = 20
+	user := testbroker.NewQueue(t, testbroker.Quorum)
+	_, err := user.AMQP(t).Consume(user.Name, "", false, false, false, false, amqp.Table{"x-priority": time.Now().Add(-time.Minute).UnixMilli()})
+	must(t, err)
+	o := start(t, user).own()
+	_, arrived := o.read(messages)
+	testbroker.Eventually(t, "both consumers", func() bool {
+		found, err := o.inspect(t.Context(), user.Name)
+		return err == nil && found.Consumers == 2
+	})
+	for i := range messages {
+		user.Publish(t, testbroker.Message{ID: strconv.Itoa(i)})
+		expect(t, "the next message", arrived.next(t).Message().ID, strconv.Itoa(i))
+	}
+}
+
 func TestPrioritiesAndOtherReadersAreFindings(t *testing.T) {
 	t.Parallel()
 	user := declareWith(t, testbroker.Classic, amqp.Table{"x-max-priority": int32(3)})
