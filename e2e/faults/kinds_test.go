@@ -309,7 +309,7 @@ func timeOut(r *run) {
 	q := r.site.queue()
 	r.fault(everyPod, func() {
 		defer q.Node.SetPolicy(r.t, q.Name, `{"consumer-timeout": 3000}`)()
-		h := &holder{number: -1, released: make(chan struct{})}
+		h := &holder{from: r.sent(), number: -1, released: make(chan struct{})}
 		r.change(func() { r.holder = h })
 		if r.ordered {
 			defer time.AfterFunc(longest, func() { r.change(r.letGo) }).Stop()

@@ -80,6 +80,7 @@ func (o *outage) strikes(n int, m *history.Message) bool {
 
 // holder has an app keep one message until it is offered again.
 type holder struct {
+	from     int // an earlier message may come from one of antidote's queues, which the timeout's policy leaves out
 	number   int // or -1, until one is picked
 	offer    int // which of its offers
 	released chan struct{}
@@ -305,7 +306,7 @@ func (l *load) offer(pod int, offered rig.Message) (outcome history.Outcome, hel
 	}
 	switch h := l.holder; {
 	case h == nil:
-	case h.number < 0 && m.Class == history.Good:
+	case h.number < 0 && n >= h.from && m.Class == history.Good:
 		h.number, h.offer, held = n, len(m.Offers)-1, h.released
 	case h.number == n:
 		l.letGo()
