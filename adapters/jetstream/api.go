@@ -183,6 +183,13 @@ func (c *connection) nextMessage(ctx context.Context, stream, subject string, fr
 	return m, err == nil, nil
 }
 
+const deleteEndpoint = "STREAM.MSG.DELETE."
+
+func deletionOf(sequence uint64) json.RawMessage {
+	return fmt.Appendf(nil, `{"seq":%d,"no_erase":true}`, sequence)
+}
+
+// deleteMessage asks once, so that a success shows that this call has removed the message.
 func (c *connection) deleteMessage(ctx context.Context, stream string, sequence uint64) error {
 	return c.startDelete(ctx, stream, sequence, requestTimeout)()
 }
@@ -193,7 +200,7 @@ func (c *connection) startDelete(ctx context.Context, stream string, sequence ui
 	if err := ctx.Err(); err != nil {
 		return func() error { return err }
 	}
-	r, err := c.post(&nats.Msg{Subject: c.api + "STREAM.MSG.DELETE." + stream, Data: fmt.Appendf(nil, `{"seq":%d,"no_erase":true}`, sequence)})
+	r, err := c.post(&nats.Msg{Subject: c.api + deleteEndpoint + stream, Data: deletionOf(sequence)})
 	if err != nil {
 		return func() error { return err }
 	}

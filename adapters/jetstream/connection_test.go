@@ -31,6 +31,11 @@ func TestARequestThatIsLostIsRepeated(t *testing.T) {
 	for i := range 2 {
 		equal(t, "body", string(line.next().Message().Body), strconv.Itoa(i))
 	}
+
+	conn, err := f.link.current(t.Context())
+	must(t, err)
+	proxy.Lose(deleteEndpoint)
+	must(t, conn.deleteCopy(t.Context(), f.streams[roleLine], 1))
 }
 
 // A server that was killed may have forgotten a delivery, and then does not answer its ack.

@@ -28,7 +28,8 @@ const (
 // parts.
 func (c *connection) deleteCopy(ctx context.Context, stream ownStream, own uint64, parts ...uint64) error {
 	for _, sequence := range append([]uint64{own}, parts...) {
-		err := c.deleteMessage(ctx, stream.name, sequence)
+		// A delete that meets an election is never answered, so it is repeated.
+		_, err := c.call(ctx, c.insist, deleteEndpoint+stream.name, deletionOf(sequence))
 		if hasCode(err, codeSequenceNotFound) || hasCode(err, codeDeleteFailed) {
 			// One code stands for a message that is gone, and for a failure of the store.
 			if _, absent := c.message(ctx, stream.name, lookup{Sequence: sequence}); missing(absent) {
