@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"time"
 
 	"go.uber.org/zap"
@@ -169,7 +170,8 @@ type Broken struct {
 
 func (b Broken) apply(g *Guard) {
 	if o := &g.ownership; b.Tenure == o.tenure && (o.standing == owning || o.standing == leaving) {
-		g.log(zap.WarnLevel, "this replica no longer owns the queue, and leaves what it held to the next owner", zap.Error(b.Err))
+		// A tenure's deliveries die with it, and one of those may be noticed first.
+		g.log(zap.WarnLevel, "this replica no longer owns the queue, and leaves what it held to the next owner", zap.Error(cmp.Or(b.Tenure.Err(), b.Err)))
 		g.stand(broken)
 		g.dropSequences()
 	}

@@ -18,12 +18,20 @@ const laneBlocked = broker.LaneSuspects + 1
 
 var errTenureBroke = errors.New("the tenure broke")
 
-// tenure is a guard's spell as a queue's owner. The engine only hands it back, so it has none of the interface's own methods.
+// tenure is a guard's spell as a queue's owner. The engine only hands it back and asks why it broke, so it has no other of the interface's methods.
 type tenure struct {
 	broker.Tenure
 	guard *guard
 	link  *link
 	over  bool
+}
+
+// Err implements [broker.Tenure].
+func (t *tenure) Err() error {
+	if t.over {
+		return errTenureBroke
+	}
+	return nil
 }
 
 // List implements [broker.Tenure].
