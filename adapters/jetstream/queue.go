@@ -38,6 +38,9 @@ type queue struct {
 	keepAlive atomic.Bool  // antidote keeps the app from consuming
 	recalled  atomic.Int64 // how many of those first in line Resume has called back, less those that have come
 
+	guarded      atomic.Bool // this process is a sidecar that reads it
+	lastSwitched sync.Map    // of bool, by switch: how each was last read
+
 	noPush atomic.Pointer[string] // why it may not be a push consumer
 	main   atomic.Pointer[source] // the reader of the user's consumer, unless that is a tenure's
 
@@ -76,6 +79,7 @@ func (q *queue) allStreams() (all []ownStream) {
 }
 
 func (q *queue) Source(l broker.Lane, sink broker.Sink) broker.Source {
+	q.guarded.Store(true)
 	if l == broker.LaneMain {
 		s := startSource(q, sink, roleUser, "")
 		q.main.Store(s)
