@@ -38,7 +38,7 @@ func (q *queue) learnTimeout(closed error) {
 	ms, _ := strconv.ParseInt(match[1], 10, 64)
 	if timeout := time.Duration(ms) * time.Millisecond; timeout < q.ConsumerTimeout() {
 		q.enforced.Store(&enforced{timeout, time.Now()})
-		q.log.Warn("the broker's consumer_timeout is shorter than broker.consumer_timeout says; set that key, so that no lease outlasts it",
+		q.log.Warn("the broker's consumer_timeout is shorter than broker.consumer_timeout says, by its configuration or a policy; raise it, or set that key",
 			zap.String("queue", q.owner), zap.Duration("consumer_timeout", timeout))
 	}
 }

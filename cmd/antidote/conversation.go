@@ -44,7 +44,7 @@ Give it the sidecars' configuration, which says where notices may go.`,
 			return s.result(ended, err, "%s No sidecar has said that %s has a conversation_header, and without one this stops nothing.", text, s.queue)
 		}
 		if ended.DeadLettered == nil {
-			return s.result(ended, err, "%s This configuration has no conversation_header, so its messages are left to sidecars that have one.", text)
+			return s.result(ended, err, "%s Its messages are left to sidecars, which dead-letter them as they come up.", text)
 		}
 		return s.result(ended, err, "%s Dead-lettered from first in line: %d. Any others follow as they come up.", text, *ended.DeadLettered)
 	})
