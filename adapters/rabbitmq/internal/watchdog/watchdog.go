@@ -1,6 +1,7 @@
 // Package watchdog finds consumers that the broker has dropped without telling them.
 // RabbitMQ sends no cancel when it deletes a quorum queue by force, and a queue
-// that is made again under that name would go unread for ever.
+// that is made again under that name would go unread for ever. After a partition,
+// a quorum queue can also go on counting a consumer that it no longer serves.
 //
 // AMQP cannot ask after one consumer, so the evidence is the queue's counts. It can
 // mislead, as with a single active consumer elsewhere, so a restart must be harmless.
@@ -27,6 +28,8 @@ const (
 	recountAfter = time.Second
 	// backlogPause spaces the restarts of a consumer that is only seen to get nothing.
 	backlogPause = time.Minute
+	// slowCount is how long a count takes before the queue is thought to have been out of reach.
+	slowCount = 3 * time.Second
 )
 
 // Counts are a queue's ready messages and consumers. Both are zero if the queue is missing.
@@ -108,6 +111,7 @@ func (d *Watchdog) Wait() {
 type history struct {
 	most      int // the highest count of consumers since the last recount
 	restarted time.Time
+	cutOff    bool // a count has failed or been slow since the last restart
 	// The queue rests until restUntil, while its consumers stay as they have been since idleSince.
 	restUntil, idleSince time.Time
 	idle                 map[Consumer]Activity
@@ -152,7 +156,7 @@ func (d *Watchdog) watchQueue(queue string) {
 		}
 		h.most = 0
 		for c := range after {
-			h.restarted = time.Now()
+			h.restarted, h.cutOff = time.Now(), false
 			c.Restart()
 		}
 	}
@@ -179,17 +183,19 @@ func (d *Watchdog) looksDropped(queue string, consumers []Consumer, h *history) 
 	if len(found) == 0 || time.Now().Before(h.restUntil) && maps.Equal(found, h.idle) {
 		return nil, false
 	}
+	wasCutOff, asked := h.cutOff, time.Now()
 	counts, err := d.count(d.ctx, queue)
+	h.cutOff = wasCutOff || err != nil || time.Since(asked) >= slowCount
 	if h.restUntil = (time.Time{}); err != nil {
 		return nil, false
 	}
-	if h.most = max(h.most, counts.Consumers); counts.Ready == 0 && !h.halved(counts) {
+	if h.most = max(h.most, counts.Consumers); counts.Ready == 0 && !h.halved(counts) && !h.cutOff {
 		h.rest(found, counts.Told)
 	}
 	if counts.Consumers > 0 {
 		backlog := counts.Ready > 0 && time.Since(h.restarted) >= backlogPause
 		// A consumer that holds messages may be a single active consumer, whose successor must not start beside it.
-		maps.DeleteFunc(found, func(_ Consumer, a Activity) bool { return a.Holding || !backlog && !h.halved(counts) })
+		maps.DeleteFunc(found, func(_ Consumer, a Activity) bool { return a.Holding || !backlog && !h.halved(counts) && !wasCutOff })
 	}
 	return found, counts.Consumers == 0
 }

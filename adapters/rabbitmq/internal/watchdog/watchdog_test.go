@@ -90,6 +90,44 @@ func TestAFallToHalfRestartsThoseThatGetNothing(t *testing.T) {
 	}
 }
 
+// The counts are those of a queue whose other consumer keeps up, so they show nothing wrong.
+func TestAQueueThatWasOutOfReachRestartsThoseThatGetNothing(t *testing.T) {
+	for name, c := range map[string]struct {
+		takes    time.Duration
+		err      error
+		step     uint64
+		holding  bool
+		restarts int64
+	}{
+		"a count has failed":    {err: errors.New("away"), restarts: 1},
+		"a count was slow":      {takes: 16 * time.Second, restarts: 1},
+		"a count took a moment": {takes: time.Second},
+		"this one is served":    {takes: 16 * time.Second, step: 1},
+		"this one is at work":   {takes: 16 * time.Second, holding: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				var healed atomic.Bool
+				v := New(t.Context(), func(context.Context, string) (_ Counts, err error) {
+					if !healed.Swap(true) {
+						time.Sleep(c.takes)
+						err = c.err
+					}
+					return Counts{Consumers: 2, Told: true}, err
+				}, nil)
+				consumer := &steady{activity: Activity{Reading: true, Holding: c.holding}, step: c.step}
+				v.Watch("orders", consumer)
+				for _, after := range []time.Duration{c.takes + 2*countEvery + recountAfter + time.Millisecond, 2 * backlogPause} {
+					time.Sleep(after)
+					if got := consumer.restarts.Load(); got != c.restarts {
+						t.Errorf("%d restarts after %v more, want %d", got, after, c.restarts)
+					}
+				}
+			})
+		})
+	}
+}
+
 func TestAQueueIsCountedOnceAndOnlyWhileWatched(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var counted atomic.Int64
