@@ -75,3 +75,18 @@ func TestWithNoProbeAGetConfirmsACount(t *testing.T) {
 	expect(t, "the count", <-counted, 3)
 	expectAll(t, "the dead letters", p.letters(), ids)
 }
+
+// The wait follows a reading, and goes on after its caller's context has ended, so it needs an end of its own.
+func TestTheWaitForMessagesToBeBackEndsThoughNoCountIsAnswered(t *testing.T) {
+	t.Parallel()
+	user := testbroker.NewQueue(t, testbroker.Quorum)
+	proxy := testbroker.NewProxy(t, user.Addr())
+	p := connect(t, through(user, user.Via(proxy)), testStorage)
+	must(t, p.Ping(t.Context()))
+	proxy.Lose(user.Name)
+	ctx, cancel := context.WithTimeout(t.Context(), returnWait+testbroker.Patience)
+	defer cancel()
+	if _, err := p.countOnceLeftTo(ctx, user.Name, 0); !errors.Is(err, context.DeadlineExceeded) || ctx.Err() != nil {
+		t.Errorf("got %v, and the test's own wait has %v", err, ctx.Err())
+	}
+}

@@ -143,12 +143,17 @@ func (s *scan) runLocked(ctx context.Context, alone bool, read func(*scan) error
 // countOnceLeftTo counts a queue once it has at most so many consumers. The
 // broker counts a cancelled one for as long as it holds a message.
 func (v *vhost) countOnceLeftTo(ctx context.Context, name string, consumers int) (int, error) {
-	for deadline := time.Now().Add(returnWait); time.Now().Before(deadline); wait.Sleep(ctx, returnPoll) {
-		if found, err := v.count(ctx, name); err != nil || found.Consumers <= consumers {
-			return found.Messages, err
+	// A node that is cut off may leave a count unanswered for minutes.
+	counting, cancel := context.WithTimeout(ctx, returnWait)
+	defer cancel()
+	found, err := v.count(counting, name)
+	for err == nil && found.Consumers > consumers {
+		wait.Sleep(counting, returnPoll)
+		if found, err = v.count(counting, name); counting.Err() != nil && ctx.Err() == nil {
+			return 0, fmt.Errorf("queue %q: another program is consuming from it, or was through a node that is down", name)
 		}
 	}
-	return 0, fmt.Errorf("queue %q: another program is consuming from it, or was through a node that is down", name)
+	return found.Messages, err
 }
 
 // inChunks visits the messages in bounded memory, those in the net first. No consumer is open while visit runs, so it may
