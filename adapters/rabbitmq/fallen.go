@@ -138,10 +138,10 @@ func (s *source) startRefill(r role) {
 			found, err = q.depth(ctx, r)
 		}
 		if err == nil && due > 0 && found.Messages == 0 {
-			if batch *= 2; q.net.fallCount() > falls {
+			if batch *= 2; q.net.fallsOf(r) > falls {
 				batch /= 4
 			}
-			batch, falls = max(min(batch, s.credit(), maxUnconfirmed), 1), q.net.fallCount()
+			batch, falls = max(min(batch, s.credit(), maxUnconfirmed), 1), q.net.fallsOf(r)
 			err = q.restore(ctx, r, batch)
 		}
 		if err != nil && ctx.Err() == nil {

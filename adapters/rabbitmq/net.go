@@ -35,7 +35,7 @@ type safetyNet struct {
 
 	mu     sync.Mutex
 	fallen map[role]map[int64]time.Time // when each is due, by offset
-	falls  int                          // how many have ever fallen
+	falls  map[role]int                 // how many have ever fallen
 }
 
 // netNote is an entry that is no message. It is a stored format.
@@ -119,10 +119,19 @@ func (n *safetyNet) held(r role) (due, early int) {
 	return len(n.fallen[r]) - early, early
 }
 
-func (n *safetyNet) fallCount() int {
+func (n *safetyNet) fallCount() (all int) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	return n.falls
+	for _, falls := range n.falls {
+		all += falls
+	}
+	return all
+}
+
+func (n *safetyNet) fallsOf(r role) int {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.falls[r]
 }
 
 // refreshIfChanged is refresh for a caller that asks often. On most brokers nothing ever falls, so until something has,
@@ -218,7 +227,7 @@ func (n *safetyNet) readUpTo(ctx context.Context, end entryID) error {
 func (n *safetyNet) reset() {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.fallen, n.falls = nil, 0
+	n.fallen, n.falls = nil, nil
 }
 
 func (n *safetyNet) apply(m stored) error {
@@ -236,13 +245,13 @@ func (n *safetyNet) apply(m stored) error {
 	defer n.mu.Unlock()
 	r := role(strings.TrimPrefix(m.RoutingKey, role("").fallKey()))
 	if n.fallen == nil {
-		n.fallen = map[role]map[int64]time.Time{}
+		n.fallen, n.falls = map[role]map[int64]time.Time{}, map[role]int{}
 	}
 	if n.fallen[r] == nil {
 		n.fallen[r] = map[int64]time.Time{}
 	}
 	n.fallen[r][m.offset] = dueTime(m.Raw)
-	n.falls++
+	n.falls[r]++
 	n.last = idOf(m)
 	return nil
 }

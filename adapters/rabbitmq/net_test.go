@@ -2,12 +2,14 @@ package rabbitmq
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"math"
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -16,6 +18,7 @@ import (
 	"github.com/antidote-mq/antidote/internal/broker"
 	"github.com/antidote-mq/antidote/internal/config"
 	"github.com/antidote-mq/antidote/internal/testbroker"
+	"github.com/antidote-mq/antidote/internal/wait"
 )
 
 var catchAlls = map[string]string{
@@ -124,6 +127,47 @@ func TestNoCatchAllPolicyLosesWhatWaitsInLine(t *testing.T) {
 		expectAll(t, "those that were ready", sorted(p.drain(broker.LaneReady, len(ready), nil)), sorted(ready))
 		p.awaitCounts(broker.Counts{})
 	})
+}
+
+// Each batch that is taken back leaves a note in the net.
+func TestWhatFallsElsewhereDoesNotSlowTheWayBackIntoLine(t *testing.T) {
+	t.Parallel()
+	const messages = 120
+	user := testbroker.NewQueue(t, testbroker.Classic)
+	user.Node.SetCatchAll(t, user.Prefix, `{"message-ttl": 1000}`)
+	p := start(t, user)
+	p.keep(broker.PlaceFirst, "f", messages, 0)
+	p.awaitDepth(p.name(roleFirst), 0)
+	var burying sync.WaitGroup
+	defer burying.Wait()
+	ctx, stop := context.WithCancel(t.Context())
+	defer stop()
+	burying.Go(func() {
+		for ; ctx.Err() == nil; wait.Sleep(ctx, refillPoll/2) {
+			p.Store(ctx, []broker.Copy{{Place: broker.PlaceDead}})
+		}
+	})
+	testbroker.Eventually(t, "dead letters to fall", func() bool { return p.net.refresh(ctx) == nil && p.net.fallsOf(roleDead) > 0 })
+
+	arrived := make(arrivals, 2*messages)
+	source := p.Source(broker.LaneFirst, arrived)
+	defer source.Close()
+	source.SetWindow(messages)
+	for range messages {
+		arrived.next(t).Ack()
+	}
+	notes := 0
+	end, err := p.net.end(ctx)
+	must(t, err)
+	must(t, p.net.read(ctx, 0, end.offset, func(m stored) error {
+		if m.RoutingKey == string(roleNet) {
+			notes++
+		}
+		return nil
+	}))
+	if notes > messages/4 {
+		t.Errorf("%d messages came back in %d batches", messages, notes)
+	}
 }
 
 func TestNoCatchAllPolicyLosesARecordOrASwitch(t *testing.T) {
