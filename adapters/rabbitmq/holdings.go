@@ -25,8 +25,9 @@ var errStray = errors.New("it has a message that this owner has neither listed n
 type holdings struct {
 	term
 	queue   *queue
-	began   time.Time
 	shelves *shelves
+	// handoverEnds is when the last owner's consumers are no longer waited for.
+	handoverEnds time.Time
 	// turn holds a token while copies are given back or removed, so none is removed while it is away.
 	turn           chan struct{}
 	arrived, acked wait.Signal
@@ -62,7 +63,7 @@ type holding struct {
 
 func newHoldings(q *queue, t term) *holdings {
 	h := &holdings{
-		term: t, queue: q, began: time.Now(), byID: map[string]*holding{}, fallen: fallenScan{net: q.net, role: roleBlocked},
+		term: t, queue: q, handoverEnds: q.handoverEnd(), byID: map[string]*holding{}, fallen: fallenScan{net: q.net, role: roleBlocked},
 		turn: make(chan struct{}, 1), arrived: wait.NewSignal(), acked: wait.NewSignal(),
 	}
 	h.open, h.close = context.WithCancel(q.ctx)
@@ -121,7 +122,7 @@ func (h *holdings) takeAll(ctx context.Context) error {
 		}
 		if err = q.recreateIfLost(ctx, roleBlocked); err == nil {
 			count := func(ctx context.Context) (amqp.Queue, error) { return q.count(ctx, h.shelves.from) }
-			found, err = countOnceFew(ctx, count, 0, handoverLeft(h.began))
+			found, err = countOnceFew(ctx, count, 0, handoverLeft(h.handoverEnds))
 		}
 	}
 	if err != nil {

@@ -62,6 +62,9 @@ func (q *queue) winLease(ctx context.Context, t term) (won *lease, err error) {
 	})
 	for won == nil {
 		if won, err = q.contend(ctx); err != nil {
+			if errors.Is(err, errCancelled) {
+				q.leaseDeleted.reset()
+			}
 			return nil, wrap(err, "queue %q", q.name(roleLease))
 		}
 	}
@@ -78,6 +81,7 @@ func (q *queue) makeLease(ctx context.Context) error {
 		return err
 	}
 	if found == lost {
+		q.leaseDeleted.reset()
 		q.invalidate()
 	}
 	return q.ensure(ctx, roleLease)

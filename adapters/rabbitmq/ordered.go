@@ -24,13 +24,13 @@ type orderedSource struct {
 	disorder *disorder
 }
 
-func (q *queue) startOrderedSource(t term, began time.Time, sink broker.Sink, o broker.InOrder) *orderedSource {
+func (q *queue) startOrderedSource(t term, handoverEnds time.Time, sink broker.Sink, o broker.InOrder) *orderedSource {
 	s := &orderedSource{disorder: &disorder{Sink: sink, queue: q, tell: o.Disorder}}
 	s.source = q.newSource(t.life, broker.LaneMain, s.disorder)
 	s.entitled = t.life
 	q.workers.Go(func() {
 		defer close(s.stopped)
-		err := s.run(s.life, began, o.Window)
+		err := s.run(s.life, handoverEnds, o.Window)
 		switch ch := s.channel.Load(); {
 		case t.Err() != nil:
 		case err != nil && (s.life.Err() == nil || ch != nil && ch.IsClosed()):
@@ -51,7 +51,7 @@ func (q *queue) startOrderedSource(t term, began time.Time, sink broker.Sink, o 
 	return s
 }
 
-func (s *orderedSource) run(ctx context.Context, began time.Time, window int) error {
+func (s *orderedSource) run(ctx context.Context, handoverEnds time.Time, window int) error {
 	if err := s.queue.checkUsersQueue(ctx); err != nil {
 		return err
 	}
@@ -59,7 +59,7 @@ func (s *orderedSource) run(ctx context.Context, began time.Time, window int) er
 	if err != nil {
 		return wrap(err, "queue %q", s.from)
 	}
-	if err := s.disorder.begin(ctx, k, handoverLeft(began), func() bool { return s.credit() > 0 }); err != nil {
+	if err := s.disorder.begin(ctx, k, handoverLeft(handoverEnds), func() bool { return s.credit() > 0 }); err != nil {
 		return err
 	}
 	if k != quorumKind {

@@ -29,6 +29,8 @@ type queue struct {
 	listedInFormat1 atomic.Bool
 	// listedUnused is when a listing of all records last found the queue flagged as unused. The survey that follows need not ask again.
 	listedUnused stopwatch
+	// leaseDeleted is when the lease's queue was last seen to have been deleted.
+	leaseDeleted stopwatch
 	// existence ends when the user's queue is found missing, and is then replaced.
 	existence atomic.Pointer[term]
 	// enforced is the last consumer_timeout that was shorter than it was said to be.

@@ -16,6 +16,10 @@ import (
 // a quorum queue counts those of a node that is down for as long as that lasts, though it has taken their messages back.
 const handoverWait = 5 * time.Second
 
+// silentOwnerWait is how long it waits after the lease has been deleted. The lease then no longer shows that the last owner
+// is gone, and one whose connection is silent keeps its messages until the broker has missed its heartbeats.
+const silentOwnerWait = 3*heartbeat + handoverWait
+
 var errTenureEnded = errors.New("the tenure has ended")
 
 // tenure implements [broker.Tenure]. Its lease, its source and its blocked copies have channels of
@@ -74,7 +78,7 @@ func (q *queue) Own(ctx context.Context) (broker.Tenure, error) {
 }
 
 func (t *tenure) Source(sink broker.Sink, o broker.InOrder) broker.Source {
-	s := t.queue.startOrderedSource(t.term, t.began, sink, o)
+	s := t.queue.startOrderedSource(t.term, t.handoverEnds, sink, o)
 	t.source.Store(s)
 	return s
 }
@@ -101,10 +105,13 @@ func (t *tenure) letGo() {
 	t.giveBack()
 }
 
-// handoverLeft returns how long an owner that began at a time still waits for a queue's consumers to go.
-func handoverLeft(began time.Time) time.Duration {
-	return max(handoverWait-time.Since(began), idleConsumerLife)
+// handoverEnd returns until when an owner that begins now waits for the last one's consumers to go.
+func (q *queue) handoverEnd() time.Time {
+	return time.Now().Add(max(handoverWait, silentOwnerWait-q.leaseDeleted.since()))
 }
+
+// handoverLeft returns what is left of that wait, but always time enough for a probe to go.
+func handoverLeft(ends time.Time) time.Duration { return max(time.Until(ends), idleConsumerLife) }
 
 // countOnceFew counts a queue once it has at most so many consumers, or has had more for a time.
 func countOnceFew(ctx context.Context, count func(context.Context) (amqp.Queue, error), most int, within time.Duration) (amqp.Queue, error) {

@@ -303,6 +303,27 @@ func TestADeletedLeaseIsMadeAgainAndIsNoLoss(t *testing.T) {
 	expectAll(t, "the lost", lost, []string{o.name(roleBlocked)})
 }
 
+// The first owner's connection is closed later than a new owner usually waits, as the broker does with a silent one.
+func TestADeletedLeaseLetsNoOnePassASilentOwner(t *testing.T) {
+	eachKind(t, func(t *testing.T, user *testbroker.Queue) {
+		user.Publish(t, testbroker.Message{ID: "held"}, testbroker.Message{ID: "behind"})
+		silent := user.AMQP(t)
+		must(t, silent.Qos(1, 0, false))
+		held, err := silent.Consume(user.Name, "", false, false, false, false, nil)
+		must(t, err)
+		<-held
+		p := start(t, user)
+		p.own().end()
+		must(t, p.deleteQueue(t.Context(), p.name(roleLease)))
+
+		_, arrived := p.own().read(2)
+		defer time.AfterFunc(2*handoverWait, func() { _ = silent.Close() }).Stop()
+		for _, id := range []string{"held", "behind"} {
+			expect(t, "the next message", arrived.next(t).Message().ID, id)
+		}
+	})
+}
+
 // The earlier consumer stands for that of an owner whose node has died and come back.
 func TestAnOwnerIsServedBeforeAnEarlierOwnersConsumer(t *testing.T) {
 	t.Parallel()
