@@ -309,17 +309,26 @@ func timeOut(r *run) {
 	q := r.site.queue()
 	r.fault(everyPod, func() {
 		defer q.Node.SetPolicy(r.t, q.Name, `{"consumer-timeout": 3000}`)()
-		h := &holder{from: r.sent(), number: -1, released: make(chan struct{})}
-		r.change(func() { r.holder = h })
-		if r.ordered {
-			defer time.AfterFunc(longest, func() { r.change(r.letGo) }).Stop()
-		}
-		select {
-		case <-h.released:
-		case <-time.After(r.patience):
-			r.t.Fatal("the message that the app kept was not offered again")
+		// One that has been put first in line comes from another queue, which has no time-out. Then another is kept.
+		for began := time.Now(); !r.keepMessage(); {
+			if time.Since(began) > r.patience {
+				r.t.Fatal("no message that the app kept was offered again")
+			}
 		}
 	})
+}
+
+// keepMessage has an app keep a new message for a while, and reports whether it was offered again or, being ordered, need not be.
+func (r *run) keepMessage() bool {
+	h := &holder{from: r.sent(), number: -1, released: make(chan struct{})}
+	r.change(func() { r.holder = h })
+	select {
+	case <-h.released:
+		return true
+	case <-time.After(longest):
+		r.change(r.letGo)
+		return r.ordered
+	}
 }
 
 // fillUp lasts until a sidecar has been refused, and a while longer. A message of the class goes to that place.
