@@ -97,13 +97,7 @@ func (q *queue) relocate(ctx context.Context) (*recordStore, error) {
 }
 
 func (r *records) Put(ctx context.Context, record broker.Record) error {
-	store, err := r.storeOf(ctx, record.Queue)
-	if err == nil {
-		err = store.mayReplace(ctx, record.Key)
-	}
-	if missing(err) {
-		store, err = r.create(ctx, record.Queue)
-	}
+	store, err := r.storeToWrite(ctx, record.Key)
 	if err == nil {
 		_, err = store.writeEntry(ctx, envelope.Entry{Record: record})
 	}
@@ -114,6 +108,18 @@ func (r *records) Put(ctx context.Context, record broker.Record) error {
 		store.sweepIfDue(ctx)
 	}
 	return nil
+}
+
+// storeToWrite returns the store of a key that may be written, and makes it if it is missing.
+func (r *records) storeToWrite(ctx context.Context, key broker.Key) (*recordStore, error) {
+	store, err := r.storeOf(ctx, key.Queue)
+	if err == nil {
+		err = store.mayReplace(ctx, key)
+	}
+	if missing(err) {
+		return r.create(ctx, key.Queue)
+	}
+	return store, err
 }
 
 // create makes the store of a queue whose store was found missing, with as many replicas as its stream has.

@@ -124,6 +124,20 @@ func (s *recordStore) writeEntry(ctx context.Context, e envelope.Entry) (sequenc
 	return s.write(ctx, leafOf(e.Key), data)
 }
 
+// writeEntryAfter is writeEntry, but does nothing unless the key's last write still has a sequence, which is zero for none.
+func (s *recordStore) writeEntryAfter(ctx context.Context, e envelope.Entry, sequence uint64) error {
+	data, err := envelope.SealEntry(e)
+	if err != nil {
+		return err
+	}
+	conn, err := s.link.current(ctx)
+	if err != nil {
+		return err
+	}
+	_, err = conn.sendWhole(ctx, write{stream: s.ownStream, leaf: leafOf(e.Key), unique: true, after: sequence, awaitStream: true, payload: data})()
+	return err
+}
+
 func (s *recordStore) remove(ctx context.Context, sequence uint64) error {
 	conn, err := s.link.current(ctx)
 	if err != nil {

@@ -3,6 +3,7 @@ package jetstream
 import (
 	"testing"
 
+	"github.com/antidote-mq/antidote/adapters/internal/envelope"
 	"github.com/antidote-mq/antidote/internal/broker"
 	"github.com/antidote-mq/antidote/internal/config"
 )
@@ -23,5 +24,31 @@ func TestASidecarKeepsItsQueueDisabledThoughTheRecordsAreDeleted(t *testing.T) {
 		must(t, command.js.DeleteStream(t.Context(), command.records.bucket.name))
 		equal(t, "for a command, which stores nothing", disabled(command), false)
 		equal(t, "for the sidecar, and then for all", []bool{disabled(sidecar), disabled(command)}, []bool{on, on})
+	}
+}
+
+func TestASwitchThatIsStoredAgainDoesNotUndoAnEnable(t *testing.T) {
+	t.Parallel()
+	f := prepared(t, newQueueOn(t), config.Storage{})
+	restored := envelope.Entry{Record: f.switchRecord(broker.SwitchDisabled, true)}
+	store, err := f.records.storeToWrite(t.Context(), restored.Key)
+	must(t, err)
+	// This is how other clients delete a key.
+	vacant, err := store.write(t.Context(), leafOf(restored.Key), nil)
+	must(t, err)
+	disabled := func() bool {
+		on, err := f.Switch(t.Context(), broker.SwitchDisabled)
+		must(t, err)
+		return on
+	}
+	must(t, f.restoreSwitch(t.Context(), broker.SwitchDisabled))
+	equal(t, "with no enable", disabled(), true)
+
+	must(t, f.SetSwitch(t.Context(), broker.SwitchDisabled, false))
+	must(t, f.restoreSwitch(t.Context(), broker.SwitchDisabled))
+	equal(t, "after an enable that came before its look", disabled(), false)
+	for _, seen := range []uint64{0, vacant} {
+		must(t, store.writeEntryAfter(t.Context(), restored, seen))
+		equal(t, "after an enable that came between its look and its write", disabled(), false)
 	}
 }

@@ -42,6 +42,7 @@ type write struct {
 	leaf     string
 	id       string // by which the server knows a repeat; a record has none
 	unique   bool   // a message that is already on the subject is a repeat, however old
+	after    uint64 // the sequence of one that is there and is no such repeat
 	manifest bool
 	// awaitStream has it wait a moment for a stream that does not listen yet, as one that is new to a cluster.
 	awaitStream bool
@@ -110,7 +111,7 @@ func (w write) message(s target) *nats.Msg {
 		header.Set(jetstream.ExpectedStreamHeader, w.stream.name)
 	}
 	if w.unique {
-		header.Set(jetstream.ExpectedLastSubjSeqHeader, "0")
+		header.Set(jetstream.ExpectedLastSubjSeqHeader, strconv.FormatUint(w.after, 10))
 	}
 	if w.manifest {
 		header.Set(manifestHeader, "true")
