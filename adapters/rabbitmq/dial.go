@@ -22,8 +22,11 @@ import (
 const (
 	// dialTimeout is how long one node has to accept a connection, and then a login.
 	dialTimeout = 5 * time.Second
-	heartbeat   = 10 * time.Second
 	maxFrame    = 128 << 10
+	// The client gives a silent connection up after one and a half heartbeats, and the broker after two or three.
+	heartbeat = 10 * time.Second
+	// lockHeartbeat is that of the connection which holds locks, as other processes wait for those.
+	lockHeartbeat = heartbeat / 2
 )
 
 // dialer connects to the nodes of one cluster. It reads its files each time.
@@ -101,7 +104,7 @@ func (s session) hangUp() {
 
 // login opens a connection under antidote's own login. Its name shows in the
 // broker's list of connections.
-func (d *dialer) login(ctx context.Context, name string, brake *wire.Brake) (s session, err error) {
+func (d *dialer) login(ctx context.Context, name string, beat time.Duration, brake *wire.Brake) (s session, err error) {
 	var password string
 	if password, s.token, err = d.readPassword(); err != nil {
 		return s, err
@@ -113,7 +116,7 @@ func (d *dialer) login(ctx context.Context, name string, brake *wire.Brake) (s s
 		defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
 		s.socket = conn
 		s.conn, err = amqp.Open(wire.NewRawConn(conn, brake), amqp.Config{
-			SASL: d.mechanisms(node, password), Vhost: node.Vhost, Heartbeat: heartbeat, FrameSize: maxFrame, Locale: "en_US",
+			SASL: d.mechanisms(node, password), Vhost: node.Vhost, Heartbeat: beat, FrameSize: maxFrame, Locale: "en_US",
 			Properties: amqp.Table{"product": "antidote", "connection_name": name},
 		})
 		return loginError(ctx, err)

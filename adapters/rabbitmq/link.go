@@ -29,13 +29,14 @@ var errClosed = errors.New("the connection to RabbitMQ is closed")
 // link is one connection, made when it is needed and again after it breaks.
 // The client's own recovery is off: after it, an old tag acks a different message.
 type link struct {
-	vhost    *vhost
-	dialer   *dialer
-	role     string
-	confirms bool
-	frameMax atomic.Int64 // as agreed with the broker
-	alarm    alarm
-	brake    wire.Brake
+	vhost     *vhost
+	dialer    *dialer
+	role      string
+	confirms  bool
+	heartbeat time.Duration
+	frameMax  atomic.Int64 // as agreed with the broker
+	alarm     alarm
+	brake     wire.Brake
 
 	dialing  sync.Mutex // guards the three below, and is held while connecting
 	session  session
@@ -108,7 +109,7 @@ func (l *link) connection() (*amqp.Connection, error) {
 	case time.Since(l.failedAt) < redialPause:
 		return nil, l.failure
 	}
-	s, err := l.dialer.login(l.vhost.ctx, l.vhost.names.prefix+" "+l.role, &l.brake)
+	s, err := l.dialer.login(l.vhost.ctx, l.vhost.names.prefix+" "+l.role, l.heartbeat, &l.brake)
 	if err != nil {
 		l.failure, l.failedAt = err, time.Now()
 		return nil, err

@@ -3,6 +3,7 @@ package rabbitmq
 import (
 	"context"
 	"testing"
+	"time"
 
 	"go.uber.org/zap"
 	"go.uber.org/zap/zaptest/observer"
@@ -33,6 +34,23 @@ func TestALongWaitForALockIsToldOf(t *testing.T) {
 	if <-ended == nil {
 		t.Error("it took a lock that another holds")
 	}
+}
+
+func TestTheLockOfASilentProcessIsFreeWithin15Seconds(t *testing.T) {
+	t.Parallel()
+	user := testbroker.NewQueue(t, testbroker.Classic)
+	proxy := testbroker.NewProxy(t, user.Addr())
+	silent, other := connect(t, through(user, user.Via(proxy)), testStorage), connect(t, user, testStorage)
+	name := silent.names.lock(silent.name(roleFirst))
+	_, err := silent.lock(t.Context(), name)
+	must(t, err)
+	proxy.Silence()
+
+	// The rest is for a busy machine. At the usual heartbeat, a connection that has just begun would last 30 s.
+	ctx, cancel := context.WithTimeout(t.Context(), 25*time.Second)
+	defer cancel()
+	_, err = other.lock(ctx, name)
+	must(t, err)
 }
 
 func TestAWaiterThatGivesUpDoesNotFreeALock(t *testing.T) {

@@ -78,9 +78,9 @@ func Open(c config.Broker, s config.Storage, log *zap.Logger) (broker.Broker, er
 	v.consumerTimeout = c.ConsumerTimeout
 	v.migrationQuiet, v.renewAfter = migrationQuiet, renewAfter
 	v.ctx, v.cancel = context.WithCancel(context.Background())
-	v.consuming = &link{vhost: v, dialer: d, role: "consume", brake: wire.Brake{Longest: longestBrake}}
-	v.publishing = &link{vhost: v, dialer: d, role: "publish", confirms: true}
-	v.control = &link{vhost: v, dialer: d, role: "control", borrowers: make(chan struct{}, maxBorrowers)}
+	v.consuming = &link{vhost: v, dialer: d, role: "consume", heartbeat: heartbeat, brake: wire.Brake{Longest: longestBrake}}
+	v.publishing = &link{vhost: v, dialer: d, role: "publish", heartbeat: heartbeat, confirms: true}
+	v.control = &link{vhost: v, dialer: d, role: "control", heartbeat: lockHeartbeat, borrowers: make(chan struct{}, maxBorrowers)}
 	v.noStreams.Store(s.NoStreams || amazonMQ.MatchString(d.nodes[0].Host))
 	v.inventories, _ = lru.New[string, inventory](maxInventories) // it refuses only a size below one
 	v.clock.Read, v.clock.Log = v.readClock, log

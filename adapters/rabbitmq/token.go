@@ -93,7 +93,7 @@ func (v *vhost) logsIn(candidate token) bool {
 	case known.refused == candidate.text && time.Since(known.refusedAt) < tokenRetrial:
 		return false
 	}
-	trial, err := d.login(v.ctx, v.names.prefix+" token", new(wire.Brake))
+	trial, err := d.login(v.ctx, v.names.prefix+" token", heartbeat, new(wire.Brake))
 	if err == nil {
 		trial.hangUp()
 		return trial.token.text == candidate.text

@@ -129,10 +129,6 @@ func (p *Proxy) relay(era context.Context, client net.Conn) {
 	}
 	defer server.Close()
 	ctx, hangUp := context.WithCancel(era)
-	pipe := func(to io.Writer, from io.Reader) {
-		defer hangUp()
-		_, _ = io.Copy(to, from)
-	}
 	silences := p.silences.Load()
 	silent := func([]byte) bool { return p.silences.Load() != silences }
 	lost := func(data []byte) bool {
@@ -146,7 +142,15 @@ func (p *Proxy) relay(era context.Context, client net.Conn) {
 		sent = io.TeeReader(sent, tap)
 		p.relays.Go(func() { (*read)(tapped) })
 	}
-	p.relays.Go(func() { pipe(valve{server, lost}, sent) })
-	p.relays.Go(func() { pipe(valve{client, silent}, server) })
+	p.relays.Go(func() {
+		// The broker does not learn that a client has given a silent connection up.
+		if _, _ = io.Copy(valve{server, lost}, sent); !silent(nil) {
+			hangUp()
+		}
+	})
+	p.relays.Go(func() {
+		defer hangUp()
+		_, _ = io.Copy(valve{client, silent}, server)
+	})
 	<-ctx.Done()
 }
