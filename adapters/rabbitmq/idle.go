@@ -23,6 +23,8 @@ import (
 const (
 	// idleConsumerWait is how long a queue has to accept an idle consumer.
 	idleConsumerWait = 30 * time.Second
+	// slowCount is how long the broker waits for a quorum queue's counts, before it answers with zeros.
+	slowCount = 250 * time.Millisecond
 	// amqp10Redial is how long a refusal of AMQP 1.0 is remembered.
 	amqp10Redial = 30 * time.Second
 )
@@ -44,14 +46,30 @@ func (v *vhost) count(ctx context.Context, name string) (amqp.Queue, error) {
 	if !errors.Is(err, errNoAMQP10) {
 		return found, err
 	}
-	// A get goes through the log too, but marks a message if there is one after all.
-	return ask(ctx, v.control, func(ch *channel) (amqp.Queue, error) {
-		d, got, err := ch.Get(name, false)
-		if !got {
-			return amqp.Queue{}, err
+	return v.countByGet(ctx, name)
+}
+
+// countByGet is confirmedCount without an idle consumer. A get goes through the log too, but marks a message if there is one.
+func (v *vhost) countByGet(ctx context.Context, name string) (amqp.Queue, error) {
+	ctx, cancel := context.WithTimeout(ctx, idleConsumerWait)
+	defer cancel()
+	for {
+		found, err := ask(ctx, v.control, func(ch *channel) (amqp.Queue, error) {
+			d, got, err := ch.Get(name, false)
+			if !got {
+				return amqp.Queue{}, err
+			}
+			return amqp.Queue{Messages: int(d.MessageCount) + 1}, ch.Nack(d.DeliveryTag, false, true)
+		})
+		if !refusedWith(err, amqp.ResourceLocked) {
+			return found, err
 		}
-		return amqp.Queue{Messages: int(d.MessageCount) + 1}, ch.Nack(d.DeliveryTag, false, true)
-	})
+		// A queue with a single active consumer refuses the get, but from its log. So it has a leader, and a quick count is true.
+		asked := time.Now()
+		if found, err = v.inspect(ctx, name); err != nil || found.Messages+found.Consumers > 0 || time.Since(asked) < slowCount {
+			return found, err
+		}
+	}
 }
 
 // confirmedCount counts a quorum queue. If that shows no messages and no consumers, as a queue that is slow or has no

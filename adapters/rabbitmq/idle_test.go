@@ -3,6 +3,7 @@ package rabbitmq
 import (
 	"context"
 	"errors"
+	"sync"
 	"testing"
 	"time"
 
@@ -59,20 +60,23 @@ func TestWithNoProbeAGetConfirmsACount(t *testing.T) {
 	p := connect(t, testbroker.NewQueue(t, testbroker.Quorum), testStorage)
 	p.idleLink.failure, p.idleLink.failedAt = errNoAMQP10, time.Now().Add(time.Hour)
 	ids := p.keep(broker.PlaceDead, "d", 3, 0)
-	resume := p.user.Node.Stall(t, p.name(roleDead))
-	counted := make(chan int, 1)
-	go func() {
-		found, err := p.count(t.Context(), p.name(roleDead))
-		if err != nil {
-			t.Error(err)
-		}
-		counted <- found.Messages
-	}()
+	must(t, p.Records().Put(t.Context(), p.record("a", "1")))
+	must(t, p.ensure(t.Context(), waitRole(time.Hour)))
+	want := map[role]int{roleDead: 3, roleRecords: 2, waitRole(time.Hour): 0}
+	resume := p.user.Node.Stall(t, p.name(roleDead), p.name(roleRecords))
+	var counting sync.WaitGroup
+	for r, n := range want {
+		counting.Go(func() {
+			if found, err := p.count(t.Context(), p.name(r)); err != nil || found.Messages != n {
+				t.Errorf("the count of %s is %d and %v, want %d", r, found.Messages, err, n)
+			}
+		})
+	}
 	// This answer takes as long as the count's first, which is then known to have been a zero.
 	_, err := p.inspect(t.Context(), p.name(roleDead))
 	must(t, err)
 	resume()
-	expect(t, "the count", <-counted, 3)
+	counting.Wait()
 	expectAll(t, "the dead letters", p.letters(), ids)
 }
 
@@ -84,7 +88,7 @@ func TestTheWaitForMessagesToBeBackEndsThoughNoCountIsAnswered(t *testing.T) {
 	p := connect(t, through(user, user.Via(proxy)), testStorage)
 	must(t, p.Ping(t.Context()))
 	proxy.Lose(user.Name)
-	ctx, cancel := context.WithTimeout(t.Context(), returnWait+testbroker.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), idleConsumerWait+testbroker.Patience)
 	defer cancel()
 	if _, err := p.countOnceLeftTo(ctx, user.Name, 0); !errors.Is(err, context.DeadlineExceeded) || ctx.Err() != nil {
 		t.Errorf("got %v, and the test's own wait has %v", err, ctx.Err())

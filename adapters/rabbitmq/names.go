@@ -91,6 +91,12 @@ func (r role) disposable() bool {
 	return r == rolePresence || r == roleLease || strings.HasPrefix(string(r), auditPrefix)
 }
 
+// onlyScanned reports whether nothing but a scan ever reads a role's queue. People read dead letters with other tools too.
+func (r role) onlyScanned() bool {
+	_, waits := r.delay()
+	return waits || r == roleRecords || r == roleRegistry || r == rolePresence || strings.HasPrefix(string(r), auditPrefix)
+}
+
 // queue returns the role whose queue a routing key leads to.
 func (r role) queue() role {
 	if strings.HasPrefix(string(r), role("").fallKey()) {

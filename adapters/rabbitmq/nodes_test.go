@@ -5,6 +5,7 @@ package rabbitmq
 import (
 	"context"
 	"fmt"
+	"sync"
 	"testing"
 	"time"
 
@@ -77,6 +78,43 @@ func TestNodeFaultOfDeathFreesTheLeaseAndALock(t *testing.T) {
 	expectLocked()
 	unlock()
 	expectAll(t, "the dead letters", other.letters(), letters)
+}
+
+func TestNodeFaultOfDeathGivesBackWhatWasBeingRead(t *testing.T) {
+	t.Parallel()
+	cluster := testbroker.StartRabbitCluster(t, 3)
+	user := cluster[0].NewQueue(t, testbroker.Quorum)
+	p, doomed := start(t, user), connect(t, through(user, cluster[2].URL), config.Storage{})
+	must(t, p.Records().Put(t.Context(), p.record("a", "1")))
+	letters, retries := p.keep(broker.PlaceDead, "d", 30, 0), p.keep(broker.PlaceRetry, "r", 30, 10*time.Second)
+	var holding, reading sync.WaitGroup
+	killed := make(chan struct{})
+	for _, r := range []role{roleRecords, waitRole(10 * time.Second), roleDead} {
+		holding.Add(1)
+		reading.Go(func() {
+			_ = doomed.vhost.browse(t.Context(), p.name(r), func(s *scan) error {
+				err := s.inChunks(t.Context(), func([]stored) error { return nil })
+				holding.Done()
+				<-killed
+				return err
+			})
+		})
+	}
+	holding.Wait()
+	cluster.Kill(2)
+	close(killed)
+	reading.Wait()
+
+	expectAll(t, "the records", p.conversations(), []string{"a=1"})
+	expectAll(t, "the retries", sorted(p.drain(broker.LaneReady, len(retries), nil)), sorted(retries))
+
+	// The dead letters stay with the dead node, so the test follows what the error advises.
+	wantError(t, p.DeadLetters(t.Context(), func(broker.DeadLetter) error { return nil }), "restart the node that leads the queue")
+	cluster.Boot(t, 2)
+	leader, _ := cluster.Members(t, p.name(roleDead))
+	cluster.Shutdown(t, leader)
+	cluster.Boot(t, leader)
+	expectAll(t, "the dead letters", sorted(p.letters()), sorted(letters))
 }
 
 func TestNodeFaultOfALowConsumerTimeoutLosesNothing(t *testing.T) {

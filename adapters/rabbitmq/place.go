@@ -177,6 +177,10 @@ func (s *store) arguments(ctx context.Context, r role, netted bool) amqp.Table {
 	if s.storage.Replicas > 0 {
 		args["x-quorum-initial-group-size"] = int32(s.storage.Replicas)
 	}
+	if r.onlyScanned() {
+		// A scan holds messages with consumers that it has cancelled. If their node dies, only such a queue takes those back.
+		args[singleActiveArgument] = true
+	}
 	if r == rolePresence {
 		args["x-message-ttl"] = presenceLife.Milliseconds()
 		return args

@@ -26,8 +26,8 @@ const (
 	chunkBytes           = 8 << 20
 	// scanPatience is how long a scan waits for a message before it counts again.
 	scanPatience = time.Second
-	// A scan waits up to returnWait for the messages of another to be back.
-	returnWait = 30 * time.Second
+	// A scan waits up to returnWait for the messages of another to be back, which is time enough if that one has gone silent.
+	returnWait = 4 * lockHeartbeat
 	returnPoll = 5 * time.Millisecond
 )
 
@@ -144,14 +144,13 @@ func (s *scan) runLocked(ctx context.Context, alone bool, read func(*scan) error
 // broker counts a cancelled one for as long as it holds a message.
 func (v *vhost) countOnceLeftTo(ctx context.Context, name string, consumers int) (int, error) {
 	// A node that is cut off may leave a count unanswered for minutes.
-	counting, cancel := context.WithTimeout(ctx, returnWait)
+	ctx, cancel := context.WithTimeout(ctx, idleConsumerWait)
 	defer cancel()
-	found, err := v.count(counting, name)
-	for err == nil && found.Consumers > consumers {
-		wait.Sleep(counting, returnPoll)
-		if found, err = v.count(counting, name); counting.Err() != nil && ctx.Err() == nil {
-			return 0, fmt.Errorf("queue %q: another program is consuming from it, or was through a node that is down", name)
-		}
+	count := func(ctx context.Context) (amqp.Queue, error) { return v.count(ctx, name) }
+	found, err := countOnceFew(ctx, count, consumers, returnWait)
+	if err == nil && found.Consumers > consumers {
+		return 0, fmt.Errorf("queue %q: another program is consuming from it, or was through a node that died; "+
+			"in that case, once that node is back, restart the node that leads the queue", name)
 	}
 	return found.Messages, err
 }
