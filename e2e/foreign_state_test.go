@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"testing"
+	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -31,12 +32,16 @@ func plantNewer(t *testing.T, q *testbroker.Queue, queue, subject string) (expec
 	ours.Exchange, ours.Subject = "", queue
 	ours.PublishAMQP(t, amqp.Publishing{MessageId: "newer", Headers: amqp.Table{"Antidote-State": newerState}, Body: []byte(newerState)})
 	return func() {
-		for ch := q.AMQP(t); ; {
-			d, found, err := ch.Get(queue, false)
-			if must(t, err); !found {
+		stored, err := q.AMQP(t).Consume(queue, "", false, false, false, false, nil)
+		must(t, err)
+		for deadline := time.After(testbroker.Patience); ; {
+			select {
+			case d := <-stored:
+				if string(d.Body) == newerState {
+					return
+				}
+			case <-deadline:
 				t.Fatalf("%s has lost what a newer version wrote", queue)
-			} else if string(d.Body) == newerState {
-				return
 			}
 		}
 	}
