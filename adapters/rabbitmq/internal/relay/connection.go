@@ -52,7 +52,7 @@ func (s *session) connectionFromApp(f wire.Frame) {
 		if !s.opened {
 			s.checks.channelMax = cmp.Or(d.Short(), math.MaxUint16)
 			s.frameMax = min(max(int(cmp.Or(d.Long(), wire.MaxFrame)), wire.MinFrameMax), wire.MaxFrame)
-			s.heartbeats = d.Short() > 0
+			s.broker.heartbeat.Store(int64(time.Duration(d.Short()) * time.Second))
 		}
 	case wire.ConnectionOpen:
 		if !s.opened {
@@ -198,7 +198,7 @@ func (s *session) disconnect() {
 	s.killChannels()
 	s.toBroker.Close()
 	// The writer closes it, as closing a TLS connection can wait for the network.
-	_ = s.broker.SetReadDeadline(time.Now())
+	s.broker.stopReading()
 	_ = s.broker.SetWriteDeadline(time.Now().Add(lingerTimeout))
 }
 

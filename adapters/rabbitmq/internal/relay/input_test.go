@@ -178,6 +178,19 @@ func TestFramesThatTheRelayKeepsStillCountAsHeartbeats(t *testing.T) {
 	}
 }
 
+func TestAnAppIsHungUpOnWhenTheBrokerGoesSilent(t *testing.T) {
+	t.Parallel()
+	q := testbroker.NewQueue(t, testbroker.Classic)
+	proxy, proxied := testbroker.NewProxy(t, q.Addr()), *q
+	proxied.URL = q.Via(proxy)
+	f := start(t, &proxied, "")
+	c := f.logInRaw(1)
+	proxy.Silence()
+	c.rest()
+	f.awaitLog(endedLine, "has sent nothing for 2s")
+	proxy.Cut()
+}
+
 func TestStoppingTellsTheApp(t *testing.T) {
 	f := classic(t, "")
 	c := f.logInRaw(0)

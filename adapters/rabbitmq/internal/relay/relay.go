@@ -141,7 +141,8 @@ func (s *session) greetNode(ctx context.Context, conn net.Conn, header []byte) e
 	if _, err := conn.Write(header); err != nil {
 		return err
 	}
-	frames := wire.NewReader(conn)
+	broker := &brokerConn{Conn: conn}
+	frames := wire.NewReader(broker)
 	frame, err := frames.Next(wire.MaxFrame)
 	if err != nil {
 		return fmt.Errorf("no AMQP greeting: %w", err)
@@ -153,7 +154,7 @@ func (s *session) greetNode(ctx context.Context, conn net.Conn, header []byte) e
 	}
 	start.Mechanisms = strings.Join(slices.DeleteFunc(strings.Fields(start.Mechanisms), usesCertificate), " ")
 	s.toApp.Add(start.Append(nil))
-	s.broker, s.brokerFrames = conn, frames
+	s.broker, s.brokerFrames = broker, frames
 	_ = conn.SetDeadline(time.Time{})
 	return nil
 }

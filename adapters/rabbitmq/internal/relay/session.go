@@ -33,7 +33,8 @@ const quietLimit = 500 * time.Millisecond
 // session is one app's connection, with its connection to the broker.
 type session struct {
 	*Listener
-	app, broker     net.Conn
+	app             net.Conn
+	broker          *brokerConn
 	brokerFrames    *wire.Reader
 	toApp, toBroker *outbox.Outbox // frames are added under the mutex, and flushed as it is released
 	answered        atomic.Bool    // the relay itself has answered the app
@@ -44,7 +45,6 @@ type session struct {
 	mu           sync.Mutex
 	room         sync.Cond // backlog or undecided may have shrunk
 	frameMax     int
-	heartbeats   bool
 	pika         bool                        // the app uses that client
 	hearsCancels bool                        // its client takes a basic.cancel
 	guarding     bool                        // false: every frame passes as it is
@@ -157,7 +157,7 @@ func (s *session) readBatch(frames *wire.Reader, limit func() int, take func(wir
 		}
 	}
 	s.catchUp()
-	if s.heartbeats {
+	if s.broker.hasHeartbeats() {
 		// The relay may have kept these frames to itself, yet their sender counts them as heartbeats.
 		to.AddIfIdle(quietLimit, wire.Heartbeat)
 	}
