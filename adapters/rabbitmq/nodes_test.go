@@ -92,7 +92,7 @@ func TestNodeFaultOfDeathGivesBackWhatWasBeingRead(t *testing.T) {
 	for _, r := range []role{roleRecords, waitRole(10 * time.Second), roleDead} {
 		holding.Add(1)
 		reading.Go(func() {
-			_ = doomed.vhost.browse(t.Context(), p.name(r), func(s *scan) error {
+			_ = doomed.browse(t.Context(), r, true, func(s *scan) error {
 				err := s.inChunks(t.Context(), func([]stored) error { return nil })
 				holding.Done()
 				<-killed
@@ -108,12 +108,9 @@ func TestNodeFaultOfDeathGivesBackWhatWasBeingRead(t *testing.T) {
 	expectAll(t, "the records", p.conversations(), []string{"a=1"})
 	expectAll(t, "the retries", sorted(p.drain(broker.LaneReady, len(retries), nil)), sorted(retries))
 
-	// The dead letters stay with the dead node, so the test follows what the error advises.
-	wantError(t, p.DeadLetters(t.Context(), func(broker.DeadLetter) error { return nil }), "restart the node that leads the queue")
+	// Some dead letters stay with the node until it is back, and the rest must not pass for all.
+	wantError(t, p.DeadLetters(t.Context(), func(broker.DeadLetter) error { return nil }), "through a node that died")
 	cluster.Boot(t, 2)
-	leader, _ := cluster.Members(t, p.name(roleDead))
-	cluster.Shutdown(t, leader)
-	cluster.Boot(t, leader)
 	expectAll(t, "the dead letters", sorted(p.letters()), sorted(letters))
 }
 

@@ -46,6 +46,11 @@ type scan struct {
 	moving  bool         // see whileMoving
 	small   bool         // see visitSmall
 	others  int          // the queue's consumers that are not this scan's
+
+	// If a node dies, a quorum queue keeps for good what one of its channels held, unless that had a consumer still open.
+	// So a scan that lingers leaves its last chunk's consumer open. That has no room, and so is handed nothing more.
+	lingers   bool
+	lingering string // that consumer's tag
 }
 
 // stored is a message that a scan has read.
@@ -82,7 +87,7 @@ func (s *store) browse(ctx context.Context, r role, alone bool, read func(*scan)
 			return err
 		}
 	}
-	all := &scan{vhost: s.vhost, name: s.name(r)}
+	all := &scan{vhost: s.vhost, name: s.name(r), lingers: r == roleDead}
 	if !r.disposable() {
 		all.fallen = fallenScan{net: s.net, role: r}
 	}
@@ -94,7 +99,7 @@ func (s *store) browse(ctx context.Context, r role, alone bool, read func(*scan)
 func (s *scan) run(ctx context.Context, alone bool, read func(*scan) error) error {
 	err := s.runOnce(ctx, alone, read)
 	if errors.Is(err, errNoMember) && s.vhost.leaveNode(s.vhost.control.current().node, err) && s.fallen.next == 0 {
-		again := &scan{vhost: s.vhost, name: s.name, fallen: s.fallen}
+		again := &scan{vhost: s.vhost, name: s.name, fallen: s.fallen, lingers: s.lingers}
 		return again.runOnce(ctx, alone, read)
 	}
 	return err
@@ -150,13 +155,13 @@ func (v *vhost) countOnceLeftTo(ctx context.Context, name string, consumers int)
 	found, err := countOnceFew(ctx, count, consumers, returnWait)
 	if err == nil && found.Consumers > consumers {
 		return 0, fmt.Errorf("queue %q: another program is consuming from it, or was through a node that died; "+
-			"in that case, once that node is back, restart the node that leads the queue", name)
+			"if this lasts once that node is back, restart the node that leads the queue", name)
 	}
 	return found.Messages, err
 }
 
-// inChunks visits the messages in bounded memory, those in the net first. No consumer is open while visit runs, so it may
-// remove messages: with one, an ack would let more in.
+// inChunks visits the messages in bounded memory, those in the net first. No consumer has room while visit runs, so it may
+// remove messages without letting more in.
 //
 // A message that is given back goes behind all that were given back before. So to keep the order, a scan that stops early
 // still reads on, up to the first message that has never been read.
@@ -233,6 +238,9 @@ func (s *scan) chunk(size int) (chunk []stored, err error) {
 		return nil, fmt.Errorf("reading queue %q: %w", s.name, err)
 	}
 	defer func() { s.chunks = append(s.chunks, s.acks.last) }()
+	if err := s.stopLingering(); err != nil {
+		return nil, err
+	}
 	take := func(d amqp.Delivery) {
 		s.acks.delivered(d.DeliveryTag)
 		chunk = append(chunk, stored{Raw: rawOf(d), redelivered: d.Redelivered, tag: d.DeliveryTag})
@@ -272,6 +280,10 @@ func (s *scan) chunk(size int) (chunk []stored, err error) {
 			return nil, context.Cause(ctx)
 		}
 	}
+	if full := size > 0; full && s.lingers {
+		s.lingering = tag
+		return chunk, nil
+	}
 	if err := s.channel.Cancel(tag, false); err != nil {
 		return chunk, err
 	}
@@ -279,6 +291,15 @@ func (s *scan) chunk(size int) (chunk []stored, err error) {
 		take(d)
 	}
 	return chunk, nil
+}
+
+func (s *scan) stopLingering() error {
+	tag := s.lingering
+	if tag == "" {
+		return nil
+	}
+	s.lingering = ""
+	return s.channel.Cancel(tag, false)
 }
 
 // checkSilence returns errNoMember if that is why the scan has had no message. It would otherwise
@@ -306,6 +327,12 @@ func (s *scan) remove(ctx context.Context, messages ...stored) error {
 	if len(offsets) > 0 {
 		if err := s.fallen.net.remove(ctx, offsets); err != nil {
 			return err
+		}
+	}
+	// An ack would make room for another message.
+	if len(acked) > 0 {
+		if err := s.stopLingering(); err != nil {
+			return wrap(err, "removing from queue %q", s.name)
 		}
 	}
 	for _, tag := range acked {
@@ -338,19 +365,24 @@ func (s *scan) giveBack() {
 			held, rest = append(held, rest[:n]), rest[n:]
 		}
 	}
+	left := s.others // the consumers that stay until the channel closes
 	for i, chunk := range held {
 		inPieces := len(chunk) > orderedOn3 && s.channel.runs("3.")
 		if i > 0 && (acked || i%nacksAtOnce == 0 || inPieces) {
 			_, _ = v.countOnceLeftTo(v.ctx, s.name, s.others+len(held)-i)
 		}
-		if inPieces {
+		switch {
+		case s.lingering != "" && i == len(held)-1:
+			// Closing the channel returns one consumer's messages in their order.
+			left++
+		case inPieces:
 			s.giveBackInPieces(chunk)
-		} else {
+		default:
 			_ = s.channel.Nack(chunk[len(chunk)-1].Tag, true, true)
 		}
 	}
 	if acked {
-		_, _ = v.countOnceLeftTo(v.ctx, s.name, s.others)
+		_, _ = v.countOnceLeftTo(v.ctx, s.name, left)
 	}
 	_ = s.channel.Close()
 }
