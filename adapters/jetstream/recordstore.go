@@ -109,11 +109,16 @@ func refuseNewer(leaf string, data []byte) error {
 }
 
 func (s *recordStore) write(ctx context.Context, leaf string, data []byte) (sequence uint64, err error) {
+	return s.send(ctx, write{leaf: leaf, payload: data})
+}
+
+func (s *recordStore) send(ctx context.Context, w write) (sequence uint64, err error) {
 	conn, err := s.link.current(ctx)
 	if err != nil {
 		return 0, err
 	}
-	return conn.sendWhole(ctx, write{stream: s.ownStream, leaf: leaf, awaitStream: true, payload: data})()
+	w.stream, w.awaitStream = s.ownStream, true
+	return conn.sendWhole(ctx, w)()
 }
 
 func (s *recordStore) writeEntry(ctx context.Context, e envelope.Entry) (sequence uint64, err error) {
@@ -127,14 +132,9 @@ func (s *recordStore) writeEntry(ctx context.Context, e envelope.Entry) (sequenc
 // writeEntryAfter is writeEntry, but does nothing unless the key's last write still has a sequence, which is zero for none.
 func (s *recordStore) writeEntryAfter(ctx context.Context, e envelope.Entry, sequence uint64) error {
 	data, err := envelope.SealEntry(e)
-	if err != nil {
-		return err
+	if err == nil {
+		_, err = s.send(ctx, write{leaf: leafOf(e.Key), payload: data, unique: true, after: sequence})
 	}
-	conn, err := s.link.current(ctx)
-	if err != nil {
-		return err
-	}
-	_, err = conn.sendWhole(ctx, write{stream: s.ownStream, leaf: leafOf(e.Key), unique: true, after: sequence, awaitStream: true, payload: data})()
 	return err
 }
 

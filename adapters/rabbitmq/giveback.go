@@ -21,7 +21,7 @@ const (
 )
 
 // giveBack returns the chunks one by one. Closing the channel would return them
-// too, but in no set order.
+// too, but the chunks in no set order.
 //
 // A channel with a few dozen commands pending at a quorum queue keeps further
 // acks and nacks to itself. It sends them later in no set order, or never if it
