@@ -53,23 +53,18 @@ func (v *vhost) count(ctx context.Context, name string) (amqp.Queue, error) {
 func (v *vhost) countByGet(ctx context.Context, name string) (amqp.Queue, error) {
 	ctx, cancel := context.WithTimeout(ctx, idleConsumerWait)
 	defer cancel()
-	for {
-		found, err := ask(ctx, v.control, func(ch *channel) (amqp.Queue, error) {
-			d, got, err := ch.Get(name, false)
-			if !got {
-				return amqp.Queue{}, err
-			}
-			return amqp.Queue{Messages: int(d.MessageCount) + 1}, ch.Nack(d.DeliveryTag, false, true)
-		})
-		if !refusedWith(err, amqp.ResourceLocked) {
-			return found, err
+	found, err := ask(ctx, v.control, func(ch *channel) (amqp.Queue, error) {
+		d, got, err := ch.Get(name, false)
+		if !got {
+			return amqp.Queue{}, err
 		}
-		// A queue with a single active consumer refuses the get, but from its log. So it has a leader, and a quick count is true.
-		asked := time.Now()
-		if found, err = v.inspect(ctx, name); err != nil || found.Messages+found.Consumers > 0 || time.Since(asked) < slowCount {
-			return found, err
-		}
+		return amqp.Queue{Messages: int(d.MessageCount) + 1}, ch.Nack(d.DeliveryTag, false, true)
+	})
+	if refusedWith(err, amqp.ResourceLocked) {
+		// A queue with a single active consumer refuses the get, but from its log.
+		return v.promptCount(ctx, name)
 	}
+	return found, err
 }
 
 // confirmedCount counts a quorum queue. If that shows no messages and no consumers, as a queue that is slow or has no
@@ -87,7 +82,38 @@ func (v *vhost) confirmedCount(ctx context.Context, name string) (amqp.Queue, er
 			}
 		}
 	})
+	if err != nil || found.Consumers > 0 {
+		return found, err
+	}
+	// A queue with a single active consumer counts only that one. It may have been another, which holds messages.
+	again, err := v.promptCount(ctx, name)
+	if again.Messages+again.Consumers > 0 {
+		found = again
+	}
 	return found, err
+}
+
+// promptCount counts a quorum queue that has just been seen to have a leader. Its zeros are then true, unless the broker
+// took as long over them as it waits for an answer.
+func (v *vhost) promptCount(ctx context.Context, name string) (amqp.Queue, error) {
+	ctx, cancel := context.WithTimeout(ctx, idleConsumerWait)
+	defer cancel()
+	for {
+		asked := time.Now()
+		found, err := v.inspect(ctx, name)
+		took := time.Since(asked)
+		if err != nil || found.Messages+found.Consumers > 0 || took < slowCount {
+			return found, err
+		}
+		// The time may have gone on the way to a distant broker.
+		asked = time.Now()
+		if err := v.control.do(ctx, func(ch *channel) error { return ch.Qos(0, 0, false) }); err != nil {
+			return found, err
+		}
+		if took-time.Since(asked) < slowCount/2 {
+			return found, nil
+		}
+	}
 }
 
 // touch keeps a quorum queue from expiring. Without AMQP 1.0 it cannot, which has been warned of.

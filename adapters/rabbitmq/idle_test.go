@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	amqp "github.com/rabbitmq/amqp091-go"
+
 	"github.com/antidote-mq/antidote/internal/broker"
 	"github.com/antidote-mq/antidote/internal/testbroker"
 )
@@ -78,6 +80,34 @@ func TestWithNoProbeAGetConfirmsACount(t *testing.T) {
 	resume()
 	counting.Wait()
 	expectAll(t, "the dead letters", p.letters(), ids)
+}
+
+// The probe waits behind that reader, and so is left out of the count.
+func TestAStalledQueueShowsTheSingleActiveConsumerThatHoldsItsMessages(t *testing.T) {
+	t.Parallel()
+	p := connect(t, testbroker.NewQueue(t, testbroker.Quorum), testStorage)
+	p.keep(broker.PlaceRetry, "r", 1, time.Hour)
+	name := p.name(waitRole(time.Hour))
+	var held <-chan amqp.Delivery
+	_, err := p.consuming.open(t.Context(), func(ch *channel) (err error) {
+		held, err = ch.Consume(name, "", false, false, false, false, nil)
+		return err
+	})
+	must(t, err)
+	<-held
+
+	resume := p.user.Node.Stall(t, name)
+	var counting sync.WaitGroup
+	counting.Go(func() {
+		if found, err := p.count(t.Context(), name); err != nil || found.Consumers != 1 {
+			t.Errorf("the count is %+v and %v, want one consumer", found, err)
+		}
+	})
+	// This answer takes as long as the count's first, which is then known to have been a zero.
+	_, err = p.inspect(t.Context(), name)
+	must(t, err)
+	resume()
+	counting.Wait()
 }
 
 // The wait follows a reading, and goes on after its caller's context has ended, so it needs an end of its own.
