@@ -154,6 +154,7 @@ func (r *run) expectWork(pod int, since history.Time) {
 		r.t.Logf("pod %d worked %.1fs into the partition", pod, (r.now() - since).Seconds())
 	} else {
 		r.t.Errorf("pod %d did no work during the partition, though it could reach the majority", pod)
+		r.explainStall()
 	}
 }
 

@@ -45,6 +45,15 @@ func (r *run) save() {
 	must(r.t, packed.Close())
 }
 
+// explainStall logs what each RabbitMQ node knows of the queues, as no sidecar's log shows a member that is missing or behind.
+func (r *run) explainStall() {
+	if s, ok := r.site.(*rabbitSite); ok {
+		for i, node := range s.RabbitCluster {
+			r.t.Logf("node %d: %s", i, node.RaftState())
+		}
+	}
+}
+
 // loadAverage is that of the last minute, or zero where it cannot be read.
 func loadAverage() (load float64) {
 	text, _ := os.ReadFile("/proc/loadavg")

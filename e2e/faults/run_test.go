@@ -182,6 +182,8 @@ func (r *run) record(f *history.Fault, inject func()) {
 	resumed := "never resumed"
 	if f.Resumed > 0 {
 		resumed = fmt.Sprintf("resumed in %4.1fs", (f.Resumed - f.Ended).Seconds())
+	} else {
+		r.explainStall()
 	}
 	r.t.Logf("%s %-22s lasted %4.1fs, %s (pod %d; %d messages so far; load %.0f)", r.began.Add(f.Began).UTC().Format("15:04:05.0"),
 		f.Kind, (f.Ended - f.Began).Seconds(), resumed, r.target.number, r.sent(), f.Load)

@@ -22,13 +22,29 @@ const vhost = "/%2F"
 // Ctl runs rabbitmqctl against the node and returns its output.
 func (n *RabbitNode) Ctl(t testing.TB, args ...string) string {
 	t.Helper()
-	ctl := n.host().command(append([]string{filepath.Join(n.BinDir, "rabbitmqctl")}, args...)...)
-	ctl.Env, ctl.Dir = n.environ(), n.Dir
-	output, err := ctl.CombinedOutput()
+	output, err := n.ctl(args...)
 	if err != nil {
 		t.Fatalf("rabbitmqctl %s: %v\n%s", strings.Join(args, " "), err, output)
 	}
 	return string(output)
+}
+
+func (n *RabbitNode) ctl(args ...string) ([]byte, error) {
+	ctl := n.host().command(append([]string{filepath.Join(n.BinDir, "rabbitmqctl")}, args...)...)
+	ctl.Env, ctl.Dir = n.environ(), n.Dir
+	return ctl.CombinedOutput()
+}
+
+// RaftState describes the members of quorum queues that run on the node, or says why it cannot.
+func (n *RabbitNode) RaftState() string {
+	output, err := n.ctl("--timeout", "15", "eval", `lists:sort([{N, S, catch begin
+		{ok, #{last_applied := I, machine := O}, _} = ra:member_overview({N, node()}, 500),
+		{I, [maps:get(K, O, unknown) || K <- [num_consumers, num_ready_messages, num_checked_out]]}
+		end} || {N, S, _} <- ets:tab2list(ra_state), N /= rabbit_metadata, N /= rabbit_stream_coordinator]).`)
+	if err != nil {
+		return fmt.Sprintf("%v: %s", err, output)
+	}
+	return "{queue, role, {index, [consumers, ready, unacknowledged]}}\n" + string(output)
 }
 
 // SetPolicy applies a policy, given as a JSON object, to one queue. The policy
