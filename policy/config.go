@@ -146,6 +146,17 @@ func (c Config) KeepsOrder() bool { return c.MaxCycles == 0 && !c.Ordered }
 // Delays returns the waits between cycles. The last repeats for any further cycle.
 func (c Config) Delays() []time.Duration { return c.CycleDelays[:min(c.MaxCycles, len(c.CycleDelays))] }
 
+// UsualDelays returns the waits that most failures come to: those of the first cycles and, if
+// a reject can be handed to the broker, that of its provisional copy. One may be there twice.
+func (c Config) UsualDelays(rejectable bool) []time.Duration {
+	delays := c.Delays()
+	delays = slices.Clone(delays[:min(len(delays), len(builtInDelays))])
+	if rejectable && c.OnReject == RejectAuto && !c.Ordered {
+		delays = append(delays, firstWait)
+	}
+	return delays
+}
+
 // cycleDelay returns the wait that follows the given cycle.
 func (c *Config) cycleDelay(cycle int) time.Duration {
 	return c.CycleDelays[min(cycle, len(c.CycleDelays)-1)]

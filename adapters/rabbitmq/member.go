@@ -15,7 +15,7 @@ import (
 
 // A quorum queue that is made while a node is cut off lists a member on that node, which runs only once the node has
 // been restarted. The leader leaves it to that member to deliver to the node's consumers, so they are handed messages
-// that never arrive. Antidote makes its queues at their first use, which may well be during a partition.
+// that never arrive. A [reserve] makes that rare for antidote's queues, but a first failure may fall in a partition.
 //
 // The answer to a drain takes the same way as a delivery. So on RabbitMQ 4 an idle consumer can find such a node.
 

@@ -25,6 +25,7 @@ type queue struct {
 	traits    atomic.Pointer[traits] // nil until the queue has been checked
 	tenure    atomic.Pointer[tenure] // the latest
 	migration migration
+	reserve   reserve
 	// listedInFormat1 is set once the records of format 1 have named the queue. That release may use it, whatever its flags say.
 	listedInFormat1 atomic.Bool
 	// listedUnused is when a listing of all records last found the queue flagged as unused. The survey that follows need not ask again.
@@ -155,6 +156,7 @@ func (q *queue) Store(ctx context.Context, copies []broker.Copy) []error {
 
 func (q *queue) storeAll(ctx context.Context, copies []broker.Copy) []error {
 	batch := mapped(copies, func(c broker.Copy) outgoing { return q.outgoing(c, c.Delay) })
+	q.makeReserve(ctx, batch)
 	if slices.ContainsFunc(copies, func(c broker.Copy) bool { return c.Place == broker.PlaceFirst }) {
 		if err := q.ensure(ctx, roleFirst); err == nil {
 			defer q.lockLine()()

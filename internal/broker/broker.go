@@ -134,6 +134,14 @@ type Expiring interface {
 	KeepAlive(on bool)
 }
 
+// Reserving is a Queue that makes its places at their first use, on a broker where one that is made during a partition
+// stays short of a replica.
+type Reserving interface {
+	// Reserve has the queue's first failure make the places that later ones will need, with those
+	// for these delays and, if it is ordered, for blocked messages. It does no I/O.
+	Reserve(delays []time.Duration, ordered bool)
+}
+
 // Undercounted is a Queue whose [Counts] leave out what replicas hold, so they must tell each other.
 type Undercounted interface {
 	// Tell passes a record to those who watch the queue's, and stores nothing.

@@ -67,6 +67,7 @@ func (s *Set) startGuard(queue state.Queue, last policy.Config) *Guard {
 	settings := s.settingsOf(queue.Name, last)
 	_, vital := s.Config.Named(queue.Name)
 	deadLettering, _ := queue.Guarded.(broker.DeadLettering)
+	rejectable := deadLettering != nil && s.Config.Listen != ""
 	g := &Guard{
 		ordered: settings.Policy.Ordered, header: settings.Policy.ConversationHeader, vital: vital, reconfigured: wait.NewSignal(),
 		set: s, queue: queue, turns: queue.NewTurns(), log: s.Log.With(zap.String("queue", queue.Name)),
@@ -75,13 +76,16 @@ func (s *Set) startGuard(queue state.Queue, last policy.Config) *Guard {
 		core: s.engine.Add(engine.Options{
 			Queue: queue.Name, Policy: settings.Policy, Removable: settings.Removable, Unlisted: settings.Unlisted,
 			Address: s.notifier.Address, Retiring: s.Config.Retiring, ChecksHealth: s.Config.AppHealthURL != "",
-			Rejectable: deadLettering != nil && s.Config.Listen != "",
+			Rejectable: rejectable,
 		}),
 	}
 	g.deadLettering = deadLettering
 	whole, _ := s.Broker.Queue(queue.Name) // The name has just been accepted.
 	g.monitored, g.repairs = whole, whole
 	broker.RefusePush(whole, s.Config.WhyNoPushConsumer(queue.Name))
+	if reserving, ok := whole.(broker.Reserving); ok {
+		reserving.Reserve(settings.Policy.UsualDelays(rejectable), g.ordered)
+	}
 	g.working, g.stopWork = context.WithCancel(context.Background())
 	g.metrics.State[policy.Enabled].Set(1)
 	g.workers.Go(func() { g.prepare(g.working) })
