@@ -48,7 +48,7 @@ func (f *fallenScan) begin(ctx context.Context) error {
 func (f *fallenScan) left() int { return len(f.offsets) }
 
 // findLate finds those that have fallen since the scan began. It looks only where
-// some have fallen before, or if the queue had fewer than expected.
+// some have fallen before, or if the queue lacked what was expected.
 func (f *fallenScan) findLate(ctx context.Context, short bool) error {
 	if f.net == nil || f.net.store.noStreams.Load() || !short && f.net.fallCount() == 0 {
 		return nil
@@ -61,6 +61,18 @@ func (f *fallenScan) findLate(ctx context.Context, short bool) error {
 		}
 	}
 	return nil
+}
+
+// postSentinel gives a new queue of records an empty message, which no reader removes. A policy takes the oldest message
+// first, so a reader that finds the sentinel knows that nothing is on its way into the net, where no count shows it.
+func (s *store) postSentinel(ctx context.Context, r role) error {
+	key := "sentinel." + r
+	if err := s.bind(ctx, r, string(key)); err != nil {
+		return err
+	}
+	// A queue that refuses it only makes its readers wait for the net.
+	err := s.publishBatch(ctx, s.exchange().name, packed(key, amqp.Publishing{}))[0]
+	return wrap(ignore(err, errNacked), "writing to queue %q", s.name(r))
 }
 
 // await waits for n messages that a delivery limit has just taken out of the queue, so that the next scan finds them.

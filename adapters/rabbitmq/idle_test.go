@@ -64,7 +64,7 @@ func TestWithNoProbeAGetConfirmsACount(t *testing.T) {
 	ids := p.keep(broker.PlaceDead, "d", 3, 0)
 	must(t, p.Records().Put(t.Context(), p.record("a", "1")))
 	must(t, p.ensure(t.Context(), waitRole(time.Hour)))
-	want := map[role]int{roleDead: 3, roleRecords: 2, waitRole(time.Hour): 0}
+	want := map[role]int{roleDead: 3, roleRecords: 3, waitRole(time.Hour): 0}
 	resume := p.user.Node.Stall(t, p.name(roleDead), p.name(roleRecords))
 	var counting sync.WaitGroup
 	for r, n := range want {

@@ -195,6 +195,25 @@ func TestNoCatchAllPolicyLosesARecordOrASwitch(t *testing.T) {
 	})
 }
 
+func TestAReaderOfRecordsKnowsWhetherAnyHasLeftTheirQueue(t *testing.T) {
+	t.Parallel()
+	user := testbroker.NewQueue(t, testbroker.Classic)
+	p := start(t, user)
+	must(t, p.Records().Put(t.Context(), p.record("a", "1")))
+	waits := func() bool {
+		var sentinel bool
+		must(t, p.command().browse(t.Context(), roleRecords, true, func(s *scan) error {
+			defer func() { sentinel = s.sentinel }()
+			return s.visitSmall(t.Context(), func(stored) {})
+		}))
+		return !sentinel
+	}
+	expect(t, "a reader waits for the net though nothing has fallen", waits(), false)
+	user.Node.SetPolicy(t, p.name(roleRecords), `{"delivery-limit": 1}`)
+	testbroker.Eventually(t, "a reader to miss the sentinel", waits)
+	expectAll(t, "the records", p.command().conversations(), []string{"a=1"})
+}
+
 // With no overflow in the policy, a full queue of antidote's refuses what comes.
 func TestABareLengthLimitHidesNoRetryAndBlocksNoRecord(t *testing.T) {
 	t.Parallel()

@@ -88,6 +88,11 @@ func (s *store) make(ctx context.Context, r role) error {
 			return err
 		}
 	}
+	if (r == roleRecords || r == roleRegistry) && netted && found != present {
+		if err := s.postSentinel(ctx, r); err != nil {
+			return err
+		}
+	}
 	if err := s.open(ctx, r, netted); err != nil {
 		return err
 	}

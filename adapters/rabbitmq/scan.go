@@ -30,18 +30,19 @@ const (
 // scan reads one of antidote's queues without emptying it: it holds each
 // message unacked, and gives them all back at the end.
 type scan struct {
-	vhost   *vhost
-	fallen  fallenScan
-	name    string
-	lock    string // the queue that it holds as its lock
-	channel *channel
-	acks    acks
-	left    int          // messages still to read, of those there at the start
-	chunks  []uint64     // the last tag of each chunk
-	removed atomic.Int64 // how many it has acked
-	moving  bool         // see whileMoving
-	small   bool         // see visitSmall
-	others  int          // the queue's consumers that are not this scan's
+	vhost    *vhost
+	fallen   fallenScan
+	name     string
+	lock     string // the queue that it holds as its lock
+	channel  *channel
+	acks     acks
+	left     int          // messages still to read, of those there at the start
+	chunks   []uint64     // the last tag of each chunk
+	removed  atomic.Int64 // how many it has acked
+	moving   bool         // see whileMoving
+	small    bool         // see visitSmall
+	sentinel bool         // it has found one in the queue: see [store.postSentinel]
+	others   int          // the queue's consumers that are not this scan's
 
 	// If a node dies, a quorum queue keeps for good what one of its channels held, unless that had a consumer still open.
 	// So a scan that lingers leaves its last chunk's consumer open. That has no room, and so is handed nothing more.
@@ -196,7 +197,7 @@ func (s *scan) visitAll(ctx context.Context, visit func([]stored) error) error {
 	if err := s.inChunks(ctx, visit); err != nil {
 		return err
 	}
-	if err := s.fallen.findLate(ctx, int(s.acks.last) < counted || counted == 0 && !s.small); err != nil {
+	if err := s.fallen.findLate(ctx, int(s.acks.last) < counted || counted == 0 || s.small && !s.sentinel); err != nil {
 		return err
 	}
 	return s.fallen.inChunks(ctx, visit)
@@ -208,7 +209,11 @@ func (s *scan) visitSmall(ctx context.Context, visit func(stored)) error {
 	s.small = true
 	return s.visitAll(ctx, func(chunk []stored) error {
 		for _, m := range chunk {
-			visit(m)
+			if len(m.Body) > 0 {
+				visit(m)
+			} else if !m.hasFallen() {
+				s.sentinel = true
+			}
 		}
 		return nil
 	})

@@ -22,9 +22,9 @@ func TestAWriterOfTalliesRemovesThoseThatAreReplacedOrExpired(t *testing.T) {
 	for n := 1; n < talliesPerCompaction; n++ {
 		p.putTally("here", n, time.Hour)
 	}
-	testbroker.Eventually(t, "one write to be left", func() bool {
+	testbroker.Eventually(t, "one write to be left behind the sentinel", func() bool {
 		found, err := p.depth(t.Context(), roleRecords)
-		return err == nil && found.Messages == 1 && found.Consumers == 0
+		return err == nil && found.Messages == 2 && found.Consumers == 0
 	})
 	listed, err := p.Records().List(t.Context(), p.owner, broker.KindTally)
 	must(t, err)
