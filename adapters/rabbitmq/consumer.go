@@ -27,6 +27,7 @@ const (
 type consumer struct {
 	source     *source
 	channel    *sourceChannel
+	flow       *flow
 	tag        string
 	window     int
 	deliveries <-chan amqp.Delivery
@@ -41,7 +42,10 @@ type consumer struct {
 }
 
 func (s *source) startConsumer(ch *sourceChannel, window int, arguments amqp.Table) (c *consumer, err error) {
-	c = &consumer{source: s, channel: ch, tag: s.queue.names.inbox(), window: window, restart: wait.NewSignal(), emptied: wait.NewSignal()}
+	c = &consumer{
+		source: s, channel: ch, flow: s.queue.flowOf(s.from), tag: s.queue.names.inbox(), window: window,
+		restart: wait.NewSignal(), emptied: wait.NewSignal(),
+	}
 	ch.calling.Lock()
 	defer ch.calling.Unlock()
 	if err = ch.Qos(window, 0, false); err != nil {
@@ -77,6 +81,7 @@ func (c *consumer) deliverDuring(call func() error) error {
 func (c *consumer) deliver(d amqp.Delivery) {
 	c.holding.Add(1)
 	c.received.Add(1)
+	c.flow.received.Add(1)
 	c.channel.acks.delivered(d.DeliveryTag)
 	delivered, raw := &delivery{consumer: c, tag: d.DeliveryTag}, rawOf(d)
 	delivered.Fill(raw, d.Redelivered && (c.source.lane != broker.LaneReady || !c.channel.markedByHurry(raw)))
@@ -101,7 +106,10 @@ func (c *consumer) Activity() watchdog.Activity {
 }
 
 // Restart implements [watchdog.Consumer].
-func (c *consumer) Restart() { c.restart.Wake() }
+func (c *consumer) Restart() {
+	c.flow.doubted.Store(true)
+	c.restart.Wake()
+}
 
 // cancel ends the consumer, once all that is on its way has arrived. A quorum queue takes back what reaches a cancelled
 // consumer and marks it redelivered, as if it were lost. One that looks dropped does not wait for a slow queue.

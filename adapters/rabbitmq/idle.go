@@ -224,6 +224,12 @@ func (v *vhost) amqp10Connection(ctx context.Context) (*amqp10.Conn, error) {
 	return nil, p.failure
 }
 
+// lacksAMQP10 reports whether the broker is reached, but not by that protocol.
+func (v *vhost) lacksAMQP10(ctx context.Context) bool {
+	_, err := v.amqp10Connection(ctx)
+	return errors.Is(err, errNoAMQP10)
+}
+
 // close is called once the vhost's context has ended, so no dial follows it.
 func (p *idleLink) close() {
 	p.mu.Lock()

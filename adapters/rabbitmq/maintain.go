@@ -31,7 +31,7 @@ func (q *queue) startMaintenance() {
 	q.repeatTask("flag the queue as unused", nil, q.flagWhileUnused())
 	q.repeatTask("migrate what format 1 stored", q.migration.wake, q.migrate)
 	if len(q.consuming.dialer.nodes) > 1 {
-		q.repeatTask("get messages through this node", nil, q.checkMembers())
+		q.repeatTask("get messages through this node", nil, q.checkMembers)
 	}
 	if retention := q.storage.DeadLetterTTLOf(q.owner); retention > 0 {
 		q.repeatTask("remove old dead letters", nil, func(ctx context.Context) (time.Duration, error) {

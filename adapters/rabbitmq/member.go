@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/url"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	amqp10 "github.com/Azure/go-amqp"
@@ -13,9 +14,10 @@ import (
 	"go.uber.org/zap"
 )
 
-// A quorum queue that is made while a node is cut off lists a member on that node, which runs only once the node has
-// been restarted. The leader leaves it to that member to deliver to the node's consumers, so they are handed messages
-// that never arrive. A [reserve] makes that rare for antidote's queues, but a first failure may fall in a partition.
+// The leader of a quorum queue leaves it to the member on a consumer's node to deliver. If that member does not follow
+// the log, the consumer is handed messages that never arrive, and keeps them until its channel closes. A partition causes
+// that in two ways. A queue that is made during one has no member on the node that was cut off, until that is restarted.
+// And the member of a busy queue can wait two minutes for a snapshot, which then passes over its deliveries.
 //
 // The answer to a drain takes the same way as a delivery. So on RabbitMQ 4 an idle consumer can find such a node.
 
@@ -24,9 +26,13 @@ const (
 	memberWait = 3 * time.Second
 	// leaveNodeEvery keeps a process from going round and round if every node lacks some member.
 	leaveNodeEvery = time.Minute
+	// busyAfter is how many deliveries make a silence worth a check, which takes a connection of its own.
+	busyAfter = 64
+	// memberChecksAtOnce spreads those of many queues after a reconnection.
+	memberChecksAtOnce = 4
 )
 
-var errNoMember = errors.New("its member on this node does not run, as happens to a queue that is made during a partition; restart the node")
+var errNoMember = errors.New("its member on this node does not run or is far behind, as can happen after a partition; if this lasts, restart the node")
 
 // current returns the link's latest session, which may have ended.
 func (l *link) current() session {
@@ -87,25 +93,65 @@ func (v *vhost) leaveNode(node amqp.URI, why error) (left bool) {
 	return true
 }
 
-// checkMembers returns a task that checks each queue which the process consumes from, once for each connection.
-func (q *queue) checkMembers() func(context.Context) (time.Duration, error) {
-	checked := map[role]*amqp.Connection{}
-	return func(ctx context.Context) (time.Duration, error) {
-		s := q.consuming.current()
-		for _, r := range []role{roleReady, roleFirst, roleSuspects, roleBlocked, roleLease} {
-			if s.conn == nil || s.conn.IsClosed() || checked[r] == s.conn {
-				continue
-			}
-			if made, _ := q.has(ctx, r); !made {
-				continue
-			}
-			switch err := q.checkMember(ctx, s.node, q.name(r)); {
-			case err == nil, errors.Is(err, errNoAMQP10) && q.Ping(ctx) == nil:
-				checked[r] = s.conn
-			case errors.Is(err, errNoMember) && !q.leaveNode(s.node, err):
-				return 0, err
-			}
-		}
-		return maintainEvery, nil
+// flow is what a queue's consumers in this process have been handed, which says when to check its member.
+type flow struct {
+	received atomic.Uint64
+	doubted  atomic.Bool // the watchdog has found a consumer that gets nothing
+
+	// Only [queue.checkMembers] uses these.
+	atLastLook, atLastCheck uint64
+	checkedOn               *amqp.Connection
+}
+
+// wantsCheck reports whether a queue has been silent since the last look, and has a new connection, was busy, or is in doubt.
+func (f *flow) wantsCheck(conn *amqp.Connection) bool {
+	before := f.atLastLook
+	f.atLastLook = f.received.Load()
+	return f.atLastLook == before && (f.checkedOn != conn || f.atLastLook-f.atLastCheck >= busyAfter || f.doubted.Load())
+}
+
+func (f *flow) checked(conn *amqp.Connection) {
+	f.checkedOn, f.atLastCheck = conn, f.atLastLook
+	f.doubted.Store(false)
+}
+
+// flowOf returns the flow of the user's queue, or of one of antidote's.
+func (q *queue) flowOf(name string) *flow {
+	f, _ := q.flows.LoadOrStore(name, new(flow))
+	return f.(*flow)
+}
+
+// consumed lists the quorum queues that a guard consumes from.
+func (q *queue) consumed(ctx context.Context) (names []string) {
+	if k := q.kind.Load(); k != nil && *k == quorumKind {
+		names = append(names, q.owner)
 	}
+	for _, r := range []role{roleReady, roleFirst, roleSuspects, roleBlocked, roleLease} {
+		if made, _ := q.has(ctx, r); made {
+			names = append(names, q.name(r))
+		}
+	}
+	return names
+}
+
+// checkMembers leaves the consumers' node if one of their queues delivers nothing through it.
+func (q *queue) checkMembers(ctx context.Context) (time.Duration, error) {
+	for _, name := range q.consumed(ctx) {
+		s, f := q.consuming.current(), q.flowOf(name)
+		if s.conn == nil || s.conn.IsClosed() || !f.wantsCheck(s.conn) {
+			continue
+		}
+		if err := q.memberChecks.Acquire(ctx, 1); err != nil {
+			return 0, err
+		}
+		err := q.checkMember(ctx, s.node, name)
+		q.memberChecks.Release(1)
+		switch {
+		case err == nil, errors.Is(err, errNoAMQP10) && q.lacksAMQP10(ctx):
+			f.checked(s.conn)
+		case errors.Is(err, errNoMember) && !s.conn.IsClosed() && !q.leaveNode(s.node, err):
+			return 0, err
+		}
+	}
+	return maintainEvery, nil
 }

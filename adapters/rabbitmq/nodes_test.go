@@ -126,6 +126,32 @@ func TestNodeFaultOfALowConsumerTimeoutLosesNothing(t *testing.T) {
 	expectAll(t, "the listed", o.own().listed, sorted(ids))
 }
 
+// A member that waits for a snapshot after a partition delivers as little as this one.
+func TestNodeFaultOfAMemberThatFallsBehindStrandsNoneOfTheUsersMessages(t *testing.T) {
+	t.Parallel()
+	cluster := testbroker.StartRabbitCluster(t, 3)
+	user := cluster[0].NewQueue(t, testbroker.Quorum)
+	p, arrived := start(t, through(user, cluster[2].URL+","+cluster[1].URL)), make(arrivals, 2*busyAfter)
+	source := p.Source(broker.LaneMain, arrived)
+	defer source.Close()
+	source.SetWindow(16)
+	pass := func() {
+		user.Publish(t, testbroker.Message{ID: "early"})
+		arrived.next(t).Ack()
+	}
+	// The connection's own check comes in this silence, so only the next silence can bring another.
+	time.Sleep(3 * maintainEvery)
+	for range busyAfter {
+		pass()
+	}
+	cluster[2].Ctl(t, "eval", fmt.Sprintf("ok = ra:stop_server(quorum_queues, {'%%2F_%s', node()}).", user.Name))
+	user.Publish(t, testbroker.Message{ID: "late"})
+	for d := arrived.next(t); d.Message().ID != "late"; d = arrived.next(t) {
+		d.Ack()
+	}
+	expect(t, "the consumer's node", address(p.consuming.current().node), through(user, cluster[1].URL).Addr())
+}
+
 // A queue that is made during a partition is like this, until the node that was cut off is restarted.
 func TestNodeFaultOfAMemberThatDoesNotRunStrandsNoMessage(t *testing.T) {
 	t.Parallel()

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"strconv"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -26,6 +27,7 @@ type queue struct {
 	tenure    atomic.Pointer[tenure] // the latest
 	migration migration
 	reserve   reserve
+	flows     sync.Map // of *flow, by the name of the queue that is consumed from
 	// listedInFormat1 is set once the records of format 1 have named the queue. That release may use it, whatever its flags say.
 	listedInFormat1 atomic.Bool
 	// listedUnused is when a listing of all records last found the queue flagged as unused. The survey that follows need not ask again.

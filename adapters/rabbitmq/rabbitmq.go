@@ -14,6 +14,7 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 	amqp "github.com/rabbitmq/amqp091-go"
 	"go.uber.org/zap"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/content"
 	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/relay"
@@ -58,7 +59,8 @@ type vhost struct {
 	locks            locks
 	leases           atomic.Int64 // counts those that are held or awaited
 	// leftNode is when a node was last left for lack of a queue's member.
-	leftNode stopwatch
+	leftNode     stopwatch
+	memberChecks *semaphore.Weighted
 	// noStreams is set if the broker is known to have none, or has refused one for that reason.
 	noStreams atomic.Bool
 	watchdog  *watchdog.Watchdog
@@ -87,6 +89,7 @@ func Open(c config.Broker, s config.Storage, log *zap.Logger) (broker.Broker, er
 	v.shared = newStore(v, "")
 	v.news.stores = map[string]*store{v.shared.newsExchange().name: v.shared}
 	v.creating = make(chan struct{}, creationsAtOnce)
+	v.memberChecks = semaphore.NewWeighted(memberChecksAtOnce)
 	v.watchdog = watchdog.New(v.ctx, v.countForWatchdog, func(queue string) {
 		log.Warn("the broker has dropped the queue's consumers without a cancel; consuming again", zap.String("queue", queue))
 	})
