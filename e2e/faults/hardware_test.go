@@ -104,6 +104,7 @@ func (h hardware) cutOff(pick func(*run) int) func(*run) {
 			heal()
 			r.awaitWhole()
 		})
+		r.awaitMembers()
 	}
 }
 
@@ -143,6 +144,7 @@ func (h hardware) strandSidecar(canLeave bool) func(*run) {
 			reopen()
 			r.awaitWhole()
 		})
+		r.awaitMembers()
 	}
 }
 
@@ -165,6 +167,25 @@ func (r *run) awaitWhole() {
 	testbroker.Await(r.t, r.site.serving)
 	testbroker.Await(r.t, r.site.whole)
 	r.awaitBroker()
+}
+
+// snapshotTimeout is how long a RabbitMQ leader waits for the answer to a snapshot that a partition has lost.
+const snapshotTimeout = 2 * time.Minute
+
+// awaitMembers comes after work has resumed. While a member waits for its snapshot, the next fault
+// would leave its queue with no majority, and no sidecar could work.
+func (r *run) awaitMembers() {
+	s, ok := r.site.(*rabbitSite)
+	if !ok {
+		return
+	}
+	began := time.Now()
+	for !s.CaughtUp() && time.Since(began) < snapshotTimeout+raftTimeout {
+		time.Sleep(3 * time.Second)
+	}
+	if waited := time.Since(began); waited > resumeWithin {
+		r.t.Logf("a member was behind for %.0fs more", waited.Seconds())
+	}
 }
 
 // raiseDiskAlarm lasts longer than the 10 s in which RabbitMQ looks at its disk.

@@ -10,6 +10,7 @@ import (
 	"os"
 	"slices"
 	"strconv"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -125,6 +126,14 @@ func (c RabbitCluster) Members(t testing.TB, queue string) (leader, replicas int
 	}
 	must(t, "look at "+queue, json.Unmarshal(c[0].api(t, http.MethodGet, "queues"+vhost+"/"+url.PathEscape(queue), nil), &found))
 	return slices.IndexFunc(c, func(p *RabbitProcess) bool { return p.erlangName() == found.Node }), len(found.Members)
+}
+
+// CaughtUp reports whether every quorum queue's leader is sending its log to every other member.
+func (c RabbitCluster) CaughtUp() bool {
+	output, err := c[0].ctl("--timeout", "15", "eval", `Behind = fun() -> [N || {N, leader, _} <- ets:tab2list(ra_state),
+		{ok, #{cluster := Peers}, _} <- [ra:member_overview({N, node()})], #{status := S} <- maps:values(Peers), S /= normal] end,
+		{Found, Down} = rpc:multicall(erlang, apply, [Behind, []]), lists:flatten([Found, Down]).`)
+	return err == nil && strings.TrimSpace(string(output)) == "[]"
 }
 
 // terminate signals only the group's leader, which stops the others in its own order.
