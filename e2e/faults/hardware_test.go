@@ -203,6 +203,7 @@ func (h hardware) raiseDiskAlarm(r *run) {
 func outlastsAFullDisk(r *run) bool { return !onRabbitMQ(r) || onCluster(r) }
 
 // fillDisk leaves a node no room at all. Neither broker gets over that by itself, so the node is then restarted.
+// RabbitMQ 4.2.5 sometimes cannot read its own metadata after that.
 func (h hardware) fillDisk(r *run) {
 	spareNewQueues(r)
 	node := leaderNode(r)
@@ -212,6 +213,11 @@ func (h hardware) fillDisk(r *run) {
 		free()
 		r.pause(0, 2*time.Second)
 		r.site.Kill(node)
-		r.rejoin(node)
+		if s, ok := r.site.(*rabbitSite); ok {
+			s.BootOrReplace(r.t, node)
+		} else {
+			r.site.Boot(r.t, node)
+		}
+		r.awaitWhole()
 	})
 }

@@ -117,6 +117,23 @@ func (c RabbitCluster) Boot(t testing.TB, node int) {
 	must(t, "start RabbitMQ again", c[node].boot(t.Context()))
 }
 
+// BootOrReplace is Boot for a node whose files may be damaged. If it does not start, an empty one takes its place.
+func (c RabbitCluster) BootOrReplace(t testing.TB, node int) {
+	t.Helper()
+	p, peer := c[node], c[(node+1)%len(c)]
+	err := p.boot(t.Context())
+	if err == nil {
+		return
+	}
+	t.Logf("node %d is replaced: %v", node, err)
+	p.server.kill()
+	peer.Ctl(t, "forget_cluster_node", p.erlangName())
+	must(t, "empty the node", os.RemoveAll(p.dataDir()))
+	c.Boot(t, node)
+	p.Ctl(t, "eval", `{rabbit_quorum_queue:grow(node(), <<".*">>, <<".*">>, all),
+		[rabbit_stream_queue:add_replica(<<"/">>, element(4, amqqueue:get_name(Q)), node()) || Q <- rabbit_amqqueue:list_by_type(stream)]}.`)
+}
+
 // Members returns the node that leads a quorum queue, or -1, and how many have a replica of it.
 func (c RabbitCluster) Members(t testing.TB, queue string) (leader, replicas int) {
 	t.Helper()

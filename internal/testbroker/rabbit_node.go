@@ -125,7 +125,7 @@ func (n *RabbitNode) environ() []string {
 		"RABBITMQ_CONFIG_FILES="+n.file("conf.d"),
 		"RABBITMQ_ADVANCED_CONFIG_FILE="+n.file("advanced.config"),
 		"RABBITMQ_ENABLED_PLUGINS_FILE="+n.file("enabled_plugins"),
-		"RABBITMQ_MNESIA_BASE="+filepath.Join(n.host().dataDir(n.Dir), "data"),
+		"RABBITMQ_MNESIA_BASE="+n.dataDir(),
 		"RABBITMQ_LOG_BASE="+n.file("log"),
 	)
 }
@@ -140,3 +140,5 @@ func (n *RabbitNode) url(scheme, user, password string, port int) string {
 	u := url.URL{Scheme: scheme, User: url.UserPassword(user, password), Host: n.host().addr(port), Path: "/"}
 	return u.String()
 }
+
+func (n *RabbitNode) dataDir() string { return filepath.Join(n.host().dataDir(n.Dir), "data") }
