@@ -12,6 +12,7 @@ import (
 	amqp10 "github.com/Azure/go-amqp"
 	amqp "github.com/rabbitmq/amqp091-go"
 	"go.uber.org/zap"
+	"golang.org/x/time/rate"
 )
 
 // The leader of a quorum queue leaves it to the member on a consumer's node to deliver. If that member does not follow
@@ -26,8 +27,10 @@ const (
 	memberWait = 3 * time.Second
 	// leaveNodeEvery keeps a process from going round and round if every node lacks some member.
 	leaveNodeEvery = time.Minute
-	// busyAfter is how many deliveries make a silence worth a check, which takes a connection of its own.
-	busyAfter = 64
+	// A check takes a connection of its own. So a silence brings one at once only after busyAfter
+	// deliveries. The silences that follow fewer share one in each quietCheckEvery.
+	busyAfter       = 64
+	quietCheckEvery = 15 * time.Second
 	// memberChecksAtOnce spreads those of many queues after a reconnection.
 	memberChecksAtOnce = 4
 )
@@ -96,18 +99,25 @@ func (v *vhost) leaveNode(node amqp.URI, why error) (left bool) {
 // flow is what a queue's consumers in this process have been handed, which says when to check its member.
 type flow struct {
 	received atomic.Uint64
-	doubted  atomic.Bool // the watchdog has found a consumer that gets nothing
+	doubted  atomic.Bool // a check is due, as when the watchdog has found a consumer that gets nothing
 
 	// Only [queue.checkMembers] uses these.
 	atLastLook, atLastCheck uint64
 	checkedOn               *amqp.Connection
 }
 
-// wantsCheck reports whether a queue has been silent since the last look, and has a new connection, was busy, or is in doubt.
-func (f *flow) wantsCheck(conn *amqp.Connection) bool {
+// wantsCheck reports whether a queue has been silent since the last look, and has a new
+// connection, a doubt, or deliveries since the last check. It goes on wanting one until it has had it.
+func (f *flow) wantsCheck(conn *amqp.Connection, quietChecks *rate.Limiter) bool {
 	before := f.atLastLook
-	f.atLastLook = f.received.Load()
-	return f.atLastLook == before && (f.checkedOn != conn || f.atLastLook-f.atLastCheck >= busyAfter || f.doubted.Load())
+	if f.atLastLook = f.received.Load(); f.atLastLook != before {
+		return false
+	}
+	since := f.atLastLook - f.atLastCheck
+	if f.doubted.Load() || f.checkedOn != conn || since >= busyAfter || since > 0 && quietChecks.Allow() {
+		f.doubted.Store(true)
+	}
+	return f.doubted.Load()
 }
 
 func (f *flow) checked(conn *amqp.Connection) {
@@ -138,7 +148,7 @@ func (q *queue) consumed(ctx context.Context) (names []string) {
 func (q *queue) checkMembers(ctx context.Context) (time.Duration, error) {
 	for _, name := range q.consumed(ctx) {
 		s, f := q.consuming.current(), q.flowOf(name)
-		if s.conn == nil || s.conn.IsClosed() || !f.wantsCheck(s.conn) {
+		if s.conn == nil || s.conn.IsClosed() || !f.wantsCheck(s.conn, q.quietChecks) {
 			continue
 		}
 		if err := q.memberChecks.Acquire(ctx, 1); err != nil {

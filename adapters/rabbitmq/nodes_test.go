@@ -131,20 +131,27 @@ func TestNodeFaultOfAMemberThatFallsBehindStrandsNoneOfTheUsersMessages(t *testi
 	t.Parallel()
 	cluster := testbroker.StartRabbitCluster(t, 3)
 	user := cluster[0].NewQueue(t, testbroker.Quorum)
-	p, arrived := start(t, through(user, cluster[2].URL+","+cluster[1].URL)), make(arrivals, 2*busyAfter)
+	p, arrived := start(t, through(user, cluster[2].URL+","+cluster[1].URL)), make(arrivals, 16)
 	source := p.Source(broker.LaneMain, arrived)
 	defer source.Close()
 	source.SetWindow(16)
-	pass := func() {
-		user.Publish(t, testbroker.Message{ID: "early"})
-		arrived.next(t).Ack()
-	}
 	// The connection's own check comes in this silence, so only the next silence can bring another.
 	time.Sleep(3 * maintainEvery)
-	for range busyAfter {
-		pass()
-	}
+	stopped := make(chan struct{})
+	var trickle sync.WaitGroup
+	trickle.Go(func() {
+		for open := true; open; {
+			user.Publish(t, testbroker.Message{ID: "early"})
+			select {
+			case _, open = <-stopped:
+			case <-time.After(maintainEvery / 2):
+			}
+		}
+	})
+	arrived.next(t).Ack()
 	cluster[2].Ctl(t, "eval", fmt.Sprintf("ok = ra:stop_server(quorum_queues, {'%%2F_%s', node()}).", user.Name))
+	close(stopped)
+	trickle.Wait()
 	user.Publish(t, testbroker.Message{ID: "late"})
 	for d := arrived.next(t); d.Message().ID != "late"; d = arrived.next(t) {
 		d.Ack()

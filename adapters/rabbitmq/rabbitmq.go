@@ -15,6 +15,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 	"go.uber.org/zap"
 	"golang.org/x/sync/semaphore"
+	"golang.org/x/time/rate"
 
 	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/content"
 	"github.com/antidote-mq/antidote/adapters/rabbitmq/internal/relay"
@@ -59,8 +60,10 @@ type vhost struct {
 	locks            locks
 	leases           atomic.Int64 // counts those that are held or awaited
 	// leftNode is when a node was last left for lack of a queue's member.
-	leftNode     stopwatch
+	leftNode stopwatch
+	// These ration the checks of members.
 	memberChecks *semaphore.Weighted
+	quietChecks  *rate.Limiter
 	// noStreams is set if the broker is known to have none, or has refused one for that reason.
 	noStreams atomic.Bool
 	watchdog  *watchdog.Watchdog
@@ -89,7 +92,7 @@ func Open(c config.Broker, s config.Storage, log *zap.Logger) (broker.Broker, er
 	v.shared = newStore(v, "")
 	v.news.stores = map[string]*store{v.shared.newsExchange().name: v.shared}
 	v.creating = make(chan struct{}, creationsAtOnce)
-	v.memberChecks = semaphore.NewWeighted(memberChecksAtOnce)
+	v.memberChecks, v.quietChecks = semaphore.NewWeighted(memberChecksAtOnce), rate.NewLimiter(rate.Every(quietCheckEvery), 1)
 	v.watchdog = watchdog.New(v.ctx, v.countForWatchdog, func(queue string) {
 		log.Warn("the broker has dropped the queue's consumers without a cancel; consuming again", zap.String("queue", queue))
 	})
