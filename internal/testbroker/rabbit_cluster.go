@@ -132,6 +132,9 @@ func (c RabbitCluster) BootOrReplace(t testing.TB, node int) {
 	c.Boot(t, node)
 	p.Ctl(t, "eval", `{rabbit_quorum_queue:grow(node(), <<".*">>, <<".*">>, all),
 		[rabbit_stream_queue:add_replica(<<"/">>, element(4, amqqueue:get_name(Q)), node()) || Q <- rabbit_amqqueue:list_by_type(stream)]}.`)
+	// The coordinator of streams takes a new node in within a minute, and until then has none to spare.
+	p.Ctl(t, "--timeout", "180", "eval", `Wait = fun W(0) -> error(timeout); W(N) ->
+		case ra:members({rabbit_stream_coordinator, node()}) of {ok, [_, _, _ | _], _} -> ok; _ -> timer:sleep(1000), W(N - 1) end end, Wait(150).`)
 }
 
 // Members returns the node that leads a quorum queue, or -1, and how many have a replica of it.
