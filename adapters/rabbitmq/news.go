@@ -39,13 +39,16 @@ func (s *store) announce(ctx context.Context, kind broker.Kind, item string) err
 	return s.send(ctx, s.newsExchange(), s.entry(kind, item))
 }
 
-// send tells of a change in full, so that those who hear it need not read the records.
+// send tells of a change in full, so that those who hear it need not read the records. It returns once the broker has
+// routed the news. A confirm would wait for every inbox, and takes 7 s over one whose node cannot be reached.
 func (v *vhost) send(ctx context.Context, to exchange, e envelope.Entry) error {
 	body, err := envelope.SealEntry(e)
 	if err != nil {
 		return err
 	}
-	return v.broadcast(ctx, to, "", amqp.Publishing{Body: body})
+	return v.publishing.do(ctx, to.declare, func(ch *channel) error {
+		return wrap(ch.answerFor(ch.Publish(to.name, "", false, false, amqp.Publishing{Body: body}), 0), "publishing to exchange %q", to.name)
+	})
 }
 
 func (r records) Watch(changed func(broker.Change)) {
