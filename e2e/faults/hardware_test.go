@@ -203,7 +203,7 @@ func (h hardware) raiseDiskAlarm(r *run) {
 func outlastsAFullDisk(r *run) bool { return !onRabbitMQ(r) || onCluster(r) }
 
 // fillDisk leaves a node no room at all. Neither broker gets over that by itself, so the node is then restarted.
-// RabbitMQ 4.2.5 sometimes cannot read its own metadata after that.
+// RabbitMQ 4.2.5 sometimes cannot read its metadata or a queue's log after that.
 func (h hardware) fillDisk(r *run) {
 	spareNewQueues(r)
 	node := leaderNode(r)

@@ -117,11 +117,14 @@ func (c RabbitCluster) Boot(t testing.TB, node int) {
 	must(t, "start RabbitMQ again", c[node].boot(t.Context()))
 }
 
-// BootOrReplace is Boot for a node whose files may be damaged. If it does not start, an empty one takes its place.
+// BootOrReplace is Boot for a node whose files may be damaged. If it does not start whole, an empty one takes its place.
 func (c RabbitCluster) BootOrReplace(t testing.TB, node int) {
 	t.Helper()
 	p, peer := c[node], c[(node+1)%len(c)]
 	err := p.boot(t.Context())
+	if err == nil {
+		err = p.checkMembers()
+	}
 	if err == nil {
 		return
 	}
@@ -135,6 +138,17 @@ func (c RabbitCluster) BootOrReplace(t testing.TB, node int) {
 	// The coordinator of streams takes a new node in within a minute, and until then has none to spare.
 	p.Ctl(t, "--timeout", "180", "eval", `Wait = fun W(0) -> error(timeout); W(N) ->
 		case ra:members({rabbit_stream_coordinator, node()}) of {ok, [_, _, _ | _], _} -> ok; _ -> timer:sleep(1000), W(N - 1) end end, Wait(150).`)
+}
+
+// checkMembers returns an error if a quorum queue's member on the node does not run within some seconds.
+func (n *RabbitNode) checkMembers() error {
+	output, err := n.ctl("--timeout", "60", "eval", `Runs = fun R(_, 0) -> false; R(N, Tries) ->
+		case catch ra:member_overview({N, node()}) of {ok, _, _} -> true; _ -> timer:sleep(1000), R(N, Tries - 1) end end,
+		[N || Q <- rabbit_amqqueue:list_by_type(quorum), {N, _} <- [amqqueue:get_pid(Q)], not Runs(N, 5)].`)
+	if err != nil || strings.TrimSpace(string(output)) != "[]" {
+		return errors.Join(fmt.Errorf("members that do not run: %s", output), err)
+	}
+	return nil
 }
 
 // Members returns the node that leads a quorum queue, or -1, and how many have a replica of it.
