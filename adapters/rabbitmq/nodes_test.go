@@ -176,3 +176,23 @@ func TestNodeFaultOfAMemberThatDoesNotRunStrandsNoMessage(t *testing.T) {
 	expectAll(t, "the dead letters", sorted(connect(t, both, config.Storage{}).letters()), sorted(letters))
 	expectAll(t, "those first in line", sorted(start(t, both).drain(broker.LaneFirst, len(first), nil)), sorted(first))
 }
+
+func TestNodeFaultOfAQueueLimitLeavesTheCommandsRoom(t *testing.T) {
+	t.Parallel()
+	node := testbroker.PrivateRabbit(t)
+	p := start(t, node.NewQueue(t, testbroker.Classic))
+	p.Reserve([]time.Duration{time.Second, time.Minute, time.Hour}, false)
+	// There is room for the dead letters, their net, the headroom, and one queue of the reserve.
+	node.LimitQueues(t, len(node.QueuesUnder(t, ""))+2+headroom+1)
+	var letters []string
+	testbroker.Eventually(t, "the reserve to be refused", func() bool {
+		p.reserve.tried.clear()
+		letters = append(letters, p.keep(broker.PlaceDead, fmt.Sprint(len(letters)), 1, 0)...)
+		return p.reserve.roles.Load() == nil
+	})
+	made, err := p.has(t.Context(), waitRole(time.Hour))
+	must(t, err)
+	expect(t, "the whole reserve was made", made, false)
+	testbroker.Await(t, func() error { return p.Append(t.Context(), broker.AuditLogs[0], [][]byte{[]byte("entry")}) })
+	expectAll(t, "the dead letters", p.command().letters(), letters)
+}

@@ -50,6 +50,7 @@ type vhost struct {
 	shared *store // what is kept for no one queue
 	// creating has a slot for each durable queue that this process may be declaring.
 	creating    chan struct{}
+	reserving   sync.Mutex // is held while a [reserve] is made
 	idleLink    idleLink
 	clock       clock.Follower
 	news        news

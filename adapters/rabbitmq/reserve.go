@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	amqp "github.com/rabbitmq/amqp091-go"
 	"go.uber.org/zap"
 )
 
@@ -15,12 +16,14 @@ const (
 	reserveWait = 4 * time.Second
 	// reserveAgainAfter spaces the tries at a reserve that could not be made.
 	reserveAgainAfter = time.Minute
+	// headroom is how many more queues the reserve leaves room for.
+	headroom = 6
 )
 
 // reserve is the queues that a guarded queue's first failure makes ahead of their use. A queue that is made during a
 // partition lacks a member, and a partition is just when messages are put back, suspected or retried.
 type reserve struct {
-	roles atomic.Pointer[[]role] // nil once they are made
+	roles atomic.Pointer[[]role] // nil once they are made or refused
 	tried stopwatch
 }
 
@@ -38,9 +41,11 @@ func (q *queue) Reserve(delays []time.Duration, ordered bool) {
 func (q *queue) makeReserve(ctx context.Context, batch []outgoing) {
 	roles := q.reserve.roles.Load()
 	failed := slices.ContainsFunc(batch, func(o outgoing) bool { return o.to != roleFirst && o.to != roleReady })
-	if roles == nil || !failed || q.reserve.tried.since() < reserveAgainAfter {
+	// When many queues fail at once, their copies come first. The next failure tries again.
+	if roles == nil || !failed || q.reserve.tried.since() < reserveAgainAfter || !q.reserving.TryLock() {
 		return
 	}
+	defer q.reserving.Unlock()
 	defer q.reserve.tried.reset()
 	bounded, cancel := context.WithTimeout(ctx, reserveWait)
 	defer cancel()
@@ -49,15 +54,44 @@ func (q *queue) makeReserve(ctx context.Context, batch []outgoing) {
 			return // Storing the batch reports it.
 		}
 	}
-	for _, r := range *roles {
-		found, err := q.presumedState(bounded, r)
-		if err == nil && found == absent {
-			err = q.ensure(bounded, r)
-		}
-		if err != nil {
-			q.log.Debug("cannot create a queue ahead of its use", zap.String("queue", q.owner), zap.Error(err))
-			return
-		}
+	err := q.makeAbsent(bounded, *roles)
+	switch {
+	case refusedWith(err, amqp.PreconditionFailed):
+		q.log.Warn("cannot create antidote's queues ahead of their use; if a limit is the cause, raise it",
+			zap.String("queue", q.owner), zap.Error(err))
+	case err != nil:
+		q.log.Debug("cannot create antidote's queues ahead of their use; trying again later", zap.String("queue", q.owner), zap.Error(err))
+		return
 	}
 	q.reserve.roles.Store(nil)
+}
+
+// makeAbsent makes the queues of those roles that have none. Meanwhile it holds some exclusive
+// queues, so that under a limit on queues it leaves room for the locks and the audit log.
+func (q *queue) makeAbsent(ctx context.Context, roles []role) error {
+	var held []string
+	defer func() {
+		q.workers.Go(func() {
+			for _, name := range held {
+				_ = q.deleteQueue(q.ctx, name) // It goes with its connection at the latest.
+			}
+		})
+	}()
+	for _, r := range roles {
+		if found, err := q.presumedState(ctx, r); err != nil {
+			return err
+		} else if found != absent {
+			continue
+		}
+		for len(held) < headroom {
+			held = append(held, q.names.inbox())
+			if err := q.declareQueue(ctx, held[len(held)-1], exclusive, classic); err != nil {
+				return err
+			}
+		}
+		if err := q.ensure(ctx, r); err != nil {
+			return err
+		}
+	}
+	return nil
 }

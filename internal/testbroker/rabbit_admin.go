@@ -71,12 +71,12 @@ func (n *RabbitNode) setPolicy(t testing.TB, pattern, definition string) (lift f
 	return lift
 }
 
-// LimitQueues lets no more queues be declared, until the returned function is called.
+// LimitQueues lets no queue be declared while there are so many, until the returned function is called.
 // The limit is the vhost's, so only a private node can have it.
-func (p *RabbitProcess) LimitQueues(t testing.TB) (lift func()) {
+func (p *RabbitProcess) LimitQueues(t testing.TB, most int) (lift func()) {
 	t.Helper()
 	const path = "vhost-limits" + vhost + "/max-queues"
-	p.api(t, http.MethodPut, path, map[string]int{"value": 0})
+	p.api(t, http.MethodPut, path, map[string]int{"value": most})
 	return func() { p.api(t, http.MethodDelete, path, nil) }
 }
 

@@ -63,7 +63,7 @@ func TestShortRunsUnderAQueueLimitLoseNothing(t *testing.T) {
 	for name, named := range map[string]bool{"before the guard is found": false, "while a named queue's guard starts": true} {
 		t.Run(name, func(t *testing.T) {
 			q, ids := limited(t, node.RabbitNode)
-			lift := node.LimitQueues(t)
+			lift := node.LimitQueues(t, 0)
 			f := start(t, q, map[bool]string{true: "--queue=" + q.Name}[named])
 			f.runShortWorkers()
 			deliveries := f.consume(f.channel(), 20)
@@ -77,7 +77,7 @@ func TestShortRunsUnderAQueueLimitLoseNothing(t *testing.T) {
 		f := start(t, q, "--receive-retry-count=0 --retry-cycle-delay=50ms")
 		ch := f.channel()
 		failing := next(t, f.consume(ch, 1))
-		lift := node.LimitQueues(t)
+		lift := node.LimitQueues(t, 0)
 		must(t, failing.Nack(false, true))
 		f.awaitLog("holding back: the broker has not taken a copy, so the original stays", "")
 		must(t, ch.Close())
