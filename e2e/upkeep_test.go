@@ -158,8 +158,9 @@ func expectForetold(t *testing.T, report checkReport, made []string) {
 	t.Helper()
 	var foretold []string
 	for _, o := range slices.Concat(report.Creates, report.Queues[0].Creates) {
-		// On RabbitMQ a place is made at its first use, and there has been no suspect and no owner.
-		unused := slices.ContainsFunc([]string{".line.suspects.", ".blocked.", ".lease."}, func(job string) bool { return strings.Contains(o.Name, job) })
+		// There has been no owner and no suspect. RabbitMQ has the suspects' queue ahead of its use, unless it was slow to create it.
+		unused := strings.Contains(o.Name, ".blocked.") || strings.Contains(o.Name, ".lease.") ||
+			strings.Contains(o.Name, ".line.suspects.") && !slices.Contains(made, o.Name)
 		if !strings.Contains(o.Kind, "exchange") && !strings.Contains(o.Kind, "exclusive") && !unused {
 			foretold = append(foretold, o.Name)
 		}
