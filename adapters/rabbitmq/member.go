@@ -25,6 +25,8 @@ import (
 const (
 	// memberWait is how long a member has to answer each of two drains.
 	memberWait = 3 * time.Second
+	// memberCheckWait bounds a whole check.
+	memberCheckWait = 3 * memberWait
 	// leaveNodeEvery keeps a process from going round and round if every node lacks some member.
 	leaveNodeEvery = time.Minute
 	// A check takes a connection of its own. So a silence brings one at once only after busyAfter
@@ -49,7 +51,7 @@ func (v *vhost) checkMember(ctx context.Context, node amqp.URI, name string) err
 	if on3, err := v.on3(ctx); on3 || err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, idleConsumerWait)
+	ctx, cancel := context.WithTimeout(ctx, memberCheckWait)
 	defer cancel()
 	only := &dialer{config: v.control.dialer.config, nodes: []amqp.URI{node}}
 	conn, _, err := only.login10(ctx, v.names.prefix+" probe")
@@ -76,6 +78,23 @@ func (v *vhost) checkMember(ctx context.Context, node amqp.URI, name string) err
 		}
 	}
 	return fmt.Errorf("queue %q at %s: %w", name, address(node), errNoMember)
+}
+
+// checkNode is checkMember, and also returns errNoMember if a queue answers through another node but not through this one.
+// A node that led the queue before a partition sends its clients to its own member, however far behind that is.
+func (v *vhost) checkNode(ctx context.Context, node amqp.URI, name string) error {
+	err := v.checkMember(ctx, node, name)
+	answers := func(other amqp.URI) bool {
+		return address(other) != address(node) && v.checkMember(ctx, other, name) == nil
+	}
+	if !errors.Is(err, context.DeadlineExceeded) || !slices.ContainsFunc(v.consuming.dialer.nodes, answers) {
+		return err
+	}
+	// The queue may have been electing a leader the first time.
+	if err = v.checkMember(ctx, node, name); errors.Is(err, context.DeadlineExceeded) {
+		return fmt.Errorf("queue %q at %s: %w", name, address(node), errNoMember)
+	}
+	return err
 }
 
 // leaveNode hangs up on a node, so that the links connect to the next. It reports whether it has.
@@ -154,7 +173,7 @@ func (q *queue) checkMembers(ctx context.Context) (time.Duration, error) {
 		if err := q.memberChecks.Acquire(ctx, 1); err != nil {
 			return 0, err
 		}
-		err := q.checkMember(ctx, s.node, name)
+		err := q.checkNode(ctx, s.node, name)
 		q.memberChecks.Release(1)
 		switch {
 		case err == nil, errors.Is(err, errNoAMQP10) && q.lacksAMQP10(ctx):

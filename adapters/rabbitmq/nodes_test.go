@@ -126,9 +126,21 @@ func TestNodeFaultOfALowConsumerTimeoutLosesNothing(t *testing.T) {
 	expectAll(t, "the listed", o.own().listed, sorted(ids))
 }
 
-// A member that waits for a snapshot after a partition delivers as little as this one.
+// A member that waits for a snapshot after a partition delivers as little as these.
 func TestNodeFaultOfAMemberThatFallsBehindStrandsNoneOfTheUsersMessages(t *testing.T) {
 	t.Parallel()
+	for name, fault := range map[string]string{
+		"a follower": "ok = ra:stop_server(quorum_queues, {Q, node()}).",
+		"a former leader": `ok = sys:suspend(Q), Members = ra_leaderboard:lookup_members(Q),
+			ok = ra_leaderboard:record(Q, {Q, node()}, Members).`,
+	} {
+		t.Run(name, func(t *testing.T) { expectAMoveAfter(t, fault) })
+	}
+}
+
+// expectAMoveAfter runs a fault on a consumer's node, in which Q is the user's queue.
+func expectAMoveAfter(t *testing.T, fault string) {
+	t.Helper()
 	cluster := testbroker.StartRabbitCluster(t, 3)
 	user := cluster[0].NewQueue(t, testbroker.Quorum)
 	p, arrived := start(t, through(user, cluster[2].URL+","+cluster[1].URL)), make(arrivals, 16)
@@ -149,7 +161,7 @@ func TestNodeFaultOfAMemberThatFallsBehindStrandsNoneOfTheUsersMessages(t *testi
 		}
 	})
 	arrived.next(t).Ack()
-	cluster[2].Ctl(t, "eval", fmt.Sprintf("ok = ra:stop_server(quorum_queues, {'%%2F_%s', node()}).", user.Name))
+	cluster[2].Ctl(t, "eval", fmt.Sprintf("Q = '%%2F_%s', %s", user.Name, fault))
 	close(stopped)
 	trickle.Wait()
 	user.Publish(t, testbroker.Message{ID: "late"})
