@@ -123,6 +123,7 @@ type flow struct {
 	// Only [queue.checkMembers] uses these.
 	atLastLook, atLastCheck uint64
 	checkedOn               *amqp.Connection
+	askedAt                 time.Time // when the first check began that has had no answer
 }
 
 // wantsCheck reports whether a queue has been silent since the last look, and has a new
@@ -139,9 +140,18 @@ func (f *flow) wantsCheck(conn *amqp.Connection, quietChecks *rate.Limiter) bool
 	return f.doubted.Load()
 }
 
-func (f *flow) checked(conn *amqp.Connection) {
-	f.checkedOn, f.atLastCheck = conn, f.atLastLook
+func (f *flow) checking() {
+	if f.askedAt.IsZero() {
+		f.askedAt = time.Now()
+	}
+}
+
+// checked returns how long the answer took, over all tries.
+func (f *flow) checked(conn *amqp.Connection) (took time.Duration) {
+	took = time.Since(f.askedAt)
+	f.checkedOn, f.atLastCheck, f.askedAt = conn, f.atLastLook, time.Time{}
 	f.doubted.Store(false)
+	return took
 }
 
 // flowOf returns the flow of the user's queue, or of one of antidote's.
@@ -165,7 +175,8 @@ func (q *queue) consumed(ctx context.Context) (names []string) {
 
 // checkMembers leaves the consumers' node if one of their queues delivers nothing through it.
 func (q *queue) checkMembers(ctx context.Context) (time.Duration, error) {
-	for _, name := range q.consumed(ctx) {
+	consumed := q.consumed(ctx)
+	for _, name := range consumed {
 		s, f := q.consuming.current(), q.flowOf(name)
 		if s.conn == nil || s.conn.IsClosed() || !f.wantsCheck(s.conn, q.quietChecks) {
 			continue
@@ -173,10 +184,17 @@ func (q *queue) checkMembers(ctx context.Context) (time.Duration, error) {
 		if err := q.memberChecks.Acquire(ctx, 1); err != nil {
 			return 0, err
 		}
+		f.checking()
 		err := q.checkNode(ctx, s.node, name)
 		q.memberChecks.Release(1)
 		switch {
-		case err == nil, errors.Is(err, errNoAMQP10) && q.lacksAMQP10(ctx):
+		case err == nil:
+			// A partition parts the node from all these queues.
+			took := f.checked(s.conn)
+			for _, each := range consumed {
+				q.watchdog.Answered(each, took)
+			}
+		case errors.Is(err, errNoAMQP10) && q.lacksAMQP10(ctx):
 			f.checked(s.conn)
 		case errors.Is(err, errNoMember) && !s.conn.IsClosed() && !q.leaveNode(s.node, err):
 			return 0, err

@@ -2,6 +2,8 @@ package rabbitmq
 
 import (
 	"testing"
+	"testing/synctest"
+	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 	"golang.org/x/time/rate"
@@ -30,4 +32,18 @@ func TestAMemberIsCheckedOnlyInASilenceThatHasACause(t *testing.T) {
 	f.checked(conn)
 	f.doubted.Store(true)
 	look("a doubt", 0, true)
+}
+
+func TestAChecksTimeRunsFromItsFirstTry(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		var f flow
+		for _, tries := range []int{3, 1} {
+			for range tries {
+				f.checking()
+				time.Sleep(time.Second)
+			}
+			expect(t, "the time of a check", f.checked(nil), time.Duration(tries)*time.Second)
+		}
+	})
 }

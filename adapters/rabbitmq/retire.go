@@ -168,8 +168,13 @@ func (v *vhost) unused(ctx context.Context, name string) error {
 		if err != nil || found.Messages+found.Consumers == 0 {
 			return err
 		}
-		if found.Messages > 0 || time.Now().After(deadline) {
-			return fmt.Errorf("queue %q is %w (messages: %d, consumers: %d)", name, broker.ErrInUse, found.Messages, found.Consumers)
+		inUse := fmt.Errorf("queue %q is %w (messages: %d, consumers: %d)", name, broker.ErrInUse, found.Messages, found.Consumers)
+		if found.Messages > 0 {
+			return inUse
+		}
+		if time.Now().After(deadline) {
+			// After a partition, a leader can go on counting a consumer that has gone. It looks like one that holds messages.
+			return fmt.Errorf("%w; stop its consumers, or if none runs, restart the node that leads the queue", inUse)
 		}
 	}
 }

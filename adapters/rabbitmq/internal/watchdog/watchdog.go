@@ -28,8 +28,8 @@ const (
 	recountAfter = time.Second
 	// backlogPause spaces the restarts of a consumer that is only seen to get nothing.
 	backlogPause = time.Minute
-	// slowCount is how long a count takes before the queue is thought to have been out of reach.
-	slowCount = 3 * time.Second
+	// slowAnswer is how long a queue takes to answer before it is thought to have been out of reach.
+	slowAnswer = 3 * time.Second
 )
 
 // Counts are a queue's ready messages and consumers. Both are zero if the queue is missing.
@@ -60,14 +60,17 @@ type Watchdog struct {
 	report  func(queue string)
 	workers sync.WaitGroup
 
-	mu      sync.Mutex
-	queues  map[string]map[Consumer]bool // each has a goroutine, which removes it once it is empty
-	doubted map[string]bool
+	mu     sync.Mutex
+	queues map[string]map[Consumer]bool // each has a goroutine, which removes it once it is empty
+	doubts map[string]doubt
 }
+
+// doubt is what a Watchdog has been told of a queue since its last turn.
+type doubt struct{ recount, cutOff bool }
 
 // New returns a Watchdog that works until ctx ends. It reports a queue that has certainly lost its consumers.
 func New(ctx context.Context, count func(context.Context, string) (Counts, error), report func(queue string)) *Watchdog {
-	return &Watchdog{ctx: ctx, count: count, report: report, queues: map[string]map[Consumer]bool{}, doubted: map[string]bool{}}
+	return &Watchdog{ctx: ctx, count: count, report: report, queues: map[string]map[Consumer]bool{}, doubts: map[string]doubt{}}
 }
 
 // Watch adds a consumer, until stop is called.
@@ -91,11 +94,21 @@ func (d *Watchdog) Watch(queue string, c Consumer) (stop func()) {
 }
 
 // Doubt has a queue counted at its next turn, even if it is idle.
-func (d *Watchdog) Doubt(queue string) {
+func (d *Watchdog) Doubt(queue string) { d.doubt(queue, false) }
+
+// Answered says how long a queue took to answer a request that needs its majority. Counts do
+// not show every partition, as a leader that is cut off goes on answering them.
+func (d *Watchdog) Answered(queue string, after time.Duration) {
+	if after >= slowAnswer {
+		d.doubt(queue, true)
+	}
+}
+
+func (d *Watchdog) doubt(queue string, cutOff bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.queues[queue] != nil {
-		d.doubted[queue] = true
+		d.doubts[queue] = doubt{recount: true, cutOff: cutOff || d.doubts[queue].cutOff}
 	}
 }
 
@@ -111,7 +124,7 @@ func (d *Watchdog) Wait() {
 type history struct {
 	most      int // the highest count of consumers since the last recount
 	restarted time.Time
-	cutOff    bool // a count has failed or been slow since the last restart
+	cutOff    bool // the queue has been out of reach since the last restart
 	// The queue rests until restUntil, while its consumers stay as they have been since idleSince.
 	restUntil, idleSince time.Time
 	idle                 map[Consumer]Activity
@@ -137,12 +150,12 @@ func (h *history) halved(now Counts) bool { return now.Consumers <= h.most/2 }
 func (d *Watchdog) watchQueue(queue string) {
 	var h history
 	for wait.Sleep(d.ctx, countEvery); d.ctx.Err() == nil; wait.Sleep(d.ctx, countEvery) {
-		consumers, doubted := d.consumersOf(queue)
+		consumers, told := d.consumersOf(queue)
 		if len(consumers) == 0 {
 			return
 		}
-		if doubted {
-			h.restUntil = time.Time{}
+		if told.recount {
+			h.restUntil, h.cutOff = time.Time{}, h.cutOff || told.cutOff
 		}
 		before, _ := d.looksDropped(queue, consumers, &h)
 		if len(before) == 0 {
@@ -162,14 +175,14 @@ func (d *Watchdog) watchQueue(queue string) {
 	}
 }
 
-func (d *Watchdog) consumersOf(queue string) (consumers []Consumer, doubted bool) {
+func (d *Watchdog) consumersOf(queue string) (consumers []Consumer, told doubt) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	consumers, doubted = slices.Collect(maps.Keys(d.queues[queue])), d.doubted[queue]
-	if delete(d.doubted, queue); len(consumers) == 0 {
+	consumers, told = slices.Collect(maps.Keys(d.queues[queue])), d.doubts[queue]
+	if delete(d.doubts, queue); len(consumers) == 0 {
 		delete(d.queues, queue)
 	}
-	return consumers, doubted
+	return consumers, told
 }
 
 // looksDropped returns the consumers that the queue's counts suggest are gone, and whether it has none at all.
@@ -185,7 +198,7 @@ func (d *Watchdog) looksDropped(queue string, consumers []Consumer, h *history) 
 	}
 	wasCutOff, asked := h.cutOff, time.Now()
 	counts, err := d.count(d.ctx, queue)
-	h.cutOff = wasCutOff || err != nil || time.Since(asked) >= slowCount
+	h.cutOff = wasCutOff || err != nil || time.Since(asked) >= slowAnswer
 	if h.restUntil = (time.Time{}); err != nil {
 		return nil, false
 	}

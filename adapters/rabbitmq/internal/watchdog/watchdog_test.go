@@ -128,6 +128,36 @@ func TestAQueueThatWasOutOfReachRestartsThoseThatGetNothing(t *testing.T) {
 	}
 }
 
+// The counts come from a leader that is cut off, and so stay quick.
+func TestASlowAnswerRestartsThoseThatGetNothingOnce(t *testing.T) {
+	for name, c := range map[string]struct {
+		after    time.Duration
+		step     uint64
+		restarts int64
+	}{
+		"after a partition":  {after: 15 * time.Second, restarts: 1},
+		"after a moment":     {after: time.Second},
+		"this one is served": {after: 15 * time.Second, step: 1},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				v := New(t.Context(), func(context.Context, string) (Counts, error) { return Counts{Consumers: 2, Told: true}, nil }, nil)
+				consumer := &steady{activity: Activity{Reading: true}, step: c.step}
+				v.Watch("orders", consumer)
+				time.Sleep(countEvery + time.Millisecond)
+				v.Answered("orders", c.after)
+				v.Doubt("orders")
+				for _, after := range []time.Duration{countEvery + recountAfter, 2 * backlogPause} {
+					time.Sleep(after)
+					if got := consumer.restarts.Load(); got != c.restarts {
+						t.Errorf("%d restarts after %v more, want %d", got, after, c.restarts)
+					}
+				}
+			})
+		})
+	}
+}
+
 func TestAQueueIsCountedOnceAndOnlyWhileWatched(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var counted atomic.Int64
