@@ -50,10 +50,17 @@ func (f EventFilter) tail(events []Event) []Event {
 }
 
 func (o Operator) audit(ctx context.Context, f EventFilter) ([]Event, error) {
-	ctx, cancel := context.WithTimeout(ctx, 3*actionTimeout)
-	defer cancel()
-	events, err := state.ReadAudit(ctx, o.Broker, broker.AuditLogs...)
+	events, err := state.ReadAudit(ctx, boundedAudit{o.Broker}, broker.AuditLogs...)
 	return slices.DeleteFunc(events, func(e Event) bool { return !f.picks(e) }), err
+}
+
+// boundedAudit gives each log its own time limit, so that one that does not answer cannot use up that of all four.
+type boundedAudit struct{ broker.Audit }
+
+func (a boundedAudit) Entries(ctx context.Context, log broker.AuditLog) ([][]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, actionTimeout)
+	defer cancel()
+	return a.Audit.Entries(ctx, log)
 }
 
 // FollowEvents visits what Events would return, and then each event as it
