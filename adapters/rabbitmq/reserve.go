@@ -8,6 +8,8 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 	"go.uber.org/zap"
+
+	"github.com/antidote-mq/antidote/internal/broker"
 )
 
 const (
@@ -37,7 +39,8 @@ func (q *queue) Reserve(delays []time.Duration, ordered bool) {
 	q.reserve.roles.Store(new(append(roles, mapped(delays, waitRole)...)))
 }
 
-// makeReserve makes the reserve if a batch shows a failure. What it does not make is made at its first use.
+// makeReserve makes the reserve, and the audit logs that replicas write, if a batch shows a failure.
+// What it does not make is made at its first use.
 func (q *queue) makeReserve(ctx context.Context, batch []outgoing) {
 	roles := q.reserve.roles.Load()
 	failed := slices.ContainsFunc(batch, func(o outgoing) bool { return o.to != roleFirst && o.to != roleReady })
@@ -55,6 +58,9 @@ func (q *queue) makeReserve(ctx context.Context, batch []outgoing) {
 		}
 	}
 	err := q.makeAbsent(bounded, *roles)
+	if err == nil {
+		err = q.shared.makeAbsent(bounded, []role{auditRole(broker.AuditMessages), auditRole(broker.AuditQueues)})
+	}
 	switch {
 	case refusedWith(err, amqp.PreconditionFailed):
 		q.log.Warn("cannot create antidote's queues ahead of their use; if a limit is the cause, raise it",
@@ -67,29 +73,29 @@ func (q *queue) makeReserve(ctx context.Context, batch []outgoing) {
 }
 
 // makeAbsent makes the queues of those roles that have none. Meanwhile it holds some exclusive
-// queues, so that under a limit on queues it leaves room for the locks and the audit log.
-func (q *queue) makeAbsent(ctx context.Context, roles []role) error {
+// queues, so that under a limit on queues it leaves room for the locks and the commands' audit logs.
+func (s *store) makeAbsent(ctx context.Context, roles []role) error {
 	var held []string
 	defer func() {
-		q.workers.Go(func() {
+		s.workers.Go(func() {
 			for _, name := range held {
-				_ = q.deleteQueue(q.ctx, name) // It goes with its connection at the latest.
+				_ = s.deleteQueue(s.ctx, name) // It goes with its connection at the latest.
 			}
 		})
 	}()
 	for _, r := range roles {
-		if found, err := q.presumedState(ctx, r); err != nil {
+		if found, err := s.presumedState(ctx, r); err != nil {
 			return err
 		} else if found != absent {
 			continue
 		}
 		for len(held) < headroom {
-			held = append(held, q.names.inbox())
-			if err := q.declareQueue(ctx, held[len(held)-1], exclusive, classic); err != nil {
+			held = append(held, s.names.inbox())
+			if err := s.declareQueue(ctx, held[len(held)-1], exclusive, classic); err != nil {
 				return err
 			}
 		}
-		if err := q.ensure(ctx, r); err != nil {
+		if err := s.ensure(ctx, r); err != nil {
 			return err
 		}
 	}

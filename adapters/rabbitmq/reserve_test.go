@@ -33,4 +33,8 @@ func TestTheFirstFailureMakesTheQueuesThatLaterOnesNeed(t *testing.T) {
 	})
 	want := names(roleFirst, roleNet, roleDead, roleSuspects, roleReady, roleRecords, waitRole(time.Minute), waitRole(time.Hour))
 	expectAll(t, "the queues of one that has failed", made(), want)
+	logs := slices.DeleteFunc(mapped(auditRoles(), p.shared.name), func(name string) bool {
+		return !slices.Contains(user.Node.QueuesUnder(t, user.Prefix), name)
+	})
+	expectAll(t, "the audit logs", logs, []string{p.shared.name(auditRole(broker.AuditQueues)), p.shared.name(auditRole(broker.AuditMessages))})
 }
