@@ -133,11 +133,14 @@ func (c RabbitCluster) BootOrReplace(t testing.TB, node int) {
 	peer.Ctl(t, "forget_cluster_node", p.erlangName())
 	must(t, "empty the node", os.RemoveAll(p.dataDir()))
 	c.Boot(t, node)
-	p.Ctl(t, "eval", `{rabbit_quorum_queue:grow(node(), <<".*">>, <<".*">>, all),
-		[rabbit_stream_queue:add_replica(<<"/">>, element(4, amqqueue:get_name(Q)), node()) || Q <- rabbit_amqqueue:list_by_type(stream)]}.`)
+	p.Ctl(t, "eval", `rabbit_quorum_queue:grow(node(), <<".*">>, <<".*">>, all).`)
 	// The coordinator of streams takes a new node in within a minute, and until then has none to spare.
+	// It can also pass over a request for a replica without a word, so each is repeated until it shows.
 	p.Ctl(t, "--timeout", "180", "eval", `Wait = fun W(0) -> error(timeout); W(N) ->
-		case ra:members({rabbit_stream_coordinator, node()}) of {ok, [_, _, _ | _], _} -> ok; _ -> timer:sleep(1000), W(N - 1) end end, Wait(150).`)
+		Short = [Q || Q <- rabbit_amqqueue:list_by_type(stream), not lists:member(node(), maps:get(nodes, amqqueue:get_type_state(Q)))],
+		[catch rabbit_stream_queue:add_replica(<<"/">>, element(4, amqqueue:get_name(Q)), node()) || Q <- Short],
+		case {Short, ra:members({rabbit_stream_coordinator, node()})} of
+			{[], {ok, [_, _, _ | _], _}} -> ok; _ -> timer:sleep(1000), W(N - 1) end end, Wait(150).`)
 }
 
 // checkMembers returns an error if a quorum queue's member on the node does not run within some seconds.
