@@ -128,7 +128,7 @@ func (s *session) settle(q *queueState, key leaseKey, a wire.Ack) (acked broker.
 }
 
 // noteEarlierWork is called for a word about a message that has no lease. A client keeps
-// its buffer over a reconnect, so all that this session has sent waits behind such messages.
+// its buffer over a reconnect, so all that this client has sent waits behind such messages.
 func (s *session) noteEarlierWork(q *queueState) {
 	for _, d := range q.dispatchersOf(s) {
 		d.leases.Working()
