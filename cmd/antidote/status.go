@@ -63,7 +63,7 @@ func (s *session) status() (operator.Status, error) {
 
 func printStatus(out io.Writer, status operator.Status) error {
 	if len(status.Queues) == 0 {
-		_, err := fmt.Fprintln(out, "Antidote has guarded no queue here. Is this the right vhost or account, and broker.prefix?")
+		_, err := fmt.Fprintln(out, "Antidote knows no queue here. Unless all were retired, check the vhost or account, and broker.prefix.")
 		printTrouble(out, "A sidecar", status.Trouble)
 		return err
 	}
