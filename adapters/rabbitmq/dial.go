@@ -127,8 +127,14 @@ func (d *dialer) login(ctx context.Context, name string, beat time.Duration, bra
 	return s, s.token.explain(err)
 }
 
+// conn10 is a connection by AMQP 1.0.
+type conn10 struct {
+	*amqp10.Conn
+	cork *cork
+}
+
 // login10 is login by AMQP 1.0.
-func (d *dialer) login10(life context.Context, name string) (opened *amqp10.Conn, held token, err error) {
+func (d *dialer) login10(life context.Context, name string) (opened *conn10, held token, err error) {
 	password, held, err := d.readPassword()
 	if err != nil {
 		return nil, held, err
@@ -146,10 +152,14 @@ func (d *dialer) login10(life context.Context, name string) (opened *amqp10.Conn
 		}
 		ctx, cancel := context.WithTimeout(life, dialTimeout)
 		defer cancel()
-		opened, err = amqp10.NewConn(ctx, conn, &amqp10.ConnOptions{
+		corked := &cork{Conn: conn, awaited: map[string]func(){}}
+		client, err := amqp10.NewConn(ctx, corked, &amqp10.ConnOptions{
 			SASLType: sasl, HostName: "vhost:" + node.Vhost, IdleTimeout: 2 * heartbeat, WriteTimeout: closeTimeout,
 			Properties: map[string]any{"product": "antidote", "connection_name": name},
 		})
+		if err == nil {
+			opened = &conn10{client, corked}
+		}
 		return err
 	})
 	return opened, held, held.explain(err)

@@ -34,7 +34,7 @@ var errNoAMQP10 = errors.New("cannot connect by AMQP 1.0")
 // idleLink holds the AMQP 1.0 connection, which is made for the first idle consumer.
 type idleLink struct {
 	mu       sync.Mutex
-	conn     *amqp10.Conn
+	conn     *conn10
 	token    token // that conn logged in with
 	failure  error
 	failedAt time.Time
@@ -116,12 +116,7 @@ func (v *vhost) promptCount(ctx context.Context, name string) (amqp.Queue, error
 	}
 }
 
-// touch keeps a quorum queue from expiring. Without AMQP 1.0 it cannot, which has been warned of.
-func (v *vhost) touch(ctx context.Context, name string) error {
-	return ignore(v.withIdleConsumer(ctx, name, func(context.Context) error { return nil }), errNoAMQP10)
-}
-
-// withIdleConsumer calls during while an idle consumer is attached to a quorum queue.
+// withIdleConsumer calls during while an idle consumer is attached to a quorum queue. A touch has nothing to call, and passes nil.
 func (v *vhost) withIdleConsumer(ctx context.Context, name string, during func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(ctx, idleConsumerWait)
 	defer cancel()
@@ -159,7 +154,10 @@ func (v *vhost) withIdleConsumerOn3(ctx context.Context, name string, during fun
 		if err != nil {
 			return err
 		}
-		return errors.Join(during(ctx), ch.Cancel(tag, false), ch.Qos(0, 0, false))
+		if during != nil {
+			err = during(ctx)
+		}
+		return errors.Join(err, ch.Cancel(tag, false), ch.Qos(0, 0, false))
 	})
 }
 
@@ -168,24 +166,37 @@ func (v *vhost) withIdleConsumerOn4(ctx context.Context, name string, during fun
 	if err != nil {
 		return err
 	}
+	if during == nil {
+		if err := v.touchOn4(ctx, conn, name); !hidesRefusal(err) {
+			return err
+		}
+		during = func(context.Context) error { return nil }
+	}
 	session, err := conn.NewSession(ctx, nil)
 	if err != nil {
 		return err
 	}
-	defer func() {
-		// The session ends even if ctx has, or its consumer would stay.
-		closing, cancel := context.WithTimeout(v.ctx, closeTimeout)
-		defer cancel()
-		_ = session.Close(closing)
-	}()
-	receiver, err := session.NewReceiver(ctx, "/queues/"+url.PathEscape(name), &amqp10.ReceiverOptions{Credit: -1})
+	defer v.endSession(session)
+	receiver, err := attachIdle(ctx, session, name, "")
 	if err != nil {
 		return err
 	}
 	return errors.Join(during(ctx), receiver.Close(ctx))
 }
 
-func (v *vhost) amqp10Connection(ctx context.Context) (*amqp10.Conn, error) {
+// attachIdle starts an idle consumer by AMQP 1.0. The client names its link if that is "".
+func attachIdle(ctx context.Context, session *amqp10.Session, queue, link string) (*amqp10.Receiver, error) {
+	return session.NewReceiver(ctx, "/queues/"+url.PathEscape(queue), &amqp10.ReceiverOptions{Name: link, Credit: -1})
+}
+
+// endSession takes no caller's context, as a session must end even if that has, or its consumer would stay.
+func (v *vhost) endSession(session *amqp10.Session) {
+	ctx, cancel := context.WithTimeout(v.ctx, closeTimeout)
+	defer cancel()
+	_ = session.Close(ctx)
+}
+
+func (v *vhost) amqp10Connection(ctx context.Context) (*conn10, error) {
 	p := &v.idleLink
 	p.mu.Lock()
 	defer p.mu.Unlock()

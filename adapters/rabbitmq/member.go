@@ -4,12 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/url"
 	"slices"
 	"sync/atomic"
 	"time"
 
-	amqp10 "github.com/Azure/go-amqp"
 	amqp "github.com/rabbitmq/amqp091-go"
 	"go.uber.org/zap"
 	"golang.org/x/time/rate"
@@ -66,7 +64,7 @@ func (v *vhost) checkMember(ctx context.Context, node amqp.URI, name string) err
 	// One answer may be lost to an election.
 	for range 2 {
 		// Attaching and detaching go through the leader, and so show that there is one.
-		receiver, err := session.NewReceiver(ctx, "/queues/"+url.PathEscape(name), &amqp10.ReceiverOptions{Credit: -1})
+		receiver, err := attachIdle(ctx, session, name, "")
 		if err != nil {
 			return err
 		}

@@ -20,6 +20,7 @@ type Proxy struct {
 	// silences counts the calls of Silence. A connection that is older than one passes nothing.
 	silences atomic.Int64
 	lose     atomic.Pointer[string]
+	last     atomic.Pointer[string]
 	tap      atomic.Pointer[func(io.Reader)]
 
 	mu     sync.Mutex
@@ -66,6 +67,9 @@ func (p *Proxy) Open() {
 
 // Silence leaves every connection half open: it passes nothing more, and does not close. New ones are served.
 func (p *Proxy) Silence() { p.silences.Add(1) }
+
+// SilenceAfter is Silence, once the next write of a client that holds the text has passed.
+func (p *Proxy) SilenceAfter(text string) { p.last.Store(&text) }
 
 // Lose drops the next write of a client that holds the text.
 func (p *Proxy) Lose(text string) { p.lose.Store(&text) }
@@ -132,8 +136,13 @@ func (p *Proxy) relay(era context.Context, client net.Conn) {
 	silences := p.silences.Load()
 	silent := func([]byte) bool { return p.silences.Load() != silences }
 	lost := func(data []byte) bool {
-		text := p.lose.Load()
-		return silent(data) || text != nil && bytes.Contains(data, []byte(*text)) && p.lose.CompareAndSwap(text, nil)
+		if silent(data) || takeIfIn(data, &p.lose) {
+			return true
+		}
+		if takeIfIn(data, &p.last) {
+			p.Silence()
+		}
+		return false
 	}
 	sent := io.TeeReader(client, &p.sent)
 	if read := p.tap.Load(); read != nil {
@@ -153,4 +162,10 @@ func (p *Proxy) relay(era context.Context, client net.Conn) {
 		_, _ = io.Copy(valve{client, silent}, server)
 	})
 	<-ctx.Done()
+}
+
+// takeIfIn reports whether data holds an awaited text, which is then no longer awaited.
+func takeIfIn(data []byte, awaited *atomic.Pointer[string]) bool {
+	text := awaited.Load()
+	return text != nil && bytes.Contains(data, []byte(*text)) && awaited.CompareAndSwap(text, nil)
 }
