@@ -113,7 +113,7 @@ func (s *QueueStatus) addTrouble(reported troubles, missing, expected bool, note
 
 // NeverGuardedWarning is the sentence for a queue that no sidecar has guarded.
 func (o Operator) NeverGuardedWarning(name string) string {
-	return fmt.Sprintf("no sidecar has ever guarded %s under the prefix %q; if one should have, check broker.prefix, and the vhost or account",
+	return fmt.Sprintf("no sidecar has ever guarded %s under the prefix %q, or it was retired; if one should guard it, check broker.prefix, and the vhost or account",
 		name, o.Config.Broker.Prefix)
 }
 

@@ -33,7 +33,7 @@ export const troubleSections = (troubles = []) => troubles.map(describe).map(({ 
       h('h2', label, ' ', replicas.length > 0 && h('span.faint', `on ${replicas.join(', ')}`)),
       h('p', capital(why), '.'), h('p.faint', advice))))));
 
-export const NEVER_GUARDED = 'No sidecar has ever guarded this queue under this prefix. If one should have, check broker.prefix, and the vhost or account.';
+export const NEVER_GUARDED = 'No sidecar has ever guarded this queue under this prefix, or it was retired. If one should guard it, check broker.prefix, and the vhost or account.';
 
 /** The question for a dialog that says why a queue which was just disabled may still be read. */
 export const unstopped = ({ queue, warnings }) => ({
