@@ -101,6 +101,9 @@ func (s *store) keepPlaces(ctx context.Context) (time.Duration, error) {
 	roles, err := s.roles(ctx)
 	failures, some := []error{err}, false
 	for _, r := range roles {
+		if r == rolePresence && !s.presenceIsDue() {
+			continue
+		}
 		made, err := s.has(ctx, r)
 		if made {
 			some, err = true, s.keepPlace(ctx, r)
@@ -120,6 +123,16 @@ func (s *store) keepPlaces(ctx context.Context) (time.Duration, error) {
 		})
 	}
 	return pause, nil
+}
+
+// presenceIsDue lets the records of replicas be touched a quarter as often as the rest. That spares
+// every idle pod requests, and if a touch is missed, the replicas that run write theirs again.
+func (s *store) presenceIsDue() bool {
+	if s.keptPresence.since() < time.Duration(s.canary.lived.Load())/2 {
+		return false
+	}
+	s.keptPresence.reset()
+	return true
 }
 
 func (s *store) keepPlace(ctx context.Context, r role) error {

@@ -45,9 +45,13 @@ func TestNothingExpiresWhileASidecarRuns(t *testing.T) {
 			p.keep(broker.PlaceRetry, "r", 1, time.Hour)
 			must(t, p.Records().Put(t.Context(), p.record("a", "1")))
 			must(t, p.Append(t.Context(), broker.AuditActions, [][]byte{{'x'}}))
+			must(t, p.Records().Put(t.Context(), broker.Record{Key: broker.Key{Kind: broker.KindReplica, Item: "here"}, Value: []byte("1")}))
 			p.outliveExpiry()
 			p.outliveExpiry()
 
+			replicas, err := p.Records().List(t.Context(), broker.EveryQueue, broker.KindReplica)
+			must(t, err)
+			expect(t, "the records of replicas", len(replicas), 1)
 			p.awaitCounts(broker.Counts{Waiting: 4, Retrying: 1, Dead: 3})
 			expectAll(t, "the dead letters", p.letters(), letters)
 			expectAll(t, "the records", p.conversations(), []string{"a=1"})

@@ -38,6 +38,7 @@ type store struct {
 
 	touched         stopwatch // when any replica last kept the store's queues from expiring
 	announcingTouch atomic.Bool
+	keptPresence    stopwatch // see [store.presenceIsDue]
 
 	stirred, lookedAtNet stopwatch // see [store.netRests]
 	announced            stopwatch
@@ -94,7 +95,7 @@ func (s *store) rolesBy(ctx context.Context, read recordReader) ([]role, error) 
 		return []role{roleDead}, err
 	}
 	if s.owner == "" {
-		return slices.Concat(s.nettedRoles(), auditRoles(), []role{roleNet}), nil
+		return slices.Concat(s.nettedRoles(), auditRoles(), []role{rolePresence, roleNet}), nil
 	}
 	delays, err := s.index.items(ctx, kindWait, s.isFollowing(), read)
 	waits := mapped(delays, func(item string) role { return role(waitPrefix + item) })

@@ -12,8 +12,8 @@ import (
 )
 
 // RabbitMQ 4 keeps the idle consumer of a process that has gone silent for minutes, as AMQP 1.0 lets no client shorten
-// that. Others cannot tell it from a reader that holds messages, and so cannot read its queue meanwhile. Touches are most
-// of all idle consumers, so each sends its end together with its start, and the broker gets both or neither.
+// that. Others cannot tell it from a reader that holds messages, and so cannot read its queue meanwhile. Most idle
+// consumers are touches, so each of those sends its end together with its start, and the broker gets both or neither.
 
 // touch keeps a quorum queue from expiring. Without AMQP 1.0 it cannot, which has been warned of.
 func (v *vhost) touch(ctx context.Context, name string) error {
