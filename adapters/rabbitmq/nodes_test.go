@@ -189,6 +189,26 @@ func TestNodeFaultOfAMemberThatDoesNotRunStrandsNoMessage(t *testing.T) {
 	expectAll(t, "those first in line", sorted(start(t, both).drain(broker.LaneFirst, len(first), nil)), sorted(first))
 }
 
+func TestNodeFaultOfAQueueLimitThatTheManualAdvisesRefusesNothing(t *testing.T) {
+	t.Parallel()
+	node := testbroker.PrivateRabbit(t)
+	user := node.NewQueue(t, testbroker.Classic)
+	const guarded, vhost, sidecar, spare = 9, 7, 3, 10
+	node.LimitQueues(t, 1+guarded+vhost+sidecar+spare)
+	p := start(t, user)
+	must(t, p.Records().Put(t.Context(), broker.Record{Key: broker.Key{Kind: broker.KindReplica, Item: "here"}}))
+	for _, log := range []broker.AuditLog{broker.AuditActions, broker.AuditReads} {
+		must(t, p.Append(t.Context(), log, [][]byte{[]byte("entry")}))
+	}
+	p.Reserve([]time.Duration{time.Second, time.Minute, time.Hour}, false)
+	testbroker.Eventually(t, "the reserve", func() bool {
+		p.reserve.tried.clear()
+		p.keep(broker.PlaceDead, "failed", 1, 0)
+		return p.reserve.roles.Load() == nil
+	})
+	p.awaitDepth(p.shared.name(auditRole(broker.AuditQueues)), 0)
+}
+
 func TestNodeFaultOfAQueueLimitLeavesTheCommandsRoom(t *testing.T) {
 	t.Parallel()
 	node := testbroker.PrivateRabbit(t)
