@@ -114,7 +114,7 @@ func (q *Queue) noteGroupSuccess(m Message, now time.Time) {
 }
 
 // countGroupFailure reports whether the failure is its group's, which is paused, and so says nothing of the queue.
-// Only a message's first charged failure counts, so a wave of retries pauses no group.
+// Only a message's first charged failure counts, at its own time, so a wave of retries pauses no group.
 func (q *Queue) countGroupFailure(l *Ledger, m Message, f Failed, now time.Time) bool {
 	name := q.groupOf(m)
 	if name == "" {
@@ -126,7 +126,21 @@ func (q *Queue) countGroupFailure(l *Ledger, m Message, f Failed, now time.Time)
 		}
 	}
 	g := q.groups.byName[name]
-	return g != nil && q.reviewGroup(name, g, now)
+	if g == nil {
+		return false
+	}
+	if l.Attempts > 0 {
+		q.recallFirstFailure(name, g, l.firstFailure(now))
+	}
+	return q.reviewGroup(name, g, now)
+}
+
+// recallFirstFailure adds a retry's first failure to a streak that has begun, unless the group has succeeded since.
+// The replica that saw that failure may have been killed before it told the others.
+func (q *Queue) recallFirstFailure(name string, g *group, at time.Time) {
+	if pooled := g.join(q.others.Groups[name]); pooled.length() > 0 && at.After(pooled.Since) && g.length() < maxStreak {
+		g.add(Failed{ID: at.UnixNano(), At: at})
+	}
 }
 
 // groupFailsSlowly reports whether the attempt's group may be out, and is keeping workers from other groups until that is known.
