@@ -116,8 +116,18 @@ func (v *vhost) promptCount(ctx context.Context, name string) (amqp.Queue, error
 	}
 }
 
-// withIdleConsumer calls during while an idle consumer is attached to a quorum queue. A touch has nothing to call, and passes nil.
+// withIdleConsumer calls during while an idle consumer is attached to a quorum queue.
 func (v *vhost) withIdleConsumer(ctx context.Context, name string, during func(context.Context) error) error {
+	return v.probe(ctx, name, func(ctx context.Context, on3 bool) error {
+		if on3 {
+			return v.withIdleConsumerOn3(ctx, name, during)
+		}
+		return v.withIdleConsumerOn4(ctx, name, during)
+	})
+}
+
+// probe calls attach, which starts an idle consumer, and tells a queue that is missing from one that does not answer.
+func (v *vhost) probe(ctx context.Context, name string, attach func(ctx context.Context, on3 bool) error) error {
 	ctx, cancel := context.WithTimeout(ctx, idleConsumerWait)
 	defer cancel()
 	defer context.AfterFunc(v.ctx, cancel)()
@@ -125,13 +135,9 @@ func (v *vhost) withIdleConsumer(ctx context.Context, name string, during func(c
 	if err != nil {
 		return err
 	}
-	attach := v.withIdleConsumerOn4
-	if on3 {
-		attach = v.withIdleConsumerOn3
-	}
 	// The first try fails if the queue is deleted and made again meanwhile, as a migration does.
 	for range 2 {
-		if err = attach(ctx, name, during); ignore(err, errNoAMQP10) == nil {
+		if err = attach(ctx, on3); ignore(err, errNoAMQP10) == nil {
 			return err
 		}
 		if there, lookErr := v.hasQueue(ctx, name); lookErr != nil {
@@ -154,10 +160,7 @@ func (v *vhost) withIdleConsumerOn3(ctx context.Context, name string, during fun
 		if err != nil {
 			return err
 		}
-		if during != nil {
-			err = during(ctx)
-		}
-		return errors.Join(err, ch.Cancel(tag, false), ch.Qos(0, 0, false))
+		return errors.Join(during(ctx), ch.Cancel(tag, false), ch.Qos(0, 0, false))
 	})
 }
 
@@ -165,12 +168,6 @@ func (v *vhost) withIdleConsumerOn4(ctx context.Context, name string, during fun
 	conn, err := v.amqp10Connection(ctx)
 	if err != nil {
 		return err
-	}
-	if during == nil {
-		if err := v.touchOn4(ctx, conn, name); !hidesRefusal(err) {
-			return err
-		}
-		during = func(context.Context) error { return nil }
 	}
 	session, err := conn.NewSession(ctx, nil)
 	if err != nil {

@@ -17,11 +17,25 @@ import (
 
 // touch keeps a quorum queue from expiring. Without AMQP 1.0 it cannot, which has been warned of.
 func (v *vhost) touch(ctx context.Context, name string) error {
-	return ignore(v.withIdleConsumer(ctx, name, nil), errNoAMQP10)
+	nothing := func(context.Context) error { return nil }
+	err := v.probe(ctx, name, func(ctx context.Context, on3 bool) error {
+		if on3 {
+			return v.withIdleConsumerOn3(ctx, name, nothing)
+		}
+		if err := v.touchOn4(ctx, name); !hidesRefusal(err) {
+			return err
+		}
+		return v.withIdleConsumerOn4(ctx, name, nothing)
+	})
+	return ignore(err, errNoAMQP10)
 }
 
 // touchOn4 attaches an idle consumer to a session that ends with the same write.
-func (v *vhost) touchOn4(ctx context.Context, conn *conn10, name string) error {
+func (v *vhost) touchOn4(ctx context.Context, name string) error {
+	conn, err := v.amqp10Connection(ctx)
+	if err != nil {
+		return err
+	}
 	session, err := conn.NewSession(ctx, nil)
 	if err != nil {
 		return err
