@@ -99,9 +99,9 @@ func (s *store) keepPlaces(ctx context.Context) (time.Duration, error) {
 		return pause, nil
 	}
 	roles, err := s.roles(ctx)
-	failures, some := []error{err}, false
+	failures, some, withPresence := []error{err}, false, s.presenceIsDue()
 	for _, r := range roles {
-		if r == rolePresence && !s.presenceIsDue() {
+		if r == rolePresence && !withPresence {
 			continue
 		}
 		made, err := s.has(ctx, r)
@@ -115,6 +115,9 @@ func (s *store) keepPlaces(ctx context.Context) (time.Duration, error) {
 	}
 	s.canary.start.Do(func() { s.workers.Go(s.testCanaries) })
 	s.touched.reset()
+	if withPresence {
+		s.keptPresence.reset()
+	}
 	// A broker's alarm blocks publishers, and must not hold the next round up.
 	if s.announcingTouch.CompareAndSwap(false, true) {
 		s.workers.Go(func() {
@@ -128,11 +131,7 @@ func (s *store) keepPlaces(ctx context.Context) (time.Duration, error) {
 // presenceIsDue lets the records of replicas be touched a quarter as often as the rest. That spares
 // every idle pod requests, and if a touch is missed, the replicas that run write theirs again.
 func (s *store) presenceIsDue() bool {
-	if s.keptPresence.since() < time.Duration(s.canary.lived.Load())/2 {
-		return false
-	}
-	s.keptPresence.reset()
-	return true
+	return s.keptPresence.since() >= time.Duration(s.canary.lived.Load())/2
 }
 
 func (s *store) keepPlace(ctx context.Context, r role) error {

@@ -1,6 +1,7 @@
 package rabbitmq
 
 import (
+	"context"
 	"errors"
 	"slices"
 	"strings"
@@ -65,6 +66,26 @@ func TestNothingExpiresWhileASidecarRuns(t *testing.T) {
 			p.awaitGone(user.Name)
 		})
 	}
+}
+
+func TestARoundOfUpkeepThatFailedIsRepeatedWhole(t *testing.T) {
+	t.Parallel()
+	p := connect(t, testbroker.NewQueue(t, testbroker.Classic), testStorage)
+	must(t, p.Records().Put(t.Context(), broker.Record{Key: broker.Key{Kind: broker.KindReplica, Item: "here"}, Value: []byte("1")}))
+	presence := p.shared.name(rolePresence)
+	_, err := p.user.AMQP(t).QueueDelete(presence, false, false, false)
+	must(t, err)
+	p.canary.lived.Store(int64(longestGap))
+
+	ended, cancel := context.WithCancel(t.Context())
+	cancel()
+	_, err = p.shared.keepPlaces(ended)
+	expect(t, "the first round failed", errors.Is(err, context.Canceled), true)
+	_, err = p.shared.keepPlaces(t.Context())
+	must(t, err)
+	there, err := p.hasQueue(t.Context(), presence)
+	must(t, err)
+	expect(t, "the queue of the replicas' records is back", there, true)
 }
 
 func TestWhatExpiredWhileNoSidecarRanIsReported(t *testing.T) {
