@@ -131,6 +131,44 @@ func TestALostPlaceIsAnErrorUntilItIsCleared(t *testing.T) {
 	pod.AwaitMetric(0, "antidote_lost_places")
 }
 
+func TestALossShowsWhenTheQueueAndTheListOfQueuesExpiredToo(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t, rig.Push, testbroker.NewQueue(t, testbroker.Classic))
+	name, prefix, node := r.Queue.Name, r.Queue.Prefix, r.Queue.Node
+	dead, list := prefix+".dead."+name, prefix+".queues"
+	pod := r.Start(rig.Answer("poison", rig.Reject))
+	publish(t, r, "poison", 1)
+	r.AwaitCounts(rig.Counts{Dead: 1})
+	pod.Stop()
+	lifts := []func(){node.SetCatchAll(t, prefix, `{"expires": 1000}`), node.SetPolicy(t, name, `{"expires": 1000}`)}
+	testbroker.Eventually(t, "every queue to expire", func() bool {
+		return !slices.ContainsFunc(slices.Concat(node.QueuesUnder(t, prefix), node.QueuesUnder(t, name)), func(q string) bool {
+			return !strings.HasPrefix(q, prefix+".net")
+		})
+	})
+	for _, lift := range lifts {
+		lift()
+	}
+
+	withNoFile := func(args ...string) rig.Result {
+		return rig.Command{Args: append(args, "--broker", r.Queue.URL, "--broker-prefix", prefix)}.Run(t)
+	}
+	for command, result := range map[string]rig.Result{"status": withNoFile("status"), "find": withNoFile("find", "poison-0")} {
+		expect(t, "the exit code of "+command, result.Code, 1)
+		expectText(t, command, result.Stderr, list, "was deleted", "name a queue")
+	}
+	status := withNoFile("status", name)
+	expect(t, "the exit code of the queue's status", status.Code, 3)
+	expectText(t, "the queue's status", status.Stdout, "lost: messages may be lost", dead)
+	expect(t, "never guarded", r.Status().NeverGuarded, false)
+	expectText(t, "a list of dead letters", r.Try("dlq", "list", name).Stderr, "was deleted with whatever it held")
+	if said := r.Try("disable", name).Stderr; strings.Contains(said, "ever guarded") {
+		t.Errorf("disable takes the loss for a wrong name: %s", said)
+	}
+	r.Do("retire", name)
+	expectText(t, "the status once it is retired", withNoFile("status", name).Stderr, "no record")
+}
+
 func TestOneQueuesPermissionsReachNoOtherOnRabbitMQ(t *testing.T) {
 	t.Parallel()
 	mine := rig.New(t, rig.Push, testbroker.NewQueue(t, testbroker.Quorum))

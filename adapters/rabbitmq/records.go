@@ -3,6 +3,7 @@ package rabbitmq
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"strconv"
@@ -10,7 +11,6 @@ import (
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
-	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/antidote-mq/antidote/adapters/internal/envelope"
@@ -129,16 +129,25 @@ func (r records) List(ctx context.Context, queue string, kinds ...broker.Kind) (
 		return nil, err
 	}
 	maps.DeleteFunc(all, func(key broker.Key, _ broker.Record) bool { return !key.Of(queue) || !slices.Contains(kinds, key.Kind) })
-	return slices.Collect(maps.Values(all)), nil
+	if own && queue == broker.EveryQueue {
+		err = r.checkRegistry(ctx)
+	}
+	return slices.Collect(maps.Values(all)), err
+}
+
+// checkRegistry returns [broker.ErrListLost] if the list of queues has been deleted.
+func (r records) checkRegistry(ctx context.Context) error {
+	found, err := r.shared.stateOf(ctx, roleRegistry)
+	if found == lost {
+		return fmt.Errorf("queue %q %s; %w", r.shared.name(roleRegistry), wasDeleted, broker.ErrListLost)
+	}
+	return err
 }
 
 // addOwnRecords adds those of one queue's store, or of every queue that the set names and the login may read.
 func (r records) addOwnRecords(ctx context.Context, all recordSet, queue string) error {
 	owners, stores := map[string]bool{queue: true}, map[string]bool{}
 	if queue == broker.EveryQueue {
-		if found, _ := r.shared.stateOf(ctx, roleRegistry); found == lost {
-			r.log.Error("the list of queues "+wasDeleted+"; name a queue to see it", zap.String("deleted", r.shared.name(roleRegistry)))
-		}
 		for key := range all {
 			if key.Kind == kindStore || key.Kind == broker.KindQueue {
 				owners[key.Queue] = true

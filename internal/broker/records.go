@@ -3,6 +3,7 @@ package broker
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"time"
 )
 
@@ -15,6 +16,7 @@ type Records interface {
 	Delete(ctx context.Context, key Key) error
 	// List returns the unexpired records of the given kinds, of one queue or of
 	// EveryQueue, in no set order. Those of a newer format are passed over and left alone.
+	// Of EveryQueue, it may return those that it found beside ErrListLost.
 	List(ctx context.Context, queue string, kinds ...Kind) ([]Record, error)
 	// Watch calls changed, until Close, with each Put, Delete and SetSwitch by any
 	// process, for at least the queues that this one has prepared. It passes a Change
@@ -24,6 +26,9 @@ type Records interface {
 	// Watch is called at most once, and changed returns quickly.
 	Watch(changed func(Change))
 }
+
+// ErrListLost says that the broker has deleted the list of queues, so only a queue that is named can be found.
+var ErrListLost = errors.New("name a queue to see it")
 
 // EveryQueue asks [Records.List] for the records of all queues that the login may read.
 const EveryQueue = ""

@@ -85,7 +85,7 @@ func (o Operator) find(ctx context.Context, name string) (queue, error) {
 		return q, err
 	}
 	notes, err := state.ReadNotes(ctx, q.state.Records, name)
-	if _, known := notes[name]; err != nil || known {
+	if _, known := notes[name]; err != nil || known || len(lost) > 0 {
 		return q, err
 	}
 	return q, unknownQueue(name)

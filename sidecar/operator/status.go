@@ -98,9 +98,12 @@ func (o Operator) status(ctx context.Context, named []string, covers func(name s
 	}
 	ctx, progress, cancel := withPatience(ctx, patience)
 	defer cancel()
-	notes, err := state.ReadNotes(ctx, o.Broker.Records(), scope)
-	if err != nil {
-		return Status{}, err
+	notes, unlisted := state.ReadNotes(ctx, o.Broker.Records(), scope)
+	if unlisted != nil && !errors.Is(unlisted, broker.ErrListLost) {
+		return Status{}, unlisted
+	}
+	if len(named) > 0 {
+		unlisted = nil // Queues that are named show their own losses.
 	}
 	if scope == broker.EveryQueue {
 		progress()
@@ -129,7 +132,7 @@ func (o Operator) status(ctx context.Context, named []string, covers func(name s
 	}
 	_ = reading.Wait()
 	queues = slices.DeleteFunc(queues, func(q QueueStatus) bool { return q.Name == "" })
-	return Status{Queues: queues, Trouble: asked.sidecarTrouble(queues, len(named) == 0)}, errors.Join(append(failures, unasked)...)
+	return Status{Queues: queues, Trouble: asked.sidecarTrouble(queues, len(named) == 0)}, errors.Join(append(failures, unasked, unlisted)...)
 }
 
 func (o Operator) queueStatus(ctx context.Context, name string, ofAll bool, notes state.Notes, asked replicaReplies, named bool) (QueueStatus, error) {
@@ -141,7 +144,7 @@ func (o Operator) queueStatus(ctx context.Context, name string, ofAll bool, note
 	found, err := q.survey(ctx, ofAll)
 	missing := errors.Is(err, broker.ErrNoQueue)
 	switch {
-	case missing && notes == nil && replicas == nil && reported == nil:
+	case missing && notes == nil && replicas == nil && reported == nil && len(found.Lost) == 0:
 		return QueueStatus{}, unknownQueue(name)
 	case err != nil && !missing:
 		return QueueStatus{}, err

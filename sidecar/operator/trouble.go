@@ -98,7 +98,7 @@ func hasReplica(replicas []state.Replica, id string) bool {
 func (s *QueueStatus) addTrouble(reported troubles, missing, expected bool, notes state.Notes) {
 	_, registered := notes[broker.KindQueue]
 	inUse := len(s.Replicas) > 0 || s.Waiting+s.Retrying+s.Blocked+s.Dead > 0
-	s.NeverGuarded = !registered && len(s.Replicas) == 0 && s.Retrying+s.Blocked+s.Dead == 0
+	s.NeverGuarded = !registered && len(s.Replicas)+len(s.Lost) == 0 && s.Retrying+s.Blocked+s.Dead == 0
 	// A queue that was deleted, with no sidecar and nothing stored, has simply ended. One that
 	// passes through may be in another vhost.
 	isTrouble := missing && (inUse || expected && len(reported) == 0)
@@ -126,6 +126,9 @@ func (o Operator) NeverGuarded(ctx context.Context, name string) bool {
 	}
 	q, err := o.open(name)
 	if err != nil {
+		return false
+	}
+	if lost, err := q.Lost(ctx); err != nil || len(lost) > 0 {
 		return false
 	}
 	counts, err := q.Counts(ctx)

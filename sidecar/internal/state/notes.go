@@ -12,11 +12,11 @@ import (
 // was never guarded, disabled or enabled.
 type Notes map[broker.Kind]Note
 
-// ReadNotes returns the notes of one queue, or of [broker.EveryQueue], by its name.
+// ReadNotes returns the notes of one queue, or of [broker.EveryQueue], by its name. It returns those that it found beside [broker.ErrListLost].
 func ReadNotes(ctx context.Context, store broker.Records, queue string) (map[string]Notes, error) {
 	records, err := store.List(ctx, queue, broker.KindQueue, broker.KindDisabled, broker.KindEnabled)
 	if err != nil {
-		return nil, fmt.Errorf("reading the list of queues: %w", err)
+		err = fmt.Errorf("reading the list of queues: %w", err)
 	}
 	all := map[string]Notes{}
 	for _, r := range records {
@@ -29,5 +29,5 @@ func ReadNotes(ctx context.Context, store broker.Records, queue string) (map[str
 			all[r.Queue][r.Kind] = note
 		}
 	}
-	return all, nil
+	return all, err
 }
