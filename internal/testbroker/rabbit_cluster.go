@@ -131,6 +131,12 @@ func (c RabbitCluster) BootOrReplace(t testing.TB, node int) {
 	t.Logf("node %d is replaced: %v", node, err)
 	p.server.kill()
 	peer.Ctl(t, "forget_cluster_node", p.erlangName())
+	// The coordinator of streams starts a member only on a node that it does not list.
+	peer.Ctl(t, "--timeout", "90", "eval", `Gone = {rabbit_stream_coordinator, '`+p.erlangName()+`'},
+		Drop = fun D(0) -> error(timeout); D(N) ->
+			case ra:members({rabbit_stream_coordinator, node()}) of
+				{ok, [A, B], _} when A =/= Gone, B =/= Gone -> ok;
+				_ -> ra:remove_member({rabbit_stream_coordinator, node()}, Gone), timer:sleep(1000), D(N - 1) end end, Drop(60).`)
 	must(t, "empty the node", os.RemoveAll(p.dataDir()))
 	c.Boot(t, node)
 	p.Ctl(t, "eval", `rabbit_quorum_queue:grow(node(), <<".*">>, <<".*">>, all).`)
