@@ -36,6 +36,8 @@ type groups struct {
 type group struct {
 	Streak
 	touched, pausedAt, nextProbe time.Time
+	// keptForUntried is until when the next probe is kept for a message that was held before any attempt.
+	keptForUntried time.Time
 }
 
 type groupSuccess struct {
@@ -199,14 +201,24 @@ func (q *Queue) holdGroup(l *Ledger, m Message, now time.Time) (Decision, bool) 
 		return Decision{}, false
 	}
 	l.notePause(g.Since, now)
-	return waitOnBroker(l, q.config.revisit(now.Sub(g.pausedAt)), now), true
+	delay := q.config.revisit(now.Sub(g.pausedAt))
+	if !l.Failed() {
+		g.keptForUntried = now.Add(delay + slowestGroupProbes*q.config.ProbeInterval)
+	}
+	return waitOnBroker(l, delay, now), true
+}
+
+// takesAsProbe prefers a message that has not failed. Held messages come back in the same
+// order each time, so otherwise poison at their head would be every probe.
+func (g *group) takesAsProbe(l *Ledger, now time.Time) bool {
+	return !now.Before(g.nextProbe) && (!l.Failed() || !now.Before(g.keptForUntried))
 }
 
 // probeGroup returns the message's group, if the message is a probe of it. A group has one probe at a time.
 func (q *Queue) probeGroup(l *Ledger, m Message, now time.Time) *group {
 	g := q.pausedGroup(l, m, now)
 	if g != nil {
-		g.nextProbe = now.Add(longestGroupProbe * q.config.ProbeInterval)
+		g.nextProbe, g.keptForUntried = now.Add(longestGroupProbe*q.config.ProbeInterval), time.Time{}
 	}
 	return g
 }

@@ -31,7 +31,7 @@ func (q *Queue) Hold(l *Ledger, m Message, now time.Time) (Decision, bool) {
 	if q.throttled(l, now) {
 		return waitOnBroker(l, q.config.revisit(now.Sub(l.troubledSince(now))), now), true
 	}
-	if g := q.pausedGroup(l, m, now); g != nil && now.Before(g.nextProbe) {
+	if g := q.pausedGroup(l, m, now); g != nil && !g.takesAsProbe(l, now) {
 		return q.holdGroup(l, m, now)
 	}
 	return Decision{}, false
