@@ -36,8 +36,18 @@ type groups struct {
 type group struct {
 	Streak
 	touched, pausedAt, nextProbe time.Time
-	// keptForUntried is until when the next probe is kept for a message that was held before any attempt.
-	keptForUntried time.Time
+	turn                         probeTurn
+}
+
+// probeTurn keeps a group's next probe for the held message whose last attempt is longest ago, or that has had none.
+// Held messages come back in the same order each time, so otherwise poison at their head would be every probe.
+type probeTurn struct {
+	lastTried time.Time
+	until     time.Time // when that message is taken to have gone to another replica
+}
+
+func (t probeTurn) isFor(l *Ledger, now time.Time) bool {
+	return !l.latest().Time.After(t.lastTried) || !now.Before(t.until)
 }
 
 type groupSuccess struct {
@@ -195,30 +205,33 @@ func (q *Queue) pausedGroup(l *Ledger, m Message, now time.Time) *group {
 	return nil
 }
 
-func (q *Queue) holdGroup(l *Ledger, m Message, now time.Time) (Decision, bool) {
-	g := q.pausedGroup(l, m, now)
-	if g == nil {
-		return Decision{}, false
-	}
+// awaitGroup has a message wait on the broker for its group to resume.
+func (q *Queue) awaitGroup(l *Ledger, g *group, now time.Time) Decision {
 	l.notePause(g.Since, now)
-	delay := q.config.revisit(now.Sub(g.pausedAt))
-	if !l.Failed() {
-		g.keptForUntried = now.Add(delay + slowestGroupProbes*q.config.ProbeInterval)
-	}
-	return waitOnBroker(l, delay, now), true
+	return waitOnBroker(l, q.config.revisit(now.Sub(g.pausedAt)), now)
 }
 
-// takesAsProbe prefers a message that has not failed. Held messages come back in the same
-// order each time, so otherwise poison at their head would be every probe.
-func (g *group) takesAsProbe(l *Ledger, now time.Time) bool {
-	return !now.Before(g.nextProbe) && (!l.Failed() || !now.Before(g.keptForUntried))
+// holdGroup keeps back a message of a paused group, unless it is to be the next probe.
+func (q *Queue) holdGroup(l *Ledger, m Message, now time.Time) (d Decision, held bool) {
+	g := q.pausedGroup(l, m, now)
+	if g == nil {
+		return d, false
+	}
+	hasTurn := g.turn.isFor(l, now)
+	if hasTurn && !now.Before(g.nextProbe) {
+		return d, false
+	}
+	if hasTurn {
+		g.turn = probeTurn{l.latest().Time, now.Add(2*q.config.revisit(now.Sub(g.pausedAt)) + q.config.ProbeInterval)}
+	}
+	return q.awaitGroup(l, g, now), true
 }
 
 // probeGroup returns the message's group, if the message is a probe of it. A group has one probe at a time.
 func (q *Queue) probeGroup(l *Ledger, m Message, now time.Time) *group {
 	g := q.pausedGroup(l, m, now)
 	if g != nil {
-		g.nextProbe, g.keptForUntried = now.Add(longestGroupProbe*q.config.ProbeInterval), time.Time{}
+		g.nextProbe, g.turn = now.Add(longestGroupProbe*q.config.ProbeInterval), probeTurn{}
 	}
 	return g
 }

@@ -31,10 +31,7 @@ func (q *Queue) Hold(l *Ledger, m Message, now time.Time) (Decision, bool) {
 	if q.throttled(l, now) {
 		return waitOnBroker(l, q.config.revisit(now.Sub(l.troubledSince(now))), now), true
 	}
-	if g := q.pausedGroup(l, m, now); g != nil && !g.takesAsProbe(l, now) {
-		return q.holdGroup(l, m, now)
-	}
-	return Decision{}, false
+	return q.holdGroup(l, m, now)
 }
 
 // Begin starts an attempt. Call it only while [Queue.Allowance] allows one, and [Queue.Hold]
@@ -209,8 +206,10 @@ func (q *Queue) spare(l *Ledger, a Attempt, v Verdict, now time.Time) (d Decisio
 	case obeyed:
 		return Decision{}, false
 	}
-	d, spared = q.holdGroup(l, a.message, now)
-	return d.spared(SparedGroup), spared
+	if g := q.pausedGroup(l, a.message, now); g != nil {
+		return q.awaitGroup(l, g, now).spared(SparedGroup), true
+	}
+	return Decision{}, false
 }
 
 // spends reports whether so many attempts in the message's present cycle use up its budget.
