@@ -118,7 +118,7 @@ func (v *vhost) promptCount(ctx context.Context, name string) (amqp.Queue, error
 
 // withIdleConsumer calls during while an idle consumer is attached to a quorum queue.
 func (v *vhost) withIdleConsumer(ctx context.Context, name string, during func(context.Context) error) error {
-	return v.probe(ctx, name, func(ctx context.Context, on3 bool) error {
+	return v.attachOrExplain(ctx, name, func(ctx context.Context, on3 bool) error {
 		if on3 {
 			return v.withIdleConsumerOn3(ctx, name, during)
 		}
@@ -126,8 +126,8 @@ func (v *vhost) withIdleConsumer(ctx context.Context, name string, during func(c
 	})
 }
 
-// probe calls attach, which starts an idle consumer, and tells a queue that is missing from one that does not answer.
-func (v *vhost) probe(ctx context.Context, name string, attach func(ctx context.Context, on3 bool) error) error {
+// attachOrExplain calls attach, which starts an idle consumer, and tells a queue that is missing from one that does not answer.
+func (v *vhost) attachOrExplain(ctx context.Context, name string, attach func(ctx context.Context, on3 bool) error) error {
 	ctx, cancel := context.WithTimeout(ctx, idleConsumerWait)
 	defer cancel()
 	defer context.AfterFunc(v.ctx, cancel)()

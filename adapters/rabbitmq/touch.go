@@ -18,7 +18,7 @@ import (
 // touch keeps a quorum queue from expiring. Without AMQP 1.0 it cannot, which has been warned of.
 func (v *vhost) touch(ctx context.Context, name string) error {
 	nothing := func(context.Context) error { return nil }
-	err := v.probe(ctx, name, func(ctx context.Context, on3 bool) error {
+	err := v.attachOrExplain(ctx, name, func(ctx context.Context, on3 bool) error {
 		if on3 {
 			return v.withIdleConsumerOn3(ctx, name, nothing)
 		}
