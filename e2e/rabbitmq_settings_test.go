@@ -2,6 +2,8 @@ package e2e
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -157,6 +159,9 @@ func TestALossShowsWhenTheQueueAndTheListOfQueuesExpiredToo(t *testing.T) {
 		expect(t, "the exit code of "+command, result.Code, 1)
 		expectText(t, command, result.Stderr, list, "was deleted", "name a queue")
 	}
+	file := filepath.Join(t.TempDir(), "antidote.yaml")
+	must(t, os.WriteFile(file, fmt.Appendf(nil, "listen: 127.0.0.1:5673\nqueues: [{name: %s}, {name: 'other.*'}]\n", name), 0o600))
+	expectText(t, "the status of a name and a glob", withNoFile("status", "--config", file).Stderr, list, "was deleted")
 	status := withNoFile("status", name)
 	expect(t, "the exit code of the queue's status", status.Code, 3)
 	expectText(t, "the queue's status", status.Stdout, "lost: messages may be lost", dead)

@@ -139,7 +139,7 @@ func (r records) List(ctx context.Context, queue string, kinds ...broker.Kind) (
 func (r records) checkRegistry(ctx context.Context) error {
 	found, err := r.shared.stateOf(ctx, roleRegistry)
 	if found == lost {
-		return fmt.Errorf("queue %q %s; %w", r.shared.name(roleRegistry), wasDeleted, broker.ErrListLost)
+		return fmt.Errorf("queue %q %s, so %w", r.shared.name(roleRegistry), wasDeleted, broker.ErrListLost)
 	}
 	return err
 }

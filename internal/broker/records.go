@@ -28,7 +28,7 @@ type Records interface {
 }
 
 // ErrListLost says that the broker has deleted the list of queues, so only a queue that is named can be found.
-var ErrListLost = errors.New("name a queue to see it")
+var ErrListLost = errors.New("antidote cannot list the queues; name a queue to see it")
 
 // EveryQueue asks [Records.List] for the records of all queues that the login may read.
 const EveryQueue = ""

@@ -102,8 +102,8 @@ func (o Operator) status(ctx context.Context, named []string, covers func(name s
 	if unlisted != nil && !errors.Is(unlisted, broker.ErrListLost) {
 		return Status{}, unlisted
 	}
-	if len(named) > 0 {
-		unlisted = nil // Queues that are named show their own losses.
+	if covers == nil {
+		unlisted = nil // Queues that are named show their own losses, but one that a glob covers is found only by the list.
 	}
 	if scope == broker.EveryQueue {
 		progress()
