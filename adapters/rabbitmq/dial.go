@@ -92,7 +92,7 @@ func (d *dialer) connect(ctx context.Context, node amqp.URI) (net.Conn, error) {
 type session struct {
 	node   amqp.URI
 	conn   *amqp.Connection
-	socket net.Conn
+	socket *wire.RawConn
 	token  token // as it was at the login
 }
 
@@ -114,8 +114,8 @@ func (d *dialer) login(ctx context.Context, name string, beat time.Duration, bra
 		ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 		defer cancel()
 		defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
-		s.socket = conn
-		s.conn, err = amqp.Open(wire.NewRawConn(conn, brake), amqp.Config{
+		s.socket = wire.NewRawConn(conn, brake)
+		s.conn, err = amqp.Open(s.socket, amqp.Config{
 			SASL: d.mechanisms(node, password), Vhost: node.Vhost, Heartbeat: beat, FrameSize: maxFrame, Locale: "en_US",
 			Properties: amqp.Table{"product": "antidote", "connection_name": name},
 		})

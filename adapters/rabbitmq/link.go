@@ -48,6 +48,8 @@ type link struct {
 	closed bool
 	calls  sync.WaitGroup
 
+	checking sync.Mutex // is held by [link.dropIfStuck]
+
 	borrowers chan struct{} // if it is not nil, it has a token for each caller that waits for an answer
 }
 
@@ -246,6 +248,9 @@ func await[T any](ctx context.Context, l *link, call func() (T, error)) (T, erro
 	}
 	l.calls.Go(func() {
 		defer close(done)
+		if l == l.vhost.control {
+			defer time.AfterFunc(slowCall, l.dropIfStuck).Stop()
+		}
 		result, err = call()
 	})
 	l.mu.Unlock()

@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -45,6 +46,15 @@ func (n *RabbitNode) RaftState() string {
 		return fmt.Sprintf("%v: %s", err, output)
 	}
 	return "{queue, role, {index, [consumers, ready, unacknowledged]}}\n" + string(output)
+}
+
+// LoggedErrors returns the lines of the node's log that are errors.
+func (n *RabbitNode) LoggedErrors() string {
+	text, err := os.ReadFile(filepath.Join(n.file("log"), n.erlangName()+".log"))
+	if err != nil {
+		return err.Error()
+	}
+	return strings.Join(regexp.MustCompile(`(?m)^.* \[error\] .*\n`).FindAllString(string(text), -1), "")
 }
 
 // SetPolicy applies a policy, given as a JSON object, to one queue. The policy
@@ -98,6 +108,18 @@ func (n *RabbitNode) Stall(t testing.TB, queues ...string) (resume func()) {
 	resume = sync.OnceFunc(func() { each("resume") })
 	t.Cleanup(resume)
 	return resume
+}
+
+// Wedge suspends one of a user's channels and kills another, as the death of a node can, on each connection that has two.
+// The broker then answers nothing on that connection for 3 s for each of its channels, and at most a minute.
+func (n *RabbitNode) Wedge(t testing.TB, user User) {
+	t.Helper()
+	n.Ctl(t, "eval", `All = [{proplists:get_value(connection, I), proplists:get_value(pid, I)}
+			|| I <- rabbit_channel:info_all([pid, connection, user]), proplists:get_value(user, I) == <<"`+user.Name+`">>],
+		[case proplists:get_all_values(C, All) of
+			[Stuck, Killed | _] -> sys:suspend(Stuck), timer:kill_after(60000, Stuck), exit(Killed, kill);
+			_ -> ok
+		end || C <- proplists:get_keys(All)].`)
 }
 
 // Permissions are the patterns of the names that a user may configure, write and read.

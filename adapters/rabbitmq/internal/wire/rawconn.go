@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net"
 	"runtime"
+	"sync/atomic"
 	"time"
 )
 
@@ -24,6 +25,14 @@ type RawConn struct {
 	next     Frame // is to follow unread, once the brake lets it
 	large    bool  // the last message was
 	unbraked int   // how many more bytes pass whatever the brake says
+
+	idleAt atomic.Pointer[time.Time] // when the latest frame came, if it is a heartbeat
+}
+
+// IdleAfter reports whether the broker's latest frame is a heartbeat that came after a time, so that it lives and has nothing to say.
+func (c *RawConn) IdleAfter(t time.Time) bool {
+	at := c.idleAt.Load()
+	return at != nil && at.After(t)
 }
 
 // NewRawConn wraps a connection to a broker on which nothing has been read.
@@ -51,6 +60,11 @@ func (c *RawConn) fill() error {
 		frame, err := c.frames.Next(MaxFrame)
 		if err != nil {
 			return err
+		}
+		if frame.Type() == FrameHeartbeat {
+			c.idleAt.Store(new(time.Now()))
+		} else if c.idleAt.Load() != nil {
+			c.idleAt.Store(nil)
 		}
 		if c.unbraked > 0 {
 			c.unbraked -= len(frame)
