@@ -25,7 +25,7 @@ func (r *run) judge() history.Report {
 	return report
 }
 
-// save writes the history and the sidecars' logs, if a directory was named for them.
+// save writes the history, the sidecars' logs and RabbitMQ's errors, if a directory was named for them.
 func (r *run) save() {
 	if *outFlag == "" {
 		return
@@ -35,6 +35,11 @@ func (r *run) save() {
 	var logs strings.Builder
 	for i, p := range read(&r.load, func() []*rig.Process { return r.sidecars }) {
 		fmt.Fprintf(&logs, "sidecar %d\n%s", i, p.Log())
+	}
+	if s, ok := r.site.(*rabbitSite); ok {
+		for i, node := range s.RabbitCluster {
+			fmt.Fprintf(&logs, "node %d\n%s", i, node.LoggedErrors())
+		}
 	}
 	must(r.t, os.WriteFile(stem+".log", []byte(logs.String()), 0o644))
 	file, err := os.Create(stem + ".json.gz")
