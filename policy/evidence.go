@@ -72,7 +72,8 @@ func (q *Queue) noteSuccess(l *Ledger, m Message, now time.Time) {
 	if q.burst.succeed(l); l.Failed() && !l.Sample {
 		q.rates.at(now, q.halfLife).Recovered++
 	}
-	if q.rates.FirstFailed+q.others.Rates.FirstFailed > 0 && q.pooledRates(now).endedBy(q.inARow) {
+	// After a few failures, the rates forget them before a run is long enough, and only the messages' doubts are left.
+	if q.inARow == healthyRun || q.rates.FirstFailed+q.others.Rates.FirstFailed > 0 && q.pooledRates(now).endedBy(q.inARow) {
 		q.recover(now)
 	}
 }

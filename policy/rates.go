@@ -12,6 +12,8 @@ const (
 	brownoutShare = 0.4
 	// negligible is the chance, of blaming a good message, that the policy accepts.
 	negligible = 1e-6
+	// healthyRun is how many successes in a row are too many even where only a tenth fail, by the measure of [Rates.endedBy].
+	healthyRun = 153
 	// shortestHalfLife lets rare successes add up, however short the schedule is.
 	shortestHalfLife = 20 * time.Second
 )
