@@ -122,6 +122,8 @@ func TestALostPlaceIsAnErrorUntilItIsCleared(t *testing.T) {
 	status := r.Try("status", name)
 	expect(t, "the exit code of status", status.Code, 3)
 	expectText(t, "the status", status.Stdout, name+" is in trouble", "lost: messages may be lost", dead)
+	healthy := r.Queue.Another(t).Name
+	expectText(t, "the status of another name and a glob", statusWithGlob(t, r, healthy, name+"*").Stdout, healthy, name, "lost")
 	expect(t, "the exit code of an export", r.Try("dlq", "export", name).Code, 1)
 	expectText(t, "any other command", r.Try("peek", name).Stderr, "may be lost", dead)
 	pod = r.Start(rig.Healthy)
@@ -131,6 +133,17 @@ func TestALostPlaceIsAnErrorUntilItIsCleared(t *testing.T) {
 	r.Do("enable", name)
 	r.Do("status", name)
 	pod.AwaitMetric(0, "antidote_lost_places")
+	if shown := statusWithGlob(t, r, healthy, name+"*").Stdout; strings.Contains(shown, name+" ") {
+		t.Errorf("the status shows a queue that only a glob covers, and that is well:\n%s", shown)
+	}
+}
+
+// statusWithGlob runs status with a configuration of one name and one glob.
+func statusWithGlob(t *testing.T, r *rig.Rig, name, glob string) rig.Result {
+	t.Helper()
+	file := filepath.Join(t.TempDir(), "antidote.yaml")
+	must(t, os.WriteFile(file, fmt.Appendf(nil, "listen: 127.0.0.1:5673\nqueues: [{name: %s}, {name: '%s'}]\n", name, glob), 0o600))
+	return rig.Command{Args: []string{"status", "--config", file, "--broker", r.Queue.URL, "--broker-prefix", r.Queue.Prefix}}.Run(t)
 }
 
 func TestALossShowsWhenTheQueueAndTheListOfQueuesExpiredToo(t *testing.T) {
@@ -159,12 +172,11 @@ func TestALossShowsWhenTheQueueAndTheListOfQueuesExpiredToo(t *testing.T) {
 		expect(t, "the exit code of "+command, result.Code, 1)
 		expectText(t, command, result.Stderr, list, "was deleted", "name a queue")
 	}
-	file := filepath.Join(t.TempDir(), "antidote.yaml")
-	must(t, os.WriteFile(file, fmt.Appendf(nil, "listen: 127.0.0.1:5673\nqueues: [{name: %s}, {name: 'other.*'}]\n", name), 0o600))
-	expectText(t, "the status of a name and a glob", withNoFile("status", "--config", file).Stderr, list, "was deleted")
+	expectText(t, "the status of a name and a glob", statusWithGlob(t, r, name, "other.*").Stderr, list, "was deleted")
 	status := withNoFile("status", name)
 	expect(t, "the exit code of the queue's status", status.Code, 3)
 	expectText(t, "the queue's status", status.Stdout, "lost: messages may be lost", dead)
+	expectText(t, "a search of the queue", withNoFile("find", "poison-0", name).Stdout, "Not searched", dead)
 	expect(t, "never guarded", r.Status().NeverGuarded, false)
 	expectText(t, "a list of dead letters", r.Try("dlq", "list", name).Stderr, "was deleted with whatever it held")
 	if said := r.Try("disable", name).Stderr; strings.Contains(said, "ever guarded") {
@@ -172,6 +184,7 @@ func TestALossShowsWhenTheQueueAndTheListOfQueuesExpiredToo(t *testing.T) {
 	}
 	r.Do("retire", name)
 	expectText(t, "the status once it is retired", withNoFile("status", name).Stderr, "no record")
+	expectText(t, "a search once it is retired", withNoFile("find", "poison-0").Stderr, "knows no queue")
 }
 
 func TestOneQueuesPermissionsReachNoOtherOnRabbitMQ(t *testing.T) {

@@ -57,6 +57,8 @@ taken from a queue. The exit code is 1 if it finds none.`,
 			return err
 		case len(search.Unsearched) > 0:
 			return fmt.Errorf("%q is in none of the places that could be searched, and may be in one of the others", search.ID)
+		case search.Queues == 0:
+			return fmt.Errorf("antidote knows no queue here in which to look for %q; name one, or check the vhost or account, and broker.prefix", search.ID)
 		default:
 			return fmt.Errorf("%q is in no place of %s; it has succeeded, was deleted or never came", search.ID, plural(search.Queues, "queue"))
 		}

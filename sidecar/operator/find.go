@@ -116,6 +116,9 @@ func (s *search) run(ctx context.Context) {
 	if q.Waiting+q.Retrying+q.Blocked+q.Dead > 0 {
 		s.searchPlaces(ctx)
 	}
+	if len(q.Lost) > 0 {
+		s.miss("", 0, "the broker has deleted these with whatever they held: "+strings.Join(q.Lost, ", "))
+	}
 	if n := q.Waiting - s.read[broker.PlaceFirst] - s.read[broker.PlaceSuspects] - s.read[broker.PlaceReady]; n > 0 {
 		s.miss(InQueue, n, "antidote has not taken them yet, and reading them would count as a delivery")
 	}

@@ -90,7 +90,7 @@ func (o Operator) ConfiguredStatus(ctx context.Context) (Status, error) {
 	})
 }
 
-// status also reads the queues in trouble that covers accepts, unless that is nil.
+// status also reads the queues that covers accepts, unless that is nil. Beside named ones, it returns only those in trouble.
 func (o Operator) status(ctx context.Context, named []string, covers func(name string) bool) (Status, error) {
 	scope, patience := broker.EveryQueue, 3*actionTimeout // for the notes of all
 	if len(named) == 1 && covers == nil {
@@ -111,11 +111,10 @@ func (o Operator) status(ctx context.Context, named []string, covers func(name s
 	// The rest is still worth having without the replicas, as when the broker blocks publishers.
 	asked, unasked := o.askOrRecall(ctx, scope)
 	names := slices.Clone(named)
-	if len(named) == 0 {
-		names = slices.AppendSeq(slices.Collect(maps.Keys(notes)), maps.Keys(asked.answered))
-	}
 	if covers != nil {
-		names = o.withTroubled(names, asked, covers)
+		known := slices.AppendSeq(slices.Collect(maps.Keys(notes)), maps.Keys(asked.answered))
+		known = slices.DeleteFunc(known, func(name string) bool { return !covers(name) || slices.Contains(named, name) })
+		names = o.withTroubled(append(names, known...), asked, covers)
 	}
 	slices.Sort(names[len(named):])
 	names = slices.Compact(names)
@@ -131,7 +130,9 @@ func (o Operator) status(ctx context.Context, named []string, covers func(name s
 		})
 	}
 	_ = reading.Wait()
-	queues = slices.DeleteFunc(queues, func(q QueueStatus) bool { return q.Name == "" })
+	queues = slices.DeleteFunc(queues, func(q QueueStatus) bool {
+		return q.Name == "" || len(named) > 0 && len(q.Trouble) == 0 && !slices.Contains(named, q.Name)
+	})
 	return Status{Queues: queues, Trouble: asked.sidecarTrouble(queues, len(named) == 0)}, errors.Join(append(failures, unasked, unlisted)...)
 }
 
