@@ -23,7 +23,7 @@ const (
 	// restFor is how long an idle queue goes uncounted, if its consumers would be told of its end.
 	restFor = time.Minute
 	// untoldRestFor is the same for any other queue, once it has been idle for restFor.
-	untoldRestFor = 15 * time.Second
+	untoldRestFor = 19 * time.Second
 	// recountAfter is how long a consumer must go on looking dropped, as a cancel may be on its way.
 	recountAfter = time.Second
 	// backlogPause spaces the restarts of a consumer that is only seen to get nothing.

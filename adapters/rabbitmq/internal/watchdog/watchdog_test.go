@@ -219,12 +219,12 @@ func TestAQueueThatHasLongBeenIdleIsCountedSeldomAndStillWatched(t *testing.T) {
 		v.Watch("orders", consumer)
 		time.Sleep(2 * restFor)
 		counted.Store(0)
-		if time.Sleep(160 * time.Second); counted.Load() != 10 {
-			t.Errorf("counted %d times in 160 s, want 10", counted.Load())
+		if time.Sleep(160 * time.Second); counted.Load() != 8 {
+			t.Errorf("counted %d times in 160 s, want 8", counted.Load())
 		}
 		consumers.Store(0)
-		if time.Sleep(17*time.Second + time.Millisecond); consumer.restarts.Load() == 0 {
-			t.Error("a dropped consumer was not restarted within 17 s")
+		if time.Sleep(21*time.Second + time.Millisecond); consumer.restarts.Load() == 0 {
+			t.Error("a dropped consumer was not restarted within 21 s")
 		}
 	})
 }
