@@ -133,8 +133,8 @@ func TestALostPlaceIsAnErrorUntilItIsCleared(t *testing.T) {
 	r.Do("enable", name)
 	r.Do("status", name)
 	pod.AwaitMetric(0, "antidote_lost_places")
-	if shown := statusWithGlob(t, r, healthy, name+"*").Stdout; strings.Contains(shown, name+" ") {
-		t.Errorf("the status shows a queue that only a glob covers, and that is well:\n%s", shown)
+	if shown := statusWithGlob(t, r, healthy, name+"*").Stdout; !strings.Contains(shown, healthy) || strings.Contains(shown, name) {
+		t.Errorf("the status should show the named queue, and not a healthy one that only a glob covers:\n%s", shown)
 	}
 }
 

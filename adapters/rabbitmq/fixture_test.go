@@ -180,3 +180,11 @@ func declareWith(t *testing.T, kind testbroker.Kind, args amqp.Table) *testbroke
 	user.Create(t)
 	return user
 }
+
+// connectAsNewUser connects with a login of its own, by which the broker tells its channels from those of other tests.
+func connectAsNewUser(t *testing.T, user *testbroker.Queue) (process, testbroker.User) {
+	t.Helper()
+	login, direct := user.Node.AddUser(t, testbroker.Permissions{Configure: ".*", Write: ".*", Read: ".*"}), *user
+	direct.URL = login.URL
+	return connect(t, &direct, testStorage), login
+}

@@ -13,9 +13,7 @@ import (
 func TestAChannelThatOpensAfterItsContextHasEndedIsClosed(t *testing.T) {
 	t.Parallel()
 	user := testbroker.NewQueue(t, testbroker.Classic)
-	login, direct := user.Node.AddUser(t, testbroker.Permissions{Configure: ".*", Write: ".*", Read: ".*"}), *user
-	direct.URL = login.URL
-	p := connect(t, &direct, testStorage)
+	p, login := connectAsNewUser(t, user)
 	ended, cancel := context.WithCancel(t.Context())
 	cancel()
 

@@ -11,9 +11,7 @@ import (
 func TestAConnectionThatTheBrokerIsSlowToEndIsReplaced(t *testing.T) {
 	t.Parallel()
 	user := testbroker.NewQueue(t, testbroker.Classic)
-	login, direct := user.Node.AddUser(t, testbroker.Permissions{Configure: ".*", Write: ".*", Read: ".*"}), *user
-	direct.URL = login.URL
-	p := connect(t, &direct, testStorage)
+	p, login := connectAsNewUser(t, user)
 	for range 20 {
 		_, err := p.control.open(t.Context(), nil)
 		must(t, err)
